@@ -1,0 +1,95 @@
+"""Fast, exact tensor padding on the CPU, OpenCL and WebGPU, with true gradients."""
+
+from padengine import backend as backend
+from padengine import numpy as numpy
+from padengine._errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    BackendError,
+    DisposedError,
+    LeakError,
+    OutOfMemoryError,
+    PadEngineError,
+)
+from padengine._ops.autodiff import grad, grads, value_and_grad
+from padengine._ops.gradients import register_gradient
+from padengine._ops.interop import from_native, to_native
+from padengine._ops.padding import mirror_pad, pad, pad1d, pad2d, pad3d, pad4d, unpad, window
+from padengine._planning.paddings import paddings_for
+from padengine._planning.quantization import Quantization
+from padengine._runtime.backends import (
+    available_backends,
+    find_backend,
+    get_backend,
+    register_backend,
+    remove_backend,
+    set_backend,
+    synchronize,
+    use_backend,
+)
+from padengine._runtime.kernels import (
+    copy_registered_kernels,
+    get_kernel,
+    get_kernels_for_backend,
+    register_kernel,
+    unregister_kernel,
+)
+from padengine._runtime.pool import empty_pool, set_pool_limit
+from padengine._runtime.threads import get_num_threads, set_num_threads
+from padengine._tensors.accounting import memory, profile
+from padengine._tensors.leaks import assert_no_leaks
+from padengine._tensors.scopes import dispose, keep, tidy
+from padengine._tensors.tensor import Tensor, tensor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
+    "BackendError",
+    "DisposedError",
+    "LeakError",
+    "OutOfMemoryError",
+    "PadEngineError",
+    "Quantization",
+    "Tensor",
+    "assert_no_leaks",
+    "available_backends",
+    "copy_registered_kernels",
+    "dispose",
+    "empty_pool",
+    "find_backend",
+    "from_native",
+    "get_backend",
+    "get_kernel",
+    "get_kernels_for_backend",
+    "get_num_threads",
+    "grad",
+    "grads",
+    "keep",
+    "memory",
+    "mirror_pad",
+    "pad",
+    "pad1d",
+    "pad2d",
+    "pad3d",
+    "pad4d",
+    "paddings_for",
+    "profile",
+    "register_backend",
+    "register_gradient",
+    "register_kernel",
+    "remove_backend",
+    "set_backend",
+    "set_num_threads",
+    "set_pool_limit",
+    "synchronize",
+    "tensor",
+    "tidy",
+    "to_native",
+    "unpad",
+    "unregister_kernel",
+    "use_backend",
+    "value_and_grad",
+    "window",
+]

@@ -1,0 +1,28 @@
+"""The `padengine` command. Each subcommand is a module with `add_parser`, which sets `run`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from padengine import PadEngineError, __version__
+from padengine._cli import devices
+
+_COMMANDS = (devices,)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    parser = argparse.ArgumentParser(prog="padengine", description="Fast, exact tensor padding.")
+    parser.add_argument("--version", action="version", version=f"padengine {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in _COMMANDS:
+        command.add_parser(commands)
+    args = parser.parse_args(argv)
+    try:
+        return int(args.run(args) or 0)
+    except (PadEngineError, OSError) as error:
+        print(f"padengine: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("padengine: interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,29 @@
+"""The errors. Each is also the built-in that a Python user would catch."""
+
+
+class PadEngineError(Exception):
+    """The base class of every padengine error."""
+
+
+class ArgumentError(PadEngineError, ValueError):
+    """A bad width, mode, fill, shape or file."""
+
+
+class ArgumentTypeError(PadEngineError, TypeError):
+    """An argument of the wrong type or dtype."""
+
+
+class BackendError(PadEngineError, RuntimeError):
+    """A backend cannot start, or cannot do what was asked."""
+
+
+class DisposedError(PadEngineError, RuntimeError):
+    """A tensor was used after `dispose()`."""
+
+
+class OutOfMemoryError(PadEngineError, MemoryError):
+    """A tensor does not fit on its device."""
+
+
+class LeakError(PadEngineError, AssertionError):
+    """`assert_no_leaks` found tensors or buffers that are still alive."""

@@ -1,0 +1,1 @@
+"""The ops: validate, plan, and hand the plan to a kernel."""

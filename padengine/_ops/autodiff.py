@@ -1,0 +1,162 @@
+"""`grad`, `grads` and `value_and_grad`: record a function, then walk its tape backwards."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._ops.gather import gather_tensor, in_order
+from padengine._ops.gradients import gradients
+from padengine._planning.box import Span
+from padengine._planning.plan import Elements
+from padengine._planning.sums import lane_of
+from padengine._planning.values import Fill, as_array
+from padengine._tensors.dispatch import run_kernel
+from padengine._tensors.scopes import pushed, tidy
+from padengine._tensors.tape import Step, tapes
+from padengine._tensors.tensor import Tensor, tensor
+
+
+def grad(f: Callable[[Tensor], Any]) -> Callable[..., Tensor]:
+    """A function `(x, dy=None)` that gives the gradient of `f` at `x`. `dy` defaults to ones.
+
+    >>> grad(lambda x: x.pad((2, 1), "reflect"))([1, 2, 3], [10, 20, 30, 40, 50, 60]).tolist()
+    [30.0, 120.0, 60.0]
+    """
+    _check_function("grad", f)
+
+    def gradient(x: Any, dy: Any = None) -> Tensor:
+        return tidy(lambda: _differentiate("grad", f, [x], dy)[1][0])
+
+    return gradient
+
+
+def grads(f: Callable[..., Any]) -> Callable[..., list[Tensor]]:
+    """A function `(xs, dy=None)` that gives the gradient of `f(*xs)` for each of `xs`.
+
+    >>> [g.tolist() for g in grads(lambda a, b: [a.pad(1, "edge"), b.pad(1)])([[5], [6]])]
+    [[3.0], [1.0]]
+    """
+    _check_function("grads", f)
+
+    def gradient(xs: Sequence[Any], dy: Any = None) -> list[Tensor]:
+        if not isinstance(xs, list | tuple):
+            raise ArgumentTypeError(f"grads: 'xs' must be a list of tensors, but got {type(xs)}")
+        return tidy(lambda: _differentiate("grads", f, xs, dy)[1])
+
+    return gradient
+
+
+def value_and_grad(f: Callable[[Tensor], Any]) -> Callable[..., tuple[Any, Tensor]]:
+    """A function `(x, dy=None)` that gives `f(x)` and its gradient.
+
+    >>> y, dx = value_and_grad(lambda x: x.pad(1, "wrap"))([1, 2, 3])
+    >>> y.tolist(), dx.tolist()
+    ([3.0, 1.0, 2.0, 3.0, 1.0], [2.0, 1.0, 2.0])
+    """
+    _check_function("value_and_grad", f)
+
+    def both(x: Any, dy: Any = None) -> tuple[Any, Tensor]:
+        value, (dx,) = tidy(lambda: _differentiate("value_and_grad", f, [x], dy))
+        return value, dx
+
+    return both
+
+
+def _check_function(op: str, f: object) -> None:
+    if not callable(f):
+        raise ArgumentTypeError(f"{op}: 'f' is {f!r}; it must be a function")
+
+
+def _differentiate(
+    op: str, f: Callable[..., Any], xs: Sequence[Any], dy: Any
+) -> tuple[Any, list[Tensor]]:
+    # Clones tell the arguments apart when one tensor is passed twice.
+    inputs = [_float_tensor(op, "x", x).clone() for x in xs]
+    tape: list[Step] = []
+    with pushed(tapes, tape):
+        value = f(*inputs)
+    many = isinstance(value, list | tuple)
+    outputs = list(value) if many else [value]
+    if not all(isinstance(y, Tensor) for y in outputs):
+        raise ArgumentTypeError(f"{op}: 'f' must return a Tensor or a list of them, not {value!r}")
+    seeds = [None] * len(outputs) if dy is None else dy if many else [dy]
+    if not isinstance(seeds, list | tuple) or len(seeds) != len(outputs):
+        raise ArgumentError(f"{op}: 'dy' must be a list of {len(outputs)}, one per result of 'f'")
+    sums: dict[Tensor, Tensor] = {}
+    for y, seed in zip(outputs, seeds, strict=True):
+        _accumulate(sums, y, _seed(op, y, seed))
+    _walk_back(op, tape, inputs, sums)
+    if inputs and not any(x in sums for x in inputs):
+        raise ArgumentError(f"{op}: the result of 'f' does not come from 'x' through padengine ops")
+    return value, [sums[x].clone() if x in sums else _filled(x, 0) for x in inputs]
+
+
+def _walk_back(op: str, tape: list[Step], inputs: list[Tensor], sums: dict[Tensor, Tensor]) -> None:
+    reached = set(inputs)
+    for step in tape:
+        if reached.intersection(step.inputs):
+            reached.add(step.output)
+    for step in reversed(tape):
+        if step.output not in reached or step.output not in sums:
+            continue
+        if step.kernel_name not in gradients:
+            raise ArgumentError(
+                f"{op}: kernel {step.kernel_name!r} has no gradient; add one with register_gradient"
+            )
+        parts = gradients[step.kernel_name](sums.pop(step.output), step.inputs, step.attrs)
+        for x, part in zip(step.inputs, parts, strict=True):
+            if part is not None and x in reached:
+                if part.shape != x.shape:
+                    raise ArgumentError(
+                        f"{op}: the gradient of kernel {step.kernel_name!r} has shape "
+                        f"{part.shape} for an input of shape {x.shape}"
+                    )
+                _accumulate(sums, x, part)
+
+
+def _accumulate(sums: dict[Tensor, Tensor], x: Tensor, part: Tensor) -> None:
+    if x in sums:
+        order = part._order
+        terms = (in_order(sums[x], order), part)
+        part = run_kernel(
+            "Add", terms, Elements(x.size, part.dtype), x.shape, part.dtype, order=order
+        )
+    sums[x] = part
+
+
+def _seed(op: str, y: Tensor, dy: Any) -> Tensor:
+    if dy is None:
+        return _filled(y, 1)
+    seed = _float_tensor(
+        op, "dy", dy if isinstance(dy, Tensor) else as_array(op, "dy", dy, y.dtype)
+    )
+    if seed.shape != y.shape or seed.dtype != y.dtype:
+        raise ArgumentError(
+            f"{op}: 'dy' has shape {seed.shape} and dtype {seed.dtype}; "
+            f"it must match the result of 'f', {y.shape} and {y.dtype}"
+        )
+    return seed
+
+
+def _filled(like: Tensor, value: int) -> Tensor:
+    """A constant tensor, made on the device by padding nothing."""
+    fill = np.asarray(value, like.dtype)
+    if not like.ndim:
+        return tensor(fill)
+    nothing = tensor(np.empty((0,) * like.ndim, like.dtype))
+    box = tuple(Span(0, 0, 0, length) for length in like.shape)
+    return gather_tensor(nothing, box, "constant", Fill(fill.tobytes()), like._order, None)
+
+
+def _float_tensor(op: str, name: str, values: Any) -> Tensor:
+    """`values` as a tensor that kernels can sum: a float type in native byte order."""
+    x = values if isinstance(values, Tensor) else as_array(op, name, values)
+    try:
+        lane_of(x.dtype)
+    except ArgumentTypeError as error:
+        raise ArgumentTypeError(f"{op}: '{name}': {error}") from None
+    if isinstance(x, Tensor) and x.dtype.isnative:
+        return x
+    return tensor(x, x.dtype.newbyteorder("="))

@@ -1,0 +1,62 @@
+"""Passing device buffers between padengine and the user's own pipeline, with no copy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
+from padengine._ops.gather import in_order
+from padengine._planning.layout import c_order
+from padengine._planning.paddings import int_per_axis
+from padengine._planning.values import fixed_dtype
+from padengine._runtime.backends import active_device
+from padengine._runtime.buffers import Buffer
+from padengine._runtime.devices import Device
+from padengine._tensors.tensor import Storage, Tensor, buffer_on, make_tensor
+
+
+def from_native(buffer: Any, shape: Sequence[int], dtype: DTypeLike) -> Tensor:
+    """A tensor on the row-major data at the start of a buffer of the active backend's device.
+
+    padengine never writes to, pools or destroys `buffer`. Keep it unchanged while the tensor lives.
+
+    >>> with pe.use_backend("opencl"):  # doctest: +SKIP
+    ...     image = from_native(my_cl_buffer, (480, 640), "float32")
+    """
+    device = _device("from_native")
+    lengths = int_per_axis("from_native", "shape", shape, len(shape))
+    if min(lengths, default=0) < 0:
+        raise ArgumentError(f"from_native: 'shape' is {lengths}; lengths must be 0 or more")
+    dtype = fixed_dtype("from_native", dtype)
+    nbytes = math.prod(lengths) * dtype.itemsize
+    device.check_fits(nbytes)
+    device.driver().check_buffer(buffer, nbytes)
+    return make_tensor(Storage(Buffer(device, buffer, nbytes)), lengths, dtype, c_order(len(shape)))
+
+
+def to_native(t: Tensor) -> Any:
+    """The active backend's buffer that starts with `t`'s row-major data. It outlives `t`.
+
+    >>> with pe.use_backend("opencl"):  # doctest: +SKIP
+    ...     my_kernel(queue, t.shape, None, to_native(t))
+    """
+    device = _device("to_native")
+    if not isinstance(t, Tensor):
+        raise ArgumentTypeError(
+            f"Argument 't' passed to 'to_native' must be a Tensor, not {type(t)}"
+        )
+    buffer = buffer_on(in_order(t, c_order(t.ndim)), device)
+    if buffer.lease:
+        buffer.lease.block = None  # The caller may hold it for ever, so it is never reused.
+    return buffer.native
+
+
+def _device(op: str) -> Device:
+    device = active_device()
+    if device.is_host:
+        raise BackendError(
+            f"{op}: backend {device.name!r} has no device buffers; use tensor() and Tensor.numpy()"
+        )
+    return device

@@ -1,0 +1,1 @@
+"""From arguments to a plan. Nothing here knows a backend."""

@@ -1,0 +1,50 @@
+"""Memory layouts. An order lists the axes from the outermost in memory to the innermost."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+Order = tuple[int, ...]
+
+
+def c_order(rank: int) -> Order:
+    """Row-major order."""
+    return tuple(range(rank))
+
+
+def order_of(array: NDArray[Any]) -> Order:
+    """The order in which `array` lies in memory; row-major wherever the strides leave it open."""
+    order = list(range(array.ndim))
+    if not array.flags.c_contiguous:
+        strides = array.strides
+        telling = [axis for axis in order if array.shape[axis] > 1 and strides[axis]]
+        by_stride = sorted(telling, key=lambda axis: -abs(strides[axis]))
+        for place, axis in zip(telling, by_stride, strict=True):
+            order[place] = axis
+    return tuple(order)
+
+
+def dense_strides(shape: Shape, itemsize: int, order: Order) -> Shape:
+    """The byte strides of an array with no gaps."""
+    strides = [0] * len(shape)
+    for axis in reversed(order):
+        strides[axis] = itemsize
+        itemsize *= shape[axis]
+    return tuple(strides)
+
+
+def is_dense(array: NDArray[Any], order: Order) -> bool:
+    """Whether `array` lies in `order` with no gaps."""
+    return array.transpose(order).flags.c_contiguous
+
+
+def dense_bytes(array: NDArray[Any], order: Order) -> NDArray[np.uint8]:
+    """The bytes of `array` in `order`: a view if it already lies so, else a copy."""
+    return np.ascontiguousarray(raw_items(array).transpose(order)).reshape(-1).view(np.uint8)
+
+
+def raw_items(array: NDArray[Any]) -> NDArray[np.void]:
+    """A view whose items NumPy copies bit for bit, the gaps in a structured dtype included."""
+    return array.view(f"V{array.itemsize}", np.ndarray)

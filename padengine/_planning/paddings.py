@@ -1,0 +1,155 @@
+"""Reading widths, in each form that callers write them."""
+
+import operator
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from padengine._errors import ArgumentError
+from padengine._planning.box import Pairs
+from padengine._planning.layout import Shape
+
+PerAxis = int | Sequence[int | None] | None
+
+
+def as_pairs(op: str, paddings: Any, rank: int) -> Pairs:
+    """A (before, after) pair per axis, from an int, a pair, a pair per axis or a dict of axes."""
+    paddings = plain(paddings)
+    if isinstance(paddings, Mapping):
+        return _from_mapping(op, paddings, rank)
+    if not _is_sequence(paddings):
+        return (_pair(op, paddings, "'paddings'"),) * rank
+    if len(paddings) == 2 and not any(_is_sequence(plain(entry)) for entry in paddings):
+        return (_pair(op, paddings, "'paddings'"),) * rank
+    return pair_per_axis(op, paddings, rank)
+
+
+def pair_per_axis(op: str, paddings: Any, rank: int) -> Pairs:
+    """The strict form: `paddings` has shape (rank, 2)."""
+    paddings = plain(paddings)
+    rows = [plain(row) for row in paddings] if _is_sequence(paddings) else []
+    if len(rows) != rank or not all(map(_is_sequence, rows)):
+        raise ArgumentError(
+            f"{op}: 'paddings' is {reprlib.repr(paddings)}; for a tensor of rank {rank} "
+            f"it must hold one (before, after) pair per axis, shape ({rank}, 2)"
+        )
+    return tuple(_pair(op, row, f"'paddings' on axis {axis}") for axis, row in enumerate(rows))
+
+
+def int_per_axis(op: str, name: str, values: Any, rank: int) -> Shape:
+    """One integer per axis; a bare integer serves every axis."""
+    return tuple(
+        _integer(op, value, f"'{name}' on axis {axis}")
+        for axis, value in enumerate(_per_axis(op, name, values, rank))
+    )
+
+
+def negated(op: str, pairs: Pairs) -> Pairs:
+    """The widths that undo `pairs`."""
+    for axis, pair in enumerate(pairs):
+        if min(pair) < 0:
+            raise ArgumentError(
+                f"{op}: 'paddings' is {pair} on axis {axis}; a crop cannot be undone, "
+                "so widths must be 0 or more"
+            )
+    return tuple((-before, -after) for before, after in pairs)
+
+
+def paddings_for(
+    shape: Sequence[int], *, size: PerAxis = None, multiple: PerAxis = None, align: str = "start"
+) -> Pairs:
+    """The pairs that bring `shape` to `size`, then up to a `multiple`.
+
+    `size` and `multiple` are each an int, or one entry per axis with `None` for "leave".
+    `align` is where the data sits: `start`, `center` (the odd cell goes after) or `end`.
+
+    >>> paddings_for((30, 45, 3), multiple=(8, 8, None), align="center")
+    ((1, 1), (1, 2), (0, 0))
+    """
+    op = "paddings_for"
+    if size is None and multiple is None:
+        raise ArgumentError(f"{op}: give 'size', 'multiple' or both")
+    if not _is_sequence(plain(shape)):
+        raise ArgumentError(f"{op}: 'shape' is {shape!r}; it must be a sequence of integers")
+    lengths = int_per_axis(op, "shape", shape, len(shape))
+    return aligned(op, lengths, grown(op, lengths, size, multiple), align)
+
+
+def grown(op: str, shape: Shape, size: PerAxis, multiple: PerAxis) -> Shape:
+    """`shape` brought to `size`, then rounded up to `multiple`."""
+    sizes = _per_axis(op, "size", size, len(shape))
+    multiples = _per_axis(op, "multiple", multiple, len(shape))
+    targets = []
+    for axis, (length, wanted, step) in enumerate(zip(shape, sizes, multiples, strict=True)):
+        _integer(op, length, f"'shape' on axis {axis}", least=0)
+        if wanted is not None:
+            length = _integer(op, wanted, f"'size' on axis {axis}", least=length)
+        if step is not None:
+            length += -length % _integer(op, step, f"'multiple' on axis {axis}", least=1)
+        targets.append(length)
+    return tuple(targets)
+
+
+def aligned(op: str, shape: Shape, target: Shape, align: str) -> Pairs:
+    """The pairs that place `shape` inside `target`."""
+    places = ("start", "center", "end")
+    if align not in places:
+        raise ArgumentError(f"{op}: 'align' is {align!r}; it must be one of {', '.join(places)}")
+    halves = places.index(align)
+    extras = [wanted - length for length, wanted in zip(shape, target, strict=True)]
+    return tuple((extra * halves // 2, extra - extra * halves // 2) for extra in extras)
+
+
+def plain(value: Any) -> Any:
+    """Arrays and tensors as Python lists and numbers; anything else as it is."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _from_mapping(op: str, paddings: Mapping[Any, Any], rank: int) -> Pairs:
+    pairs: dict[int, tuple[int, int]] = {}
+    for key, widths in paddings.items():
+        axis = _integer(op, key, "an axis in 'paddings'")
+        if not -rank <= axis < rank:
+            raise ArgumentError(
+                f"{op}: 'paddings' names axis {axis}; allowed are {-rank} to {rank - 1}"
+            )
+        if axis % rank in pairs:
+            raise ArgumentError(f"{op}: 'paddings' names axis {axis % rank} twice")
+        pairs[axis % rank] = _pair(op, plain(widths), f"'paddings' on axis {axis}")
+    return tuple(pairs.get(axis, (0, 0)) for axis in range(rank))
+
+
+def _pair(op: str, widths: Any, what: str) -> tuple[int, int]:
+    if not _is_sequence(widths):
+        widths = (widths, widths)
+    if len(widths) != 2:
+        raise ArgumentError(
+            f"{op}: {what} is {reprlib.repr(widths)}; it must be a (before, after) pair"
+        )
+    return _integer(op, widths[0], what), _integer(op, widths[1], what)
+
+
+def _per_axis(op: str, name: str, values: Any, rank: int) -> Sequence[Any]:
+    values = plain(values)
+    entries: Sequence[Any] = values if _is_sequence(values) else (values,) * rank
+    if len(entries) != rank:
+        raise ArgumentError(
+            f"{op}: '{name}' has {len(entries)} entries; it needs {rank}, one per axis"
+        )
+    return entries
+
+
+def _integer(op: str, value: Any, what: str, least: int | None = None) -> int:
+    value = plain(value)
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise ArgumentError(
+            f"{op}: {what} holds {reprlib.repr(value)}; only integers (an integer dtype) are allowed"
+        )
+    number = operator.index(value)
+    if least is not None and number < least:
+        raise ArgumentError(f"{op}: {what} is {number}; it must be {least} or more")
+    return number
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple | range)

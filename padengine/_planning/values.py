@@ -1,0 +1,147 @@
+"""Turning the caller's values into arrays and fills without losing any."""
+
+import reprlib
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._planning.box import Box
+from padengine._planning.layout import Shape, c_order, dense_bytes
+
+
+class Fill(NamedTuple):
+    """A fill in the tensor's dtype: row-major bytes, and a shape that broadcasts to the result."""
+
+    data: bytes
+    shape: Shape = ()
+
+
+def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """`values` as an array, a view where possible. Python numbers become float32."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ArgumentError(f"{op}: '{name}' is not rectangular: {error}") from None
+    is_python = type(values) is not np.ndarray and _is_python_numbers(values)
+    is_text = array.dtype.kind in "SU" and not hasattr(values, "dtype")
+    if (array.dtype.hasobject and not is_python) or (is_text and dtype is None):
+        got = f"dtype {array.dtype}" if hasattr(values, "dtype") else reprlib.repr(values)
+        raise ArgumentTypeError(
+            f"Argument '{name}' passed to '{op}' must be a Tensor, numbers, "
+            f"or an array of a fixed-size dtype, but got {got}"
+        )
+    if dtype is not None:
+        return exact_cast(op, name, values, fixed_dtype(op, dtype))
+    if not is_python or array.dtype.kind == "b":
+        return array
+    narrow = exact_cast(op, name, values, np.dtype("c8" if array.dtype.kind == "c" else "f4"))
+    if (np.abs(narrow) >= 2**24).any():
+        for given, stored in zip(_leaves(values), narrow.ravel().tolist(), strict=True):
+            if isinstance(given, int) and given != stored:
+                raise ArgumentError(
+                    f"{op}: '{name}' holds {given}, which float32 cannot hold exactly; "
+                    "give a dtype, as in tensor(values, dtype='int64')"
+                )
+    return narrow
+
+
+def fixed_dtype(op: str, dtype: DTypeLike) -> np.dtype[Any]:
+    """`dtype`, provided that its items are plain bytes."""
+    try:
+        resolved = np.dtype(dtype)
+    except TypeError as error:
+        raise ArgumentTypeError(f"{op}: 'dtype' is {dtype!r}: {error}") from None
+    if resolved.hasobject:
+        raise ArgumentTypeError(f"{op}: 'dtype' is {resolved}; it must be a fixed-size dtype")
+    return resolved
+
+
+def as_fill(op: str, value: Any, dtype: np.dtype[Any], box: Box, mode: str) -> Fill:
+    """The fill for `value`, which must fit `dtype` and vary only along unpadded axes."""
+    if value is None:
+        return Fill(bytes(dtype.itemsize))
+    array = exact_cast(op, "constant_value", value, dtype)
+    data = dense_bytes(array, c_order(array.ndim)).tobytes()
+    if mode != "constant":
+        if any(data):
+            raise ArgumentError(
+                f"{op}: 'constant_value' is {reprlib.repr(value)}, but mode {mode!r} has no fill; "
+                "leave it out or use mode 'constant'"
+            )
+        return Fill(bytes(dtype.itemsize))
+    if array.ndim > len(box):
+        raise ArgumentError(
+            f"{op}: 'constant_value' has shape {array.shape}; its rank must be {len(box)} or less"
+        )
+    shape = (1,) * (len(box) - array.ndim) + array.shape
+    for axis, (count, span) in enumerate(zip(shape, box, strict=True)):
+        if count != 1 and (span.is_padded or count != span.length):
+            allowed = "1, as that axis is padded" if span.is_padded else f"1 or {span.length}"
+            raise ArgumentError(
+                f"{op}: 'constant_value' of shape {array.shape} has length {count} on axis {axis}; "
+                f"it must be {allowed}"
+            )
+    return Fill(data, shape if array.size != 1 else ())
+
+
+def exact_cast(op: str, name: str, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """`values` in `dtype`. Floats round to a float dtype; any other loss is an error."""
+    if isinstance(values, np.ndarray | np.generic) and values.dtype == dtype:
+        return np.asarray(values)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            cast, holds = _cast(values, dtype)
+    except (ArithmeticError, TypeError, ValueError):
+        holds = False
+    if not holds:
+        raise ArgumentError(f"{op}: '{name}' is {reprlib.repr(values)}, which {dtype} cannot hold")
+    return cast
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """Whether `dtype` is a real or complex float, those of ml_dtypes included."""
+    return dtype.kind in "fc" or "float" in dtype.name
+
+
+def _cast(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:
+    if dtype.kind in "SUV" and not is_float(dtype) and "int" not in dtype.name:
+        cast = np.asarray(values, dtype)
+        uncut = cast if dtype.kind == "V" else np.asarray(values, dtype.kind)
+        return cast, cast is uncut or bool((cast == uncut).all())
+    given = np.asarray(values)
+    if dtype.kind in "mM":
+        given = given if given.dtype.kind in "iub" else np.asarray(values, dtype.kind + "8")
+        cast = given.astype(dtype)
+        return cast, bool(((cast.astype(given.dtype) == given) | (given != given)).all())
+    if given.dtype.kind in "SUmM":
+        return given, False
+    if given.dtype.kind == "c" and dtype.kind != "c":
+        return _cast(given.real, dtype)[0], not given.imag.any() and _cast(given.real, dtype)[1]
+    if is_float(dtype):
+        if given.dtype.hasobject:  # integers beyond 64 bits
+            given = np.asarray(given + 0, np.longdouble)
+        cast = given.astype(dtype)
+        same_class = (np.isinf(cast) == np.isinf(given)) & (np.isnan(cast) == np.isnan(given))
+        return cast, bool(same_class.all())
+    if isinstance(values, np.ndarray):
+        cast = given.astype(dtype)
+        return cast, bool(((cast == given) & (cast.astype(given.dtype) == given)).all())
+    # As Python objects, since NumPy reads a list of mixed integers through doubles.
+    cast = np.asarray(np.asarray(values, object).tolist(), dtype)
+    return cast, cast.tolist() == np.asarray(values, object).tolist()
+
+
+def _is_python_numbers(values: Any) -> bool:
+    return all(type(leaf) in (bool, int, float, complex) for leaf in _leaves(values))
+
+
+def _leaves(values: Any) -> Iterator[Any]:
+    if isinstance(values, list | tuple | range):
+        for value in values:
+            yield from _leaves(value)
+    else:
+        yield values

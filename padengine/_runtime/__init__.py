@@ -1,0 +1,1 @@
+"""Backends, their kernels and their memory. Nothing here knows a Tensor."""

@@ -1,0 +1,66 @@
+"""What a backend must provide."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from padengine._errors import BackendError
+
+Kernel = Callable[..., None]
+
+
+class DeviceInfo(NamedTuple):
+    """What `padengine devices` shows. `max_bytes` is the size of the largest tensor."""
+
+    name: str
+    is_hardware: bool
+    max_bytes: int
+    limits: Mapping[str, int] = {}
+
+
+class Backend(ABC):
+    """A device and its kernels. Subclass `HostBackend` or `DeviceBackend`."""
+
+    info: DeviceInfo
+    kernels: Mapping[str, Kernel] = {}
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for all the work sent so far."""
+
+
+class HostBackend(Backend):
+    """A backend whose kernels take NumPy arrays. The engine allocates them."""
+
+    def __init__(self, name: str = "host memory") -> None:
+        self.info = DeviceInfo(name, True, _physical_memory())
+
+
+class DeviceBackend(Backend):
+    """A backend with its own buffers. The engine frees one by dropping its last reference."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Any:
+        """A new buffer of `nbytes`, a positive multiple of 16. Raises `MemoryError` if full."""
+
+    @abstractmethod
+    def upload(self, buffer: Any, data: NDArray[np.uint8]) -> None:
+        """Copy `data` to the start of `buffer`. The caller may change `data` afterwards."""
+
+    @abstractmethod
+    def download(self, buffer: Any, data: NDArray[np.uint8]) -> None:
+        """Fill `data` from the start of `buffer`, after all earlier work."""
+
+    def check_buffer(self, buffer: Any, nbytes: int) -> None:
+        """Raise unless kernels can read `nbytes` from the user's `buffer`."""
+        raise BackendError(f"{type(self).__name__} cannot wrap native buffers")
+
+
+def _physical_memory() -> int:
+    if sys.platform == "win32":
+        return sys.maxsize  # Windows never overcommits, so the allocation itself refuses.
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

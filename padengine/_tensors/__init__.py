@@ -1,0 +1,1 @@
+"""Tensors, and what watches them: scopes, leak checks, counts and tapes."""

@@ -1,0 +1,78 @@
+"""`memory` and `profile`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from padengine._runtime.buffers import TOTAL, Tally, live_buffers, observers, tallies
+from padengine._runtime.devices import KernelRecord, recorders
+from padengine._runtime.pool import POOL
+from padengine._tensors.scopes import pushed
+from padengine._tensors.tensor import live_tensors
+
+
+@dataclass(frozen=True)
+class MemoryInfo:
+    """Counts for the whole process; `backends` has the same counts by backend name."""
+
+    num_tensors: int
+    num_data_buffers: int
+    num_bytes: int
+    peak_bytes: int
+    pooled_bytes: int
+    backends: dict[str, "MemoryInfo"] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a function returned, the kernels that it launched, and what it did to the counts."""
+
+    result: Any
+    kernels: list[KernelRecord]
+    new_tensors: int
+    new_bytes: int
+    peak_bytes: int
+
+
+def memory() -> MemoryInfo:
+    """Count the live tensors, buffers and bytes. A buffer that clones share counts once.
+
+    >>> before = memory()
+    >>> t = pe.tensor([1, 2, 3])
+    >>> memory().num_bytes - before.num_bytes
+    12
+    """
+    tensors = [storage.buffer.device.name for x in live_tensors() if (storage := x._storage)]
+    buffers = [(buffer.device.name, buffer.nbytes) for buffer in live_buffers()]
+    pooled = [(block.backend_name, block.capacity) for block in POOL.idle.copy().values()]
+
+    def counts(names: set[str], tally: Tally) -> tuple[int, int, int, int, int]:
+        sizes = [nbytes for name, nbytes in buffers if name in names]
+        idle = sum(nbytes for name, nbytes in pooled if name in names)
+        return sum(name in names for name in tensors), len(sizes), sum(sizes), tally.peak, idle
+
+    names = {*tallies.copy(), *(name for name, _ in pooled)}
+    backends = {
+        name: MemoryInfo(*counts({name}, tallies.get(name, Tally()))) for name in sorted(names)
+    }
+    return MemoryInfo(*counts(names, TOTAL), backends)
+
+
+def profile(fn: Callable[[], Any]) -> Profile:
+    """Call `fn` and record each kernel that it launches, waiting for the device after each.
+
+    >>> [(k.name, k.output_shape) for k in profile(lambda: pe.pad([1, 2], 1)).kernels]
+    [('Pad', (4,))]
+    """
+    before = memory()
+    kernels: list[KernelRecord] = []
+    tally = Tally(before.num_bytes)
+
+    def note_peak(_: object) -> None:
+        tally.peak = max(tally.peak, TOTAL.nbytes)
+
+    with pushed(recorders, kernels), pushed(observers, note_peak):
+        result = fn()
+    after = memory()
+    new_tensors = after.num_tensors - before.num_tensors
+    return Profile(result, kernels, new_tensors, after.num_bytes - before.num_bytes, tally.peak)

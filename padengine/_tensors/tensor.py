@@ -1,0 +1,260 @@
+"""The Tensor: an immutable handle on a buffer."""
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from padengine._errors import ArgumentTypeError, DisposedError
+from padengine._planning.layout import Order, Shape, order_of
+from padengine._planning.quantization import Quantization, check_quantization
+from padengine._planning.values import as_array
+from padengine._runtime.backends import active_device
+from padengine._runtime.buffers import Buffer, download, upload
+from padengine._runtime.devices import Device
+from padengine._tensors.tape import record
+
+watchers: ContextVar[tuple[Callable[["Tensor"], None], ...]] = ContextVar("watchers", default=())
+# The ops fill this in, since they import this module.
+chained_ops: dict[str, Callable[..., "Tensor"]] = {}
+_live: dict[int, "weakref.ref[Tensor]"] = {}
+_serials = itertools.count()
+
+
+class Storage:
+    """What clones share. Only tensors refer to it, so it ends when the last of them does."""
+
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+
+    def __del__(self) -> None:
+        if hasattr(self, "buffer"):
+            self.buffer.release()
+
+
+class Tensor:
+    """An immutable array on a backend's device. Make one with `tensor` or an op.
+
+    >>> t = pe.tensor([1, 2, 3]).pad(1, "edge")
+    >>> t.shape, t.tolist()
+    ((5,), [1.0, 1.0, 2.0, 3.0, 3.0])
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_dtype",
+        "_is_kept",
+        "_order",
+        "_quantization",
+        "_serial",
+        "_shape",
+        "_storage",
+    )
+    _dtype: np.dtype[Any]
+    _is_kept: bool
+    _order: Order
+    _quantization: Quantization | None
+    _serial: int
+    _shape: Shape
+    _storage: Storage | None
+    _registry = _live  # Module globals may be gone when the last tensor dies.
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise ArgumentTypeError("make a Tensor with padengine.tensor(values)")
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype."""
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the elements, in bytes."""
+        return self.size * self._dtype.itemsize
+
+    @property
+    def backend(self) -> str:
+        """The name of the backend that holds the data now."""
+        return storage_of(self).buffer.device.name
+
+    @property
+    def quantization(self) -> Quantization | None:
+        """What the stored integers stand for, if the tensor is quantised."""
+        return self._quantization
+
+    @property
+    def is_disposed(self) -> bool:
+        """Whether `dispose()` was called."""
+        return self._storage is None
+
+    def numpy(self) -> NDArray[Any]:
+        """The values as a read-only array, which outlives the tensor. Host data is not copied."""
+        array = download(storage_of(self).buffer, self._shape, self._dtype, self._order)
+        array.flags.writeable = False
+        return array.view()
+
+    def tolist(self) -> Any:
+        """The values as nested Python lists."""
+        return self.numpy().tolist()
+
+    def clone(self) -> "Tensor":
+        """Another tensor on the same buffer, to be disposed on its own."""
+        twin = make_tensor(storage_of(self), self.shape, self.dtype, self._order, self.quantization)
+        record("Clone", None, (self,), twin)
+        return twin
+
+    def dispose(self) -> None:
+        """Give up the data. The buffer is freed with its last clone. A second call does nothing."""
+        self._storage = None
+        self._registry.pop(getattr(self, "_serial", -1), None)
+
+    __del__ = dispose
+
+    def pad(
+        self,
+        paddings: Any,
+        mode: str = "constant",
+        constant_value: Any = None,
+        *,
+        output_quantization: Quantization | None = None,
+    ) -> "Tensor":
+        """`padengine.pad` of this tensor."""
+        op = chained_ops["pad"]
+        return op(self, paddings, mode, constant_value, output_quantization=output_quantization)
+
+    def mirror_pad(
+        self, paddings: Any, mode: str, *, output_quantization: Quantization | None = None
+    ) -> "Tensor":
+        """`padengine.mirror_pad` of this tensor."""
+        op = chained_ops["mirror_pad"]
+        return op(self, paddings, mode, output_quantization=output_quantization)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and not storage_of(self).buffer.device.is_host:
+            raise ValueError(f"a tensor on backend {self.backend!r} cannot be read without a copy")
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        self.__dlpack_device__()
+        # DLPack before 1.0 cannot mark memory read-only, so such a consumer gets its own copy.
+        if (options.get("max_version") or (0, 0)) < (1, 0) and options.get("copy") is None:
+            options["copy"] = True
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        if not storage_of(self).buffer.device.is_host:
+            raise BufferError(
+                f"DLPack shares host data only, and this tensor is on backend {self.backend!r}; "
+                "call numpy() to download it"
+            )
+        return self.numpy().__dlpack_device__()
+
+    def __copy__(self) -> "Tensor":
+        return self.clone()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.numpy(), self._quantization)
+
+    def __repr__(self) -> str:
+        facts = f"shape={self.shape}, dtype={self.dtype}"
+        if self.is_disposed:
+            return f"Tensor(disposed, {facts})"
+        facts += f", backend={self.backend!r}"
+        if self.quantization:
+            facts += f", quantization={self.quantization}"
+        if self.size > 100 or storage_of(self).buffer.device.is_inherited:
+            return f"Tensor({facts})"
+        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}, {facts})"
+
+
+def tensor(
+    values: Any, dtype: DTypeLike | None = None, *, quantization: Quantization | None = None
+) -> Tensor:
+    """Copy `values` to the active backend. Arrays keep their dtype; Python numbers become float32.
+
+    >>> tensor([[1, 2]], "int32")
+    Tensor([[1, 2]], shape=(1, 2), dtype=int32, backend='cpu')
+    """
+    array = as_array("tensor", "values", values, dtype)
+    if quantization is not None:
+        check_quantization("tensor", "quantization", quantization, array.dtype)
+    elif isinstance(values, Tensor) and values.dtype == array.dtype:
+        quantization = values.quantization
+    order = order_of(array)
+    return make_tensor(
+        Storage(upload(active_device(), array, order)),
+        array.shape,
+        array.dtype,
+        order,
+        quantization,
+    )
+
+
+def make_tensor(
+    storage: Storage,
+    shape: Shape,
+    dtype: np.dtype[Any],
+    order: Order,
+    quantization: Quantization | None = None,
+) -> Tensor:
+    """A new handle on `storage`, which lies densely in `order`."""
+    made = object.__new__(Tensor)
+    made._storage = storage
+    made._shape, made._dtype, made._order, made._quantization = shape, dtype, order, quantization
+    made._is_kept = False
+    made._serial = next(_serials)
+    _live[made._serial] = weakref.ref(made)
+    for watch in watchers.get():
+        watch(made)
+    return made
+
+
+def storage_of(x: Tensor) -> Storage:
+    """The storage of a tensor that is not disposed. Never keep it in a local: see `Storage`."""
+    storage = x._storage
+    if storage is None:
+        raise DisposedError(f"the tensor of shape {x.shape} and dtype {x.dtype} is disposed")
+    return storage
+
+
+def buffer_on(x: Tensor, device: Device) -> Buffer:
+    """The tensor's buffer on `device`. If it is elsewhere it moves there, with all its clones."""
+    old = storage_of(x).buffer
+    if old.device is device:
+        return old
+    array = download(old, x.shape, x.dtype, x._order)
+    new = Buffer(device, array, old.nbytes) if device.is_host else upload(device, array, x._order)
+    storage_of(x).buffer = new
+    old.release()
+    return new
+
+
+def live_tensors() -> list[Tensor]:
+    """Every tensor that is neither disposed nor collected."""
+    return [x for ref in _live.copy().values() if (x := ref()) is not None]
+
+
+def _unpickle(array: NDArray[Any], quantization: Quantization | None) -> Tensor:
+    return tensor(array, quantization=quantization)

@@ -1,0 +1,32 @@
+"""The API for writing a backend, a kernel or a gradient. The built-in backends use nothing else."""
+
+from padengine._planning.box import Span
+from padengine._planning.modes import MODES, fold, nearest_start, period, reads
+from padengine._planning.plan import Axis, Elements, Plan
+from padengine._planning.sums import Lane, lane_of
+from padengine._runtime.base import Backend, DeviceBackend, DeviceInfo, HostBackend
+from padengine._runtime.forks import at_fork, claim_driver
+from padengine._runtime.scratch import scratch
+from padengine._tensors.dispatch import run_kernel
+
+__all__ = [
+    "MODES",
+    "Axis",
+    "Backend",
+    "DeviceBackend",
+    "DeviceInfo",
+    "Elements",
+    "HostBackend",
+    "Lane",
+    "Plan",
+    "Span",
+    "at_fork",
+    "claim_driver",
+    "fold",
+    "lane_of",
+    "nearest_start",
+    "period",
+    "reads",
+    "run_kernel",
+    "scratch",
+]
