@@ -1,0 +1,105 @@
+"""The graph: an operand table, and the pad nodes that index it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._tensors.scopes import tidy
+from padengine._tensors.tensor import Tensor
+from padengine.graph._executor import execute
+from padengine.graph._feeds import bind
+from padengine.graph._nodes import PadNode, integers
+from padengine.graph._operands import Operand
+from padengine.graph._text import label, located, plain
+
+
+class Graph:
+    """Pad nodes over an operand table, from `load` or built by hand.
+
+    `outputs` are the operands that something other than a pad node needs. `other_ops` counts the
+    ops that are never run, and `unreached` describes each pad node that is not in `nodes`.
+
+    >>> from padengine.graph import Operand, PadNode
+    >>> widths = Operand("widths", dtype="int32", value=[[1, 2]])
+    >>> g = Graph([Operand("x"), widths, Operand("y")], [PadNode((0, 1), (2,))])
+    >>> g.run({"x": [4, 7]})[2].tolist()
+    [0.0, 4.0, 7.0, 0.0, 0.0]
+    """
+
+    def __init__(
+        self,
+        operands: Iterable[Operand],
+        nodes: Iterable[PadNode],
+        outputs: Iterable[int] = (),
+        *,
+        name: str = "graph",
+        other_ops: Mapping[str, int] | None = None,
+        unreached: Iterable[str] = (),
+    ) -> None:
+        self.operands: tuple[Operand, ...] = _all_of(Operand, "operands", operands)
+        self.nodes: tuple[PadNode, ...] = _all_of(PadNode, "nodes", nodes)
+        self.outputs = frozenset(integers("Graph", "outputs", outputs))
+        self.name = name
+        self.other_ops = dict(other_ops or {})
+        self.unreached = tuple(unreached)
+        check_range(self.outputs, len(self.operands))
+        self._check_nodes()
+
+    def run(
+        self, feeds: Mapping[Any, Any], nodes: Iterable[PadNode | int] | None = None
+    ) -> dict[int, Tensor]:
+        """Run `nodes` (all by default; nodes or their positions) on the active backend.
+
+        `feeds` maps operand indices or names to arrays. The result maps output operand indices to
+        tensors. It leaves out intermediates, which only the nodes of this run read.
+        """
+        with located(plain(self.name)):
+            chosen = self._chosen(nodes)
+            bound = bind(feeds, self.operands, self.nodes)
+            others = (node for number, node in enumerate(self.nodes) if number not in chosen)
+            kept = self.outputs.union(*(node.reads for node in others))
+            return tidy(lambda: execute(self.operands, chosen, bound, kept))
+
+    def __repr__(self) -> str:
+        return f"Graph({self.name!r}, {len(self.operands)} operands, {len(self.nodes)} pad nodes)"
+
+    def _check_nodes(self) -> None:
+        seen: set[int] = set()
+        for number, node in enumerate(self.nodes):
+            (output,) = node.outputs
+            with located(label("pad node", number, node.name)):
+                check_range((*node.reads, output), len(self.operands))
+                if self.operands[output].is_constant:
+                    raise ArgumentError(f"its output, operand {output}, is a constant")
+                if output in seen:
+                    raise ArgumentError(
+                        f"an earlier node reads or writes its output, operand {output}"
+                    )
+            seen.update(node.reads, node.outputs)
+
+    def _chosen(self, nodes: Iterable[PadNode | int] | None) -> dict[int, PadNode]:
+        if nodes is None:
+            return dict(enumerate(self.nodes))
+        if not isinstance(nodes, Iterable):
+            raise ArgumentTypeError(f"'nodes' is {nodes!r}; it must list nodes or their positions")
+        positions = {node: number for number, node in enumerate(self.nodes)}
+        numbers = [positions.get(n, -1) if isinstance(n, PadNode) else n for n in nodes]
+        if not all(0 <= number < len(self.nodes) for number in integers("run", "nodes", numbers)):
+            raise ArgumentError(f"'nodes' must be among the graph's {len(self.nodes)} pad nodes")
+        return {number: self.nodes[number] for number in sorted(numbers)}
+
+
+def check_range(indices: Iterable[int], count: int) -> None:
+    """Refuse an index that is not in a table of `count` operands."""
+    for index in indices:
+        if not 0 <= index < count:
+            raise ArgumentError(
+                f"operand index {index} is out of range; there are {count} operands"
+            )
+
+
+def _all_of(kind: type, name: str, entries: Any) -> tuple[Any, ...]:
+    listed = tuple(entries) if isinstance(entries, Iterable) else (None,)
+    if not all(isinstance(entry, kind) for entry in listed):
+        raise ArgumentTypeError(f"Graph: '{name}' must be a list of {kind.__name__} objects")
+    return listed

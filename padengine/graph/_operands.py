@@ -1,0 +1,108 @@
+"""The entries of a graph's operand table."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._planning.quantization import Quantization, check_quantization
+from padengine._planning.values import as_array
+
+Array = NDArray[Any]
+Dims = tuple[int | None, ...]
+
+MAX_RANK = 64  # NumPy's limit
+_MAX_ELEMENTS = 2**40
+
+
+class Operand:
+    """A tensor in a graph. In `shape`, None is a dynamic length; a `shape` of None is unknown.
+
+    A constant has a `value`, which also gives its shape and dtype.
+
+    >>> Operand("widths", value=np.array([[1, 2]], "int32"))
+    Operand('widths', shape=(1, 2), dtype=int32, constant)
+    """
+
+    def __init__(
+        self,
+        name: str = "",
+        shape: Iterable[int | None] | None = None,
+        dtype: DTypeLike | None = None,
+        quantization: Quantization | None = None,
+        value: Any = None,
+    ) -> None:
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f"Operand: 'name' is {name!r}; it must be a string")
+        self.name = name
+        self.shape = None if shape is None else checked_shape(shape)
+        try:
+            self.dtype = None if dtype is None else np.dtype(dtype)
+        except TypeError as error:
+            raise ArgumentTypeError(f"Operand: 'dtype' is {dtype!r}: {error}") from None
+        self._read: Callable[[], Array] | None = None
+        if value is not None:
+            array = as_array("Operand", "value", value, self.dtype).copy()
+            if not fits(array.shape, self.shape):
+                raise ArgumentError(
+                    f"Operand: 'value' has shape {array.shape}, but 'shape' is {self.shape}"
+                )
+            self.shape, self.dtype, self._read = array.shape, array.dtype, array.view
+        if quantization is not None:
+            check_quantization("Operand", "quantization", quantization, np.dtype(self.dtype))
+        self.quantization = quantization
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether there is a `value`. Asking reads no external data."""
+        return self._read is not None
+
+    @cached_property
+    def value(self) -> Array | None:
+        """A constant's read-only array, or None. External data is read on first use."""
+        if self._read is None:
+            return None
+        array = self._read()
+        array.flags.writeable = False
+        return array
+
+    def __repr__(self) -> str:
+        facts = f"{self.name!r}, shape={self.shape}, dtype={self.dtype}"
+        if self.quantization:
+            facts += f", quantization={self.quantization}"
+        return f"Operand({facts}{', constant' * self.is_constant})"
+
+
+def stored_in(operand: Operand, read: Callable[[], Array]) -> Operand:
+    """Make `operand` a constant whose value stays where the file has it, with no copy."""
+    operand._read = read
+    return operand
+
+
+def checked_shape(shape: Iterable[int | None]) -> Dims:
+    """`shape` as a tuple, unless no real tensor could have it."""
+    if not isinstance(shape, Iterable):
+        raise ArgumentTypeError(f"the shape is {shape!r}; it must be a sequence of lengths")
+    dims = tuple(shape)
+    if len(dims) > MAX_RANK:
+        raise ArgumentError(f"the shape has {len(dims)} axes; the limit is {MAX_RANK}")
+    if not all(n is None or (isinstance(n, numbers.Integral) and n >= 0) for n in dims):
+        raise ArgumentError(f"the shape is {reprlib.repr(dims)}; lengths must be 0 or more")
+    dims = tuple(None if n is None else int(n) for n in dims)
+    if math.prod(n or 1 for n in dims) >= _MAX_ELEMENTS:
+        raise ArgumentError(f"the shape {reprlib.repr(dims)} is absurd: 2**40 elements or more")
+    return dims
+
+
+def fits(shape: tuple[int, ...], declared: Dims | None) -> bool:
+    """Whether `shape` agrees with all that `declared` says."""
+    return declared is None or (
+        len(shape) == len(declared)
+        and all(want in (None, got) for got, want in zip(shape, declared, strict=True))
+    )
