@@ -1,0 +1,9 @@
+"""torch tensors in, torch tensors out, on the active backend. Needs the `torch` extra."""
+
+from padengine._extras import needs_extra
+
+with needs_extra("torch"):
+    from padengine.torch._collate import collate_fn
+    from padengine.torch._pad import Pad, pad
+
+__all__ = ["Pad", "collate_fn", "pad"]

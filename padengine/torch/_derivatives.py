@@ -1,0 +1,71 @@
+"""Derivatives. Both operators are linear and each is the other's gradient, so any order follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from padengine.torch._operators import adjoint_op, library, pad_op
+
+
+def call(op: Any, x: torch.Tensor, pad: Sequence[int], mode: str, value: Any = None) -> Any:
+    """Run `pad_op` or `adjoint_op`, differentiably in every way."""
+    # torch.library covers neither torch.func.grad nor forward mode, where it drops the tangent.
+    is_forward_mode = forward_ad._current_level >= 0
+    if is_forward_mode or torch._C._are_functorch_transforms_active():
+        arguments = _Arguments(op, tuple(pad), mode, value)
+        if not torch.compiler.is_compiling():
+            return _Transformed.apply(x, arguments)  # type: ignore[no-untyped-call]
+        # The compiler would inline `forward` and lose the rules. Only vmap can do without them.
+        if is_forward_mode or not torch._C._functorch.is_batchedtensor(x):
+            return torch.compiler.disable(_Transformed.apply)(x, arguments)
+    return op(x, pad, mode, value) if op is pad_op else op(x, pad, mode)
+
+
+@dataclass(slots=True)
+class _Arguments:
+    """One object, so that the transforms do not look inside."""
+
+    op: Any
+    pad: Sequence[int]
+    mode: str
+    value: Any = None
+
+
+def _backward(ctx: Any, dy: torch.Tensor) -> tuple[Any, ...]:
+    a = ctx.arguments
+    dx = call(adjoint_op if a.op is pad_op else pad_op, dy, a.pad, a.mode)
+    return dx, *(None for _ in ctx.needs_input_grad[1:])
+
+
+class _Transformed(torch.autograd.Function):
+    """An operator with a rule for every transform. It costs more per call than the bare one."""
+
+    generate_vmap_rule = True
+    backward = staticmethod(_backward)
+
+    @staticmethod
+    def forward(x: torch.Tensor, a: _Arguments) -> Any:
+        return a.op(x, a.pad, a.mode, a.value) if a.op is pad_op else a.op(x, a.pad, a.mode)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.arguments = inputs[1]
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: torch.Tensor, _: None) -> Any:
+        a = ctx.arguments
+        return call(a.op, tangent, a.pad, a.mode)
+
+
+def _register(op: Any) -> None:
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.arguments = _Arguments(op, *inputs[1:])
+
+    torch.library.register_autograd(op, _backward, setup_context=remember, lib=library)
+
+
+_register(pad_op)
+_register(adjoint_op)
