@@ -1,5 +1,6 @@
 """The gradient of a box: the same index map, read backwards."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from padengine._ops.gather import array_plan, gather_array, gather_tensor, in_order, zero
 from padengine._planning.box import Box, Span, whole_box, window_box
 from padengine._planning.layout import Order, Shape, dense_strides, is_dense
-from padengine._planning.plan import Plan, plan_for
+from padengine._planning.plan import PLAN_CACHE_SIZE, Plan, plan_for
 from padengine._runtime.backends import active_device
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import tidy
@@ -46,6 +47,7 @@ def array_adjoint(
     return dy
 
 
+@lru_cache(PLAN_CACHE_SIZE)
 def _steps(
     shape: Shape, box: Box, mode: str, dtype: np.dtype[Any], order: Order
 ) -> tuple[Plan | None, Box | None]:

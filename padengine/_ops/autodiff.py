@@ -14,8 +14,8 @@ from padengine._planning.sums import lane_of
 from padengine._planning.values import Fill, as_array
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import pushed, tidy
-from padengine._tensors.tape import Step, tapes
-from padengine._tensors.tensor import Tensor, tensor
+from padengine._tensors.tape import Step, record, tapes
+from padengine._tensors.tensor import Tensor, make_tensor, tensor
 
 
 def grad(f: Callable[[Tensor], Any]) -> Callable[..., Tensor]:
@@ -75,8 +75,18 @@ def _differentiate(
     # Clones tell the arguments apart when one tensor is passed twice.
     inputs = [_float_tensor(op, "x", x).clone() for x in xs]
     tape: list[Step] = []
-    with pushed(tapes, tape):
-        value = f(*inputs)
+    try:
+        with pushed(tapes, tape):
+            value = f(*inputs)
+        return value, _gradients(op, tape, inputs, value, dy)
+    finally:
+        for step in tape:  # A traceback may hold the steps for long after.
+            step.storages.clear()
+
+
+def _gradients(
+    op: str, tape: list[Step], inputs: list[Tensor], value: Any, dy: Any
+) -> list[Tensor]:
     many = isinstance(value, list | tuple)
     outputs = list(value) if many else [value]
     if not all(isinstance(y, Tensor) for y in outputs):
@@ -90,7 +100,7 @@ def _differentiate(
     _walk_back(op, tape, inputs, sums)
     if inputs and not any(x in sums for x in inputs):
         raise ArgumentError(f"{op}: the result of 'f' does not come from 'x' through padengine ops")
-    return value, [sums[x].clone() if x in sums else _filled(x, 0) for x in inputs]
+    return [sums[x].clone() if x in sums else _filled(x, 0) for x in inputs]
 
 
 def _walk_back(op: str, tape: list[Step], inputs: list[Tensor], sums: dict[Tensor, Tensor]) -> None:
@@ -105,15 +115,36 @@ def _walk_back(op: str, tape: list[Step], inputs: list[Tensor], sums: dict[Tenso
             raise ArgumentError(
                 f"{op}: kernel {step.kernel_name!r} has no gradient; add one with register_gradient"
             )
-        parts = gradients[step.kernel_name](sums.pop(step.output), step.inputs, step.attrs)
+        parts = gradients[step.kernel_name](sums.pop(step.output), _usable_inputs(step), step.attrs)
+        _check_parts(f"{op}: the gradient of kernel {step.kernel_name!r}", parts, step.inputs)
         for x, part in zip(step.inputs, parts, strict=True):
             if part is not None and x in reached:
-                if part.shape != x.shape:
-                    raise ArgumentError(
-                        f"{op}: the gradient of kernel {step.kernel_name!r} has shape "
-                        f"{part.shape} for an input of shape {x.shape}"
-                    )
                 _accumulate(sums, x, part)
+
+
+def _check_parts(what: str, parts: Any, inputs: Sequence[Tensor]) -> None:
+    """Kernels trust their operands, so what a registered gradient gives must match exactly."""
+    if not isinstance(parts, list | tuple) or len(parts) != len(inputs):
+        raise ArgumentError(f"{what} must be a list with an entry for each of {len(inputs)} inputs")
+    for x, part in zip(inputs, parts, strict=True):
+        if not isinstance(part, Tensor | None):
+            raise ArgumentError(f"{what} holds a {type(part).__name__}, not a Tensor or None")
+        if part is not None and (part.shape, part.dtype) != (x.shape, x.dtype):
+            raise ArgumentError(
+                f"{what} has shape {part.shape} and dtype {part.dtype} "
+                f"for an input of shape {x.shape} and dtype {x.dtype}"
+            )
+
+
+def _usable_inputs(step: Step) -> list[Tensor]:
+    """The step's inputs, with a clone for each that `f` has disposed since."""
+    inputs = list(step.inputs)
+    for index, x in enumerate(step.inputs):
+        if x.is_disposed and step.storages[index]:
+            twin = make_tensor(step.storages[index], x.shape, x.dtype, x._order, x.quantization)
+            record("Clone", None, (x,), twin)
+            inputs[index] = twin
+    return inputs
 
 
 def _accumulate(sums: dict[Tensor, Tensor], x: Tensor, part: Tensor) -> None:

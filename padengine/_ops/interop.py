@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
@@ -26,14 +27,16 @@ def from_native(buffer: Any, shape: Sequence[int], dtype: DTypeLike) -> Tensor:
     ...     image = from_native(my_cl_buffer, (480, 640), "float32")
     """
     device = _device("from_native")
-    lengths = int_per_axis("from_native", "shape", shape, len(shape))
+    lengths = int_per_axis("from_native", "shape", shape, np.size(shape))
     if min(lengths, default=0) < 0:
         raise ArgumentError(f"from_native: 'shape' is {lengths}; lengths must be 0 or more")
     dtype = fixed_dtype("from_native", dtype)
     nbytes = math.prod(lengths) * dtype.itemsize
     device.check_fits(nbytes)
     device.driver().check_buffer(buffer, nbytes)
-    return make_tensor(Storage(Buffer(device, buffer, nbytes)), lengths, dtype, c_order(len(shape)))
+    return make_tensor(
+        Storage(Buffer(device, buffer, nbytes)), lengths, dtype, c_order(len(lengths))
+    )
 
 
 def to_native(t: Tensor) -> Any:

@@ -142,9 +142,7 @@ def _per_axis(op: str, name: str, values: Any, rank: int) -> Sequence[Any]:
 def _integer(op: str, value: Any, what: str, least: int | None = None) -> int:
     value = plain(value)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise ArgumentError(
-            f"{op}: {what} holds {reprlib.repr(value)}; only integers (an integer dtype) are allowed"
-        )
+        raise ArgumentError(f"{op}: {what} holds {reprlib.repr(value)}; only integers are allowed")
     number = operator.index(value)
     if least is not None and number < least:
         raise ArgumentError(f"{op}: {what} is {number}; it must be {least} or more")

@@ -1,7 +1,6 @@
 """Turning the caller's values into arrays and fills without losing any."""
 
 import reprlib
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -93,7 +92,7 @@ def exact_cast(op: str, name: str, values: Any, dtype: np.dtype[Any]) -> NDArray
     if isinstance(values, np.ndarray | np.generic) and values.dtype == dtype:
         return np.asarray(values)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"):
             cast, holds = _cast(values, dtype)
     except (ArithmeticError, TypeError, ValueError):
         holds = False
@@ -108,12 +107,15 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 
 def _cast(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:
+    if dtype.names:
+        return _cast_fields(values, dtype)
     if dtype.kind in "SUV" and not is_float(dtype) and "int" not in dtype.name:
-        cast = np.asarray(values, dtype)
-        uncut = cast if dtype.kind == "V" else np.asarray(values, dtype.kind)
-        return cast, cast is uncut or bool((cast == uncut).all())
+        cast, uncut = np.asarray(values, dtype), np.asarray(values, dtype.kind)
+        return cast, bool((cast.astype(uncut.dtype) == uncut).all())
     given = np.asarray(values)
     if dtype.kind in "mM":
+        if given.dtype.kind in "mM" and given.dtype.kind != dtype.kind:
+            return given, False
         given = given if given.dtype.kind in "iub" else np.asarray(values, dtype.kind + "8")
         cast = given.astype(dtype)
         return cast, bool(((cast.astype(given.dtype) == given) | (given != given)).all())
@@ -125,14 +127,32 @@ def _cast(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:
         if given.dtype.hasobject:  # integers beyond 64 bits
             given = np.asarray(given + 0, np.longdouble)
         cast = given.astype(dtype)
-        same_class = (np.isinf(cast) == np.isinf(given)) & (np.isnan(cast) == np.isnan(given))
-        return cast, bool(same_class.all())
+        parts = (
+            [(cast.real, given.real), (cast.imag, given.imag)] if given.dtype.kind == "c" else []
+        )
+        return cast, all(_same_class(*pair) for pair in parts or [(cast, given)])
     if isinstance(values, np.ndarray):
         cast = given.astype(dtype)
         return cast, bool(((cast == given) & (cast.astype(given.dtype) == given)).all())
     # As Python objects, since NumPy reads a list of mixed integers through doubles.
     cast = np.asarray(np.asarray(values, object).tolist(), dtype)
     return cast, cast.tolist() == np.asarray(values, object).tolist()
+
+
+def _cast_fields(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:
+    names = dtype.names or ()
+    given = np.asarray(values, [(name, object, dtype[name].shape) for name in names])
+    cast = np.zeros(given.shape, dtype)
+    for name in names:
+        cast[name], holds = _cast(given[name].tolist(), dtype[name].base)
+        if not holds:
+            return cast, False
+    return cast, True
+
+
+def _same_class(cast: NDArray[Any], given: NDArray[Any]) -> bool:
+    """Whether rounding made no infinity or NaN, and lost none."""
+    return bool(((np.isinf(cast) == np.isinf(given)) & (np.isnan(cast) == np.isnan(given))).all())
 
 
 def _is_python_numbers(values: Any) -> bool:

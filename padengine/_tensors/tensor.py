@@ -27,7 +27,7 @@ _serials = itertools.count()
 
 
 class Storage:
-    """What clones share. Only tensors refer to it, so it ends when the last of them does."""
+    """What clones share. Only tensors and tapes refer to it, so it ends with the last of them."""
 
     __slots__ = ("buffer",)
 
@@ -203,13 +203,16 @@ def tensor(
     elif isinstance(values, Tensor) and values.dtype == array.dtype:
         quantization = values.quantization
     order = order_of(array)
-    return make_tensor(
+    result = make_tensor(
         Storage(upload(active_device(), array, order)),
         array.shape,
         array.dtype,
         order,
         quantization,
     )
+    if isinstance(values, Tensor):
+        record("Clone" if values.dtype == array.dtype else "Cast", None, (values,), result)
+    return result
 
 
 def make_tensor(

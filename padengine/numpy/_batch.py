@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from padengine._errors import ArgumentError
+from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import array_plan, gather_array
-from padengine._planning.box import Span, pad_box
-from padengine._planning.layout import c_order, dense_strides
+from padengine._planning.box import Box, pad_box
+from padengine._planning.layout import Shape, c_order, dense_strides
 from padengine._planning.modes import check_mode
 from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis
+from padengine._planning.plan import PLAN_CACHE_SIZE
 from padengine._planning.values import as_fill
 from padengine._runtime.backends import active_device
 from padengine.numpy._window import plain_array
@@ -38,6 +40,8 @@ def pad_batch(
     """
     op = "pad_batch"
     check_mode(op, mode)
+    if not isinstance(arrays, Iterable):
+        raise ArgumentTypeError(f"{op}: 'arrays' is {arrays!r}; it must be a sequence of arrays")
     sources = [plain_array(op, f"arrays[{index}]", array) for index, array in enumerate(arrays)]
     if not sources:
         raise ArgumentError(f"{op}: 'arrays' is empty; it needs at least one array")
@@ -51,19 +55,26 @@ def pad_batch(
     shapes = np.array([source.shape for source in sources], np.int64)
     target = grown(op, tuple(shapes.max(axis=0).tolist()), size, multiple)
     # The smallest lengths show which axes any array pads: a colour may not vary along those.
-    least = zip(shapes.min(axis=0).tolist(), target, strict=True)
-    fill = as_fill(op, constant_value, dtype, tuple(Span(0, n, 0, m) for n, m in least), mode)
-    plans = []
+    least = tuple(shapes.min(axis=0).tolist())
+    widest = aligned(op, least, target, align)
+    fill = as_fill(op, constant_value, dtype, pad_box(op, least, widest, "constant"), mode)
+    order, plans = c_order(rank), []
     for index, source in enumerate(sources):
-        pairs = aligned(op, source.shape, target, align)
-        box = pad_box(f"{op}: 'arrays[{index}]'", source.shape, pairs, mode)
-        plans.append(array_plan(source, box, mode, fill, c_order(rank)))
+        if mode != "constant" and not source.size:
+            pairs = aligned(op, source.shape, target, align)
+            pad_box(f"{op}: 'arrays[{index}]'", source.shape, pairs, mode)  # Names the culprit.
+        plans.append(array_plan(source, _box(source.shape, target, align, mode), mode, fill, order))
     shape = (len(sources), *target)
     strides = dense_strides(shape, dtype.itemsize, c_order(rank + 1))
     batch = active_device().new_array(shape, dtype, strides, math.prod(shape) * dtype.itemsize)
     for source, plan, slot in zip(sources, plans, batch, strict=True):
         gather_array(source, plan, slot)
     return batch, shapes
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def _box(shape: Shape, target: Shape, align: str, mode: str) -> Box:
+    return pad_box("pad_batch", shape, aligned("pad_batch", shape, target, align), mode)
 
 
 def batch_mask(
@@ -88,5 +99,5 @@ def batch_mask(
     mask = np.zeros((len(rows), *target), np.bool_)
     for index, (row, pairs) in enumerate(zip(rows, places, strict=True)):
         cells = (slice(before, before + n) for n, (before, _) in zip(row, pairs, strict=True))
-        mask[index, *cells] = True
+        mask[index, ...][tuple(cells)] = True
     return mask

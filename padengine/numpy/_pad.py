@@ -43,7 +43,8 @@ def pad(
     array = np.asarray(array)
     try:
         # Unlike a tuple, this key takes lists and dicts and tells 1 from 1.0 and 0.0 from -0.0.
-        key = (array.shape, array.strides, array.dtype, marshal.dumps((pad_width, mode, kwargs), 2))
+        call = marshal.dumps((pad_width, mode, kwargs), 2)  # type: ignore[arg-type]
+        key = (array.shape, array.strides, array.dtype, call)
     except ValueError:
         key = None
     plan = _known_calls.get(key)  # type: ignore[arg-type]
@@ -114,7 +115,7 @@ def _is_a_copy(array: NDArray[Any], mode: Any, kwargs: dict[str, Any]) -> bool:
 def _hand_to_numpy(
     array: NDArray[Any], pad_width: Any, mode: Any, out: NDArray[Any] | None, kwargs: dict[str, Any]
 ) -> NDArray[Any]:
-    """Statistics, ramps, odd reflection, `empty`, callables, objects, 0-d input and bad keywords."""
+    """Statistics, ramps, odd reflection, `empty`, callables, objects, 0-d input, bad keywords."""
     result: NDArray[Any] = _numpy_pad(array, pad_width, mode, **kwargs)
     if out is None:
         return result
@@ -133,15 +134,20 @@ def width_pairs(pad_width: Any, rank: int) -> Pairs:
     widths = np.asarray(pad_width)
     if widths.dtype.kind != "i":
         raise ArgumentTypeError("`pad_width` must be of integral type.")
-    pairs = tuple((before, after) for before, after in _per_side(widths, rank).tolist())
+    pairs = tuple(map(tuple, _per_side("pad_width", widths, rank).tolist()))
     for axis, pair in enumerate(pairs):
         if min(pair) < 0:
             raise ArgumentError(f"index can't contain negative values: {pair} on axis {axis}")
     return pairs
 
 
-def _per_side(values: NDArray[Any], rank: int) -> NDArray[Any]:
-    return values if values.shape == (rank, 2) else np.broadcast_to(values, (rank, 2))
+def _per_side(name: str, values: NDArray[Any], rank: int) -> NDArray[Any]:
+    try:
+        return values if values.shape == (rank, 2) else np.broadcast_to(values, (rank, 2))
+    except ValueError as error:
+        raise ArgumentError(
+            f"'{name}' has shape {values.shape}; it must broadcast to ({rank}, 2): {error}"
+        ) from None
 
 
 def _side_values(array: NDArray[Any], constant_values: Any) -> list[list[NDArray[Any]]]:
@@ -156,7 +162,7 @@ def _side_values(array: NDArray[Any], constant_values: Any) -> list[list[NDArray
     if values.size == 1 and values.ndim < 3:
         return [[cast(values.flat[0])] * 2] * array.ndim
     # NumPy casts a single pair from array scalars, which may wrap, and the rest from Python's.
-    sides = _per_side(values, array.ndim)
+    sides = _per_side("constant_values", values, array.ndim)
     is_one_pair = values.size == 2 and values.shape != (2, 1)
     return [[cast(value) for value in pair] for pair in (sides if is_one_pair else sides.tolist())]
 
@@ -170,7 +176,7 @@ def _paint_sides(result: NDArray[Any], pairs: Pairs, sides: list[list[NDArray[An
 
 
 def _is_plain(value: Any) -> bool:
-    """Whether `marshal` encodes all of `value`: of an array it keeps the bytes but not the dtype."""
+    """Whether `marshal` encodes all of `value`: of an array it keeps the bytes, not the dtype."""
     if type(value) is dict:
         value = tuple(value.items())
     if type(value) in (list, tuple):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from padengine._errors import ArgumentError
+from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import zero
 from padengine._ops.padding import box_of_unpad, box_of_window
-from padengine._planning.values import as_array, as_fill
+from padengine._planning.values import as_fill
 from padengine.numpy._out import gather
 from padengine.numpy._pad import width_pairs
 
@@ -47,7 +47,14 @@ def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) 
 
 def plain_array(op: str, name: str, values: Any) -> NDArray[Any]:
     """`values` as NumPy reads them, provided that they have axes and a fixed-size dtype."""
-    array = as_array(op, name, np.asarray(values))
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ArgumentError(f"{op}: '{name}' is not rectangular: {error}") from None
+    if array.dtype.hasobject:
+        raise ArgumentTypeError(
+            f"{op}: '{name}' has dtype {array.dtype}; it must be an array of a fixed-size dtype"
+        )
     if array.ndim == 0:
         raise ArgumentError(f"{op}: '{name}' is a scalar; it needs rank 1 or more")
     return array

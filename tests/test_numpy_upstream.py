@@ -1,0 +1,24 @@
+"""NumPy's own tests of `numpy.pad`, imported from the installed NumPy and pointed at ours."""
+
+import numpy as np
+import pytest
+from numpy.lib.tests import test_arraypad
+
+import padengine as pe
+
+globals().update(
+    (name, test)
+    for name, test in vars(test_arraypad).items()
+    # TestAsPairs tests a private helper of NumPy's and never calls `pad`.
+    if name.startswith(("test_", "Test")) and name != "TestAsPairs"
+)
+
+
+@pytest.fixture(autouse=True)
+def _numpy_pad_is_ours(backend, monkeypatch):
+    monkeypatch.setattr(np, "pad", pe.numpy.pad)
+
+
+def test_these_tests_reach_our_kernels(backend):
+    kernels = pe.profile(test_arraypad.test_constant_zero_default).kernels
+    assert [(kernel.name, kernel.backend) for kernel in kernels] == [("Pad", backend)]
