@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import padengine as pe
 from helpers import BACKENDS, require_backend
@@ -13,6 +13,8 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[Phase.explicit, Phase.generate],  # Shrinking a kernel's failure takes minutes.
+    report_multiple_bugs=False,
     max_examples=int(os.environ.get("PADENGINE_TEST_EXAMPLES", 100)),
     suppress_health_check=list(HealthCheck),
 )

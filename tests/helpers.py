@@ -57,3 +57,12 @@ def run_python(code, *, env=None, timeout=120, prefix=()):
     )
     assert done.returncode == 0, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def forget_plans():
+    """Empty the plan caches, and with them what backends derived under other settings."""
+    from padengine._planning.plan import _cached_plan
+    from padengine.numpy._pad import _known_calls
+
+    _cached_plan.cache_clear()
+    _known_calls.clear()

@@ -1,0 +1,5 @@
+"""The `webgpu` backend."""
+
+from padengine_webgpu._backend import WebGPUBackend
+
+__all__ = ["WebGPUBackend"]

@@ -80,6 +80,12 @@ class Plan:
         """The size of the cells that the box can read: for `PadGrad`, that of its output."""
         return math.prod(span.size for span in self.box) * self.dtype.itemsize
 
+    def split_items(self, widest: int, unit: int) -> tuple[tuple[Axis, ...], int]:
+        """`axes` and `item`, with an item past `widest` turned into a last axis of `unit` bytes."""
+        if self.item <= widest:
+            return self.axes, self.item
+        return (*self.axes, Axis(self.item // unit, self.item // unit, 0, unit)), unit
+
     def derived(self, derive: Callable[["Plan"], Any]) -> Any:
         """`derive(self)`, computed once: where a backend keeps its own tables for this plan."""
         try:

@@ -1,0 +1,73 @@
+"""The backend object."""
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from padengine import ArgumentError, ArgumentTypeError
+from padengine.backend import DeviceBackend, DeviceInfo, claim_driver
+from padengine_opencl._devices import choose_device, is_hardware
+from padengine_opencl._kernels import KERNELS
+from padengine_opencl._queue import Queue
+
+
+class OpenCLBackend(DeviceBackend):
+    """OpenCL on the best device, on the one whose name contains `device`, or on your `queue`.
+
+    >>> pe.register_backend("mine", lambda: OpenCLBackend(queue=my_queue))  # doctest: +SKIP
+    """
+
+    kernels = KERNELS
+
+    def __init__(self, *, device: str | None = None, queue: cl.CommandQueue | None = None) -> None:
+        claim_driver("opencl")
+        if queue is None:
+            queue = cl.CommandQueue(cl.Context([choose_device(device)]))
+        elif not isinstance(queue, cl.CommandQueue) or device is not None:
+            raise ArgumentTypeError("OpenCLBackend: give a pyopencl 'queue' or a 'device' name")
+        elif queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            raise ArgumentError("OpenCLBackend: 'queue' is out-of-order; it must be in-order")
+        self._queue = Queue(queue)
+        chosen = queue.device
+        # A GPU wants neighbouring work items on neighbouring words; a CPU wants long runs.
+        self._prefers_runs = not is_hardware(chosen)
+        self._keeps_subnormals = bool(chosen.single_fp_config & cl.device_fp_config.DENORM)
+        self._has_float64 = "cl_khr_fp64" in chosen.extensions
+        self.info = DeviceInfo(
+            f"{chosen.name} on {chosen.platform.name}",
+            is_hardware(chosen),
+            chosen.max_mem_alloc_size // 16 * 16,
+            {"memory, bytes": chosen.global_mem_size, "compute units": chosen.max_compute_units},
+        )
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        """The queue that the kernels run on."""
+        return self._queue.native
+
+    def allocate(self, nbytes: int) -> cl.Buffer:
+        return self._queue.allocate(nbytes)
+
+    def upload(self, buffer: Any, data: NDArray[np.uint8]) -> None:
+        self._queue.copy(buffer, data)
+
+    def download(self, buffer: Any, data: NDArray[np.uint8]) -> None:
+        self._queue.copy(data, buffer)
+
+    def synchronize(self) -> None:
+        self._queue.finish()
+
+    def check_buffer(self, buffer: Any, nbytes: int) -> None:
+        if not isinstance(buffer, cl.Buffer):
+            raise ArgumentTypeError(f"from_native: 'buffer' is {buffer!r}, not a pyopencl.Buffer")
+        if buffer.context != self._queue.context:
+            raise ArgumentError(
+                "from_native: 'buffer' belongs to another context; adopt its queue with "
+                "OpenCLBackend(queue=...)"
+            )
+        if buffer.flags & cl.mem_flags.WRITE_ONLY:
+            raise ArgumentError("from_native: 'buffer' is write-only; kernels must read it")
+        if buffer.size < nbytes:
+            raise ArgumentError(f"from_native: 'buffer' has {buffer.size} bytes; it needs {nbytes}")

@@ -1,0 +1,72 @@
+"""The backend object."""
+
+from typing import Any
+
+import numpy as np
+import wgpu
+from numpy.typing import NDArray
+
+from padengine import ArgumentError, ArgumentTypeError
+from padengine.backend import DeviceBackend, DeviceInfo, claim_driver
+from padengine_webgpu._adapters import choose_adapter, is_hardware
+from padengine_webgpu._elementwise import add, lookup
+from padengine_webgpu._pad import pad
+from padengine_webgpu._pad_grad import pad_grad
+from padengine_webgpu._queue import Queue
+
+_SHOWN_LIMITS = ("max-storage-buffer-binding-size", "max-compute-workgroups-per-dimension")
+_LARGEST_TENSOR = 2**31 - 16  # Shaders count bytes in 31 bits.
+
+
+class WebGPUBackend(DeviceBackend):
+    """WebGPU on the best adapter, on the one whose name contains `adapter`, or on your `device`.
+
+    >>> pe.register_backend("mine", lambda: WebGPUBackend(device=my_device))  # doctest: +SKIP
+    """
+
+    def __init__(self, *, adapter: str | None = None, device: Any = None) -> None:
+        claim_driver("webgpu")
+        if device is None:
+            device = choose_adapter(adapter).request_device_sync(label="padengine")
+        elif not isinstance(device, wgpu.GPUDevice) or adapter is not None:
+            raise ArgumentTypeError("WebGPUBackend: give a wgpu 'device' or an 'adapter' name")
+        self._queue = Queue(device)
+        self.kernels = {"Pad": pad, "PadGrad": pad_grad, "Add": add, "Lookup": lookup}
+        self.info = DeviceInfo(
+            f"{device.adapter.info['device']} on {device.adapter.info['backend_type']}",
+            is_hardware(device.adapter),
+            min(device.limits["max-buffer-size"] // 16 * 16, _LARGEST_TENSOR),
+            {name: device.limits[name] for name in _SHOWN_LIMITS},
+        )
+
+    @property
+    def device(self) -> Any:
+        """The `wgpu.GPUDevice` that the kernels run on."""
+        return self._queue.device
+
+    def allocate(self, nbytes: int) -> Any:
+        return self._queue.allocate(nbytes)
+
+    def upload(self, buffer: Any, data: NDArray[np.uint8]) -> None:
+        self._queue.write(buffer, data)
+
+    def download(self, buffer: Any, data: NDArray[np.uint8]) -> None:
+        self._queue.read(buffer, data)
+
+    def synchronize(self) -> None:
+        self._queue.finish()
+
+    def check_buffer(self, buffer: Any, nbytes: int) -> None:
+        if not isinstance(buffer, wgpu.GPUBuffer):
+            raise ArgumentTypeError(f"from_native: 'buffer' is {buffer!r}, not a wgpu.GPUBuffer")
+        if buffer._device is not self.device:
+            raise ArgumentError(
+                "from_native: 'buffer' belongs to another device; adopt it with "
+                "WebGPUBackend(device=...)"
+            )
+        usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC
+        if buffer.usage & usage != usage or buffer.map_state != "unmapped":
+            raise ArgumentError("from_native: 'buffer' must be unmapped, for STORAGE and COPY_SRC")
+        needed = max(nbytes + -nbytes % 4, 4)
+        if buffer.size < needed:
+            raise ArgumentError(f"from_native: 'buffer' has {buffer.size} bytes; it needs {needed}")

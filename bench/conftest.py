@@ -1,0 +1,60 @@
+"""Interleaved passes, a check before each timing, and a pause between libraries."""
+
+import os
+import time
+from functools import lru_cache
+
+import numpy as np
+import pytest
+
+import workloads
+
+PASSES = int(os.environ.get("BENCH_PASSES", 5))
+
+
+def pytest_collection_modifyitems(items):
+    """One pass over everything, then the next: a noisy minute then hurts every contender alike."""
+
+    def place(item):
+        params = item.callspec.params
+        return params["repeat"], item.path.name, params.get("name", "")
+
+    items.sort(key=place)
+
+
+@pytest.fixture(params=range(PASSES))
+def repeat(request):
+    return request.param
+
+
+@lru_cache(1)
+def _case(name):
+    work = workloads.ALL[name]
+    x = work.data()
+    return work, x, np.pad(x, work.pairs, work.mode, **work.options)
+
+
+@pytest.fixture
+def case(name):
+    """The workload, its input and its padded result."""
+    return _case(name)
+
+
+@pytest.fixture
+def measure(benchmark, repeat):
+    """`measure(table, row, column, contender, expected)` checks the result and then times it."""
+
+    def run(table, row, column, contender, expected, **facts):
+        if contender is None:
+            pytest.skip(f"{column} cannot do this")
+        call, read = contender
+        assert np.array_equal(read(call()), expected)
+        time.sleep(0.03)  # for the last library's threads to stop spinning
+        began = time.perf_counter()
+        while time.perf_counter() - began < 0.03:
+            call()
+        benchmark.group = f"{table}: {row}"
+        benchmark.extra_info.update(table=table, row=row, column=column, **facts)
+        benchmark(lambda: call() is None)  # Freeing the result is part of the cost.
+
+    return run

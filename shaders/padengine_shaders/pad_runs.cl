@@ -1,0 +1,134 @@
+// The pad for CPU devices: each work item copies a long stretch of the output, run by run.
+
+typedef struct __attribute__((packed)) { uint8 bytes; } Bytes32;
+typedef struct __attribute__((packed)) { uchar16 bytes; } Bytes16;
+typedef struct __attribute__((packed)) { uint bytes; } Bytes4;
+#define MOVE(Type, at) (*(global Type *)(target + (at)) = *(global const Type *)(source + (at)))
+#define TILE_BYTES 512
+#define MOST_STEPS 64
+
+__attribute__((always_inline)) void copy(global uchar *target, global const uchar *source, long n) {
+    if (n >= 32) {
+        for (long at = 0; at < n - 32; at += 32) MOVE(Bytes32, at);
+        MOVE(Bytes32, n - 32);
+    } else if (n >= 4) {
+        for (long at = 0; at < n - 4; at += 4) MOVE(Bytes4, at);
+        MOVE(Bytes4, n - 4);
+    } else {
+        for (long at = 0; at < n; at++) target[at] = source[at];
+    }
+}
+
+void repeat(global uchar *target, global const uchar *source, long width, long nbytes) {
+    copy(target, source, width);
+    for (long done = width; done < nbytes; done *= 2)
+        copy(target + done, target, min(done, nbytes - done));
+}
+
+// Output items `first` to `stop`. It wins on long rows.
+void write_runs(
+    global const Plan *plan, global const uchar *x, global uchar *out, long first, long stop
+) {
+    Axis last = axes_of(plan)[plan->rank - 1];
+    long item = plan->item, row = divide(first, last.length), column = first - row * last.length;
+    for (global uchar *target = out + first * item; first < stop; row++, column = 0) {
+        Place place = locate(plan, plan->rank - 1, row);
+        long row_stop = min(last.length, column + stop - first);
+        first += row_stop - column;
+        while (column < row_stop) {
+            Run run = fold(last.start + column, last.size, plan->mode);
+            long count = place.is_read ? min(run.count, row_stop - column) : row_stop - column;
+            long at = place.source + run.index * last.stride, step = run.direction * last.stride;
+            if (!place.is_read || run.index < 0) {
+                count = last.fill_stride ? 1 : count;
+                long fill = place.fill + column * last.fill_stride;
+                repeat(target, pattern_of(plan) + fill, plan->period, count * item);
+            } else if (step == item) {
+                copy(target, x + at, count * item);
+            } else {
+                for (long k = 0; k < count; k++) copy(target + k * item, x + at + k * step, item);
+            }
+            target += count * item;
+            column += count;
+        }
+    }
+}
+
+kernel void pad(global const Plan *plan, global const uchar *x, global uchar *out, long share) {
+    long first = get_global_id(0) * share;
+    write_runs(plan, x, out, first, min(first + share, plan->nbytes / plan->item));
+}
+
+// One 16-byte shuffle of a tile. It may spill past its own bytes, which the next overwrites.
+typedef struct {
+    char16 picks;
+    uchar16 fill;
+    long target, source;
+} Step;
+
+// Cover `nbytes` of output from item `first` on, greedily. Returns 0 if that takes too many steps.
+int plan_steps(global const Plan *plan, long first, int nbytes, long base, Step *steps) {
+    long offsets[TILE_BYTES];
+    for (int byte = 0; byte < nbytes; byte++) {
+        Place place = locate(plan, plan->rank, first + byte / plan->item);
+        offsets[byte] = place.is_read ? place.source + byte % plan->item - base : -1;
+    }
+    int count = 0;
+    for (int begin = 0, end = 0; begin < nbytes; begin = end) {
+        if (count == MOST_STEPS) return 0;
+        long low = ENDLESS, high = -1;
+        for (; end < min(begin + 16, nbytes); end++) {
+            if (offsets[end] < 0) continue;
+            if (max(high, offsets[end]) - min(low, offsets[end]) >= 16) break;
+            low = min(low, offsets[end]);
+            high = max(high, offsets[end]);
+        }
+        char picks[16];
+        uchar fill[16];
+        for (int k = 0; k < 16; k++) {
+            picks[k] = begin + k < end && offsets[begin + k] >= 0 ? offsets[begin + k] - low : -1;
+            fill[k] = pattern_of(plan)[(begin + k) % plan->period];
+        }
+        steps[count++] = (Step){vload16(0, picks), vload16(0, fill), begin, high < 0 ? 0 : low};
+    }
+    return count;
+}
+
+// A tile is the block under the first `outer` axes, of `items` items: a pixel, a short row or a
+// small plane. One list of shuffles serves `group` tiles at a time. It wins on short rows.
+kernel void pad_tiles(
+    global const Plan *plan, global const uchar *x, global uchar *out, long share,
+    long outer, long items, long group, long source_end
+) {
+    Axis axis = axes_of(plan)[outer - 1];
+    long width = items * plan->item, tile = get_global_id(0) * share;
+    long stop = min(tile + share, plan->nbytes / width), reach = 0;
+    Step steps[MOST_STEPS];
+    int count = -1;
+    while (tile < stop) {
+        long row = divide(tile, axis.length), column = tile - row * axis.length;
+        Place place = locate(plan, outer - 1, row);
+        Run run = fold(axis.start + column, axis.size, plan->mode);
+        long end = tile + min(min(run.count, axis.length - column), stop - tile);
+        long at = place.source + run.index * axis.stride;
+        if (place.is_read && run.direction == 1 && tile + group <= end) {
+            if (count < 0) {
+                count = plan_steps(plan, tile * items, group * width, at, steps);
+                for (int s = 0; s < count; s++) reach = max(reach, steps[s].source + 16);
+            }
+            // No shuffle may read past the source, or spill into another work item's share.
+            long last = min(end - group, stop - group - (15 + width) / width);
+            for (; count && tile <= last && at + reach <= source_end; tile += group) {
+                for (int s = 0; s < count; s++) {
+                    uchar16 data = ((global const Bytes16 *)(x + at + steps[s].source))->bytes;
+                    uchar16 picked = shuffle(data, as_uchar16(steps[s].picks));
+                    global uchar *target = out + tile * width + steps[s].target;
+                    ((global Bytes16 *)target)->bytes = select(picked, steps[s].fill, steps[s].picks);
+                }
+                at += group * axis.stride;
+            }
+        }
+        if (tile < end) write_runs(plan, x, out, tile * items, end * items);
+        tile = end;
+    }
+}
