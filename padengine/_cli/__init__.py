@@ -3,16 +3,23 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from padengine import PadEngineError, __version__
-from padengine._cli import devices
+from padengine._cli import devices, inspect, pad
 
-_COMMANDS = (devices,)
+_COMMANDS = (pad, devices, inspect)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """One line, like every other mistake, in place of the whole usage text."""
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
-    parser = argparse.ArgumentParser(prog="padengine", description="Fast, exact tensor padding.")
+    parser = _Parser(prog="padengine", description="Fast, exact tensor padding.")
     parser.add_argument("--version", action="version", version=f"padengine {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:

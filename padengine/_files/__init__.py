@@ -1,0 +1,1 @@
+"""Padding files: one module per format, and the steps that they share."""

@@ -1,0 +1,48 @@
+"""Padding a file: telling its format, and handing it to that format's module."""
+
+from pathlib import Path
+
+from numpy.lib.format import MAGIC_PREFIX
+
+from padengine._errors import ArgumentError
+from padengine._files import npy
+from padengine._files.destination import staged
+from padengine._files.request import Progress, Request
+
+
+def pad_file(
+    source: Path, destination: Path, request: Request, force: bool, progress: Progress
+) -> None:
+    """Pad `source` into `destination`, which appears whole or not at all."""
+    kind = _kind(source)
+    if request.scheduler and kind != ".zarr":
+        raise ArgumentError(f"--scheduler is for Zarr arrays, and {source} is not one")
+    if kind != "image" and destination.suffix.lower() not in (kind, source.suffix.lower(), ""):
+        raise ArgumentError(f"{destination} must end in {kind}: an array keeps its format")
+    with staged(source, destination, force) as target:
+        if kind == ".npy":
+            npy.pad_file(source, target, request, progress)
+        elif kind == ".zarr":
+            from padengine._files import zarr
+
+            zarr.pad_file(source, target, request, progress)
+        else:
+            from padengine._files import images
+
+            images.pad_file(source, target, request, destination)
+
+
+def _kind(source: Path) -> str:
+    """By content first, as a file's name can be wrong."""
+    if source.is_dir():
+        return ".zarr"
+    if not source.is_file():
+        problem = "is not a regular file" if source.exists() else "does not exist"
+        raise ArgumentError(f"{source} {problem}")
+    with source.open("rb") as file:
+        magic = file.read(len(MAGIC_PREFIX))
+    if magic.startswith(b"PK\x03\x04"):
+        raise ArgumentError(f"{source} is a zip archive (.npz or zipped Zarr); unpack it first")
+    if magic.startswith(b"\x80"):
+        raise ArgumentError(f"{source} is a pickle, which is never loaded; save it with numpy.save")
+    return ".npy" if magic == MAGIC_PREFIX or source.suffix.lower() == ".npy" else "image"

@@ -1,0 +1,150 @@
+"""Zarr arrays, as Dask tasks that each read, pad and write one tile of whole chunks.
+
+No task waits for another and no two write one chunk. Memory therefore does not grow with the
+array, nothing needs a lock, and a task that dies with its worker can simply run again.
+"""
+
+import json
+import math
+import shutil
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
+from padengine._extras import needs_extra
+from padengine._files import tiles
+from padengine._files.request import Progress, Request
+from padengine._planning.box import Box
+from padengine._planning.modes import reads
+from padengine._planning.values import Fill
+
+with needs_extra("zarr"):
+    import dask.threaded
+    import zarr
+    from dask.callbacks import Callback
+    from dask.system import CPU_COUNT
+    from dask.task_spec import Task
+
+    from padengine.dask._chunk import Window, fill_of_region
+    from padengine.dask._pad import MOST_CHUNKS
+
+# Each thread holds a few tiles, so this bounds the memory.
+_MOST_THREADS = 4
+
+
+@dataclass(slots=True, eq=False)
+class _TileWriter:
+    """Holds paths, so that a worker that cannot see the files fails instead of reading fill."""
+
+    source: Path
+    target: Path
+    box: Box
+    mode: str
+    fill: Fill
+    backend: str | None
+
+    def __call__(self, region: tiles.Region) -> int:
+        source = zarr.open_array(self.source, mode="r")
+        shape = tuple(cells.stop - cells.start for cells in region)
+        slices, starts = [], []
+        for span, cells, length in zip(self.box, region, shape, strict=True):
+            parts, start = reads(span.start + cells.start, length, span.size, self.mode)
+            slices.append(tuple(slice(span.crop + p.start, span.crop + p.stop) for p in parts if p))
+            starts.append(start)
+        fill = fill_of_region(self.fill, region)
+        window = Window(
+            tuple(slices), tuple(starts), shape, source.dtype, self.mode, fill, self.backend
+        )
+        try:
+            tile = window(*[source] * math.prod(map(len, slices)))
+        except PadEngineError:
+            raise
+        except Exception as error:  # Each codec has errors of its own.
+            raise ArgumentError(f"cannot read a chunk of {self.source}: {error}") from error
+        # With no fill value, a chunk that is left out has no defined contents.
+        self._write(tile, region, with_empty_chunks=source.fill_value is None)
+        return tile.nbytes
+
+    def _write(self, tile: NDArray[Any], region: tiles.Region, with_empty_chunks: bool) -> None:
+        if not self.target.is_dir():
+            raise ArgumentError(f"a worker cannot see {self.target}; it needs the same files")
+        opened = zarr.open_array(self.target, mode="r+")
+        config: Any = {"write_empty_chunks": with_empty_chunks}
+        metadata: Any = opened.metadata
+        target = zarr.Array(zarr.AsyncArray(metadata, opened.store_path, config))
+        # One chunk a call: when a write of many fails, Zarr goes on with the rest in the
+        # background, and they would bring the staging folder back after the clean-up.
+        for cells in tiles.regions(tile.shape, target.shards or target.chunks):
+            place = tuple(
+                slice(whole.start + part.start, whole.start + part.stop)
+                for whole, part in zip(region, cells, strict=True)
+            )
+            target[place] = tile[cells]
+
+
+def pad_file(source: Path, target: Path, request: Request, progress: Progress) -> None:
+    """Write the padded array to `target`. Of its metadata, only the shape differs."""
+    array = _open(source)
+    box, fill = request.resolve(array.shape, array.dtype)
+    shape = tuple(span.length for span in box)
+    tile = tiles.block(shape, array.shards or array.chunks, array.dtype.itemsize)
+    if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
+        raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
+    _copy_metadata(source, target, array.metadata.zarr_format, shape)
+    write = _TileWriter(source.resolve(), target, box, request.mode, fill, request.backend)
+    regions = list(tiles.regions(shape, tile))
+    total = math.prod(shape) * array.dtype.itemsize
+    if request.scheduler:
+        _run_on_cluster(request.scheduler, write, regions, progress, total)
+        return
+    graph = {("pad", i): Task(("pad", i), write, region) for i, region in enumerate(regions)}
+    # Leaving the pool waits for running tasks, which would otherwise write after the clean-up.
+    with (
+        ThreadPoolExecutor(min(CPU_COUNT, _MOST_THREADS)) as pool,
+        Callback(posttask=lambda key, nbytes, *state: progress(nbytes, total)),
+    ):
+        dask.threaded.get(graph, list(graph), pool=pool)
+
+
+def _run_on_cluster(
+    address: str, write: _TileWriter, regions: list[tiles.Region], progress: Progress, total: int
+) -> None:
+    with needs_extra("zarr"):
+        from distributed import Client, KilledWorker, as_completed
+
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ArgumentError(f"--scheduler: cannot connect to {address}: {error}") from None
+    with client:
+        try:
+            futures = client.map(write, regions, key="pad-tile", pure=False)
+            for future in as_completed(futures, loop=client.loop):
+                progress(future.result(), total)
+        except (KilledWorker, CancelledError, ImportError) as error:
+            raise PadEngineError(f"the cluster at {address} did not finish: {error}") from error
+
+
+def _open(source: Path) -> Any:
+    try:
+        node = zarr.open(source, mode="r")
+    except Exception as error:  # Broken JSON, an unknown codec, or no metadata at all.
+        raise ArgumentError(f"{source} is not a readable Zarr array: {error}") from error
+    if isinstance(node, zarr.Group):
+        members = ", ".join(sorted(node.keys())[:8]) or "nothing"
+        raise ArgumentError(f"{source} is a Zarr group that holds {members}; name one array in it")
+    return node
+
+
+def _copy_metadata(source: Path, target: Path, version: int, shape: tuple[int, ...]) -> None:
+    """As text, so that every field survives, whether or not Zarr's API exposes it."""
+    target.mkdir()
+    name = "zarr.json" if version == 3 else ".zarray"
+    metadata = json.loads((source / name).read_bytes()) | {"shape": shape}
+    (target / name).write_text(json.dumps(metadata, indent=2))
+    if (source / ".zattrs").exists():
+        shutil.copyfile(source / ".zattrs", target / ".zattrs")

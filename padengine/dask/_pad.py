@@ -1,0 +1,118 @@
+"""Building the graph of a pad."""
+
+import math
+from itertools import accumulate, product
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, Task, TaskRef
+from dask.tokenize import tokenize
+
+from padengine._errors import ArgumentError, ArgumentTypeError, BackendError, OutOfMemoryError
+from padengine._planning.box import Pairs, pad_box
+from padengine._planning.modes import check_mode
+from padengine._planning.paddings import as_pairs
+from padengine._planning.values import as_array, as_fill
+from padengine._runtime.backends import backend_names
+from padengine._tensors.tensor import Tensor
+from padengine.dask._chunk import Window, fill_of_region
+from padengine.dask._cuts import cuts
+
+# A graph of this many tasks already takes over 10 GB.
+MOST_CHUNKS = 2**25
+_CELLS_IN_A_NEW_CHUNK = 2**22
+
+
+def pad(
+    x: Any,
+    paddings: Any,
+    mode: str = "constant",
+    constant_value: Any = None,
+    *,
+    backend: str | None = None,
+) -> da.Array:
+    """`padengine.pad` of a Dask array, lazily. `backend` names the backend on the workers.
+
+    The data keeps its chunks, and the borders become new ones, none larger than the largest.
+
+    >>> import dask.array as da
+    >>> padded = pad(da.arange(4, chunks=2), (1, 5), "reflect")
+    >>> padded.chunks, padded.compute().tolist()
+    (((1, 2, 2, 2, 2, 1),), [1, 0, 1, 2, 3, 2, 1, 0, 1, 2])
+    """
+    if constant_value is None and mode == "constant" and isinstance(x, Tensor) and x.quantization:
+        constant_value = x.quantization.zero_point
+    x = _operand(x)
+    check_mode("pad", mode)
+    pairs = as_pairs("pad", paddings, x.ndim)
+    box = pad_box("pad", x.shape, pairs, mode)
+    fill = as_fill("pad", constant_value, x.dtype, box, mode)
+    if backend is not None and backend not in backend_names():
+        raise BackendError(
+            f"pad: there is no backend {backend!r}; choose from {', '.join(backend_names())}"
+        )
+    if not any(map(any, pairs)):
+        return x.copy()  # type: ignore[no-any-return]
+    limits = _chunk_limits(x, pairs)
+    axes = [cuts(*axis, mode) for axis in zip(x.chunks, pairs, limits, strict=True)]
+    chunks = tuple(tuple(cut.length for cut in axis) for axis in axes)
+    source, dtype = x.name, x.dtype
+    name = f"pad-{tokenize(source, pairs, mode, tuple(fill), backend)}"
+    if not all(span.length for span in box):
+        return da.empty(tuple(map(sum, chunks)), chunks=chunks, dtype=dtype, name=name)  # type: ignore[no-any-return]
+
+    edges = [[0, *accumulate(lengths)] for lengths in chunks]
+    layer: dict[Any, Any] = {}
+    for index, cell in zip(np.ndindex(*map(len, axes)), product(*axes), strict=True):
+        key = (name, *index)
+        inputs, slices, start, shape, is_unchanged = zip(*cell, strict=True)
+        if all(is_unchanged):
+            layer[key] = Alias(key, (source, *[read[0] for read in inputs]))
+            continue
+        region = (slice(*edge[i : i + 2]) for edge, i in zip(edges, index, strict=True))
+        window = Window(slices, start, shape, dtype, mode, fill_of_region(fill, region), backend)
+        layer[key] = Task(key, window, *[TaskRef((source, *at)) for at in product(*inputs)])
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=[x])
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * x.ndim, dtype))
+
+
+def _operand(x: Any) -> da.Array:
+    array: da.Array = x if isinstance(x, da.Array) else da.from_array(as_array("pad", "x", x))
+    if array.ndim == 0:
+        raise ArgumentError("pad: 'x' is a scalar; it needs rank 1 or more")
+    chunk = array._meta
+    if not isinstance(chunk, np.ndarray) or isinstance(chunk, np.ma.MaskedArray):
+        raise ArgumentTypeError(
+            f"pad: the chunks of 'x' are of type {type(chunk).__name__}; "
+            "they must be plain NumPy arrays"
+        )
+    if array.dtype.hasobject:
+        raise ArgumentTypeError(f"pad: 'x' has dtype {array.dtype}; it must be a fixed-size dtype")
+    for axis, size in enumerate(array.shape):
+        if math.isnan(size):
+            raise ArgumentError(
+                f"pad: the chunk sizes of 'x' on axis {axis} are unknown; "
+                "call x.compute_chunk_sizes() first"
+            )
+    return array
+
+
+def _chunk_limits(x: da.Array, pairs: Pairs) -> list[int]:
+    """The longest border chunk on each axis, provided that the graph can then be built."""
+    limits = [max(lengths) for lengths in x.chunks]
+    for axis, pair in enumerate(pairs):
+        if not limits[axis]:  # An empty axis has no chunk to go by.
+            room = _CELLS_IN_A_NEW_CHUNK // math.prod(filter(None, limits))
+            limits[axis] = max(min(room, max(pair)), 1)
+    count = math.prod(
+        len(lengths) + sum(-(-max(width, 0) // limit) for width in pair)
+        for lengths, pair, limit in zip(x.chunks, pairs, limits, strict=True)
+    )
+    if count > MOST_CHUNKS:
+        raise OutOfMemoryError(
+            f"pad: 'paddings' asks for {count:,} chunks of at most {tuple(limits)}; "
+            f"the most allowed is {MOST_CHUNKS:,}, so rechunk 'x' into larger chunks"
+        )
+    return limits

@@ -1,0 +1,232 @@
+"""`padengine pad` on images."""
+
+import io
+import os
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL.ExifTags import IFD
+from PIL.ExifTags import Base as Tag
+
+from cli_helpers import pad_command  # noqa: F401
+from helpers import MODES, random_bits
+
+RGB = random_bits((6, 8, 3), "u1")
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+def load(name):
+    image = Image.open(io.BytesIO(Path(name).read_bytes()))
+    image.load()
+    return image
+
+
+def sample(mode):
+    if mode in ("I;16", "I;16B", "I", "F"):
+        return Image.fromarray(
+            (RGB[..., 0] * 251.0).astype(
+                {"I;16": "<u2", "I;16B": ">u2", "I": "i4", "F": "f4"}[mode]
+            )
+        )
+    if mode == "RGBA":
+        return Image.fromarray(random_bits((6, 8, 4), "u1"))
+    image = Image.fromarray(RGB)
+    return image.quantize(9) if mode == "P" else image.convert(mode)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("suffix", ["PNG", "tif", "webp", "bmp", "ppm"])
+def test_only_height_and_width_are_padded(pad, mode, suffix):
+    sample("RGB").save(f"a.{suffix}", lossless=True)
+    pad(f"a.{suffix} b.{suffix} --width '(1,9),(3,0)' --mode {mode}")
+    assert np.array_equal(load(f"b.{suffix}"), np.pad(RGB, [(1, 9), (3, 0), (0, 0)], mode))
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "value", "pixel"),
+    [
+        ("1", "png", "white", 255),
+        ("1", "tif", "1", 255),
+        ("1", "pbm", None, 0),
+        ("L", "png", "gray", 128),
+        ("L", "pgm", "7", 7),
+        ("LA", "png", "white", (255, 255)),
+        ("LA", "png", "9,8", (9, 8)),
+        ("RGB", "png", "'#ff8800'", (255, 136, 0)),
+        ("RGB", "png", "9", (9, 9, 9)),
+        ("RGBA", "png", None, (0, 0, 0, 0)),
+        ("RGBA", "tif", "1,2,3", (1, 2, 3, 255)),
+        ("RGBA", "webp", "'#01020304'", (1, 2, 3, 4)),
+        ("CMYK", "tif", None, (0, 0, 0, 255)),
+        ("CMYK", "tif", "red", (0, 255, 255, 0)),
+        ("I;16", "png", "white", 65535),
+        ("I;16", "pgm", "white", 65535),
+        ("I;16B", "tif", "300", 300),
+        ("I", "tif", "-70000", -70000),
+        ("F", "tif", "0.5", 0.5),
+    ],
+)
+def test_modes_and_colours(pad, mode, suffix, value, pixel):
+    sample(mode).save(f"a.{suffix}", lossless=True)
+    pad(f"a.{suffix} b.{suffix} --width 1" + (f" --value {value}" if value else ""))
+    old, new = load(f"a.{suffix}"), load(f"b.{suffix}")
+    assert (new.mode, new.getpixel((0, 0))) == (old.mode, pixel)
+    assert np.array_equal(np.asarray(new)[1:-1, 1:-1], old)
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif"])
+@pytest.mark.parametrize(
+    ("options", "value", "colour"),
+    [
+        ({}, "", (0, 0, 0, 255)),
+        ({}, "--value red", (255, 0, 0, 255)),
+        ({}, "--value transparent", None),
+        ({"transparency": 2}, "", None),
+        ({"transparency": 2}, "--value 1,2,3", (1, 2, 3, 255)),
+    ],
+)
+def test_palettes_keep_their_indices(pad, suffix, options, value, colour):
+    sample("P").save(f"a.{suffix}", optimize=False, **options)
+    pad(f"a.{suffix} b.{suffix} --width 1 {value}")
+    old, new = load(f"a.{suffix}"), load(f"b.{suffix}")
+    assert np.array_equal(np.asarray(new)[1:-1, 1:-1], old)
+    shown = np.asarray(new.convert("RGBA"))
+    assert np.array_equal(shown[1:-1, 1:-1], old.convert("RGBA"))
+    assert tuple(shown[0, 0]) == colour if colour else shown[0, 0, 3] == 0
+
+
+def test_a_full_palette(pad):
+    image = Image.frombytes("P", (16, 16), bytes(range(256)))
+    image.putpalette([level for i in range(256) for level in (i, 9, 9)])
+    image.save("a.png")
+    pad.refuses("a.png b.png --width 1 --value red", "--value index:255")
+    pad("a.png b.png --width 1 --value index:255")
+    assert load("b.png").getpixel((0, 0)) == 255
+
+
+def test_a_colour_key_stays_transparent(pad):
+    sample("RGB").save("a.png", transparency=(255, 0, 0))
+    pad.refuses("a.png b.png --width 1 --value red", "shows as transparent")
+    pad("a.png b.png --width 1")
+    assert load("b.png").convert("RGBA").getpixel((0, 0))[3] == 0
+
+
+@pytest.mark.parametrize("suffix", ["JPG", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_rotation_is_applied_and_metadata_kept(pad, suffix, orientation):
+    exif = Image.Exif()
+    exif[Tag.Orientation], exif[Tag.Artist] = orientation, "Ada"
+    exif[IFD.Exif] = {Tag.LensModel: "50mm"}
+    sample("RGB").save(f"a.{suffix}", exif=exif.tobytes(), icc_profile=PROFILE)
+    upright = ImageOps.exif_transpose(load(f"a.{suffix}"))
+    want = np.pad(upright, [(2, 0), (0, 0), (0, 0)])
+    for name in ("b.png", f"c.{suffix}"):
+        pad(f"a.{suffix} {name} --width '(2,0),(0,0)'")
+        new = load(name)
+        assert np.shape(new) == want.shape
+        assert new.format == "JPEG" or np.array_equal(new, want)
+        assert new.getexif().get(Tag.Orientation, 1) == 1
+        assert new.getexif()[Tag.Artist] == "Ada"
+        assert new.getexif().get_ifd(IFD.Exif)[Tag.LensModel] == "50mm"
+        assert new.info["icc_profile"] == PROFILE
+
+
+def test_format_settings_are_kept(pad):
+    sample("RGB").save("a.jpg", quality=98, subsampling=0, dpi=(300, 300))
+    pad("a.jpg b.JPEG --multiple 16")
+    assert load("b.JPEG").quantization == load("a.jpg").quantization
+    assert load("b.JPEG").info["dpi"] == (300, 300)
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add_text("Title", "Zürich")
+    chunks.add(b"gAMA", struct.pack(">I", 50000))
+    sample("RGB").save("a.png", pnginfo=chunks)
+    pad("a.png b.png --width 1")
+    assert load("b.png").info == {"Title": "Zürich", "gamma": 0.5}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"compression": "zlib", "predictor": True}, {"tile": (16, 16)}, {"planarconfig": "separate"}],
+)
+def test_tiff_layouts(pad, options):
+    stored = RGB.transpose(2, 0, 1) if "planarconfig" in options else RGB
+    tifffile.imwrite("a.tif", stored, photometric="rgb", **options)
+    pad("a.tif b.tif --width 2 --mode edge")
+    assert np.array_equal(tifffile.imread("b.tif"), np.pad(RGB, [(2, 2), (2, 2), (0, 0)], "edge"))
+
+
+def test_tiff_compression_is_kept(pad):
+    sample("RGB").save("a.tif", compression="tiff_lzw")
+    pad("a.tif b.tif --width 1")
+    assert load("b.tif").info["compression"] == "tiff_lzw"
+
+
+def test_a_photo_with_an_embedded_preview(pad):
+    sample("RGB").save("a.jpg", "MPO", save_all=True, append_images=[sample("RGB")])
+    pad("a.jpg b.jpg --width 1")
+    assert load("b.jpg").size == (10, 8)
+
+
+def deep_png(name):
+    with open(name, "wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        PngImagePlugin.putchunk(file, b"IHDR", struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0))
+        PngImagePlugin.putchunk(file, b"IDAT", zlib.compress(bytes(7)))
+        PngImagePlugin.putchunk(file, b"IEND")
+
+
+def two_frames(name):
+    sample("RGB").save(name, save_all=True, append_images=[Image.new("RGB", (8, 6))])
+
+
+def cut_short(name):
+    sample("RGB").save(name)
+    os.truncate(name, 100)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "message"),
+    [
+        ("a.gif", two_frames, "animation"),
+        ("a.png", two_frames, "animation"),
+        ("a.webp", two_frames, "animation"),
+        ("a.tif", two_frames, "multi-page"),
+        ("a.png", deep_png, "16-bit colour"),
+        ("a.tif", lambda n: tifffile.imwrite(n, RGB.astype("u2")), "16-bit colour"),
+        ("a.ppm", lambda n: Path(n).write_bytes(b"P6 1 1 65535 123456"), "16-bit colour"),
+        ("a.tif", lambda n: tifffile.imwrite(n, RGB[..., 0].astype("u4")), "unsigned 32-bit"),
+        ("a.tif", lambda n: sample("L").save(n, tiffinfo={33922: (0.0,) * 6}), "GeoTIFF"),
+        ("a.pcx", lambda n: sample("L").save(n), "PCX format"),
+        ("a.png", cut_short, "truncated"),
+        ("a.png", lambda n: Path(n).write_text("hello"), "is not a .npy file"),
+    ],
+)
+def test_sources_that_cannot_be_kept(pad, name, make, message):
+    make(name)
+    pad.refuses(f"{name} b.png --width 1", message)
+
+
+@pytest.mark.parametrize(
+    ("mode", "saved_with", "rest", "message"),
+    [
+        ("RGBA", {}, "b.jpg --width 1", "RGBA"),
+        ("RGBA", {}, "b.ppm --width 1", "transparency"),
+        ("I;16", {}, "b.webp --width 1", "bit depth"),
+        ("RGB", {"icc_profile": PROFILE}, "b.gif --width 1", "colour profile"),
+        ("RGB", {}, "b.npy --width 1", "extension"),
+        ("RGB", {}, "b.png --width -3", "0 pixels high"),
+        ("RGB", {}, "b.png --width 1 --value blurple", "give a colour"),
+        ("RGB", {}, "b.png --width 1 --value transparent", "no alpha"),
+        ("RGB", {}, "b.png --width 1 --value 1,2,300", "cannot hold"),
+        ("L", {}, "b.png --width 1 --value red", "is grey"),
+        ("1", {}, "b.png --width 1 --value gray", "black and white"),
+    ],
+)
+def test_results_that_cannot_be_kept(pad, mode, saved_with, rest, message):
+    sample(mode).save("a.png", **saved_with)
+    pad.refuses(f"a.png {rest}", message)

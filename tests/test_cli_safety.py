@@ -1,0 +1,144 @@
+"""The destination appears whole or not at all, and the source is never harmed."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+from PIL import Image
+
+from cli_helpers import pad_command, snapshot  # noqa: F401
+from helpers import random_bits
+from padengine._files import npy
+
+X = random_bits((64, 64), "u1")
+SUFFIXES = ("npy", "zarr", "png")
+LOAD = {"npy": np.load, "zarr": zarr.load, "png": lambda name: np.asarray(Image.open(name))}
+
+
+@pytest.fixture(autouse=True)
+def _files(pad):
+    for name, x in {"a": X, "old": X[:2, :2]}.items():
+        np.save(f"{name}.npy", x)
+        zarr.create_array(f"{name}.zarr", data=x, chunks=x.shape)
+        Image.fromarray(x).save(f"{name}.png")
+
+
+def run(line, setup, **streams):
+    """The command in a process of its own, after `setup`."""
+    code = f"import sys\n{setup}\nfrom padengine._cli import main\nsys.exit(main())"
+    command = [sys.executable, "-B", "-c", code, "pad", *line.split(), "--backend", "reference"]
+    streams = streams or {"stderr": subprocess.PIPE}
+    return subprocess.run(command, text=True, timeout=120, check=False, **streams)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_replacing_needs_force(pad, suffix):
+    os.chmod(f"old.{suffix}", 0o750)
+    pad.refuses(f"a.{suffix} old.{suffix} --width 1", "--force")
+    pad.refuses(f"a.{suffix} old.{suffix} --width 1 --value 300 --force", "300")
+    pad(f"a.{suffix} old.{suffix} --width 1 --force")
+    assert np.array_equal(LOAD[suffix](f"old.{suffix}"), np.pad(X, 1))
+    assert os.stat(f"old.{suffix}").st_mode & 0o777 == 0o750
+    assert not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_the_source_under_any_name_is_not_a_destination(pad, suffix):
+    os.symlink(f"a.{suffix}", f"link.{suffix}")
+    for name in ("a", "link", "old.zarr/../a"):
+        pad.refuses(f"a.{suffix} {name}.{suffix} --width 1 --force", "is the source")
+
+
+def test_force_replaces_only_the_same_kind_of_thing(pad):
+    os.mkdir("folder")
+    os.mkfifo("pipe.npy")
+    zarr.create_group("group.zarr")
+    pad.refuses("a.zarr folder --width 1 --force", "not a Zarr array")
+    pad.refuses("a.zarr group.zarr --width 1 --force", "not a Zarr array")
+    pad.refuses("a.zarr . --width 1 --force", "holds it")
+    pad.refuses("a.zarr a.zarr/c --width 1 --force", "inside the source")
+    pad.refuses("a.npy folder --width 1 --force", "not a regular file")
+    pad.refuses("a.npy pipe.npy --width 1 --force", "not a regular file")
+
+
+def test_a_failed_swap_puts_the_old_array_back(pad, monkeypatch):
+    def interrupt(path, target):
+        if path.is_dir():
+            raise KeyboardInterrupt
+        os.replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", interrupt)
+    pad.refuses("a.zarr old.zarr --width 1 --force", "interrupted")
+
+
+SIGNAL_AFTER_ONE_TILE = """
+import os, signal, tqdm
+from padengine._files import tiles
+signal.signal(signal.SIGINT, signal.default_int_handler)
+tiles.TILE_BYTES = 512
+tqdm.tqdm.update = lambda *args: os.kill(os.getpid(), {})
+"""
+
+
+@pytest.mark.parametrize(
+    ("suffix", "number"),
+    [("npy", "SIGINT"), ("npy", "SIGTERM"), ("npy", "SIGKILL"), ("zarr", "SIGINT")],
+)
+def test_a_signal_part_way(suffix, number):
+    number, before = signal.Signals[number], snapshot()
+    done = run(
+        f"a.{suffix} old.{suffix} --width 200 --force", SIGNAL_AFTER_ONE_TILE.format(+number)
+    )
+    assert "Traceback" not in done.stderr
+    after = snapshot()
+    if number == signal.SIGKILL:
+        assert done.returncode == -number
+        after = {path: data for path, data in after.items() if ".partial" not in str(path)}
+    else:
+        assert done.returncode == 128 + number
+    assert after == before
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_write_that_the_system_refuses(suffix):
+    before = snapshot()
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+    done = run(f"a.{suffix} old.{suffix} --width 100 --mode wrap --force", limit)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
+    assert f"old.{suffix}: File too large" in done.stderr
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("has_fallocate", [True, False])
+def test_space_is_reserved_before_the_map_is_written(pad, monkeypatch, has_fallocate):
+    if not has_fallocate:
+        monkeypatch.delattr(os, "posix_fallocate", raising=False)
+    seen = []
+    monkeypatch.setattr(npy, "window", lambda *args, out: seen.append(os.stat(out.filename)))
+    pad("a.npy b.npy --width 500")
+    assert seen[0].st_blocks * 512 >= seen[0].st_size > 10**6
+
+
+@pytest.mark.parametrize(("suffix", "extra"), [("npy", None), ("zarr", "zarr"), ("png", "images")])
+def test_with_no_extras(suffix, extra):
+    hide = "sys.modules.update(dask=None, distributed=None, zarr=None, PIL=None)"
+    done = run(f"a.{suffix} b.{suffix} --width 1", hide)
+    assert (done.returncode, done.stderr.count("\n")) == ((1, 1) if extra else (0, 0))
+    assert not extra or f'pip install ".[{extra}]"' in done.stderr
+
+
+def test_a_terminal_gets_a_progress_bar():
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
+        at_once = "from padengine._cli import pad; pad._QUIET_SECONDS = 0"
+        assert run("a.npy b.npy --width 1", at_once, stderr=stderr).returncode == 0
+        os.set_blocking(screen, False)
+        assert b"100%" in shown.read(4096)
