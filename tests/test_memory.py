@@ -1,5 +1,6 @@
 """Counts, scopes, the leak check, the profiler and the pool."""
 
+import gc
 import inspect
 import threading
 from contextlib import ExitStack
@@ -155,6 +156,16 @@ def test_the_pool_reuses_a_block_and_empties(backend):
     t.dispose()
     pe.empty_pool()
     assert pe.memory().pooled_bytes == 0
+
+
+def test_a_block_that_the_collector_returns_to_the_pool_still_works(backend):
+    pe.empty_pool()
+    cycle = [pe.tensor(LARGE)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert pe.memory().pooled_bytes == LARGE.nbytes
+    assert pe.tensor(LARGE).numpy().all()
 
 
 def test_the_pool_keeps_to_its_limit(backend):
