@@ -7,7 +7,6 @@ from itertools import pairwise
 import dask.array as da
 import numpy as np
 import pytest
-from dask.task_spec import Alias
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,9 +65,9 @@ def test_a_chunk_depends_on_just_the_chunks_that_it_reads(mode, pair):
     chunks = (4, 1, 3, 2, 1)
     owners = np.repeat(np.arange(1, 6), chunks)
     padded = pad(da.from_array(owners, (chunks,)), pair, mode)
-    want = expected(owners, [pair], mode)
+    want, needed = expected(owners, [pair], mode), padded.dask.get_all_dependencies()
     for index, (low, high) in enumerate(pairwise(np.cumsum([0, *padded.chunks[0]]))):
-        needs = {key[1] + 1 for key in padded.dask[padded.name, index].dependencies}
+        needs = {key[1] + 1 for key in needed[padded.name, index]}
         assert needs == set(want[low:high].tolist()) - {0}
 
 
@@ -77,7 +76,7 @@ def test_data_chunks_pass_through_in_no_more_tasks_than_dask(mode):
     x = da.ones((12, 12), chunks=4)
     padded = pad(x, 2, mode)
     layer = padded.dask.layers[padded.name]
-    targets = {task.target for task in layer.values() if isinstance(task, Alias)}
+    targets = {task for task in layer.values() if not callable(task)}
     assert targets == {(x.name, i, j) for i in range(3) for j in range(3)}
     assert len(padded.dask) <= len(da.pad(x, 2, mode).dask)
 

@@ -26,8 +26,12 @@ def cuts(chunks: Sequence[int], pair: tuple[int, int], limit: int, mode: str) ->
     first, last = -max(pair[0], 0), size + max(pair[1], 0)
     inner = (edge - crop for edge in edges if crop < edge < crop + size)
     bounds = sorted({*range(0, first, -limit), *inner, *range(size, last, limit), first, last, 0})
+    whole = {(low - crop, high - crop): i for i, (low, high) in enumerate(pairwise(edges))}
     found = []
     for low, high in pairwise(bounds):
+        if low >= 0 and high <= size and (low, high) in whole:
+            found.append(Cut((whole[low, high],), (slice(0, high - low),), 0, high - low, True))
+            continue
         parts, start = reads(low, high - low, size, mode)
         pieces = [piece for part in parts if part for piece in _pieces(edges, part, crop)]
         indices = tuple(index for index, _ in pieces)

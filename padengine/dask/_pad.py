@@ -1,13 +1,14 @@
 """Building the graph of a pad."""
 
 import math
+from collections.abc import Iterator
 from itertools import accumulate, product
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Alias, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError, OutOfMemoryError
@@ -18,7 +19,7 @@ from padengine._planning.values import as_array, as_fill
 from padengine._runtime.backends import backend_names
 from padengine._tensors.tensor import Tensor
 from padengine.dask._chunk import Window, fill_of_region
-from padengine.dask._cuts import cuts
+from padengine.dask._cuts import Cut, cuts
 
 # A graph of this many tasks already takes over 10 GB.
 MOST_CHUNKS = 2**25
@@ -64,18 +65,26 @@ def pad(
         return da.empty(tuple(map(sum, chunks)), chunks=chunks, dtype=dtype, name=name)  # type: ignore[no-any-return]
 
     edges = [[0, *accumulate(lengths)] for lengths in chunks]
-    layer: dict[Any, Any] = {}
-    for index, cell in zip(np.ndindex(*map(len, axes)), product(*axes), strict=True):
+    same = [[i for i, cut in enumerate(axis) if cut.is_unchanged] for axis in axes]
+    read = [[axis[i].chunks[0] for i in indices] for axis, indices in zip(axes, same, strict=True)]
+    # Nearly all of a large graph is these aliases, so they are made in bulk, as bare keys.
+    layer: dict[Any, Any] = dict(zip(product([name], *same), product([source], *read), strict=True))
+    for index in _changed(axes, same):
         key = (name, *index)
-        inputs, slices, start, shape, is_unchanged = zip(*cell, strict=True)
-        if all(is_unchanged):
-            layer[key] = Alias(key, (source, *[read[0] for read in inputs]))
-            continue
+        cell = (axis[i] for axis, i in zip(axes, index, strict=True))
+        inputs, slices, start, shape, _ = zip(*cell, strict=True)
         region = (slice(*edge[i : i + 2]) for edge, i in zip(edges, index, strict=True))
         window = Window(slices, start, shape, dtype, mode, fill_of_region(fill, region), backend)
         layer[key] = Task(key, window, *[TaskRef((source, *at)) for at in product(*inputs)])
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[x])
     return da.Array(graph, name, chunks, meta=np.empty((0,) * x.ndim, dtype))
+
+
+def _changed(axes: list[list[Cut]], same: list[list[int]]) -> Iterator[tuple[int, ...]]:
+    """The index of each chunk that needs a task, grouped by the first axis on which it changes."""
+    for first, axis in enumerate(axes):
+        changed = [i for i, cut in enumerate(axis) if not cut.is_unchanged]
+        yield from product(*same[:first], changed, *(range(len(a)) for a in axes[first + 1 :]))
 
 
 def _operand(x: Any) -> da.Array:
