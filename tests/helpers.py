@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ def random_bits(shape, dtype, seed=0):
     """An array of arbitrary bit patterns: NaN payloads, subnormals and all."""
     dtype = np.dtype(dtype)
     count = int(np.prod(shape)) * dtype.itemsize
-    top = 2 if dtype == bool else 256
+    top = 2 if dtype.kind == "b" else 256
     return np.random.default_rng(seed).integers(0, top, count, np.uint8).view(dtype).reshape(shape)
 
 
@@ -66,3 +67,25 @@ def forget_plans():
 
     _cached_plan.cache_clear()
     _known_calls.clear()
+
+
+def run_isolated(function, *args, **options):
+    """Call a test module's `function` in a fresh interpreter, where it may abort or hang."""
+    module = function.__module__
+    return run_python(f"import conftest, {module}; {module}.{function.__name__}(*{args!r})", **options)
+
+
+def counts():
+    info = pe.memory()
+    return info.num_tensors, info.num_data_buffers, info.num_bytes
+
+
+@contextmanager
+def temporary_backend(factory, name="temporary"):
+    """Make `factory`'s backend active for a block; the value is the backend object."""
+    pe.register_backend(name, factory)
+    try:
+        with pe.use_backend(name):
+            yield pe.find_backend(name)
+    finally:
+        pe.remove_backend(name)

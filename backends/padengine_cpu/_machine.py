@@ -101,7 +101,8 @@ def shuffle(_: Any, target: Any, source: Any, recipe: Any) -> Any:
             builder.load(_pointer(builder, address, vector, I64(index)), align=1)
             for address, index in ((args[1], 0), (args[2], 0), (args[2], 1))
         )
-        # LLVM turns this into one byte shuffle on the CPUs that have one.
+        # LLVM turns this into one byte shuffle on the CPUs that have one, as long as it cannot
+        # hoist the picks out of a loop: keep recipes in memory that the stores might alias.
         places, picked = builder.and_(picks, vector([15] * 16)), vector(ir.Undefined)
         for lane in map(I32, range(16)):
             byte = builder.extract_element(data, builder.extract_element(places, lane))

@@ -7,7 +7,7 @@ of 16-byte shuffles. A shuffle may spill past its own bytes, which the next one 
 import numpy as np
 
 from padengine_cpu._bytes import data_of, word
-from padengine_cpu._machine import inlined, load, move, native, shuffle, stack_memory, store
+from padengine_cpu._machine import inlined, load, move, native, shuffle, store
 
 # A recipe starts with its step count, the tiles that it covers, and how far it reads and writes.
 STEPS, GROUP, READ_REACH, WRITE_REACH = range(4)
@@ -80,11 +80,9 @@ def write_tiles(
     last_target = target_end - word(recipe, WRITE_REACH)
     last_source = source_end - word(recipe, READ_REACH)
     if direction == 1 and steps_end == steps + STEP_BYTES:
-        # One shuffle serves a group of tiles. A private copy of it can stay in registers.
-        group, offset, picks = word(recipe, GROUP), word(steps, 1), stack_memory(32)
-        move(picks, steps + 16, 32)
+        group, offset = word(recipe, GROUP), word(steps, 1)  # One shuffle serves several tiles.
         while count >= group and target <= last_target and source <= last_source:
-            shuffle(target, source + offset, picks)
+            shuffle(target, source + offset, steps + 16)
             target, source, count = target + group * width, source + group * stride, count - group
     for _ in range(count):
         if target <= last_target and source <= last_source:

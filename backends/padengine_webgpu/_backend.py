@@ -31,6 +31,7 @@ class WebGPUBackend(DeviceBackend):
         elif not isinstance(device, wgpu.GPUDevice) or adapter is not None:
             raise ArgumentTypeError("WebGPUBackend: give a wgpu 'device' or an 'adapter' name")
         self._queue = Queue(device)
+        self._prefers_words = is_hardware(device.adapter)
         self.kernels = {"Pad": pad, "PadGrad": pad_grad, "Add": add, "Lookup": lookup}
         self.info = DeviceInfo(
             f"{device.adapter.info['device']} on {device.adapter.info['backend_type']}",

@@ -11,16 +11,18 @@ from padengine_webgpu._splitting import source_ranges, windows
 from padengine_webgpu._uniforms import pass_words, plan_words
 
 _FAST_RANK = 4
+# Bytes per invocation. At the highest rank this stays under Mesa's limit of 65,535 iterations.
+SOFTWARE_SPAN = 768
 
 
-def _shader(words: int, aligned: bool, general: bool) -> Shader:
-    values = {"WORDS": f"{words}u", "ALIGNED": str(aligned), "GENERAL": str(general)}
+def _shader(aligned: bool, general: bool) -> Shader:
+    values = {"ALIGNED": str(aligned), "GENERAL": str(general)}
     constants = "".join(f"const {name} = {value.lower()};" for name, value in values.items())
     return Shader(("fold.wgsl", "pad.wgsl"), constants)
 
 
-_GENERAL = _shader(4, False, True)
-_FAST = {(words, a): _shader(words, a, False) for words in (1, 4) for a in (False, True)}
+_GENERAL = _shader(False, True)
+_FAST = {aligned: _shader(aligned, False) for aligned in (False, True)}
 
 
 def pad(backend: Any, plan: Plan, x: Any, out: Any) -> None:
@@ -29,7 +31,7 @@ def pad(backend: Any, plan: Plan, x: Any, out: Any) -> None:
     if _GENERAL not in queue._pipelines:
         for shader in (*_FAST.values(), _GENERAL):  # all now, so that no later shape compiles
             queue.pipeline(shader)
-    uniforms, words, aligned = plan.derived(_prepare)
+    uniforms, step, aligned = plan.derived(_for_gpu if backend._prefers_words else _for_cpu)
     # A binding's worth of output reads a little more than a binding, unless it is kept smaller.
     size = queue.window
     if x.size > size:
@@ -41,17 +43,17 @@ def pad(backend: Any, plan: Plan, x: Any, out: Any) -> None:
             wanted = source_ranges(plan.axes, plan.mode, plan.offset, plan.item, output)
             sources = windows(wanted, queue.window, queue.alignment) or [range(4)]
         for index, source in enumerate(sources):
-            is_fast = index == 0 and len(plan.axes) <= _FAST_RANK
-            shader, step = (_FAST[words, aligned], 4 * words) if is_fast else (_GENERAL, 16)
+            is_fast = len(sources) == 1 and len(plan.axes) <= _FAST_RANK
+            shader = _FAST[aligned] if is_fast else _GENERAL
             head = pass_words(output, source, continues=index > 0)
             parts = ((x, source), (out, output))
             queue.dispatch(shader, -(-len(output) // step), head + uniforms, parts)
     if not _fill_fits_uniform(plan):
-        _add_fill_table(backend, plan, uniforms, out, outputs)
+        _add_fill_table(backend, plan, uniforms, step, out, outputs)
 
 
 def _add_fill_table(
-    backend: Any, plan: Plan, uniforms: bytes, out: Any, outputs: list[range]
+    backend: Any, plan: Plan, uniforms: bytes, step: int, out: Any, outputs: list[range]
 ) -> None:
     queue: Queue = backend._queue
     with scratch(backend, len(plan.pattern)) as table:
@@ -60,7 +62,7 @@ def _add_fill_table(
             for output in outputs:
                 head = pass_words(output, source, continues=True, reads_fill=True)
                 parts = ((table, source), (out, output))
-                queue.dispatch(_GENERAL, -(-len(output) // 16), head + uniforms, parts)
+                queue.dispatch(_GENERAL, -(-len(output) // step), head + uniforms, parts)
 
 
 def _fill_fits_uniform(plan: Plan) -> bool:
@@ -69,12 +71,22 @@ def _fill_fits_uniform(plan: Plan) -> bool:
     return is_short or not any(plan.pattern)
 
 
-def _prepare(plan: Plan) -> tuple[bytes, int, bool]:
+def _for_gpu(plan: Plan) -> tuple[bytes, int, bool]:
+    """Neighbouring invocations write neighbouring groups of 16 bytes."""
+    return _prepare(plan, 16)
+
+
+def _for_cpu(plan: Plan) -> tuple[bytes, int, bool]:
+    """Long spans spread the cost of finding a run; whole rows keep a vector's lanes in step."""
+    rows = math.lcm(plan.axes[-1].length * plan.item, 4)
+    return _prepare(plan, SOFTWARE_SPAN // rows * rows or SOFTWARE_SPAN)
+
+
+def _prepare(plan: Plan, step: int) -> tuple[bytes, int, bool]:
     fill = (plan.pattern[:16] * 16)[:16] if _fill_fits_uniform(plan) else bytes(16)
     axes = (*[Axis(1, 1, 0, 0)] * (_FAST_RANK - len(plan.axes)), *plan.axes)
-    uniforms = plan_words(axes, plan.mode, plan.offset, plan.item, plan.pattern_period, fill)
+    uniforms = plan_words(
+        axes, plan.mode, plan.offset, plan.item, plan.pattern_period, fill, step // 4
+    )
     aligned = math.gcd(plan.item, plan.offset, *(axis.stride for axis in axes)) % 4 == 0
-    last = axes[-1]
-    is_dense = last.stride == plan.item and 2 * last.size > last.length
-    longest_run = plan.item * (last.size if is_dense else 1)
-    return uniforms, 4 if longest_run >= 64 else 1, aligned
+    return uniforms, step, aligned

@@ -20,9 +20,10 @@ def plan_words(
     item: int = 1,
     fill_period: int = 1,
     fill: bytes = bytes(16),
+    span: int = 1,
 ) -> bytes:
     """The fields that follow `pass_words`."""
-    head = _words(offset, len(axes), MODES.index(mode), 0, 0, 0)
+    head = _words(offset, len(axes), MODES.index(mode), span, 0, 0)
     head += _divisor(axes[-1].length * item) + _divisor(item) + _divisor(fill_period) + fill
     return head + b"".join(_axis(axis, mode) for axis in reversed(axes))
 

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from importlib.util import find_spec
 from typing import Any
 
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
@@ -106,6 +107,9 @@ def _request(args: argparse.Namespace) -> Request:
 
 @contextmanager
 def _bar() -> Iterator[Progress]:
+    if not find_spec("tqdm"):  # The bar is an extra, and no job should fail for want of it.
+        yield lambda nbytes, total: None
+        return
     from tqdm import tqdm  # type: ignore[import-untyped]
 
     with tqdm(unit="B", unit_scale=True, delay=_QUIET_SECONDS, disable=None) as bar:

@@ -118,7 +118,8 @@ def _abandon_device_memory() -> None:
         if not buffer.device.is_host:
             buffer.device.is_inherited = True
             never_free((buffer.native, buffer.lease, buffer.device))
-    never_free([block for block in POOL.idle.values() if block.home is not None])
+    blocks = (*POOL.idle.values(), *POOL.lent.values())
+    never_free([block for block in blocks if block.home is not None])
     POOL.idle.clear()
 
 

@@ -29,6 +29,8 @@ class Pool:
     def __init__(self) -> None:
         self.limit = DEFAULT_LIMIT
         self.idle: dict[int, Block] = {}
+        # Otherwise the collector, ending a lease in a cycle, would finalise its buffer as well.
+        self.lent: dict[int, Block] = {}
         self._serials = itertools.count()
 
     def take(self, home: object, capacity: int, allocate: Callable[[int], Any]) -> Any:
@@ -69,9 +71,11 @@ class Lease:
     _pool = POOL  # Module globals may be gone when the last lease ends.
 
     def __init__(self, block: Block) -> None:
+        self._pool.lent[id(self)] = block
         self.block: Block | None = block
 
     def __del__(self) -> None:
+        self._pool.lent.pop(id(self), None)
         block = getattr(self, "block", None)
         if block is not None:
             self._pool.give(block)

@@ -23,7 +23,7 @@ struct Plan {
     begin: u32, count: u32, input_begin: u32, input_count: u32,
     // Whether an earlier pass wrote this output, and whether the input is the fill table.
     continues: u32, reads_fill: u32, offset: u32, rank: u32,
-    mode: u32,
+    mode: u32, span: u32,
     @align(16) row: Divisor,
     item: Divisor,
     fill_period: Divisor,

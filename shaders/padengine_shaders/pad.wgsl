@@ -1,6 +1,5 @@
-// The pad. WGSL cannot store less than a word, so each invocation builds WORDS whole words from
-// the runs of bytes that cross them. The host defines three constants:
-//   WORDS    4 when runs are long; 1 when they are shorter than a word or two
+// The pad. WGSL cannot store less than a word, so each invocation builds `plan.span` whole words
+// from the runs of bytes that cross them. The host defines two constants:
 //   ALIGNED  every run starts on a word
 //   GENERAL  any rank, and any number of passes. A pass sees one part of the source or of the
 //            fill table, reads zeros elsewhere, and is ORed into the passes before it.
@@ -28,6 +27,8 @@ struct Run { address: u32, count: u32, is_read: bool }
 
 // Where the output byte at `position` comes from, and how many bytes follow it there.
 fn run_at(position: u32) -> Run {
+    // The rest of the last word is filled.
+    if !ALIGNED && position - plan.begin >= plan.count { return Run(0u, 4u, false); }
     let row = divide(position, plan.row);
     let in_row = position - row * plan.row.value;
     let column = divide(in_row, plan.item);
@@ -53,61 +54,55 @@ fn run_at(position: u32) -> Run {
     return Run(place.source, count, place.is_read);
 }
 
-fn word_at(address: u32, is_wanted: bool) -> u32 {
-    if is_wanted && address < plan.input_count { return input[address >> 2u]; }
-    return 0u;
-}
-
-// For each word of the group, the bits of its bytes that come before byte `count`.
-fn bytes_before(count: u32) -> vec4<u32> {
-    let starts = vec4(0u, 4u, 8u, 12u);
-    let bytes = max(vec4(count), starts) - starts;
-    return select((vec4(1u) << (bytes * 8u % 32u)) - 1u, vec4(0xFFFFFFFFu), bytes >= vec4(4u));
-}
-
-// The group's worth of input at any byte `address`, loading only the words that `mask` touches.
-fn load(address: u32, mask: vec4<u32>) -> vec4<u32> {
-    let shift = select(address % 4u * 8u, 0u, ALIGNED);
-    let base = address & ~3u;
-    let own = (mask << vec4(shift)) != vec4(0u);
-    let next = (mask >> vec4(1u) >> vec4(31u - shift)) != vec4(0u);
-    var low = vec4(word_at(base, own.x), 0u, 0u, 0u);
-    var high = vec4(0u);
-    if WORDS == 4u {
-        low.y = word_at(base + 4u, own.y || next.x);
-        low.z = word_at(base + 8u, own.z || next.y);
-        low.w = word_at(base + 12u, own.w || next.z);
-        if !ALIGNED { high = vec4(low.yzw, word_at(base + 16u, next.w)); }
-    } else if !ALIGNED {
-        high.x = word_at(base + 4u, next.x);
-    }
-    return (low >> vec4(shift)) | (high << vec4(1u) << vec4(31u - shift));
+fn word_at(address: u32) -> u32 {
+    if GENERAL && address >= plan.input_count { return 0u; }
+    return input[address >> 2u];
 }
 
 @compute @workgroup_size(GROUP)
 fn main(invocation: Invocation) {
-    let first = number_of(invocation) * WORDS;
-    if first >= (plan.count + 3u) / 4u { return; }
-    let stop = min(4u * WORDS, plan.count - 4u * first);
-    let fill = select(vec4(plan.fill[first % 4u]), plan.fill, WORDS == 4u);
-    var words = vec4(0u);
-    var at = 0u;
-    loop {
-        let run = run_at(plan.begin + 4u * first + at);
-        let end = at + min(run.count, stop - at);
-        let mask = bytes_before(end) & ~bytes_before(at);
-        let read = load(run.address - plan.input_begin - at, select(vec4(0u), mask, run.is_read));
-        words |= select(fill, read, run.is_read) & mask;
-        at = end;
-        continuing { break if at == stop; }
-    }
-    if GENERAL && plan.continues != 0u {
-        words |= vec4(output[first], output[first + 1u], output[first + 2u], output[first + 3u]);
-    }
-    output[first] = words.x;
-    if WORDS == 4u {
-        output[first + 1u] = words.y;
-        output[first + 2u] = words.z;
-        output[first + 3u] = words.w;
+    let words = (plan.count + 3u) / 4u;
+    var index = number_of(invocation) * plan.span;
+    if index >= words { return; }
+    let stop = min(index + plan.span, words);
+    let fills = plan.fill;
+    let continues = GENERAL && plan.continues != 0u;
+    var word = 0u;
+    var at = 0u;  // how many bytes of `word` are done
+    while index < stop {
+        let run = run_at(plan.begin + 4u * index + at);
+        var address = run.address - plan.input_begin;
+        var count = min(run.count, 4u * (stop - index) - at);
+        var low = 0u;
+        if !ALIGNED && run.is_read { low = word_at(address); }
+        // Each turn takes the run to the end of the word, or the word to the end of the run.
+        loop {
+            let pair = select(fills.xy, fills.zw, (index & 2u) != 0u);
+            var bytes = select(pair.x, pair.y, (index & 1u) != 0u);
+            let taken = select(min(count, 4u - at), 4u, ALIGNED);
+            if ALIGNED {
+                if run.is_read { word = word_at(address); } else { word = bytes; }
+            } else {
+                let skipped = address & 3u;
+                var high = low;
+                if run.is_read && skipped + taken >= 4u && skipped + count > 4u {
+                    high = word_at((address | 3u) + 1u);
+                }
+                let joined = (low >> (8u * skipped)) | (high << 1u << (31u - 8u * skipped));
+                bytes = select(bytes >> (8u * at), joined, run.is_read);
+                word |= (bytes & (0xFFFFFFFFu >> (32u - 8u * taken))) << (8u * at);
+                low = high;
+                at = (at + taken) & 3u;
+            }
+            if at == 0u {
+                if continues { word |= output[index]; }
+                output[index] = word;
+                word = 0u;
+                index++;
+            }
+            address += taken;
+            count -= taken;
+            continuing { break if count == 0u; }
+        }
     }
 }

@@ -7,6 +7,13 @@ typedef struct __attribute__((packed)) { uint bytes; } Bytes4;
 #define TILE_BYTES 512
 #define MOST_STEPS 64
 
+// PoCL's own `shuffle` moves one byte at a time.
+#ifdef __SSSE3__
+#define SHUFFLE(data, picks) as_uchar16(__builtin_ia32_pshufb128(as_char16(data), picks))
+#else
+#define SHUFFLE(data, picks) shuffle(data, as_uchar16(picks))
+#endif
+
 __attribute__((always_inline)) void copy(global uchar *target, global const uchar *source, long n) {
     if (n >= 32) {
         for (long at = 0; at < n - 32; at += 32) MOVE(Bytes32, at);
@@ -121,7 +128,7 @@ kernel void pad_tiles(
             for (; count && tile <= last && at + reach <= source_end; tile += group) {
                 for (int s = 0; s < count; s++) {
                     uchar16 data = ((global const Bytes16 *)(x + at + steps[s].source))->bytes;
-                    uchar16 picked = shuffle(data, as_uchar16(steps[s].picks));
+                    uchar16 picked = SHUFFLE(data, steps[s].picks);
                     global uchar *target = out + tile * width + steps[s].target;
                     ((global Bytes16 *)target)->bytes = select(picked, steps[s].fill, steps[s].picks);
                 }

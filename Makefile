@@ -1,0 +1,50 @@
+# Each target makes the virtual environment and installs what it needs first.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BENCH := $(BIN)/pytest -q -p no:padengine --benchmark-max-time=0.1 --benchmark-min-rounds=3 \
+	--benchmark-quiet
+
+.PHONY: demo test lint wheel soak bench bench-gpu bench-large drivers
+
+demo: drivers $(VENV)/.demo
+	$(BIN)/python examples/demo.py docs/modes.jpg
+
+test: drivers $(VENV)/.dev
+	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: $(VENV)/.dev
+	bash .ci/check-wheel $(BIN)/python
+
+soak: drivers $(VENV)/.dev
+	PADENGINE_SOAK_CALLS=100000 $(BIN)/pytest -q -s tests/test_soak.py
+
+bench: drivers $(VENV)/.dev $(VENV)/.bench
+	mkdir -p build
+	$(BENCH) bench --benchmark-json=build/bench.json
+	$(BIN)/python bench/report.py build/bench.json --write
+
+bench-gpu: $(VENV)/.bench-gpu
+	mkdir -p build
+	$(BIN)/padengine devices
+	$(BENCH) bench/test_devices.py --benchmark-json=build/bench-gpu.json
+	$(BIN)/python bench/report.py build/bench-gpu.json
+
+bench-large: $(VENV)/.dev
+	$(BIN)/python bench/large_arrays.py
+
+drivers:
+	@sh .ci/install-drivers
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
