@@ -6,6 +6,7 @@ that call's result into an array, or `None` if it cannot do the job.
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -21,19 +22,15 @@ TORCH_MODES = {
 
 
 def padengine_new(work, x):
-    pairs, mode, options = work.pairs, work.mode, work.options
-    return lambda: pe.numpy.pad(x, pairs, mode, **options), np.asarray
+    return partial(pe.numpy.pad, x, work.pairs, work.mode, **work.options), np.asarray
 
 
 def padengine_out(work, x):
-    pairs, mode, options = work.pairs, work.mode, work.options
-    out = np.pad(x, pairs)
-    return lambda: pe.numpy.pad(x, pairs, mode, out=out, **options), np.asarray
+    return partial(padengine_new(work, x)[0], out=np.pad(x, work.pairs)), np.asarray
 
 
 def numpy(work, x):
-    pairs, mode, options = work.pairs, work.mode, work.options
-    return lambda: np.pad(x, pairs, mode, **options), np.asarray
+    return partial(np.pad, x, work.pairs, work.mode, **work.options), np.asarray
 
 
 def torch(work, x, device="cpu"):
@@ -54,14 +51,14 @@ def torch(work, x, device="cpu"):
     def read(y):
         return y.cpu().numpy().reshape(y.shape[-x.ndim :]).transpose(np.argsort(order))
 
-    return lambda: torch.nn.functional.pad(t, flat, mode, value), read
+    return partial(torch.nn.functional.pad, t, flat, mode, value), read
 
 
 def opencv(work, x):
     import cv2
 
     if work.pairs == ((0, 0), (0, 0), (0, 1)) and work.fill == 255:
-        return lambda: cv2.cvtColor(x, cv2.COLOR_RGB2RGBA), np.asarray
+        return partial(cv2.cvtColor, x, cv2.COLOR_RGB2RGBA), np.asarray
     border = {
         "constant": cv2.BORDER_CONSTANT,
         "reflect": cv2.BORDER_REFLECT_101,
@@ -76,10 +73,10 @@ def opencv(work, x):
     if first == last:
         rows = x.reshape(-1, *x.shape[last:])
         widths = (0, 0, *work.pairs[last])
-        return lambda: cv2.copyMakeBorder(rows, *widths, border), lambda y: y.reshape(shape)
+        return partial(cv2.copyMakeBorder, rows, *widths, border), lambda y: y.reshape(shape)
     widths = (*work.pairs[first], *work.pairs[last])
     if first == 0:
-        return lambda: cv2.copyMakeBorder(x, *widths, border), np.asarray
+        return partial(cv2.copyMakeBorder, x, *widths, border), np.asarray
     images = list(x.reshape(-1, *x.shape[first:]))
 
     def each_image():

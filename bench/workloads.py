@@ -1,18 +1,20 @@
 """What is measured."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 
-class Workload(NamedTuple):
+@dataclass
+class Workload:
     shape: tuple
     dtype: str
     widths: dict
     mode: str
     fill: int = 0
 
-    @property
+    @cached_property
     def pairs(self):
         sides = (self.widths.get(axis, 0) for axis in range(len(self.shape)))
         return tuple(side if isinstance(side, tuple) else (side, side) for side in sides)

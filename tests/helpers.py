@@ -63,10 +63,11 @@ def run_python(code, *, env=None, timeout=120, prefix=()):
 def forget_plans():
     """Empty the plan caches, and with them what backends derived under other settings."""
     from padengine._planning.plan import _cached_plan
-    from padengine.numpy._pad import _known_calls
+    from padengine.numpy import _pad
 
     _cached_plan.cache_clear()
-    _known_calls.clear()
+    _pad._known_calls.clear()
+    _pad._last_call = (_pad._NO_WIDTHS, *_pad._last_call[1:])
 
 
 def run_isolated(function, *args, **options):

@@ -91,12 +91,12 @@ def _cache_sizes():
     from padengine.numpy._pad import _known_calls
     from padengine_cpu import _compile, _recipes, _workers
 
-    bounded = [_cached_plan, _recipes.tile_recipe, _recipes.sum_recipe]
+    bounded = [_cached_plan, _recipes.tile_recipe, _recipes.sum_recipe, _workers._blank_ticket]
     assert all(cache.cache_info().maxsize <= 1024 for cache in bounded)
     assert len(_known_calls) <= 1024 and len(POOL.idle) <= 64
     opencl, webgpu = (pe.find_backend(name)._queue for name in ("opencl", "webgpu"))
     assert len(opencl._in_flight) <= 32
-    fixed = (_compile._dispatchers, _workers._threads, opencl._kernels, webgpu._pipelines, POOL.lent)
+    fixed = (_compile._dispatchers, _workers._inboxes, opencl._kernels, webgpu._pipelines, POOL.lent)
     return list(map(len, fixed))
 
 

@@ -28,7 +28,8 @@ def data_of(array_id: int) -> int:
 def copy(target: int, source: int, nbytes: int) -> None:
     """Copy between ranges that do not overlap. The last move of each size ends flush."""
     if nbytes >= 32:
-        done = 0
+        move(target, source, 32)
+        done = 32 - (target & 31)  # An aligned store never straddles two cache lines.
         while done + 128 <= nbytes:
             move(target + done, source + done, 128)
             done += 128

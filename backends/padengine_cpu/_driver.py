@@ -7,8 +7,10 @@ from padengine_cpu._bytes import copy, data_of, word
 from padengine_cpu._layout import BATCH, CELLS, WIDTH
 from padengine_cpu._machine import fence, fetch_add, inlined, move, stack_memory, stream_line
 
-# A ticket is four int64 that the threads of one launch share.
-NEXT_CHUNK, DONE_CHUNKS, CHUNKS, CHUNK_CELLS = range(4)
+# The threads of a launch share a ticket: these four int64, then how many chunks have been claimed
+# from each thread's share. A thread does its own share first, so that repeated pads find their
+# data in the same core's cache, and then helps with the others.
+DONE_CHUNKS, SHARES, SHARE_CHUNKS, CHUNK_CELLS, CLAIMED = range(5)
 _PATIENCE = 50_000
 
 # `compiled_kernel` binds these two for each kernel.
@@ -28,22 +30,26 @@ def _flush(target: int, stage: int, skip: int, held: int, upcoming: int) -> int:
     return whole
 
 
-def drive(table_id: int, a_id: int, b_id: int, out_id: int, ticket_id: int, waits: int) -> int:
-    """Produce every cell, or with a ticket those not yet claimed. Returns 1 once all are done.
+def drive(table_id: int, a_id: int, b_id: int, out_id: int, ticket_id: int, thread: int) -> int:
+    """Produce every cell, or with a ticket those not yet claimed. Thread 0 waits for the rest.
 
-    A worker may arrive after the launch is over and its arrays are gone, so nothing but the ticket
-    is touched before a chunk has been claimed.
+    Returns 1 once all are done. A worker may arrive after the launch is over and its arrays are
+    gone, so nothing but the ticket is touched before a chunk has been claimed.
     """
     ticket = data_of(ticket_id) if ticket_id else 0
     stage = stack_memory(16640)  # the largest batch, the line carried over, and room to spill
-    while True:
-        chunk = fetch_add(ticket + 8 * NEXT_CHUNK, 1) if ticket else 0
-        if ticket and chunk >= word(ticket, CHUNKS):
-            break
+    shares, chunks = (word(ticket, SHARES), word(ticket, SHARE_CHUNKS)) if ticket else (1, 1)
+    turn = 0
+    while turn < shares:
+        share = (thread + turn) % shares if ticket else 0
+        chunk = fetch_add(ticket + 8 * (CLAIMED + share), 1) if ticket else 0
+        if chunk >= chunks:
+            turn += 1
+            continue
         table, a, b = data_of(table_id), data_of(a_id), data_of(b_id)
         first, stop, width, batch = 0, word(table, CELLS), word(table, WIDTH), word(table, BATCH)
         if ticket:
-            first = chunk * word(ticket, CHUNK_CELLS)
+            first = min(stop, (share * chunks + chunk) * word(ticket, CHUNK_CELLS))
             stop = min(stop, first + word(ticket, CHUNK_CELLS))
         target = data_of(out_id) + first * width
         # Streaming wins when the data outgrows the cache: a batch is built in the first-level
@@ -66,7 +72,7 @@ def drive(table_id: int, a_id: int, b_id: int, out_id: int, ticket_id: int, wait
         if not ticket:
             return 1
         fetch_add(ticket + 8 * DONE_CHUNKS, 1)
-    for _ in range(_PATIENCE * waits):
-        if fetch_add(ticket + 8 * DONE_CHUNKS, 0) == word(ticket, CHUNKS):
+    for _ in range(0 if thread else _PATIENCE):
+        if fetch_add(ticket + 8 * DONE_CHUNKS, 0) == shares * chunks:
             return 1
     return 0

@@ -42,17 +42,19 @@ class _Launch:
         for place, value in words.items():
             header[place] = value.ctypes.data if isinstance(value, np.ndarray) else value
         self.table = np.array([*header, *(value for axis in axes for value in axis)], np.int64)
+        self.table_id = id(self.table)
 
     def run(self, a: Array, b: Array, out: Array) -> None:
-        if self.is_small:
-            self.kernel(id(self.table), id(a), id(b), id(out), 0, 0)
-        else:
-            share(self.kernel, (self.table, a, b, out), self.cells, self.width)
+        share(self.kernel, (self.table, a, b, out), self.cells, self.width)
 
 
 def pad(backend: Backend, plan: Plan, x: Array, out: Array) -> None:
     """The `Pad` kernel."""
-    plan.derived(_pad_launch).run(x, x, out)
+    launch = plan.derived(_pad_launch)
+    if launch.is_small:  # Even counting the threads would show in the time of a small pad.
+        launch.kernel(launch.table_id, source := id(x), source, id(out), 0, 0)
+    else:
+        launch.run(x, x, out)
 
 
 def pad_grad(backend: Backend, plan: Plan, dy: Array, dx: Array) -> None:

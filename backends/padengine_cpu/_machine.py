@@ -1,4 +1,4 @@
-"""Single machine operations on raw addresses, in portable LLVM IR. Nothing assumes alignment."""
+"""Single machine operations on raw addresses, in LLVM IR for any CPU. Nothing assumes alignment."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -93,7 +93,7 @@ def fence(_: Any) -> Any:
 
 @_operation
 def shuffle(_: Any, target: Any, source: Any, recipe: Any) -> Any:
-    """Write 16 bytes: byte i is `source[recipe[i]]`, or `recipe[16 + i]` if that is negative."""
+    """Output byte i is `recipe[16 + i]`, ORed with `source[recipe[i]]` if that is >= 0."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         vector = ir.VectorType(I8, 16)
@@ -101,13 +101,19 @@ def shuffle(_: Any, target: Any, source: Any, recipe: Any) -> Any:
             builder.load(_pointer(builder, address, vector, I64(index)), align=1)
             for address, index in ((args[1], 0), (args[2], 0), (args[2], 1))
         )
-        # LLVM turns this into one byte shuffle on the CPUs that have one, as long as it cannot
-        # hoist the picks out of a loop: keep recipes in memory that the stores might alias.
-        places, picked = builder.and_(picks, vector([15] * 16)), vector(ir.Undefined)
-        for lane in map(I32, range(16)):
-            byte = builder.extract_element(data, builder.extract_element(places, lane))
-            picked = builder.insert_element(picked, byte, lane)
-        result = builder.select(builder.icmp_signed("<", picks, vector([0] * 16)), fill, picked)
+        if "+ssse3" in context.codegen().magic_tuple()[2].split(","):
+            kind = ir.FunctionType(vector, [vector, vector])
+            name = "llvm.x86.ssse3.pshuf.b.128"
+            pshufb = cgutils.get_or_insert_function(builder.module, kind, name)
+            picked = builder.call(pshufb, [data, picks])
+        else:
+            places, picked = builder.and_(picks, vector([15] * 16)), vector(ir.Undefined)
+            for lane in map(I32, range(16)):
+                byte = builder.extract_element(data, builder.extract_element(places, lane))
+                picked = builder.insert_element(picked, byte, lane)
+            nothing = vector([0] * 16)
+            picked = builder.select(builder.icmp_signed("<", picks, nothing), nothing, picked)
+        result = builder.or_(picked, fill)
         builder.store(result, _pointer(builder, args[0], vector), align=1)
 
     return types.void(types.int64, types.int64, types.int64), emit

@@ -32,12 +32,14 @@ def _recipe_writer() -> Compiled:
 def tile_recipe(
     axes: tuple[Axis, ...], mode: str, item: int, pattern: bytes, stride: int
 ) -> NDArray[Any]:
-    """The shuffles for a block over `axes`, and for its followers `stride` apart if they fit."""
+    """The shuffles for a block over `axes`, and for its followers `stride` apart if it is tiny."""
     offsets = _source_offsets(axes, mode, item)
     read = offsets[offsets != FILLED]
     group = 1
-    if stride > 0 and len(offsets) <= 8 and len(read) and (span := int(np.ptp(read))) < 16:
-        group = min(16 // len(offsets), (15 - span) // stride + 1)
+    if stride > 0 and len(offsets) < 64 and len(read):
+        # As many as one shuffle covers; failing that, enough for most shuffles to be full.
+        group = min(16 // len(offsets), (15 - int(np.ptp(read))) // stride + 1)
+        group = group if group * len(offsets) > 8 else 4
         shifts = stride * np.arange(group)[:, None]
         offsets = np.where(offsets == FILLED, FILLED, offsets + shifts).ravel()
     fill = np.frombuffer(pattern * (len(offsets) // len(pattern)), np.uint8)

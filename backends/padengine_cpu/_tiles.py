@@ -7,7 +7,7 @@ of 16-byte shuffles. A shuffle may spill past its own bytes, which the next one 
 import numpy as np
 
 from padengine_cpu._bytes import data_of, word
-from padengine_cpu._machine import inlined, load, move, native, shuffle, store
+from padengine_cpu._machine import inlined, load, move, native, shuffle, stack_memory, store
 
 # A recipe starts with its step count, the tiles that it covers, and how far it reads and writes.
 STEPS, GROUP, READ_REACH, WRITE_REACH = range(4)
@@ -35,7 +35,8 @@ def write_recipe(recipe_id: int, offsets_id: int, fill_id: int, nbytes: int, gro
         for index in range(stop - first):
             offset = word(offsets, first + index)
             store(np.int8, step + 16, index, -1 if offset == FILLED else offset - low)
-            store(np.uint8, step + 32, index, load(np.uint8, fill, first + index))
+            if offset == FILLED:
+                store(np.uint8, step + 32, index, load(np.uint8, fill, first + index))
         reach, spill = max(reach, low + 16), first + 16
         step, first = step + STEP_BYTES, stop
     store(np.int64, recipe, STEPS, (step - recipe - HEADER_BYTES) // STEP_BYTES)
@@ -49,7 +50,7 @@ def write_recipe(recipe_id: int, offsets_id: int, fill_id: int, nbytes: int, gro
 def _write_at_the_limit(
     recipe: int, target: int, target_end: int, source: int, source_end: int
 ) -> None:
-    """One tile, with each shuffle that would cross the end of an array done byte by byte."""
+    """One pass of the recipe, with each shuffle that would cross the end of an array done byte by byte."""
     for index in range(word(recipe, STEPS)):
         step = recipe + HEADER_BYTES + index * STEP_BYTES
         write, read = target + word(step, 0), source + word(step, 1)
@@ -79,12 +80,16 @@ def write_tiles(
     steps_end = steps + word(recipe, STEPS) * STEP_BYTES
     last_target = target_end - word(recipe, WRITE_REACH)
     last_source = source_end - word(recipe, READ_REACH)
-    if direction == 1 and steps_end == steps + STEP_BYTES:
-        group, offset = word(recipe, GROUP), word(steps, 1)  # One shuffle serves several tiles.
-        while count >= group and target <= last_target and source <= last_source:
-            shuffle(target, source + offset, steps + 16)
+    group = word(recipe, GROUP) if direction == 1 else 1
+    if steps_end == steps + STEP_BYTES and direction == 1 and stride > 0:
+        # A private copy of a lone shuffle can stay in registers.
+        offset, picks = word(steps, 1), stack_memory(32)
+        move(picks, steps + 16, 32)
+        room = min((last_target - target) // width, (last_source - source) // stride, count)
+        for _ in range(room // group):
+            shuffle(target, source + offset, picks)
             target, source, count = target + group * width, source + group * stride, count - group
-    for _ in range(count):
+    while count > 0:
         if target <= last_target and source <= last_source:
             step = steps
             while step < steps_end:
@@ -92,4 +97,6 @@ def write_tiles(
                 step += STEP_BYTES
         else:
             _write_at_the_limit(recipe, target, target_end, source, source_end)
-        target, source = target + width, source + stride * direction
+        target += group * width
+        source += group * stride * direction
+        count -= group

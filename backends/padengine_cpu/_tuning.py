@@ -1,12 +1,23 @@
 """The sizes, in bytes, at which one path takes over from another. Tests change them."""
 
+from contextlib import suppress
+from pathlib import Path
+
+_LARGEST_USEFUL_CACHE = 32 * 2**20  # A larger one is split between groups of cores, or tenants.
+
+
+def _last_level_cache() -> int:
+    with suppress(OSError, ValueError):
+        kibibytes = Path("/sys/devices/system/cpu/cpu0/cache/index3/size").read_text()
+        return min(int(kibibytes.rstrip("K\n")) * 1024, _LARGEST_USEFUL_CACHE)
+    return _LARGEST_USEFUL_CACHE
+
 
 class Tuning:
     """Every path gives the same bytes at any setting."""
 
     bytes_per_thread = 384 * 1024  # Less than this takes no longer than waking a thread.
-    largest_chunk = 512 * 1024
-    streamed_traffic = 16 * 2**20  # Input plus output: about half of a last-level cache.
+    streamed_traffic = _last_level_cache()  # of input plus output
     streamed_batch = 2048
     largest_item = 2048  # A wider item is a row of its own, so that threads can share it.
     longest_tiled_row = 256

@@ -7,6 +7,7 @@ costs nothing but its help.
 
 import threading
 import time
+from functools import lru_cache
 from queue import SimpleQueue
 from typing import Any
 
@@ -18,64 +19,68 @@ from padengine.backend import at_fork
 from padengine_cpu._compile import Compiled
 from padengine_cpu._tuning import Tuning
 
+_LARGEST_CHUNK = 256 * 1024
+_FEWEST_CHUNKS = 12
+
 
 class _Job:
     """One launch. It holds the arrays for as long as a worker may be using them."""
+
+    __slots__ = ("arrays", "ids", "kernel", "ticket")
 
     def __init__(self, kernel: Compiled, arrays: tuple[Any, ...], ticket: NDArray[Any]) -> None:
         self.kernel, self.arrays, self.ticket = kernel, arrays, ticket
         self.ids = (*map(id, arrays), id(ticket))
 
     def finish(self) -> None:
-        while not self.kernel(*self.ids, 1):
+        while not self.kernel(*self.ids, 0):
             time.sleep(50e-6)  # A worker has lost its core in mid-chunk: offer it this one.
         self.arrays = ()
 
 
-_jobs: SimpleQueue[_Job] = SimpleQueue()
-_threads: list[threading.Thread] = []
+_inboxes: list[SimpleQueue[_Job]] = []
 
 
 def share(kernel: Compiled, arrays: tuple[Any, ...], cells: int, width: int) -> None:
     """Run `kernel` on its table, two inputs and output, with as many threads as pay."""
-    threads = min(get_num_threads(), max(cells * width // Tuning.bytes_per_thread, 1))
-    if threads == 1:
+    threads = min(get_num_threads(), cells * width // Tuning.bytes_per_thread)
+    if threads <= 1:
         kernel(*map(id, arrays), 0, 0)
         return
-    chunk_bytes = min(cells * width // (16 * threads), Tuning.largest_chunk)
-    chunk_cells = max(chunk_bytes // width, 1)
-    job = _Job(kernel, arrays, np.array((0, 0, -(-cells // chunk_cells), chunk_cells), np.int64))
+    job = _Job(kernel, arrays, _blank_ticket(cells, width, threads).copy())
+    if len(_inboxes) < threads - 1:
+        _start_workers(threads - 1)
     try:
-        # A worker with a job still queued is busy or asleep, and one more would only pile up.
-        for _ in range(min(threads - 1, _start_workers(threads - 1) - _jobs.qsize())):
-            _jobs.put(job)
+        for inbox in _inboxes[: threads - 1]:
+            if inbox.empty():  # Otherwise that worker is busy, and jobs would only pile up.
+                inbox.put(job)
         job.finish()
     finally:
         if job.arrays:  # After Ctrl-C too, no worker may go on writing.
             job.finish()
 
 
-def _start_workers(count: int) -> int:
-    while len(_threads) < count:
-        thread = threading.Thread(target=_work, args=(_jobs,), name="padengine", daemon=True)
+@lru_cache(256)
+def _blank_ticket(cells: int, width: int, threads: int) -> NDArray[np.int64]:
+    chunks = max(cells * width // (threads * _LARGEST_CHUNK), _FEWEST_CHUNKS)
+    return np.array([0, threads, chunks, -(-cells // (threads * chunks)), *[0] * threads], np.int64)
+
+
+def _start_workers(count: int) -> None:
+    while len(_inboxes) < count:
+        inbox: SimpleQueue[_Job] = SimpleQueue()
+        arguments = (inbox, len(_inboxes) + 1)
         try:
-            thread.start()
+            threading.Thread(target=_work, args=arguments, name="padengine", daemon=True).start()
         except RuntimeError:  # The interpreter is exiting, or the system has no more threads.
-            break
-        _threads.append(thread)
-    return len(_threads)
+            return
+        _inboxes.append(inbox)
 
 
-def _work(jobs: SimpleQueue[_Job]) -> None:
+def _work(inbox: SimpleQueue[_Job], number: int) -> None:
     while True:
-        job = jobs.get()
-        job.kernel(*job.ids, 0)
+        job = inbox.get()
+        job.kernel(*job.ids, number)
 
 
-def _forget_workers() -> None:
-    global _jobs
-    _jobs = SimpleQueue()
-    _threads.clear()
-
-
-at_fork(after_in_child=_forget_workers)
+at_fork(after_in_child=_inboxes.clear)

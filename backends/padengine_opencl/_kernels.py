@@ -13,9 +13,9 @@ from padengine.backend import MODES, Axis, Elements, Plan, lane_of
 _GROUP = 128
 _UNIT_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 16: "uint4"}
 # In bytes. The first three serve CPU devices; the largest tile is fixed in pad_runs.cl.
-SHARE = 512 * 1024
+SHARE = 256 * 1024
 WIDEST_ITEM = 4096
-LONGEST_TILED_ROW = 128
+LONGEST_TILED_ROW = 256
 _LARGEST_TILE = 512
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from padengine.backend import Axis, Plan, scratch
-from padengine_webgpu._queue import Queue, Shader
+from padengine_webgpu._queue import MOST_ITERATIONS, Queue, Shader
 from padengine_webgpu._splitting import source_ranges, windows
 from padengine_webgpu._uniforms import pass_words, plan_words
 
 _FAST_RANK = 4
-# Bytes per invocation. At the highest rank this stays under Mesa's limit of 65,535 iterations.
-SOFTWARE_SPAN = 768
+# Bytes per invocation on a software device. A power of two would map its lanes to one cache set.
+_USUAL_SPAN, _LONGEST_SPAN = 1600, 8000
 
 
 def _shader(aligned: bool, general: bool) -> Shader:
@@ -79,7 +79,9 @@ def _for_gpu(plan: Plan) -> tuple[bytes, int, bool]:
 def _for_cpu(plan: Plan) -> tuple[bytes, int, bool]:
     """Long spans spread the cost of finding a run; whole rows keep a vector's lanes in step."""
     rows = math.lcm(plan.axes[-1].length * plan.item, 4)
-    return _prepare(plan, SOFTWARE_SPAN // rows * rows or SOFTWARE_SPAN)
+    longest = min(_LONGEST_SPAN, MOST_ITERATIONS // (max(len(plan.axes), _FAST_RANK) + 3) // 4 * 4)
+    span = max(_USUAL_SPAN // rows, 1) * rows
+    return _prepare(plan, min(span, longest))
 
 
 def _prepare(plan: Plan, step: int) -> tuple[bytes, int, bool]:

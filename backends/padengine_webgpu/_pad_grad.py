@@ -6,12 +6,9 @@ from typing import Any
 
 from padengine.backend import Axis, Lane, Plan, lane_of, nearest_start, period, scratch
 from padengine_webgpu._elementwise import float_shader, round_sums
-from padengine_webgpu._queue import Queue
+from padengine_webgpu._queue import MOST_ITERATIONS, Queue
 from padengine_webgpu._splitting import source_ranges, windows
 from padengine_webgpu._uniforms import pass_words, plan_words
-
-# Mesa silently ends an invocation's loops after 65,535 iterations in all.
-MOST_ITERATIONS = 60_000
 
 Axes = tuple[Axis, ...]
 

@@ -16,6 +16,8 @@ from padengine import BackendError
 from padengine_shaders import source
 
 GROUP = 128  # as in grid.wgsl
+# Mesa silently ends an invocation's loops after 65,535 iterations in all.
+MOST_ITERATIONS = 60_000
 _UNIFORM_BYTES = 4352  # the Plan of fold.wgsl
 _LARGEST_TRANSFER = 16 * 2**20
 # Each submission holds its buffers until it has run, so a caller far ahead of the device must wait.

@@ -38,5 +38,7 @@ def _numba_threads() -> int | None:
     layer = sys.modules.get("numba.np.ufunc.parallel")
     if layer and getattr(layer, "_is_initialized", False):
         return int(layer.get_num_threads())
+    if configured := getattr(sys.modules.get("numba.core.config"), "NUMBA_NUM_THREADS", None):
+        return int(configured)
     setting = os.environ.get("NUMBA_NUM_THREADS", "")
     return int(setting) if setting.isdecimal() else None

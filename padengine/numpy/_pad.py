@@ -12,15 +12,20 @@ from padengine._ops.gather import array_plan, zero
 from padengine._planning.box import Pairs, pad_box
 from padengine._planning.layout import dense_bytes
 from padengine._planning.modes import MODES
-from padengine._planning.plan import PLAN_CACHE_SIZE, Plan
+from padengine._planning.plan import PLAN_CACHE_SIZE
 from padengine._planning.values import Fill
 from padengine._runtime.backends import active_device
-from padengine._runtime.devices import recorders
+from padengine._runtime.devices import SMALLEST_POOLED_ARRAY, recorders
 from padengine.numpy._out import check_out, result_order, run
 
 _numpy_pad = np.pad  # Still NumPy's own if a program points `numpy.pad` at ours.
 _KEYWORDS = {"constant": "constant_values", "reflect": "reflect_type", "symmetric": "reflect_type"}
-_known_calls: dict[tuple[Any, ...], Plan] = {}
+_asarray, _empty = np.asarray, np.empty
+# The plans of recent calls, each as (widths, mode, shape, strides, plan, is small and row-major).
+# A loop that passes the same immutable widths again need not even build a key.
+_known_calls: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+_NO_WIDTHS = object()
+_last_call: tuple[Any, ...] = (_NO_WIDTHS, None, None, None, None, False)
 
 
 class _TooBigError(OutOfMemoryError, ValueError):
@@ -40,22 +45,35 @@ def pad(
     >>> pad(np.array([1, 2, 3]), (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
-    array = np.asarray(array)
-    try:
-        # Unlike a tuple, this key takes lists and dicts and tells 1 from 1.0 and 0.0 from -0.0.
-        call = marshal.dumps((pad_width, mode, kwargs), 2)  # type: ignore[arg-type]
+    global _last_call
+    array = _asarray(array)
+    widths, known_mode, shape, strides, plan, is_small = _last_call
+    if not (
+        pad_width is widths
+        and mode is known_mode
+        and not kwargs
+        and array.shape == shape
+        and array.strides == strides
+        and array.dtype is plan.dtype
+    ):
+        try:
+            # Unlike a tuple, this takes lists and dicts and tells 1 from 1.0 and 0.0 from -0.0.
+            call = marshal.dumps((pad_width, mode, kwargs), 2)  # type: ignore[arg-type]
+        except ValueError:
+            return _pad_unknown(None, array, pad_width, mode, out, kwargs)
         key = (array.shape, array.strides, array.dtype, call)
-    except ValueError:
-        key = None
-    plan = _known_calls.get(key)  # type: ignore[arg-type]
-    if plan is None or plan.dtype is not array.dtype:
-        return _pad_unknown(key, array, pad_width, mode, out, kwargs)
-    device = active_device()
-    if out is None and device.is_host and plan.nbytes and not recorders.get():
-        # What `run` would do, less three calls: they are a third of the time of a small pad.
-        out = device.new_array(plan.shape, plan.dtype, plan.strides, plan.nbytes)
-        device.kernel("Pad")(device.backend, plan, array, out)
-        return out
+        known = _known_calls.get(key)
+        if known is None or known[4].dtype is not array.dtype:
+            return _pad_unknown(key, array, pad_width, mode, out, kwargs)
+        _last_call = known
+        plan, is_small = known[4:]
+    if is_small and out is None:
+        # What `run` would do, less the calls that would be half the time of a small pad.
+        device = active_device()
+        if device.is_host and not recorders.get() and (kernel := device.kernels.get("Pad")):
+            out = _empty(plan.shape, plan.dtype)
+            kernel(device.backend, plan, array, out)
+            return out
     return run("pad", array, plan, out)
 
 
@@ -95,7 +113,9 @@ def _pad_unknown(
     elif key and _is_plain((pad_width, mode, kwargs)):
         if len(_known_calls) >= PLAN_CACHE_SIZE:
             _known_calls.clear()
-        _known_calls[key] = plan
+        widths = pad_width if not kwargs and _is_frozen(pad_width) else _NO_WIDTHS
+        is_small = 0 < plan.nbytes < SMALLEST_POOLED_ARRAY and not array.flags.fnc
+        _known_calls[key] = (widths, mode, array.shape, array.strides, plan, is_small)
     return result
 
 
@@ -173,6 +193,10 @@ def _paint_sides(result: NDArray[Any], pairs: Pairs, sides: list[list[NDArray[An
         slabs = np.moveaxis(result, axis, 0)
         slabs[:before] = first
         slabs[len(slabs) - after :] = last
+
+
+def _is_frozen(widths: Any) -> bool:
+    return type(widths) is int or (type(widths) is tuple and all(map(_is_frozen, widths)))
 
 
 def _is_plain(value: Any) -> bool:
