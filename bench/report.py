@@ -80,10 +80,16 @@ def host_blocks(times):
         "floor": table(pads, [*HEADLINE][1:], ["padengine out", "copy"], floor),
         "scaling": table(pads, ["4K, a tenth", "4K"], ["padengine out", "copy"], floor),
         "gradient": table(
-            gradients, ALL, ["forward", "gradient"], {"gradient / forward": over("gradient", "forward")}
+            gradients,
+            ALL,
+            ["forward", "gradient"],
+            {"gradient / forward": over("gradient", "forward")},
         ),
         "backward": table(
-            backward, [*backward], ["padengine", "PyTorch"], {"speed-up": over("PyTorch", "padengine")}
+            backward,
+            [*backward],
+            ["padengine", "PyTorch"],
+            {"speed-up": over("PyTorch", "padengine")},
         ),
         "batch": table(
             batch,

@@ -42,7 +42,9 @@ sheet = Image.new("RGB", (len(FILLS) * (SIDE + GAP) + GAP, SIDE + 40), "white")
 for index, (mode, pixels) in enumerate(expected.items()):
     left = GAP + index * (SIDE + GAP)
     sheet.paste(Image.fromarray(pixels).reduce(4), (left, GAP))
-    ImageDraw.Draw(sheet).text((left + SIDE / 2, SIDE + 24), mode, "black", anchor="mm", font_size=18)
+    ImageDraw.Draw(sheet).text(
+        (left + SIDE / 2, SIDE + 24), mode, "black", anchor="mm", font_size=18
+    )
 path = sys.argv[1] if len(sys.argv) > 1 else "modes.jpg"
 sheet.save(path, quality=90)
 print(f"Wrote {path}")

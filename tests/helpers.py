@@ -73,7 +73,9 @@ def forget_plans():
 def run_isolated(function, *args, **options):
     """Call a test module's `function` in a fresh interpreter, where it may abort or hang."""
     module = function.__module__
-    return run_python(f"import conftest, {module}; {module}.{function.__name__}(*{args!r})", **options)
+    return run_python(
+        f"import conftest, {module}; {module}.{function.__name__}(*{args!r})", **options
+    )
 
 
 def counts():

@@ -5,7 +5,6 @@ import importlib
 import os
 import pkgutil
 import re
-import shlex
 import sys
 from pathlib import Path
 

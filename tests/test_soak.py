@@ -96,7 +96,13 @@ def _cache_sizes():
     assert len(_known_calls) <= 1024 and len(POOL.idle) <= 64
     opencl, webgpu = (pe.find_backend(name)._queue for name in ("opencl", "webgpu"))
     assert len(opencl._in_flight) <= 32
-    fixed = (_compile._dispatchers, _workers._inboxes, opencl._kernels, webgpu._pipelines, POOL.lent)
+    fixed = (
+        _compile._dispatchers,
+        _workers._inboxes,
+        opencl._kernels,
+        webgpu._pipelines,
+        POOL.lent,
+    )
     return list(map(len, fixed))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from padengine_cpu import _layout as at
-from padengine_cpu._bytes import word
+from padengine_cpu._bytes import copy, data_of, word
 from padengine_cpu._fold import axis_at, fold, is_quiet, readers
 from padengine_cpu._lanes import lane_bytes, read, write, write_sum, zero
 from padengine_cpu._machine import inlined, load, native, stack_memory
@@ -114,30 +114,35 @@ def _entry(address: int, index: int) -> int:
 
 
 @inlined
-def _sum_block(lane: Any, recipe: int, target: int, source: int) -> None:
-    """The list path: one small block from its recipe. It wins on short rows.
+def _sum_block(lane: Any, recipe: int, sums: int, source: int) -> None:
+    """The list path: the unrounded sums of one small block. It wins on short rows.
 
     After four counts come spans (target, source, lanes), single terms (target, source), pairs
     (target, source, source) and the rest (target, how many, sources).
     """
-    entry = recipe + 16
+    entry, width, wide = recipe + 16, lane_bytes(lane), lane_bytes(zero(lane))
     for _ in range(_entry(recipe, 0)):
-        to, come = _entry(entry, 0) * lane_bytes(lane), _entry(entry, 1) * lane_bytes(lane)
-        _pass_on(lane, target + to, source + come, _entry(entry, 2))
+        target, terms = sums + _entry(entry, 0) * wide, source + _entry(entry, 1) * width
+        if width == wide:
+            copy(target, terms, _entry(entry, 2) * width)
+        else:
+            for k in range(_entry(entry, 2)):
+                write_sum(lane, target, k, read(lane, terms, k))
         entry += 12
     for _ in range(_entry(recipe, 1)):
-        write(lane, target, _entry(entry, 0), zero(lane) + read(lane, source, _entry(entry, 1)))
+        write_sum(lane, sums, _entry(entry, 0), read(lane, source, _entry(entry, 1)))
         entry += 8
     for _ in range(_entry(recipe, 2)):
-        total = zero(lane) + read(lane, source, _entry(entry, 1))
-        write(lane, target, _entry(entry, 0), total + read(lane, source, _entry(entry, 2)))
+        total = read(lane, source, _entry(entry, 1)) + read(lane, source, _entry(entry, 2))
+        write_sum(lane, sums, _entry(entry, 0), total)
         entry += 12
     for _ in range(_entry(recipe, 3)):
-        total, count = zero(lane), _entry(entry, 1)
-        for term in range(count):
-            total += read(lane, source, _entry(entry, 2 + term))
-        write(lane, target, _entry(entry, 0), total)
-        entry += 8 + 4 * count
+        total, place, end = zero(lane), _entry(entry, 0), entry + 8 + 4 * _entry(entry, 1)
+        entry += 8
+        while entry < end:
+            total += read(lane, source, _entry(entry, 0))
+            entry += 4
+        write_sum(lane, sums, place, total)
 
 
 @inlined
@@ -148,14 +153,24 @@ def gradient_cells(
     recipe, width = word(table, at.RECIPE), word(table, at.WIDTH)
     if not recipe:
         return _sum_items(lane, table, dy, target, first, stop)
-    rank, upcoming = word(table, at.OUTER_RANK), dy
-    for block in range(first, stop):
-        total, offset = _reader_row(table, rank, block, 0)
+    rank, lanes = word(table, at.OUTER_RANK), width // lane_bytes(lane)
+    axis = axis_at(table, rank - 1)
+    stride, items = word(axis, at.STRIDE), lanes // word(table, at.ITEM_LANES)
+    sums, most, upcoming = stack_memory(32768), max(SUM_LANES // lanes, 1), dy
+    while first < stop:
+        total, offset = _reader_row(table, rank, first, 0)
+        column, count = first % word(axis, at.SIZE), 1
         if total == 1:
-            _sum_block(lane, recipe, target, dy + offset)
-            upcoming = dy + offset + word(axis_at(table, rank - 1), at.STRIDE)
+            if is_quiet(axis, column):
+                count = min(most, stop - first, word(axis, at.QUIET_HIGH) - column)
+            for block in range(count):
+                place = sums + block * lanes * lane_bytes(zero(lane))
+                _sum_block(lane, data_of(recipe), place, dy + offset + block * stride)
+            # Adding the +0 last gives the same bits as starting from it.
+            for k in range(count * lanes):
+                write(lane, target, k, zero(lane) + read(zero(lane), sums, k))
+            upcoming = dy + offset + count * stride
         else:
-            items = width // (word(table, at.ITEM_LANES) * lane_bytes(lane))
-            _sum_items(lane, table, dy, target, block * items, (block + 1) * items)
-        target += width
+            _sum_items(lane, table, dy, target, first * items, (first + 1) * items)
+        first, target = first + count, target + count * width
     return upcoming

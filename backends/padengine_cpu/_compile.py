@@ -37,7 +37,8 @@ def compiled(function: Any, name: str, **bindings: object) -> Compiled:
         dispatcher = njit(signature, nogil=True, cache=True, **OPTIONS)(bound)
     except (RuntimeError, OSError):  # There is nowhere to keep the cache.
         dispatcher = njit(signature, nogil=True, **OPTIONS)(bound)
-    entry: Compiled = dispatcher.overloads[signature.args].entry_point
+    result: Any = dispatcher.overloads[signature.args]
+    entry: Compiled = result.entry_point
     _dispatchers.append(dispatcher)
     return entry
 

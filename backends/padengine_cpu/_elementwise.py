@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from padengine_cpu._bytes import word
-from padengine_cpu._lanes import lane_bytes, read, write, zero
+from padengine_cpu._lanes import read, write, zero
 from padengine_cpu._layout import WIDTH
 from padengine_cpu._machine import inlined, load, store
 
@@ -17,7 +17,7 @@ def add_cells(
     """Sum lanes `first` to `stop` of two gradients."""
     for index in range(first, stop):
         write(lane, target, index - first, zero(lane) + read(lane, a, index) + read(lane, b, index))
-    return a + stop * lane_bytes(lane)
+    return a + stop * word(table, WIDTH)
 
 
 @inlined

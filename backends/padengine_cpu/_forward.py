@@ -1,7 +1,7 @@
 """The pad kernel. Each output row is a few runs: copied, reversed, repeated or filled."""
 
 from padengine_cpu import _layout as at
-from padengine_cpu._bytes import copy, copy_cells, word
+from padengine_cpu._bytes import copy, copy_cells, data_of, word
 from padengine_cpu._fold import axis_at, fold, period
 from padengine_cpu._machine import inlined
 from padengine_cpu._tiles import write_tiles
@@ -46,7 +46,7 @@ def pad_cells(
     size, length, start = word(axis, at.SIZE), word(axis, at.LENGTH), word(axis, at.START)
     stride, fill_stride = word(axis, at.STRIDE), word(axis, at.FILL_STRIDE)
     width, mode, recipe = word(table, at.WIDTH), word(table, at.MODE), word(table, at.RECIPE)
-    cycle = period(size, mode)
+    recipe, cycle = data_of(recipe) if recipe else 0, period(size, mode)
     repeats_soon = mode != at.CONSTANT and mode != at.EDGE and 1 < cycle < _SHORT_PERIOD
     row, column = divmod(first, length)
     upcoming = x
@@ -58,7 +58,7 @@ def pad_cells(
             count = min(count, row_stop - column) if is_read else row_stop - column
             source = x + offset + index * stride
             if index < 0 or not is_read:
-                pattern = word(table, at.PATTERN) + fill + column * fill_stride
+                pattern = data_of(word(table, at.PATTERN)) + fill + column * fill_stride
                 _fill(table, target, pattern, fill_stride, count)
             elif repeats_soon and column - row_first >= cycle and row_stop - column >= 2 * cycle:
                 periods = (row_stop - column) // cycle

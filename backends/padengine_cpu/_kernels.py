@@ -40,7 +40,7 @@ class _Launch:
         if is_large and width <= at.LARGEST_STREAMED_BATCH:
             header[at.BATCH] = max(Tuning.streamed_batch // width, 1)
         for place, value in words.items():
-            header[place] = value.ctypes.data if isinstance(value, np.ndarray) else value
+            header[place] = id(value) if isinstance(value, np.ndarray) else value
         self.table = np.array([*header, *(value for axis in axes for value in axis)], np.int64)
         self.table_id = id(self.table)
 

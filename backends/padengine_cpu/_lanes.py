@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from padengine_cpu._machine import OPTIONS, inlined, load, reinterpret, store
+from padengine_cpu._machine import INLINED, inlined, load, reinterpret, store
 
-SAMPLES = {
+SAMPLES: dict[str, Any] = {
     "float16": np.uint16(0),
     "bfloat16": np.int16(0),
     "float32": np.float32(0),
@@ -71,7 +71,7 @@ def _by_lane(**versions: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any) -> Any:
         raise TypeError("only compiled code can call this")
 
-    @overload(function, strict=False, jit_options={**OPTIONS, "forceinline": True})
+    @overload(function, strict=False, jit_options=INLINED)
     def choose(*args: Any) -> Any:
         return versions.get(names[str(args[0])]) or versions["others"]
 

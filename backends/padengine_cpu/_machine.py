@@ -11,16 +11,18 @@ from numba.extending import intrinsic
 F = TypeVar("F", bound=Callable[..., Any])
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INTERNAL: Any = {**OPTIONS, "no_cpython_wrapper": True}
+INLINED: Any = {**_INTERNAL, "forceinline": True}
 
 
 def native(function: F) -> F:
     """Compile `function` for use by other compiled code."""
-    return cast(F, njit(no_cpython_wrapper=True, **OPTIONS)(function))
+    return cast(F, njit(**_INTERNAL)(function))
 
 
 def inlined(function: F) -> F:
     """Compile `function` into each of its callers."""
-    return cast(F, njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function))
+    return cast(F, njit(**INLINED)(function))
 
 
 def _operation(define: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from padengine.backend import Axis, fold
 from padengine_cpu._compile import Compiled, compiled
 from padengine_cpu._tiles import FILLED, HEADER_BYTES, STEP_BYTES, write_recipe
 
-_SHORTEST_SPAN = 8
+_SHORTEST_SPAN = 3
 
 
 def _source_offsets(axes: tuple[Axis, ...], mode: str, item: int) -> NDArray[np.int64]:
@@ -67,5 +67,5 @@ def sum_recipe(axes: tuple[Axis, ...], mode: str, item: int, lane: int) -> NDArr
     others = np.flatnonzero((counts == 0) | (counts > 2))
     rest = [[i, counts[i], *terms[firsts[i] : firsts[i] + counts[i]]] for i in others]
     lists = (spans, singles, pairs, rest)
-    parts = [[len(entries) for entries in lists], spans, singles, pairs, *rest]
+    parts: list[Any] = [[len(entries) for entries in lists], spans, singles, pairs, *rest]
     return np.concatenate([np.ravel(part) for part in parts]).astype(np.int32)

@@ -50,7 +50,7 @@ def write_recipe(recipe_id: int, offsets_id: int, fill_id: int, nbytes: int, gro
 def _write_at_the_limit(
     recipe: int, target: int, target_end: int, source: int, source_end: int
 ) -> None:
-    """One pass of the recipe, with each shuffle that would cross the end of an array done byte by byte."""
+    """One pass of the recipe. A shuffle that would cross an array's end goes byte by byte."""
     for index in range(word(recipe, STEPS)):
         step = recipe + HEADER_BYTES + index * STEP_BYTES
         write, read = target + word(step, 0), source + word(step, 1)

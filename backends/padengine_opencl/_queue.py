@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
@@ -16,6 +16,15 @@ from padengine_shaders import source
 
 # Each launch holds its buffers until it has run, so a caller far ahead of the device must wait.
 _MOST_IN_FLIGHT = 32
+
+
+class Kernel(NamedTuple):
+    """A kernel of the program in the joined `files`, and its work-group size."""
+
+    files: tuple[str, ...]
+    name: str
+    defines: str = ""
+    group: int = 128
 
 
 @contextmanager
@@ -43,7 +52,7 @@ class Queue:
 
     def allocate(self, nbytes: int) -> cl.Buffer:
         """A new buffer."""
-        flags = cl.mem_flags.READ_WRITE
+        flags: int = cl.mem_flags.READ_WRITE
         if not is_hardware(self.device):
             # Otherwise PoCL allocates at first use, and aborts then if memory is short.
             flags |= cl.mem_flags.ALLOC_HOST_PTR
@@ -66,14 +75,12 @@ class Queue:
         with _translated():
             self.native.finish()
 
-    def launch(
-        self, files: tuple[str, ...], defines: str, name: str, items: int, group: int, *args: Any
-    ) -> None:
-        """Run kernel `name` of the program in `files` on at least `items` work items."""
+    def launch(self, wanted: Kernel, items: int, *args: Any) -> None:
+        """Run a kernel on at least `items` work items."""
         with self._lock, _translated():
-            kernel = self._program(files, defines)[name]
+            kernel = self._program(wanted.files, wanted.defines)[wanted.name]
             info = cl.kernel_work_group_info.WORK_GROUP_SIZE
-            group = min(group, kernel.get_work_group_info(info, self.device))
+            group = min(wanted.group, cast(int, kernel.get_work_group_info(info, self.device)))
             kernel.set_args(*(np.int64(arg) if isinstance(arg, int) else arg for arg in args))
             size = (items + -items % group,)
             self._in_flight.append(cl.enqueue_nd_range_kernel(self.native, kernel, size, (group,)))

@@ -27,7 +27,8 @@ def _index_maps(plan: Plan) -> tuple[tuple[Any, ...], list[Array]]:
 
 def _pad(backend: HostBackend, plan: Plan, x: Array, out: Array) -> None:
     bits = np.dtype(f"V{plan.dtype.itemsize}")
-    source = x.view(bits)[*(slice(s.crop, s.crop + s.size) for s in plan.box), ...]
+    crop: Any = (*(slice(s.crop, s.crop + s.size) for s in plan.box), ...)
+    source = x.view(bits)[crop]
     result = out.view(bits, np.ndarray)
     result[...] = np.frombuffer(plan.fill.data, bits).reshape(plan.fill.shape)
     axes, maps = _index_maps(plan)

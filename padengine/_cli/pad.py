@@ -6,8 +6,8 @@ import re
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError

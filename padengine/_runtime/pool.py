@@ -36,7 +36,8 @@ class Pool:
     def take(self, home: object, capacity: int, allocate: Callable[[int], Any]) -> Any:
         """The newest idle block that suits, else a new one. If memory is short, empty and retry."""
         for serial, block in reversed(self.idle.copy().items()):
-            if block.capacity == capacity and block.home is home and self.idle.pop(serial, None):
+            suits = block.capacity == capacity and block.home is home
+            if suits and self.idle.pop(serial, None) is block:
                 return block.native
         try:
             return allocate(capacity)

@@ -67,14 +67,17 @@ def pad(
             return _pad_unknown(key, array, pad_width, mode, out, kwargs)
         _last_call = known
         plan, is_small = known[4:]
-    if is_small and out is None:
-        # What `run` would do, less the calls that would be half the time of a small pad.
-        device = active_device()
-        if device.is_host and not recorders.get() and (kernel := device.kernels.get("Pad")):
-            out = _empty(plan.shape, plan.dtype)
-            kernel(device.backend, plan, array, out)
-            return out
-    return run("pad", array, plan, out)
+    device = active_device()
+    kernel = device.kernels.get("Pad")
+    if out is not None or not (kernel and device.is_host and plan.nbytes) or recorders.get():
+        return run("pad", array, plan, out)
+    # What `run` would do, less the calls that would be half the time of a small pad.
+    if is_small:
+        out = _empty(plan.shape, plan.dtype)
+    else:
+        out = device.new_array(plan.shape, plan.dtype, plan.strides, plan.nbytes)
+    kernel(device.backend, plan, array, out)
+    return out
 
 
 def _pad_unknown(
@@ -114,7 +117,7 @@ def _pad_unknown(
         if len(_known_calls) >= PLAN_CACHE_SIZE:
             _known_calls.clear()
         widths = pad_width if not kwargs and _is_frozen(pad_width) else _NO_WIDTHS
-        is_small = 0 < plan.nbytes < SMALLEST_POOLED_ARRAY and not array.flags.fnc
+        is_small = plan.nbytes < SMALLEST_POOLED_ARRAY and not array.flags.fnc
         _known_calls[key] = (widths, mode, array.shape, array.strides, plan, is_small)
     return result
 
@@ -154,7 +157,10 @@ def width_pairs(pad_width: Any, rank: int) -> Pairs:
     widths = np.asarray(pad_width)
     if widths.dtype.kind != "i":
         raise ArgumentTypeError("`pad_width` must be of integral type.")
-    pairs = tuple(map(tuple, _per_side("pad_width", widths, rank).tolist()))
+    if widths.shape in ((), (2,)):  # Broadcasting would take longer than a small pad does.
+        pairs: Pairs = ((widths.item(0), widths.item(-1)),) * rank
+    else:
+        pairs = tuple(map(tuple, _per_side("pad_width", widths, rank).tolist()))
     for axis, pair in enumerate(pairs):
         if min(pair) < 0:
             raise ArgumentError(f"index can't contain negative values: {pair} on axis {axis}")
