@@ -64,6 +64,9 @@ def test_ways_to_give_widths(pad, options, pairs, value):
     [
         ("i8", str(2**60 + 3), 2**60 + 3),
         (">f4", "-inf", -np.inf),
+        ("i8", f"0{2**60 + 3}", 2**60 + 3),
+        ("f4", "-Inf", -np.inf),
+        ("?", "true", True),
         ("f2", "nan", np.nan),
         ("?", "True", True),
         ("c8", "1+2j", 1 + 2j),
@@ -192,6 +195,17 @@ def test_zarr_with_no_fill_value_stores_every_chunk(pad):
     assert got.nchunks_initialized == got.nchunks
 
 
+@pytest.mark.parametrize(
+    ("codec", "value"),
+    [(numcodecs.FixedScaleOffset(100, 10, "f8", "u1"), 0), (numcodecs.Delta("f8"), "nan")],
+)
+def test_a_value_that_the_filters_cannot_store(pad, codec, value):
+    save_zarr("a.zarr", np.array([101.0, 102.5]), (4,), zarr_format=2, filters=[codec])
+    pad.refuses(f"a.zarr b.zarr --width 1 --value {value}", "filters")
+    pad("a.zarr b.zarr --width 1 --value 110")
+    assert zarr.load("b.zarr").tolist() == [110, 101, 102.5, 110]
+
+
 def test_bad_zarr_sources(pad):
     zarr.create_group("group.zarr").create_array("heights", shape=(2,), dtype="i1")
     pad.refuses("group.zarr b.zarr --width 1", "group that holds heights")
@@ -204,6 +218,14 @@ def test_bad_zarr_sources(pad):
     save_zarr("broken.zarr", X)
     Path("broken.zarr/c/1/1").write_bytes(b"not zstd")
     pad.refuses("broken.zarr c.zarr --width 1", "cannot read a chunk")
+
+
+@pytest.mark.parametrize("metadata", ["{", "[]", "{}"])
+def test_a_destination_with_broken_metadata_is_left_alone(pad, metadata):
+    save_zarr("a.zarr", X)
+    os.mkdir("b.zarr")
+    Path("b.zarr/zarr.json").write_text(metadata)
+    pad.refuses("a.zarr b.zarr --width 1 --force", "not a Zarr array")
 
 
 def test_zarr_on_a_cluster(pad):

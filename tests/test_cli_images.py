@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import Image, ImageCms, ImageOps, IptcImagePlugin, PngImagePlugin
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
@@ -136,6 +136,21 @@ def test_rotation_is_applied_and_metadata_kept(pad, suffix, orientation):
         assert new.info["icc_profile"] == PROFILE
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_exif_text_and_nested_directories_are_kept(pad, suffix, orientation):
+    exif, owner, lens = Image.Exif(), "© Jörg".encode(), "Ø 50".encode()
+    exif[Tag.Orientation], exif[Tag.Copyright] = orientation, owner
+    exif[IFD.Exif] = {Tag.LensModel: "lens?", IFD.Interop: {1: "R98"}}
+    sample("RGB").save("a.jpg", exif=exif.tobytes().replace(b"lens?", lens))
+    pad(f"a.jpg b.{suffix} --width 1")
+    pad(f"b.{suffix} c.{suffix} --width 1")
+    new = load(f"c.{suffix}").getexif()
+    assert new[Tag.Copyright].encode("latin-1") == owner
+    assert new.get_ifd(IFD.Exif)[Tag.LensModel].encode("latin-1") == lens
+    assert new.get_ifd(IFD.Interop) == {1: "R98"}
+
+
 def test_format_settings_are_kept(pad):
     sample("RGB").save("a.jpg", quality=98, subsampling=0, dpi=(300, 300))
     pad("a.jpg b.JPEG --multiple 16")
@@ -160,9 +175,47 @@ def test_tiff_layouts(pad, options):
     assert np.array_equal(tifffile.imread("b.tif"), np.pad(RGB, [(2, 2), (2, 2), (0, 0)], "edge"))
 
 
-def test_tiff_compression_is_kept(pad):
-    sample("RGB").save("a.tif", compression="tiff_lzw")
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "<i2", ">i2", "<i4", ">i4", "<f4", ">f4"])
+def test_tiff_samples_keep_their_values(pad, dtype):
+    x = RGB[..., 0].astype(dtype)
+    tifffile.imwrite("a.tif", x)
     pad("a.tif b.tif --width 1")
+    assert np.array_equal(tifffile.imread("b.tif"), np.pad(x, 1))
+
+
+def test_a_description_loses_only_its_stale_shape(pad):
+    tifffile.imwrite("a.tif", RGB, metadata={"stain": "DAPI"})
+    pad("a.tif b.tif --width 1")
+    assert load("b.tif").getexif()[Tag.ImageDescription] == '{"stain": "DAPI"}'
+
+
+def test_no_resolution_is_invented(pad):
+    sample("RGB").save("a.tif")
+    pad("a.tif b.png --width 1")
+    assert "dpi" not in load("b.png").info
+
+
+@pytest.mark.parametrize("first", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("second", ["jpg", "png", "tif", "webp"])
+def test_xmp_passes_between_formats(pad, first, second):
+    xmp = "<x:xmpmeta>Zürich</x:xmpmeta>".encode()
+    sample("RGB").save("a.jpg", xmp=xmp)
+    pad(f"a.jpg b.{first} --width 1")
+    pad(f"b.{first} c.{second} --width 1")
+    assert load(f"c.{second}").info["xmp"] == xmp
+
+
+def test_a_jpeg_keeps_its_caption(pad):
+    segment = b"\xff\xed\0\x26Photoshop 3.0\x008BIM\4\4\0\0\0\0\0\x09\x1c\2\x78\0\4Lake\0"
+    sample("RGB").save("a.jpg", extra=segment)
+    pad("a.jpg b.jpg --width 1")
+    assert IptcImagePlugin.getiptcinfo(load("b.jpg")) == {(2, 120): b"Lake"}
+
+
+def test_tiff_compression_is_kept(pad):
+    sample("RGB").save("a.tif", compression="tiff_lzw", artist="Jörg".encode())
+    pad("a.tif b.tif --width 1")
+    assert load("b.tif").getexif()[Tag.Artist].encode("latin-1") == "Jörg".encode()
     assert load("b.tif").info["compression"] == "tiff_lzw"
 
 
@@ -172,16 +225,29 @@ def test_a_photo_with_an_embedded_preview(pad):
     assert load("b.jpg").size == (10, 8)
 
 
-def deep_png(name):
+def one_pixel_png(name, depth, colour_type, pixel, key=None):
     with open(name, "wb") as file:
         file.write(b"\x89PNG\r\n\x1a\n")
-        PngImagePlugin.putchunk(file, b"IHDR", struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0))
-        PngImagePlugin.putchunk(file, b"IDAT", zlib.compress(bytes(7)))
+        PngImagePlugin.putchunk(file, b"IHDR", struct.pack(">IIBB3x", 1, 1, depth, colour_type))
+        if key:
+            PngImagePlugin.putchunk(file, b"tRNS", key)
+        PngImagePlugin.putchunk(file, b"IDAT", zlib.compress(b"\0" + pixel))
         PngImagePlugin.putchunk(file, b"IEND")
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4, 8])
+def test_a_grey_key_stays_transparent_at_any_depth(pad, depth):
+    one_pixel_png("a.png", depth, 0, bytes([1 << 8 - depth]), key=b"\0\1")
+    pad("a.png b.png --width 1")
+    assert not np.asarray(load("b.png").convert("RGBA"))[..., 3].any()
 
 
 def two_frames(name):
     sample("RGB").save(name, save_all=True, append_images=[Image.new("RGB", (8, 6))])
+
+
+def tiff(pixels, **options):
+    return lambda name: tifffile.imwrite(name, pixels, **options)
 
 
 def cut_short(name):
@@ -196,11 +262,17 @@ def cut_short(name):
         ("a.png", two_frames, "animation"),
         ("a.webp", two_frames, "animation"),
         ("a.tif", two_frames, "multi-page"),
-        ("a.png", deep_png, "16-bit colour"),
+        ("a.png", lambda n: one_pixel_png(n, 16, 2, bytes(6)), "16-bit colour"),
         ("a.tif", lambda n: tifffile.imwrite(n, RGB.astype("u2")), "16-bit colour"),
         ("a.ppm", lambda n: Path(n).write_bytes(b"P6 1 1 65535 123456"), "16-bit colour"),
         ("a.tif", lambda n: tifffile.imwrite(n, RGB[..., 0].astype("u4")), "unsigned 32-bit"),
         ("a.tif", lambda n: sample("L").save(n, tiffinfo={33922: (0.0,) * 6}), "GeoTIFF"),
+        ("a.tif", tiff(RGB[..., 0], ome=True), "OME-TIFF"),
+        ("a.tif", tiff(RGB[..., 0].astype("u2"), photometric="miniswhite"), "as a negative"),
+        ("a.tif", tiff(RGB[..., 0].astype(">f4"), compression="zlib"), "big-endian"),
+        ("a.tif", tiff(RGB[..., 0].astype(">i2"), compression="zlib"), "big-endian"),
+        ("a.tif", tiff(RGB[..., [0, 1, 2, 0]], photometric="rgb", extrasamples=[0]), "channel"),
+        ("a.tif", tiff(RGB[..., 0].astype("f8")), "that Pillow can read"),
         ("a.pcx", lambda n: sample("L").save(n), "PCX format"),
         ("a.png", cut_short, "truncated"),
         ("a.png", lambda n: Path(n).write_text("hello"), "is not a .npy file"),
@@ -218,6 +290,8 @@ def test_sources_that_cannot_be_kept(pad, name, make, message):
         ("RGBA", {}, "b.ppm --width 1", "transparency"),
         ("I;16", {}, "b.webp --width 1", "bit depth"),
         ("RGB", {"icc_profile": PROFILE}, "b.gif --width 1", "colour profile"),
+        ("L", {}, "b.gif --size None,65536", "GIF allows 65,535"),
+        ("L", {}, "b.jpg --size 65501,None", "JPEG allows 65,500"),
         ("RGB", {}, "b.npy --width 1", "extension"),
         ("RGB", {}, "b.png --width -3", "0 pixels high"),
         ("RGB", {}, "b.png --width 1 --value blurple", "give a colour"),

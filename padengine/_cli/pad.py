@@ -41,7 +41,7 @@ def add_parser(commands: Any) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     # Or argparse takes `-1,2` and `-inf` for options.
-    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
     add = parser.add_argument
     add("source", metavar="SRC", type=Path, help="the file or Zarr folder to read")
     add("destination", metavar="DST", type=Path, help="where to write the result")

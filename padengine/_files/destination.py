@@ -56,6 +56,9 @@ def _check(source: Path, name: Path, target: Path, force: bool) -> None:
 
 def _is_zarr_array(path: Path) -> bool:
     """So that a slip with --force cannot delete a group, or a folder of other things."""
-    if (path / "zarr.json").is_file():
-        return bool(json.loads((path / "zarr.json").read_bytes()).get("node_type") == "array")
-    return (path / ".zarray").is_file()
+    if not (path / "zarr.json").is_file():
+        return (path / ".zarray").is_file()
+    try:
+        return bool(json.loads((path / "zarr.json").read_bytes())["node_type"] == "array")
+    except (ValueError, KeyError, TypeError):
+        return False

@@ -22,15 +22,26 @@ def read(source: Path) -> Image.Image:
             image = Image.open(file)
             if loss := _loss(image):
                 raise ArgumentError(f"{source} {loss}")
+            _widen_colour_key(image)
             image.load()
             image.getexif().tobytes()  # Reads the nested directories while the file is open.
     except PadEngineError:
         raise
     except UnidentifiedImageError:
-        raise ArgumentError(f"{source} is not a .npy file, a Zarr folder or an image") from None
+        raise ArgumentError(
+            f"{source} is not a .npy file, a Zarr folder or an image that Pillow can read"
+        ) from None
     except Exception as error:  # Decoders raise anything from OSError to SyntaxError.
         raise ArgumentError(f"cannot read {source}: {error}") from error
     return image
+
+
+def _widen_colour_key(image: Any) -> None:
+    """Pillow widens a 2- or 4-bit grey PNG to 8 bits, but not the level that is transparent."""
+    if image.format == "PNG" and "transparency" in image.info:
+        top = {"L;2": 3, "L;4": 15}.get(image.tile[0].args)
+        if top and image.info["transparency"] <= top:
+            image.info["transparency"] *= 255 // top
 
 
 def _loss(image: Any) -> str | None:
@@ -49,12 +60,23 @@ def _loss(image: Any) -> str | None:
         return f"has colour mode {image.mode}; supported are {', '.join(_MODES)}"
     if image.mode[0] not in "IF" and _is_deep(image):
         return "has 16-bit colour or alpha, which Pillow would cut to 8 bits"
-    if image.format == "TIFF":
-        if _GEOTIFF_TAGS & image.tag_v2.keys():
-            return "is a GeoTIFF, and its georeferencing would no longer match"
-        is_signed = image.tag_v2.get(Tag.SampleFormat, (1,))[0] == 2
-        if is_signed != (image.mode == "I"):
-            return "holds signed 8-bit or unsigned 32-bit samples, whose sign Pillow would change"
+    return _tiff_loss(image) if image.format == "TIFF" else None
+
+
+def _tiff_loss(image: Any) -> str | None:
+    tags = image.tag_v2
+    if _GEOTIFF_TAGS & tags.keys():
+        return "is a GeoTIFF, and its georeferencing would no longer match"
+    if "openmicroscopy.org/Schemas/OME" in str(tags.get(Tag.ImageDescription)):
+        return "is an OME-TIFF, and its sizes and positions would no longer match"
+    if (tags.get(Tag.SampleFormat, (1,))[0] == 2) != (image.mode == "I"):
+        return "holds signed 8-bit or unsigned 32-bit samples, whose sign Pillow would change"
+    if tags.get(Tag.SamplesPerPixel, 1) > len(image.getbands()):
+        return "has an extra channel that is not alpha, which Pillow would drop"
+    if image.mode[0] in "IF" and tags.get(Tag.PhotometricInterpretation) == 0:
+        return "stores white as zero in over 8 bits, and would come out as a negative"
+    if image.mode in ("I", "F") and tags.prefix == b"MM" and image.info["compression"] != "raw":
+        return "holds compressed big-endian signed or float samples, which Pillow misreads"
     return None
 
 

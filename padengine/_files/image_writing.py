@@ -1,23 +1,18 @@
-"""Saving an image with its source's metadata, and checking that the format kept it all."""
+"""Saving an image, and checking that the format kept it all."""
 
 import struct
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, JpegImagePlugin, PngImagePlugin
-from PIL.ExifTags import IFD
-from PIL.ExifTags import Base as Tag
+from PIL import Image
 
 from padengine._errors import ArgumentError
+from padengine._files.image_metadata import save_options
 from padengine._files.image_reading import FORMATS
 
-# TIFF keeps its storage layout among the EXIF tags, and the new file has a layout of its own.
-_LAYOUT_TAGS = {
-    *(254, 255, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 292, 293, 317, 320),
-    *(322, 323, 324, 325, 330, 338, 339, 347, 513, 514, 529, 530, 531, 532, 34675),
-}
-_PNG_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+# Checked first, as the encoders fail obscurely, and libjpeg prints a line of its own.
+_LONGEST_SIDE = {"JPEG": 65_500, "GIF": 65_535, "WEBP": 16_383}
 
 
 def format_of(destination: Path) -> str:
@@ -32,14 +27,12 @@ def format_of(destination: Path) -> str:
 
 def write(image: Image.Image, target: Path, kind: str, original: Any, source: Path) -> None:
     """Save `image` in format `kind`, with the settings of `original`, which came from `source`."""
-    options = {
-        key: original.info[key]
-        for key in ("icc_profile", "dpi", "xmp", "comment", "transparency")
-        if original.info.get(key) is not None
-    }
-    if exif := _exif(original, image.size):
-        options["exif"] = exif
-    options |= _format_options(kind, original, source)
+    if max(image.size) > (most := _LONGEST_SIDE.get(kind, 2**31)):
+        raise ArgumentError(
+            f"the result has a side of {max(image.size):,} pixels, and {kind} allows {most:,}; "
+            "try .tif"
+        )
+    options = save_options(kind, original, image.size, source)
     try:
         image.save(target, kind, **options)
     except (OSError, ValueError, TypeError, RuntimeError, struct.error) as error:
@@ -47,57 +40,7 @@ def write(image: Image.Image, target: Path, kind: str, original: Any, source: Pa
             raise
         raise ArgumentError(f"cannot save this image as {kind}: {error}") from error
     if loss := _loss(image, target, kind):
-        raise ArgumentError(f"{kind} cannot keep this image's {loss}; try .png or .tif")
-
-
-def _exif(original: Image.Image, size: tuple[int, int]) -> bytes | None:
-    exif = Image.Exif()
-    exif.load(original.getexif().tobytes())
-    for tag in _LAYOUT_TAGS & exif.keys():
-        del exif[tag]
-    if IFD.Exif in exif and Tag.ExifImageWidth in (details := exif.get_ifd(IFD.Exif)):
-        details[Tag.ExifImageWidth], details[Tag.ExifImageHeight] = size
-    return exif.tobytes() if exif else None
-
-
-def _format_options(kind: str, original: Any, source: Path) -> dict[str, Any]:
-    if kind == "JPEG" and isinstance(original, JpegImagePlugin.JpegImageFile):
-        # The source's own tables lose the least when it is encoded again.
-        return {
-            "qtables": original.quantization,
-            "subsampling": JpegImagePlugin.get_sampling(original),
-            "progressive": "progressive" in original.info,
-        }
-    if kind == original.format == "PNG":
-        return {"pnginfo": _png_chunks(original, source)}
-    if kind == original.format == "TIFF":
-        # Pillow's compressing encoder cannot write camera or GPS directories.
-        is_nested = {IFD.Exif, IFD.GPSInfo} & original.getexif().keys()
-        name = "raw" if is_nested else original.info.get("compression", "raw")
-        return {"compression": "tiff_adobe_deflate" if "jpeg" in name else name}
-    defaults: dict[str, dict[str, Any]] = {
-        "JPEG": {"quality": 95, "subsampling": 0},
-        "WEBP": {"lossless": True, "exact": True},
-        "GIF": {"optimize": False},
-    }
-    return defaults.get(kind, {})
-
-
-def _png_chunks(original: PngImagePlugin.PngImageFile, source: Path) -> PngImagePlugin.PngInfo:
-    """The text, and the colour chunks, which Pillow does not write back by itself."""
-    chunks = PngImagePlugin.PngInfo()
-    for key, text in original.text.items():
-        # EXIF and XMP can lie in text too, and `info` has them with the rotation removed.
-        current = original.info.get(key)
-        chunks.add_text(key, current if isinstance(current, str) else text)
-    with source.open("rb") as file:
-        file.seek(8)
-        stream = PngImagePlugin.ChunkStream(file)
-        while (chunk := stream.read())[0] != b"IDAT":
-            data = file.read(chunk[2] + 4)[:-4]
-            if chunk[0] in _PNG_COLOUR_CHUNKS:
-                chunks.add(chunk[0], data)
-    return chunks
+        raise ArgumentError(f"{kind} cannot keep this image's {loss}; try .tif")
 
 
 def _loss(image: Image.Image, target: Path, kind: str) -> str | None:

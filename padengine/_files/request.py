@@ -52,7 +52,16 @@ def numbers(text: str) -> Any:
     """The number or numbers that `text` spells, else `text` itself."""
     with suppress(ValueError, SyntaxError, TypeError):
         return ast.literal_eval(text)
-    with suppress(ValueError):  # nan and inf are not literals
-        values = tuple(map(float, text.split(",")))
+    with suppress(ValueError):
+        values = tuple(map(_number, text.split(",")))
         return values if len(values) > 1 else values[0]
     return text
+
+
+def _number(text: str) -> float:
+    """What Python has no literal for: `true`, `007`, `nan` and `inf`."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with suppress(ValueError):
+        return int(text)
+    return float(text)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
@@ -83,7 +84,20 @@ class _TileWriter:
                 slice(whole.start + part.start, whole.start + part.stop)
                 for whole, part in zip(region, cells, strict=True)
             )
-            target[place] = tile[cells]
+            with np.errstate(all="ignore"):  # A cast that fails in a filter is reported below.
+                target[place] = tile[cells]
+                if target.filters and not _is_close(target[place], tile[cells]):
+                    raise ArgumentError(
+                        f"the filters of {self.source} would change the padded values; "
+                        "choose a --value that they can store"
+                    )
+
+
+def _is_close(stored: Any, values: NDArray[Any]) -> bool:
+    """Filters that scale or take differences may round, but turn some fills into other numbers."""
+    if values.dtype.kind in "fc":
+        return np.allclose(stored, values, rtol=1e-3, equal_nan=True)
+    return values.dtype.kind not in "iu" or np.array_equal(stored, values)
 
 
 def pad_file(source: Path, target: Path, request: Request, progress: Progress) -> None:
