@@ -7,6 +7,7 @@ from itertools import pairwise
 import dask.array as da
 import numpy as np
 import pytest
+import zarr
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
@@ -129,6 +130,13 @@ def test_takes_what_pad_takes():
     quantised.dispose()
 
 
+def test_a_stored_array_is_not_read_until_compute():
+    stored = zarr.create_array({}, shape=(4,), chunks=(2,), dtype="i4")
+    padded = pad(stored, 1, "edge")
+    stored[...] = [1, 2, 3, 4]
+    assert padded.compute().tolist() == [1, 1, 2, 3, 4, 4]
+
+
 X = da.arange(6, chunks=2, dtype="u1")
 
 
@@ -144,6 +152,7 @@ X = da.arange(6, chunks=2, dtype="u1")
         (X.sum(), 1, {}, "scalar"),
         (X.astype(object), 1, {}, "fixed-size"),
         (da.ma.masked_equal(X, 2), 1, {}, "MaskedArray"),
+        (np.ma.masked_equal([1, 2], 2), 1, {}, "MaskedArray"),
         (X[:0], 1, {"mode": "reflect"}, "no cells"),
     ],
 )

@@ -88,7 +88,9 @@ def _changed(axes: list[list[Cut]], same: list[list[int]]) -> Iterator[tuple[int
 
 
 def _operand(x: Any) -> da.Array:
-    array: da.Array = x if isinstance(x, da.Array) else da.from_array(as_array("pad", "x", x))
+    # `as_array` would read a Zarr, HDF5 or xarray array whole, and drop a mask.
+    is_kept = hasattr(x, "chunks") or isinstance(x, np.ma.MaskedArray)
+    array: da.Array = da.asanyarray(x if is_kept else as_array("pad", "x", x))
     if array.ndim == 0:
         raise ArgumentError("pad: 'x' is a scalar; it needs rank 1 or more")
     chunk = array._meta
