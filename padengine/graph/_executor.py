@@ -10,7 +10,7 @@ from padengine._ops.padding import mirror_pad, pad, window
 from padengine._planning.box import Pairs
 from padengine._tensors.tensor import Tensor, make_tensor, storage_of, tensor
 from padengine.graph._feeds import Value
-from padengine.graph._nodes import MirrorPadNode, OnnxPadNode, PadNode, Visitor
+from padengine.graph._nodes import MirrorPadNode, OnnxPadNode, PadNode, Visitor, reads
 from padengine.graph._operands import Operand
 from padengine.graph._text import label, located
 
@@ -24,11 +24,11 @@ def execute(
     """Run `nodes` in order. A result that they only pass among themselves ends at its last use."""
     _check_feeds(operands, nodes, feeds)
     executor = _Executor(operands, feeds)
-    last_use = {index: number for number, node in nodes.items() for index in node.reads}
+    last_use = {index: number for number, node in nodes.items() for index in reads(node)}
     for number, node in nodes.items():
         with located(label("pad node", number, node.name)):
             executor.results[node.outputs[0]] = node.accept(executor)
-        for index in node.reads:
+        for index in reads(node):
             if last_use[index] == number and index in executor.results and index not in kept:
                 executor.results.pop(index)
     return executor.results

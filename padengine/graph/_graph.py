@@ -8,7 +8,7 @@ from padengine._tensors.scopes import tidy
 from padengine._tensors.tensor import Tensor
 from padengine.graph._executor import execute
 from padengine.graph._feeds import bind
-from padengine.graph._nodes import PadNode, integers
+from padengine.graph._nodes import PadNode, integers, reads
 from padengine.graph._operands import Operand
 from padengine.graph._text import label, located, plain
 
@@ -57,7 +57,7 @@ class Graph:
             chosen = self._chosen(nodes)
             bound = bind(feeds, self.operands, self.nodes)
             others = (node for number, node in enumerate(self.nodes) if number not in chosen)
-            kept = self.outputs.union(*(node.reads for node in others))
+            kept = self.outputs.union(*(reads(node) for node in others))
             return tidy(lambda: execute(self.operands, chosen, bound, kept))
 
     def __repr__(self) -> str:
@@ -68,14 +68,14 @@ class Graph:
         for number, node in enumerate(self.nodes):
             (output,) = node.outputs
             with located(label("pad node", number, node.name)):
-                check_range((*node.reads, output), len(self.operands))
+                check_range((*reads(node), output), len(self.operands))
                 if self.operands[output].is_constant:
                     raise ArgumentError(f"its output, operand {output}, is a constant")
                 if output in seen:
                     raise ArgumentError(
                         f"an earlier node reads or writes its output, operand {output}"
                     )
-            seen.update(node.reads, node.outputs)
+            seen.update(reads(node), node.outputs)
 
     def _chosen(self, nodes: Iterable[PadNode | int] | None) -> dict[int, PadNode]:
         if nodes is None:

@@ -73,9 +73,9 @@ class PadNode:
             raise ArgumentError(f"{kind}: 'outputs' has {len(outputs)} entries; it takes one")
         object.__setattr__(self, "inputs", inputs)
         object.__setattr__(self, "outputs", outputs)
-        if (least := min(*self.reads, *outputs)) < 0:
+        if (least := min(*reads(self), *outputs)) < 0:
             raise ArgumentError(f"{kind}: operand index {least} is out of range; it is negative")
-        if outputs[0] in self.reads:
+        if outputs[0] in reads(self):
             raise ArgumentError(f"{kind}: operand {outputs[0]} is both an input and the output")
 
     @property
@@ -87,11 +87,6 @@ class PadNode:
     def width_inputs(self) -> tuple[int, ...]:
         """The operands whose values `widths` takes, in order."""
         return self.inputs[1:2]
-
-    @property
-    def reads(self) -> tuple[int, ...]:
-        """Every operand that the node refers to, other than its output."""
-        return (self.inputs[0], *self.width_inputs, *self.inputs[2:])
 
     def accept(self, visitor: Visitor[T]) -> T:
         """Call the visitor's method for this kind of node, and return its result."""
@@ -197,6 +192,11 @@ class OnnxPadNode(PadNode):
         if self.mode != "constant" and (kept < 0 or kept == 0 < length):
             return f"mode {self.mode!r} has no cells to repeat"
         return None
+
+
+def reads(node: PadNode) -> tuple[int, ...]:
+    """Every operand that `node` refers to, other than its output."""
+    return (node.inputs[0], *node.width_inputs, *node.inputs[2:])
 
 
 def integers(op: str, name: str, values: Any) -> tuple[int, ...]:
