@@ -60,6 +60,11 @@ def _add_row(lane: Any, table: int, sums: int, row: int, low: int, high: int) ->
         if direction == 1:
             for k in range((stop - skip) * lanes):
                 write_sum(lane, first, k, read(wide, first, k) + read(lane, terms, k))
+        elif direction == 0 and lanes == 1 and stop:
+            total = read(wide, first, 0)
+            for k in range(stop):
+                total += read(lane, terms, k)
+            write_sum(lane, first, 0, total)
         elif direction == -1 and lanes == 1:
             for k in range(stop - skip):
                 write_sum(lane, first, -k, read(wide, first, -k) + read(lane, terms, k))

@@ -30,6 +30,9 @@ def _locate(table: int, row: int) -> tuple[bool, int, int]:
 @inlined
 def _fill(table: int, target: int, fill: int, step: int, count: int) -> None:
     width, cycle = word(table, at.WIDTH), word(table, at.PERIOD)
+    if count == 1 and width == cycle:
+        copy(target, fill, width)
+        return
     repeats = 1 if width == cycle else width // cycle
     if step == 0:
         count, repeats = 1, repeats * count
@@ -66,9 +69,12 @@ def pad_cells(
                 count = periods * cycle
             elif recipe:
                 source_end = x + word(table, at.SOURCE_END)
+                tiles = count if direction else 1
                 write_tiles(
-                    recipe, width, target, target_end, source, source_end, stride, direction, count
+                    recipe, width, target, target_end, source, source_end, stride, direction, tiles
                 )
+                if count > tiles:
+                    copy_cells(target + width, target, 0, count - 1, width)
             elif count == 1 or stride * direction == width:
                 copy(target, source, count * width)
             else:

@@ -13,7 +13,7 @@ from padengine_cpu._backward import SUM_LANES, gradient_cells
 from padengine_cpu._compile import Compiled, compiled_kernel
 from padengine_cpu._elementwise import add_cells, lookup_cells
 from padengine_cpu._forward import pad_cells
-from padengine_cpu._recipes import sum_recipe, tile_recipe
+from padengine_cpu._recipes import sum_recipe, tile_fill, tile_recipe
 from padengine_cpu._tuning import Tuning
 from padengine_cpu._workers import share
 
@@ -87,11 +87,16 @@ def _pad_launch(plan: Plan) -> _Launch:
     if (
         width * axes[-1].length <= Tuning.longest_tiled_row
         and plan.nbytes >= Tuning.smallest_tiled_output
-        and all(axis.size and not axis.fill_stride for axis in axes)
+        and all(axis.size for axis in axes)
         and (outer := _outer_rank([axis.length for axis in axes], width, Tuning.largest_tile))
+        and not any(axis.fill_stride for axis in axes[:outer])
     ):
         axes, inner = axes[:outer], axes[outer:]
-        words[at.RECIPE] = tile_recipe(inner, plan.mode, width, plan.pattern, axes[-1].stride)
+        fill = plan.pattern
+        if any(axis.fill_stride for axis in inner):
+            fill = tile_fill(inner, width, fill, plan.pattern_period)
+            words.update({at.PATTERN: np.frombuffer(fill, np.uint8), at.PERIOD: len(fill)})
+        words[at.RECIPE] = tile_recipe(inner, plan.mode, width, fill, axes[-1].stride)
         width *= math.prod(axis.length for axis in inner)
     bytes_read = min(plan.source_nbytes, plan.nbytes)
     rows = [(*axis, 0, 0) for axis in axes]

@@ -1,7 +1,7 @@
 """Reading and writing the four float types, by the engine's rules for sums.
 
 A kernel takes its type as a sample value, which picks the code at compile time.
-uint16 stands for float16 and int16 for bfloat16. Both convert with integer steps, since not every
+uint16 stands for float16 and int16 for bfloat16. They convert with integer steps, unless the
 CPU has instructions for them.
 """
 
@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from padengine_cpu._machine import INLINED, inlined, load, reinterpret, store
+from padengine_cpu._machine import (
+    INLINED,
+    extend_half,
+    has_feature,
+    inlined,
+    load,
+    reinterpret,
+    round_to_half,
+    store,
+)
 
 SAMPLES: dict[str, Any] = {
     "float16": np.uint16(0),
@@ -64,6 +73,15 @@ def _to_bfloat16(value: Any) -> Any:
     return np.uint32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16
 
 
+@inlined
+def _to_float16_natively(value: Any) -> Any:
+    return round_to_half(reinterpret(np.float32, _float32_bits(value)))
+
+
+_widen_half = extend_half if has_feature("f16c") else _from_float16
+_narrow_half = _to_float16_natively if has_feature("f16c") else _to_float16
+
+
 def _by_lane(**versions: Callable[..., Any]) -> Callable[..., Any]:
     """A function for compiled code that takes a sample first, and has a version for each type."""
     names = {str(sample.dtype): name for name, sample in SAMPLES.items()}
@@ -83,7 +101,7 @@ zero = _by_lane(float64=lambda _: np.float64(0), others=lambda _: np.float32(0))
 lane_bytes = _by_lane(float64=lambda _: 8, float32=lambda _: 4, others=lambda _: 2)
 # A stored lane, widened for summing.
 read = _by_lane(
-    float16=lambda _, at, index: _from_float16(load(np.uint16, at, index)),
+    float16=lambda _, at, index: _widen_half(load(np.uint16, at, index)),
     bfloat16=lambda _, at, index: _as_float(load(np.uint16, at, index) << 16),
     float32=lambda _, at, index: load(np.float32, at, index),
     float64=lambda _, at, index: load(np.float64, at, index),
@@ -95,7 +113,7 @@ write_sum = _by_lane(
 )
 # Round a finished sum and store it, with one NaN for all.
 write = _by_lane(
-    float16=lambda _, at, index, value: store(np.uint16, at, index, _to_float16(value)),
+    float16=lambda _, at, index, value: store(np.uint16, at, index, _narrow_half(value)),
     bfloat16=lambda _, at, index, value: store(np.uint16, at, index, _to_bfloat16(value)),
     float32=lambda _, at, index, value: store(np.uint32, at, index, _float32_bits(value)),
     float64=lambda _, at, index, value: store(np.int64, at, index, _float64_bits(value)),

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -13,6 +14,11 @@ I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _INTERNAL: Any = {**OPTIONS, "no_cpython_wrapper": True}
 INLINED: Any = {**_INTERNAL, "forceinline": True}
+
+
+def has_feature(name: str) -> bool:
+    """Whether the CPU that numba compiles for has an LLVM target feature."""
+    return f"+{name}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 def native(function: F) -> F:
@@ -103,7 +109,7 @@ def shuffle(_: Any, target: Any, source: Any, recipe: Any) -> Any:
             builder.load(_pointer(builder, address, vector, I64(index)), align=1)
             for address, index in ((args[1], 0), (args[2], 0), (args[2], 1))
         )
-        if "+ssse3" in context.codegen().magic_tuple()[2].split(","):
+        if has_feature("ssse3"):
             kind = ir.FunctionType(vector, [vector, vector])
             name = "llvm.x86.ssse3.pshuf.b.128"
             pshufb = cgutils.get_or_insert_function(builder.module, kind, name)
@@ -151,3 +157,23 @@ def reinterpret(_: Any, kind: Any, value: Any) -> Any:
         return builder.bitcast(args[1], context.get_value_type(kind.instance_type))
 
     return kind.instance_type(kind, value), emit
+
+
+@_operation
+def extend_half(_: Any, bits: Any) -> Any:
+    """float16 bits as a float32. Only for CPUs with the instruction: numba links no routine."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fpext(builder.bitcast(args[0], ir.HalfType()), ir.FloatType())
+
+    return types.float32(types.uint16), emit
+
+
+@_operation
+def round_to_half(_: Any, value: Any) -> Any:
+    """The inverse of `extend_half`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(builder.fptrunc(args[0], ir.HalfType()), ir.IntType(16))
+
+    return types.uint16(types.float32), emit

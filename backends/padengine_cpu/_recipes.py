@@ -23,6 +23,13 @@ def _source_offsets(axes: tuple[Axis, ...], mode: str, item: int) -> NDArray[np.
     return offsets
 
 
+def tile_fill(axes: tuple[Axis, ...], item: int, pattern: bytes, period: int) -> bytes:
+    """The fill of a whole block, for a colour that varies across it."""
+    whole = tuple(Axis(axis.length, axis.length, 0, axis.fill_stride) for axis in axes)
+    starts = _source_offsets(whole, "constant", 1)[:, None]
+    return np.frombuffer(pattern, np.uint8).take(starts + np.arange(item) % period).tobytes()
+
+
 @cache
 def _recipe_writer() -> Compiled:
     return compiled(write_recipe, "write_recipe")

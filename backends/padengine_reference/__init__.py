@@ -31,6 +31,8 @@ def _pad(backend: HostBackend, plan: Plan, x: Array, out: Array) -> None:
     source = x.view(bits)[crop]
     result = out.view(bits, np.ndarray)
     result[...] = np.frombuffer(plan.fill.data, bits).reshape(plan.fill.shape)
+    if not source.size:
+        return
     axes, maps = _index_maps(plan)
     written = np.ix_(*(np.flatnonzero(indices >= 0) for indices in maps))
     read = np.ix_(*(indices[indices >= 0] for indices in maps))

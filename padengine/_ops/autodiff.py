@@ -14,7 +14,7 @@ from padengine._planning.sums import lane_of
 from padengine._planning.values import Fill, as_array
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import pushed, tidy
-from padengine._tensors.tape import Step, record, tapes
+from padengine._tensors.tape import Step, Tape, record, tapes
 from padengine._tensors.tensor import Tensor, make_tensor, tensor
 
 
@@ -74,14 +74,13 @@ def _differentiate(
 ) -> tuple[Any, list[Tensor]]:
     # Clones tell the arguments apart when one tensor is passed twice.
     inputs = [_float_tensor(op, "x", x).clone() for x in xs]
-    tape: list[Step] = []
+    tape = Tape()
     try:
         with pushed(tapes, tape):
             value = f(*inputs)
         return value, _gradients(op, tape, inputs, value, dy)
     finally:
-        for step in tape:  # A traceback may hold the steps for long after.
-            step.storages.clear()
+        tape.close()
 
 
 def _gradients(
@@ -109,8 +108,10 @@ def _walk_back(op: str, tape: list[Step], inputs: list[Tensor], sums: dict[Tenso
         if reached.intersection(step.inputs):
             reached.add(step.output)
     for step in reversed(tape):
-        if step.output not in reached or step.output not in sums:
+        if reached.isdisjoint(step.inputs) or step.output not in sums:
             continue
+        if step.kernel_name == "ReadAsNumbers":
+            raise ArgumentError(f"{op}: no gradient passes through a fill or a list of tensors")
         if step.kernel_name not in gradients:
             raise ArgumentError(
                 f"{op}: kernel {step.kernel_name!r} has no gradient; add one with register_gradient"

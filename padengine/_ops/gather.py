@@ -44,7 +44,7 @@ def zero(dtype: np.dtype[Any]) -> Fill:
 def gather_to_buffer(device: Device, array: NDArray[Any], plan: Plan) -> Buffer:
     """Run `plan` on a host array. The host reads it in place; a device gets the part it needs."""
     device.kernel("Pad")
-    output = new_buffer(device, plan.shape, plan.dtype, plan.order)
+    output = new_buffer(device, plan.shape, array.dtype, plan.order)
     uploaded = None
     try:
         source: Any = array
@@ -70,13 +70,13 @@ def gather_array(array: NDArray[Any], plan: Plan, out: NDArray[Any] | None = Non
     device = active_device()
     if device.is_host:
         if out is None:
-            out = device.new_array(plan.shape, plan.dtype, plan.strides, plan.nbytes)
+            out = device.new_array(plan.shape, array.dtype, plan.strides, plan.nbytes)
         device.launch("Pad", plan, (array, out), (array.shape, plan.shape), plan.nbytes)
         return out
     result = gather_to_buffer(device, array, plan)
     try:
         if out is None:
-            out = device.new_array(plan.shape, plan.dtype, plan.strides, plan.nbytes)
+            out = device.new_array(plan.shape, array.dtype, plan.strides, plan.nbytes)
         if plan.nbytes:
             device.driver().download(result.native, dense_bytes(out, plan.order))
     finally:

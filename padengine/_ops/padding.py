@@ -18,7 +18,15 @@ from padengine._planning.values import as_array, as_fill
 from padengine._runtime.backends import active_device
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import tidy
-from padengine._tensors.tensor import Storage, Tensor, chained_ops, make_tensor, tensor
+from padengine._tensors.tape import tapes
+from padengine._tensors.tensor import (
+    Storage,
+    Tensor,
+    chained_ops,
+    make_tensor,
+    record_host_reads,
+    tensor,
+)
 
 Operand = Tensor | NDArray[Any]
 
@@ -161,6 +169,8 @@ def _fixed_rank(rank: int, x: Any, paddings: Any, constant_value: Any) -> Tensor
 
 def _operand(op: str, x: Any) -> Operand:
     operand = x if isinstance(x, Tensor) else as_array(op, "x", x)
+    if tapes.get() and isinstance(x, list | tuple):
+        operand = tensor(x)  # It may hold tensors, which the tape must hear of.
     if isinstance(operand, Tensor) and operand.is_disposed:
         raise DisposedError(f"{op}: 'x' is a disposed tensor")
     if operand.ndim == 0:
@@ -182,14 +192,17 @@ def _gather(
     fill = as_fill(op, value, x.dtype, box, mode)
     if not isinstance(x, Tensor):
         plan = array_plan(x, box, mode, fill, order_of(x))
-        return make_tensor(
+        result = make_tensor(
             Storage(gather_to_buffer(active_device(), x, plan)), plan.shape, x.dtype, plan.order
         )
-    if old and new and new != old:
-        return tidy(
+    elif old and new and new != old:
+        result = tidy(
             lambda: gather_tensor(_requantized(x, old, new), box, mode, fill, x._order, new)
         )
-    return gather_tensor(x, box, mode, fill, x._order, quantization)
+    else:
+        result = gather_tensor(x, box, mode, fill, x._order, quantization)
+    record_host_reads(value, result)
+    return result
 
 
 def _requantized(x: Tensor, old: Quantization, new: Quantization) -> Tensor:

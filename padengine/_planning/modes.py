@@ -18,7 +18,11 @@ def check_mode(op: str, mode: object, allowed: tuple[str, ...] = MODES) -> None:
 
 
 def period(size: int, mode: str) -> int:
-    """How many positions apart the padded axis repeats, or 0 if it never does."""
+    """How many positions apart the padded axis repeats, or 0 if it never does.
+
+    >>> period(3, "reflect")
+    4
+    """
     if mode == "reflect":
         return max(2 * size - 2, 1)
     return {"symmetric": 2 * size, "wrap": size}.get(mode, 0)
@@ -41,7 +45,11 @@ def fold(positions: ArrayLike, size: int, mode: str) -> NDArray[Any]:
 
 
 def nearest_start(start: int, length: int, size: int, mode: str) -> int:
-    """A start that reads the same indices and is small enough for a kernel's integers."""
+    """A start that reads the same indices and is small enough for a kernel's integers.
+
+    >>> nearest_start(10**30 + 1, 2, 5, "wrap")
+    1
+    """
     cycle = period(size, mode)
     if not cycle:
         return min(max(start, -length), size)

@@ -13,6 +13,8 @@ from padengine._planning.layout import Order, Shape, dense_bytes, dense_strides,
 from padengine._planning.values import Fill
 
 PLAN_CACHE_SIZE = 1024
+# A fill that varies between blocks wider than this gets a stride, and is not written out.
+_WIDEST_SPELLED_FILL = 2048
 
 
 class Axis(NamedTuple):
@@ -100,6 +102,8 @@ class Plan:
             span = self.box[outer[-1]]
             if span.is_padded or (span.size > 1 and strides[outer[-1]] != item):
                 break
+            if self.fill.shape and self.fill.shape[outer[-1]] > 1 and item > _WIDEST_SPELLED_FILL:
+                break
             item *= span.size
             outer.pop()
         return item, tuple(outer)
@@ -150,15 +154,15 @@ def plan_for(
     box: Box, mode: str, fill: Fill, dtype: np.dtype[Any], source_strides: Shape, order: Order
 ) -> Plan:
     """The plan that writes `box` densely in `order`, from a source with `source_strides`."""
-    # A large colour table, or dtype metadata that equality ignores, must not live in the cache.
-    make = Plan if dtype.metadata or _pattern_bound(box, fill, order) > 1024 else _cached_plan
+    # A large colour table must not live in the cache.
+    make = Plan if fill.shape and _pattern_bound(box, fill, order) > 1024 else _cached_plan
     return make(box, mode, fill, dtype, source_strides, order)
 
 
 def _pattern_bound(box: Box, fill: Fill, order: Order) -> int:
     """At most how many elements the plan's pattern will hold."""
     count, varies = math.prod(fill.shape), False
-    for axis in order if fill.shape else ():
+    for axis in order:
         if box[axis].is_padded:
             count, varies = math.prod(fill.shape), False
         elif fill.shape[axis] > 1:

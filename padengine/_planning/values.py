@@ -34,7 +34,8 @@ def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) ->
             f"or an array of a fixed-size dtype, but got {got}"
         )
     if dtype is not None:
-        return exact_cast(op, name, values, fixed_dtype(op, dtype))
+        given = array if hasattr(values, "dtype") else values
+        return exact_cast(op, name, given, fixed_dtype(op, dtype))
     if not is_python or array.dtype.kind == "b":
         return array
     narrow = exact_cast(op, name, values, np.dtype("c8" if array.dtype.kind == "c" else "f4"))
@@ -126,7 +127,7 @@ def _cast(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:
     if is_float(dtype):
         if given.dtype.hasobject:  # integers beyond 64 bits
             given = np.asarray(given + 0, np.longdouble)
-        cast = given.astype(dtype)
+        cast = _without_junk(given.astype(dtype))
         parts = (
             [(cast.real, given.real), (cast.imag, given.imag)] if given.dtype.kind == "c" else []
         )
@@ -148,6 +149,13 @@ def _cast_fields(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]
         if not holds:
             return cast, False
     return cast, True
+
+
+def _without_junk(cast: NDArray[Any]) -> NDArray[Any]:
+    """An 80-bit long double has spare bytes, which a cast leaves uninitialised."""
+    if cast.dtype.char in "gG" and cast.dtype.isnative and np.finfo(cast.dtype).nmant == 63:
+        cast.ravel("K").view(np.longdouble)[:, None].view(np.uint8)[:, 10:] = 0
+    return cast
 
 
 def _same_class(cast: NDArray[Any], given: NDArray[Any]) -> bool:

@@ -103,6 +103,11 @@ def register_backend(name: str, factory: Callable[[], Backend], priority: float 
     """
     if not callable(factory):
         raise ArgumentTypeError(f"register_backend: 'factory' is {factory!r}; it must be callable")
+    if not isinstance(name, str) or not isinstance(priority, int | float):
+        raise ArgumentTypeError(
+            f"register_backend: 'name' is {name!r} and 'priority' is {priority!r}; "
+            "they must be a string and a number"
+        )
     with _lock:
         if name in _entries:
             raise ArgumentError(

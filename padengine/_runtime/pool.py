@@ -8,6 +8,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from padengine._errors import ArgumentError
 
 DEFAULT_LIMIT = 512 * 2**20
@@ -97,8 +99,8 @@ def set_pool_limit(nbytes: int) -> int:
     >>> set_pool_limit(previous)
     0
     """
-    if not isinstance(nbytes, int) or nbytes < 0:
+    if not isinstance(nbytes, int | np.integer) or nbytes < 0:
         raise ArgumentError(f"set_pool_limit: 'nbytes' is {nbytes!r}; it must be an int, 0 or more")
-    previous, POOL.limit = POOL.limit, nbytes
+    previous, POOL.limit = POOL.limit, int(nbytes)
     POOL.trim()
     return previous

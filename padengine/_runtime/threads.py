@@ -3,6 +3,8 @@
 import os
 import sys
 
+import numpy as np
+
 from padengine._errors import ArgumentError
 
 _limit: int | None = None
@@ -17,9 +19,9 @@ def set_num_threads(count: int | None) -> None:
     >>> set_num_threads(None)
     """
     global _limit
-    if count is not None and (not isinstance(count, int) or count < 1):
+    if count is not None and (not isinstance(count, int | np.integer) or count < 1):
         raise ArgumentError(f"set_num_threads: 'count' is {count!r}; it must be 1 or more, or None")
-    _limit = count
+    _limit = count and int(count)
 
 
 def get_num_threads() -> int:

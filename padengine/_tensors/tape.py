@@ -14,10 +14,23 @@ class Step(NamedTuple):
     storages: list[Any]
 
 
-tapes: ContextVar[tuple[list[Step], ...]] = ContextVar("tapes", default=())
+class Tape(list[Step]):
+    """The steps of one function, in order."""
+
+    is_open = True
+
+    def close(self) -> None:
+        """Let go of the data, and record no more: a traceback or a child task may hold the tape."""
+        self.is_open = False
+        for step in self:
+            step.storages.clear()
+
+
+tapes: ContextVar[tuple[Tape, ...]] = ContextVar("tapes", default=())
 
 
 def record(kernel_name: str, attrs: Any, inputs: tuple[Any, ...], output: Any) -> None:
     """Add a step to each tape that this thread or task is running."""
     for tape in tapes.get():
-        tape.append(Step(kernel_name, attrs, inputs, output, [x._storage for x in inputs]))
+        if tape.is_open:
+            tape.append(Step(kernel_name, attrs, inputs, output, [x._storage for x in inputs]))

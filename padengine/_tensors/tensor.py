@@ -17,7 +17,7 @@ from padengine._planning.values import as_array
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer, download, upload
 from padengine._runtime.devices import Device
-from padengine._tensors.tape import record
+from padengine._tensors.tape import record, tapes
 
 watchers: ContextVar[tuple[Callable[["Tensor"], None], ...]] = ContextVar("watchers", default=())
 # The ops fill this in, since they import this module.
@@ -112,7 +112,9 @@ class Tensor:
     def numpy(self) -> NDArray[Any]:
         """The values as a read-only array, which outlives the tensor. Host data is not copied."""
         array = download(storage_of(self).buffer, self._shape, self._dtype, self._order)
-        array.flags.writeable = False
+        for owner in (array, array.base):  # A pooled array's base is an array too.
+            if isinstance(owner, np.ndarray):
+                owner.flags.writeable = False
         return array.view()
 
     def tolist(self) -> Any:
@@ -212,7 +214,21 @@ def tensor(
     )
     if isinstance(values, Tensor):
         record("Clone" if values.dtype == array.dtype else "Cast", None, (values,), result)
+    else:
+        record_host_reads(values, result)
     return result
+
+
+def record_host_reads(values: Any, result: Tensor) -> None:
+    """Tape each tensor in `values` that went into `result` as plain numbers.
+
+    No gradient passes that way, so this makes `grad` refuse rather than leave a term out.
+    """
+    if isinstance(values, Tensor):
+        record("ReadAsNumbers", None, (values,), result)
+    elif tapes.get() and isinstance(values, list | tuple):
+        for value in values:
+            record_host_reads(value, result)
 
 
 def make_tensor(

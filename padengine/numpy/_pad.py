@@ -63,7 +63,7 @@ def pad(
             return _pad_unknown(None, array, pad_width, mode, out, kwargs)
         key = (array.shape, array.strides, array.dtype, call)
         known = _known_calls.get(key)
-        if known is None or known[4].dtype is not array.dtype:
+        if known is None:
             return _pad_unknown(key, array, pad_width, mode, out, kwargs)
         _last_call = known
         plan, is_small = known[4:]
@@ -73,9 +73,9 @@ def pad(
         return run("pad", array, plan, out)
     # What `run` would do, less the calls that would be half the time of a small pad.
     if is_small:
-        out = _empty(plan.shape, plan.dtype)
+        out = _empty(plan.shape, array.dtype)
     else:
-        out = device.new_array(plan.shape, plan.dtype, plan.strides, plan.nbytes)
+        out = device.new_array(plan.shape, array.dtype, plan.strides, plan.nbytes)
     kernel(device.backend, plan, array, out)
     return out
 
