@@ -40,11 +40,11 @@ bench-large: $(VENV)/.dev
 	$(BIN)/python bench/large_arrays.py
 
 drivers:
-	@sh .ci/install-drivers
+	@PYTHON=$(PYTHON) sh .ci/install-drivers
 
-$(BIN)/python:
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	touch $@
