@@ -66,7 +66,7 @@ def host_blocks(times):
         row["best rival"] = min(row[rival] for rival in RIVALS if rival in row)
         row["copy"] = min(row[copy] for copy in COPIES)
     for row in gradients.values():
-        row["gradient"] = row["both"] - row["forward"]
+        row["grad less forward"] = row["grad"] - row["forward"]
     speedups = {
         "speed-up on the best": over("best rival", "padengine"),
         "on NumPy": over("NumPy", "padengine"),
@@ -82,8 +82,11 @@ def host_blocks(times):
         "gradient": table(
             gradients,
             ALL,
-            ["forward", "gradient"],
-            {"gradient / forward": over("gradient", "forward")},
+            ["forward", "gradient", "grad less forward"],
+            {
+                "gradient / forward": over("gradient", "forward"),
+                "through grad": over("grad less forward", "forward"),
+            },
         ),
         "backward": table(
             backward,

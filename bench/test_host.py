@@ -1,5 +1,7 @@
 """The `cpu` backend against its rivals."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,8 @@ import torch
 import contenders
 import padengine as pe
 import padengine.torch
+from padengine._ops.adjoint import tensor_adjoint
+from padengine._planning.box import pad_box
 from workloads import HEADLINE, OTHERS
 
 FLOATS = [name for name, work in (HEADLINE | OTHERS).items() if "float" in work.dtype]
@@ -24,10 +28,10 @@ def test_pad(measure, case, name, contender):
     measure("pad", name, contender, contenders.HOST[contender](work, x), expected)
 
 
-@pytest.mark.parametrize("direction", ["forward", "gradient"])
+@pytest.mark.parametrize("direction", ["forward", "gradient", "grad"])
 @pytest.mark.parametrize("name", FLOATS)
 def test_gradient(measure, case, name, direction):
-    """`pad` of a tensor against all of `grad` less that pad, so the tape's cost is counted."""
+    """A tensor's pad, the backward step that the tape runs for it, and all of `grad`."""
     work, x, expected = case
     t, dy = pe.tensor(x), pe.tensor(expected)
 
@@ -42,8 +46,12 @@ def test_gradient(measure, case, name, direction):
     for size, pair in zip(x.shape, work.pairs, strict=True):
         counts = np.bincount(np.pad(np.arange(1, size + 1), pair, work.mode))[1:]
         readers = np.multiply.outer(readers, counts.astype(x.dtype))
-    gradient = pe.grad(pad)
-    measure("gradient", name, "both", (lambda: gradient(t, dy), np.asarray), readers * x)
+    box, order = pad_box("pad", x.shape, work.pairs, work.mode), tuple(range(x.ndim))
+    calls = {
+        "gradient": partial(tensor_adjoint, dy, x.shape, box, work.mode, order),
+        "grad": partial(pe.grad(pad), t, dy),
+    }
+    measure("gradient", name, direction, (calls[direction], np.asarray), readers * x)
 
 
 @pytest.mark.parametrize("library", ["padengine", "PyTorch"])
