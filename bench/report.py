@@ -137,7 +137,7 @@ def draw_chart(pads, hardware):
     axes = figure.subplots()
     bars = axes.barh(names, speedups, color=["#2b7bba" if s >= 1 else "#c8553d" for s in speedups])
     labels = [f"{speedup:.2f}x {rival}" for speedup, rival in zip(speedups, winners, strict=True)]
-    axes.bar_label(bars, labels, padding=4)
+    axes.bar_label(bars, labels, padding=4, bbox={"color": "white", "pad": 1})
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xlim=(0, 1.3 * max(speedups)), xlabel=f"times as fast as the best rival ({hardware})")
     axes.spines[["top", "right"]].set_visible(False)
@@ -148,8 +148,8 @@ def write_blocks(blocks):
     for page in (ROOT / "README.md", ROOT / "docs/benchmarks.md"):
         text = page.read_text("utf-8")
         for name, block in blocks.items():
-            pattern = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-            text = re.sub(pattern, f"{block}\n", text, flags=re.DOTALL)
+            pattern = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
+            text = re.sub(pattern, rf"\g<1>{block}\n\2", text, flags=re.DOTALL)
         page.write_text(text, "utf-8")
 
 

@@ -68,3 +68,10 @@ def _docstring_examples():
 
 def test_the_docstring_examples():
     run_isolated(_docstring_examples, env=DEFAULTS)
+
+
+def test_every_table_of_the_benchmark_is_on_its_page():
+    text = (ROOT / "docs/benchmarks.md").read_text("utf-8")
+    found = dict(re.findall(r"<!-- (\w+) -->\n(.*?)<!-- end -->", text, re.S))
+    host = {"rivals", "others", "floor", "scaling", "gradient", "backward", "batch", "startup"}
+    assert {name for name in found if "| --- |" in found[name]} == host | {"opencl", "webgpu"}
