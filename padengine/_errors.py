@@ -27,3 +27,9 @@ class OutOfMemoryError(PadEngineError, MemoryError):
 
 class LeakError(PadEngineError, AssertionError):
     """`assert_no_leaks` found tensors or buffers that are still alive."""
+
+
+def check_function(op: str, name: str, value: object) -> None:
+    """Refuse an argument that cannot be called."""
+    if not callable(value):
+        raise ArgumentTypeError(f"{op}: '{name}' is {value!r}; it must be a function")

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._ops.gather import array_plan, gather_array, gather_tensor, in_order, zero
+from padengine._ops.gather import array_plan, gather_array, gather_tensor, in_order
 from padengine._planning.box import Box, Span, whole_box, window_box
 from padengine._planning.layout import Order, Shape, dense_strides, is_dense
 from padengine._planning.plan import PLAN_CACHE_SIZE, Plan, plan_for
+from padengine._planning.values import zero
 from padengine._runtime.backends import active_device
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import tidy

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._errors import ArgumentError, ArgumentTypeError, check_function
 from padengine._ops.gather import gather_tensor, in_order
 from padengine._ops.gradients import gradients
 from padengine._planning.box import Span
@@ -24,7 +24,7 @@ def grad(f: Callable[[Tensor], Any]) -> Callable[..., Tensor]:
     >>> grad(lambda x: x.pad((2, 1), "reflect"))([1, 2, 3], [10, 20, 30, 40, 50, 60]).tolist()
     [30.0, 120.0, 60.0]
     """
-    _check_function("grad", f)
+    check_function("grad", "f", f)
 
     def gradient(x: Any, dy: Any = None) -> Tensor:
         return tidy(lambda: _differentiate("grad", f, [x], dy)[1][0])
@@ -38,7 +38,7 @@ def grads(f: Callable[..., Any]) -> Callable[..., list[Tensor]]:
     >>> [g.tolist() for g in grads(lambda a, b: [a.pad(1, "edge"), b.pad(1)])([[5], [6]])]
     [[3.0], [1.0]]
     """
-    _check_function("grads", f)
+    check_function("grads", "f", f)
 
     def gradient(xs: Sequence[Any], dy: Any = None) -> list[Tensor]:
         if not isinstance(xs, list | tuple):
@@ -55,18 +55,13 @@ def value_and_grad(f: Callable[[Tensor], Any]) -> Callable[..., tuple[Any, Tenso
     >>> y.tolist(), dx.tolist()
     ([3.0, 1.0, 2.0, 3.0, 1.0], [2.0, 1.0, 2.0])
     """
-    _check_function("value_and_grad", f)
+    check_function("value_and_grad", "f", f)
 
     def both(x: Any, dy: Any = None) -> tuple[Any, Tensor]:
         value, (dx,) = tidy(lambda: _differentiate("value_and_grad", f, [x], dy))
         return value, dx
 
     return both
-
-
-def _check_function(op: str, f: object) -> None:
-    if not callable(f):
-        raise ArgumentTypeError(f"{op}: 'f' is {f!r}; it must be a function")
 
 
 def _differentiate(

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from padengine._planning.box import Box, whole_box
@@ -10,7 +9,7 @@ from padengine._planning.layout import Order, dense_bytes, dense_strides, order_
 from padengine._planning.narrowing import narrowed
 from padengine._planning.plan import Plan, plan_for
 from padengine._planning.quantization import Quantization
-from padengine._planning.values import Fill
+from padengine._planning.values import Fill, zero
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer, new_buffer, upload
 from padengine._runtime.devices import Device
@@ -34,11 +33,6 @@ def in_order(x: Tensor, order: Order) -> Tensor:
     if x._order == order:
         return x
     return gather_tensor(x, whole_box(x.shape), "constant", zero(x.dtype), order, x.quantization)
-
-
-def zero(dtype: np.dtype[Any]) -> Fill:
-    """The fill with no bit set."""
-    return Fill(bytes(dtype.itemsize))
 
 
 def gather_to_buffer(device: Device, array: NDArray[Any], plan: Plan) -> Buffer:

@@ -19,6 +19,11 @@ class Fill(NamedTuple):
     shape: Shape = ()
 
 
+def zero(dtype: np.dtype[Any]) -> Fill:
+    """The fill with no bit set."""
+    return Fill(bytes(dtype.itemsize))
+
+
 def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """`values` as an array, a view where possible. Python numbers become float32."""
     try:
@@ -63,7 +68,7 @@ def fixed_dtype(op: str, dtype: DTypeLike) -> np.dtype[Any]:
 def as_fill(op: str, value: Any, dtype: np.dtype[Any], box: Box, mode: str) -> Fill:
     """The fill for `value`, which must fit `dtype` and vary only along unpadded axes."""
     if value is None:
-        return Fill(bytes(dtype.itemsize))
+        return zero(dtype)
     array = exact_cast(op, "constant_value", value, dtype)
     data = dense_bytes(array, c_order(array.ndim)).tobytes()
     if mode != "constant":
@@ -72,7 +77,7 @@ def as_fill(op: str, value: Any, dtype: np.dtype[Any], box: Box, mode: str) -> F
                 f"{op}: 'constant_value' is {reprlib.repr(value)}, but mode {mode!r} has no fill; "
                 "leave it out or use mode 'constant'"
             )
-        return Fill(bytes(dtype.itemsize))
+        return zero(dtype)
     if array.ndim > len(box):
         raise ArgumentError(
             f"{op}: 'constant_value' has shape {array.shape}; its rank must be {len(box)} or less"

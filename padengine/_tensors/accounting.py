@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from padengine._errors import ArgumentTypeError
+from padengine._errors import check_function
 from padengine._runtime.buffers import TOTAL, Tally, live_buffers, observers, tallies
 from padengine._runtime.devices import KernelRecord, recorders
 from padengine._runtime.pool import POOL
@@ -65,8 +65,7 @@ def profile(fn: Callable[[], Any]) -> Profile:
     >>> [(k.name, k.output_shape) for k in profile(lambda: pe.pad([1, 2], 1)).kernels]
     [('Pad', (4,))]
     """
-    if not callable(fn):
-        raise ArgumentTypeError(f"profile: 'fn' is {fn!r}; it must be a function")
+    check_function("profile", "fn", fn)
     before = memory()
     kernels: list[KernelRecord] = []
     tally = Tally(before.num_bytes)

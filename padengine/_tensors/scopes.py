@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from padengine._errors import ArgumentTypeError
+from padengine._errors import ArgumentTypeError, check_function
 from padengine._tensors.tensor import Tensor, storage_of, watchers
 
 T = TypeVar("T")
@@ -28,8 +28,7 @@ def tidy(fn: Callable[[], T]) -> T:
     >>> tidy(lambda: pe.pad([1], 1).pad(1)).shape
     (5,)
     """
-    if not callable(fn):
-        raise ArgumentTypeError(f"tidy: 'fn' is {fn!r}; it must be a function")
+    check_function("tidy", "fn", fn)
     made: weakref.WeakSet[Tensor] = weakref.WeakSet()
     result: Any = None
     try:

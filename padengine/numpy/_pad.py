@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError, OutOfMemoryError
-from padengine._ops.gather import array_plan, zero
+from padengine._ops.gather import array_plan
 from padengine._planning.box import Pairs, pad_box
 from padengine._planning.layout import dense_bytes
 from padengine._planning.modes import MODES
 from padengine._planning.plan import PLAN_CACHE_SIZE
-from padengine._planning.values import Fill
+from padengine._planning.values import Fill, zero
 from padengine._runtime.backends import active_device
 from padengine._runtime.devices import SMALLEST_POOLED_ARRAY, recorders
 from padengine.numpy._out import check_out, result_order, run

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.gather import zero
 from padengine._ops.padding import box_of_unpad, box_of_window
-from padengine._planning.values import as_fill
+from padengine._planning.values import as_fill, zero
 from padengine.numpy._out import gather
 from padengine.numpy._pad import width_pairs
 
