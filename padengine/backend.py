@@ -1,9 +1,11 @@
 """The API for writing a backend, a kernel or a gradient. The built-in backends use nothing else."""
 
 from padengine._planning.box import Span
+from padengine._planning.byte_form import Axis
+from padengine._planning.call import Call
 from padengine._planning.modes import MODES, fold, nearest_start, period, reads
-from padengine._planning.plan import Axis, Elements, Plan
-from padengine._planning.sums import Lane, lane_of
+from padengine._planning.plan import Plan
+from padengine._planning.sums import Elements, Lane, lane_of
 from padengine._runtime.base import Backend, DeviceBackend, DeviceInfo, HostBackend
 from padengine._runtime.forks import at_fork, claim_driver
 from padengine._runtime.scratch import scratch
@@ -13,6 +15,7 @@ __all__ = [
     "MODES",
     "Axis",
     "Backend",
+    "Call",
     "DeviceBackend",
     "DeviceInfo",
     "Elements",

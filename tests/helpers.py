@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import padengine as pe
+from padengine._planning.cache import cached
 
 ROOT = Path(__file__).parent.parent
 BACKENDS = ("reference", "cpu", "opencl", "webgpu")
@@ -61,13 +62,8 @@ def run_python(code, *, env=None, timeout=120, prefix=()):
 
 
 def forget_plans():
-    """Empty the plan caches, and with them what backends derived under other settings."""
-    from padengine._planning.plan import _cached_plan
-    from padengine.numpy import _pad
-
-    _cached_plan.cache_clear()
-    _pad._known_calls.clear()
-    _pad._last_call = (_pad._NO_WIDTHS, *_pad._last_call[1:])
+    """Empty the cache, and with it what backends derived under other settings."""
+    cached.cache_clear()
 
 
 def run_isolated(function, *args, **options):

@@ -80,9 +80,9 @@ def test_a_failed_swap_puts_the_old_array_back(pad, monkeypatch):
 
 SIGNAL_AFTER_ONE_TILE = """
 import os, signal, tqdm
-from padengine._files import tiles
+from padengine._files import tile_sizes
 signal.signal(signal.SIGINT, signal.default_int_handler)
-tiles.TILE_BYTES = 512
+tile_sizes.TILE_BYTES = 512
 tqdm.tqdm.update = lambda *args: os.kill(os.getpid(), {})
 """
 
@@ -121,7 +121,7 @@ def test_space_is_reserved_before_the_map_is_written(pad, monkeypatch, has_fallo
     if not has_fallocate:
         monkeypatch.delattr(os, "posix_fallocate", raising=False)
     seen = []
-    monkeypatch.setattr(npy, "window", lambda *args, out: seen.append(os.stat(out.filename)))
+    monkeypatch.setattr(npy, "gather", lambda *args: seen.append(os.stat(args[-1].filename)))
     pad("a.npy b.npy --width 500")
     assert seen[0].st_blocks * 512 >= seen[0].st_size > 10**6
 

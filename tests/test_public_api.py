@@ -38,15 +38,22 @@ def signature(value):
     return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
 
 
+def is_private(base, value):
+    """Whether what `value` inherits from `base` would otherwise go unrecorded."""
+    return base.__module__.startswith("padengine") and not issubclass(value, pe.backend.Backend)
+
+
 def surface():
     for name, value in public_objects():
         yield name + signature(value)
         if inspect.isclass(value) and issubclass(value, Exception):
             yield f"{name} is a {', '.join(base.__name__ for base in value.__bases__)}"
         elif inspect.isclass(value):
-            members = {**vars(value), **getattr(value, "__annotations__", {})}
+            owners = [value, *(base for base in value.__mro__ if is_private(base, value))]
+            members = {name: None for owner in owners for name in inspect.get_annotations(owner)}
+            members |= {name: v for owner in owners[::-1] for name, v in vars(owner).items()}
             for member in sorted(name for name in members if not name.startswith("_")):
-                yield f"{name}.{member}{signature(vars(value).get(member))}"
+                yield f"{name}.{member}{signature(members[member])}"
     commands = argparse.ArgumentParser().add_subparsers()
     for command in _cli._COMMANDS:
         command.add_parser(commands)

@@ -7,10 +7,11 @@ import numpy as np
 from padengine._errors import ArgumentError
 from padengine._extras import needs_extra
 from padengine._files.request import Request
-from padengine._ops.gather import array_plan, gather_array
+from padengine._ops.gather import gather_array
 from padengine._planning.box import pad_box
+from padengine._planning.fills import as_fill
 from padengine._planning.layout import c_order
-from padengine._planning.values import as_fill
+from padengine._planning.plan import call_for
 
 with needs_extra("images"):
     from PIL import ExifTags, Image, ImageOps
@@ -49,7 +50,8 @@ def _padded(original: Image.Image, request: Request) -> Image.Image:
     if not 0 < min(height, width) <= max(height, width) < 2**31:
         raise ArgumentError(f"an image cannot be {height} pixels high and {width} wide")
     fill = as_fill("--value", value, pixels.dtype, box, request.mode)
-    result = gather_array(pixels, array_plan(pixels, box, request.mode, fill, c_order(len(box))))
+    call = call_for(box, request.mode, fill, pixels.dtype, pixels.strides, c_order(len(box)))
+    result = gather_array(call, pixels)
     layout = "1;8" if image.mode == "1" else image.mode
     padded = Image.frombytes(image.mode, (width, height), result.data, "raw", layout)
     if image.mode == "P":

@@ -13,9 +13,10 @@ from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError
-from padengine._files import tiles
+from padengine._files import tile_sizes
 from padengine._files.request import Progress, Request
-from padengine.numpy import window
+from padengine._planning.regions import box_over, fill_over, slab, tiles
+from padengine.numpy._out import gather
 
 
 def pad_file(source: Path, target: Path, request: Request, progress: Progress) -> None:
@@ -26,15 +27,12 @@ def pad_file(source: Path, target: Path, request: Request, progress: Progress) -
     out = _create(target, shape, array.dtype, array.flags.fnc)
     if not out.size:
         return
-    kept = array[tuple(slice(span.crop, span.crop + span.size) for span in box)]
-    values = np.frombuffer(fill.data, array.dtype).reshape(fill.shape or (1,) * len(shape))
-    if array.flags.fnc:
-        kept, values, out, box = kept.T, values.T, out.T, box[::-1]
-    for region in tiles.regions(out.shape, tiles.slab(out.shape, out.itemsize)):
-        tile = out[region]
-        start = [span.start + cells.start for span, cells in zip(box, region, strict=True)]
-        over = (c if n > 1 else slice(None) for c, n in zip(region, values.shape, strict=True))
-        window(kept, start, tile.shape, request.mode, values[tuple(over)], out=tile)
+    # Tiles follow the file's own order, so that each is one run of its bytes.
+    step = -1 if array.flags.fnc else 1
+    for cells in tiles(shape[::step], slab(shape[::step], out.itemsize, tile_sizes.TILE_BYTES)):
+        region = cells[::step]
+        part, tile = box_over(box, request.mode, region), out[region]
+        gather("pad", array, part, request.mode, fill_over(fill, region), tile)
         progress(tile.nbytes, out.nbytes)
     out.flush()
 
@@ -65,6 +63,6 @@ def _create(
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, end)
         else:  # macOS and Windows
-            for at in range(file.seek(out.offset), end, tiles.TILE_BYTES):
-                file.write(bytes(min(tiles.TILE_BYTES, end - at)))
+            for at in range(file.seek(out.offset), end, tile_sizes.TILE_BYTES):
+                file.write(bytes(min(tile_sizes.TILE_BYTES, end - at)))
     return out

@@ -9,9 +9,10 @@ import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._planning.box import Box, Pairs, pad_box
+from padengine._planning.fills import Fill, as_fill
 from padengine._planning.layout import Shape
 from padengine._planning.paddings import aligned, as_pairs, grown
-from padengine._planning.values import Fill, as_fill
+from padengine._planning.values import check_paddable
 
 # Called with the bytes just finished and the bytes in all.
 Progress = Callable[[int, int], None]
@@ -37,10 +38,9 @@ class Request(NamedTuple):
 
     def resolve(self, shape: Shape, dtype: np.dtype[Any]) -> tuple[Box, Fill]:
         """The box and the fill for an array."""
-        if not shape:
-            raise ArgumentError("the source holds a scalar; it needs rank 1 or more")
-        if dtype.hasobject or not dtype.itemsize:
-            raise ArgumentError(f"the source has dtype {dtype}; it must be a fixed-size dtype")
+        check_paddable("pad", "source", shape, dtype)
+        if not dtype.itemsize:
+            raise ArgumentError(f"the source has dtype {dtype}, whose elements hold no bytes")
         box = pad_box("pad", shape, self.pairs(shape), self.mode)
         value: Any = self.value
         if value is not None and dtype.kind not in "SUM":

@@ -17,11 +17,12 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
-from padengine._files import tiles
+from padengine._files import tile_sizes
 from padengine._files.request import Progress, Request
 from padengine._planning.box import Box
-from padengine._planning.modes import reads
-from padengine._planning.values import Fill
+from padengine._planning.fills import Fill
+from padengine._planning.modes import mode_pairs
+from padengine._planning.regions import Region, box_over, fill_over, reading, tiles
 
 with needs_extra("zarr"):
     import dask.threaded
@@ -30,7 +31,7 @@ with needs_extra("zarr"):
     from dask.system import CPU_COUNT
     from dask.task_spec import Task
 
-    from padengine.dask._chunk import Window, fill_of_region
+    from padengine.dask._chunk import Window
     from padengine.dask._pad import MOST_CHUNKS
 
 # Each thread holds a few tiles, so this bounds the memory.
@@ -48,20 +49,13 @@ class _TileWriter:
     fill: Fill
     backend: str | None
 
-    def __call__(self, region: tiles.Region) -> int:
+    def __call__(self, region: Region) -> int:
         source = zarr.open_array(self.source, mode="r")
-        shape = tuple(cells.stop - cells.start for cells in region)
-        slices, starts = [], []
-        for span, cells, length in zip(self.box, region, shape, strict=True):
-            parts, start = reads(span.start + cells.start, length, span.size, self.mode)
-            slices.append(tuple(slice(span.crop + p.start, span.crop + p.stop) for p in parts if p))
-            starts.append(start)
-        fill = fill_of_region(self.fill, region)
-        window = Window(
-            tuple(slices), tuple(starts), shape, source.dtype, self.mode, fill, self.backend
-        )
+        box = box_over(self.box, self.mode, region)
+        axes = tuple(map(reading, box, mode_pairs(self.mode, len(box))))
+        window = Window(axes, source.dtype, fill_over(self.fill, region), self.backend)
         try:
-            tile = window(*[source] * math.prod(map(len, slices)))
+            tile = window(*[source] * math.prod(len(axis.parts) for axis in axes))
         except PadEngineError:
             raise
         except Exception as error:  # Each codec has errors of its own.
@@ -70,7 +64,7 @@ class _TileWriter:
         self._write(tile, region, with_empty_chunks=source.fill_value is None)
         return tile.nbytes
 
-    def _write(self, tile: NDArray[Any], region: tiles.Region, with_empty_chunks: bool) -> None:
+    def _write(self, tile: NDArray[Any], region: Region, with_empty_chunks: bool) -> None:
         if not self.target.is_dir():
             raise ArgumentError(f"a worker cannot see {self.target}; it needs the same files")
         opened = zarr.open_array(self.target, mode="r+")
@@ -79,7 +73,7 @@ class _TileWriter:
         target = zarr.Array(zarr.AsyncArray(metadata, opened.store_path, config))
         # One chunk a call: when a write of many fails, Zarr goes on with the rest in the
         # background, and they would bring the staging folder back after the clean-up.
-        for cells in tiles.regions(tile.shape, target.shards or target.chunks):
+        for cells in tiles(tile.shape, target.shards or target.chunks):
             place = tuple(
                 slice(whole.start + part.start, whole.start + part.stop)
                 for whole, part in zip(region, cells, strict=True)
@@ -105,12 +99,12 @@ def pad_file(source: Path, target: Path, request: Request, progress: Progress) -
     array = _open(source)
     box, fill = request.resolve(array.shape, array.dtype)
     shape = tuple(span.length for span in box)
-    tile = tiles.block(shape, array.shards or array.chunks, array.dtype.itemsize)
+    tile = tile_sizes.of_whole_chunks(shape, array.shards or array.chunks, array.dtype.itemsize)
     if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
         raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
     _copy_metadata(source, target, array.metadata.zarr_format, shape)
     write = _TileWriter(source.resolve(), target, box, request.mode, fill, request.backend)
-    regions = list(tiles.regions(shape, tile))
+    regions = list(tiles(shape, tile))
     total = math.prod(shape) * array.dtype.itemsize
     if request.scheduler:
         _run_on_cluster(request.scheduler, write, regions, progress, total)
@@ -125,7 +119,7 @@ def pad_file(source: Path, target: Path, request: Request, progress: Progress) -
 
 
 def _run_on_cluster(
-    address: str, write: _TileWriter, regions: list[tiles.Region], progress: Progress, total: int
+    address: str, write: _TileWriter, regions: list[Region], progress: Progress, total: int
 ) -> None:
     with needs_extra("zarr"):
         from distributed import Client, KilledWorker, as_completed

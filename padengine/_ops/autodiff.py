@@ -9,11 +9,12 @@ from padengine._errors import ArgumentError, ArgumentTypeError, check_function
 from padengine._ops.gather import gather_tensor, in_order
 from padengine._ops.gradients import gradients
 from padengine._planning.box import Span
-from padengine._planning.plan import Elements
-from padengine._planning.sums import lane_of
-from padengine._planning.values import Fill, as_array
+from padengine._planning.fills import Fill
+from padengine._planning.sums import Elements, lane_of
+from padengine._planning.values import as_array
+from padengine._runtime.contexts import pushed
 from padengine._tensors.dispatch import run_kernel
-from padengine._tensors.scopes import pushed, tidy
+from padengine._tensors.scopes import tidy
 from padengine._tensors.tape import Step, Tape, record, tapes
 from padengine._tensors.tensor import Tensor, make_tensor, tensor
 
@@ -174,7 +175,7 @@ def _filled(like: Tensor, value: int) -> Tensor:
         return tensor(fill)
     nothing = tensor(np.empty((0,) * like.ndim, like.dtype))
     box = tuple(Span(0, 0, 0, length) for length in like.shape)
-    return gather_tensor(nothing, box, "constant", Fill(fill.tobytes()), like._order, None)
+    return gather_tensor(nothing, box, "constant", Fill(fill.tobytes()), like._order)
 
 
 def _float_tensor(op: str, name: str, values: Any) -> Tensor:

@@ -6,18 +6,18 @@ from typing import Any
 from padengine._errors import ArgumentTypeError
 from padengine._ops.adjoint import tensor_adjoint
 from padengine._ops.gather import gather_tensor
-from padengine._planning.plan import Plan
+from padengine._planning.call import Call
 from padengine._tensors.tensor import Tensor
 
 Gradient = Callable[[Tensor, Sequence[Tensor], Any], Sequence[Tensor | None]]
 
 
-def _pad(dy: Tensor, inputs: Sequence[Tensor], plan: Plan) -> list[Tensor]:
-    return [tensor_adjoint(dy, inputs[0].shape, plan.box, plan.mode, inputs[0]._order)]
+def _pad(dy: Tensor, inputs: Sequence[Tensor], call: Call) -> list[Tensor]:
+    return [tensor_adjoint(dy, inputs[0].shape, call.box, call._mode, inputs[0]._order)]
 
 
-def _pad_grad(dy: Tensor, inputs: Sequence[Tensor], plan: Plan) -> list[Tensor]:
-    return [gather_tensor(dy, plan.box, plan.mode, plan.fill, plan.order, None)]
+def _pad_grad(dy: Tensor, inputs: Sequence[Tensor], call: Call) -> list[Tensor]:
+    return [gather_tensor(dy, call.box, call._mode, call._fill, call.order)]
 
 
 def _pass_on(dy: Tensor, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
@@ -27,6 +27,8 @@ def _pass_on(dy: Tensor, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
 gradients: dict[str, Gradient] = {
     "Pad": _pad,
     "PadGrad": _pad_grad,
+    "PadRegions": _pad,
+    "PadRegionsGrad": _pad_grad,
     "Add": _pass_on,
     "Clone": _pass_on,
 }

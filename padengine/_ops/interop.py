@@ -15,6 +15,7 @@ from padengine._planning.values import fixed_dtype
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer
 from padengine._runtime.devices import Device
+from padengine._runtime.pool import POOL
 from padengine._tensors.tensor import Storage, Tensor, buffer_on, make_tensor
 
 
@@ -52,7 +53,7 @@ def to_native(t: Tensor) -> Any:
         )
     buffer = buffer_on(in_order(t, c_order(t.ndim)), device)
     if buffer.lease:
-        buffer.lease.block = None  # The caller may hold it for ever, so it is never reused.
+        POOL.forget(buffer.lease.block)  # The caller may hold it for ever.
     return buffer.native
 
 

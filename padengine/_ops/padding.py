@@ -1,22 +1,25 @@
 """The public ops on tensors."""
 
-import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, DisposedError
-from padengine._ops.gather import array_plan, gather_tensor, gather_to_buffer
-from padengine._planning.box import Box, pad_box, window_box
-from padengine._planning.layout import order_of
+from padengine._ops.gather import gather_to_buffer
+from padengine._planning.box import Box, Pairs, pad_box, window_box
+from padengine._planning.call import Call
+from padengine._planning.fills import Fill, cast_fill, check_colour
+from padengine._planning.layout import Order, Shape, dense_strides, order_of
 from padengine._planning.modes import check_mode
-from padengine._planning.paddings import as_pairs, int_per_axis, negated, pair_per_axis
-from padengine._planning.plan import Elements
+from padengine._planning.paddings import as_pairs, as_window, negated, pair_per_axis
+from padengine._planning.plan import make_call, recalled
 from padengine._planning.quantization import Quantization, check_quantization, requantization_table
-from padengine._planning.values import as_array, as_fill
+from padengine._planning.sums import Elements
+from padengine._planning.values import as_array, check_paddable
 from padengine._runtime.backends import active_device
-from padengine._tensors.dispatch import run_kernel
+from padengine._tensors.dispatch import run_kernel, run_on_tensors
 from padengine._tensors.scopes import tidy
 from padengine._tensors.tape import tapes
 from padengine._tensors.tensor import (
@@ -29,6 +32,7 @@ from padengine._tensors.tensor import (
 )
 
 Operand = Tensor | NDArray[Any]
+BoxMaker = Callable[[str, Shape, Pairs, str], Box]
 
 
 class _Zero(int):
@@ -56,8 +60,8 @@ def pad(
     """
     x = _operand("pad", x)
     check_mode("pad", mode)
-    box = pad_box("pad", x.shape, as_pairs("pad", paddings, x.ndim), mode)
-    return _gather("pad", x, box, mode, constant_value, output_quantization)
+    pairs = as_pairs("pad", paddings, len(x.shape))
+    return _gather("pad", x, pad_box, pairs, mode, constant_value, output_quantization)
 
 
 def pad1d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
@@ -115,7 +119,7 @@ def mirror_pad(
                 f"{op}: 'paddings' is {pair} on axis {axis}, of length {size}; "
                 f"mode {mode!r} allows 0 to {widest} a side (pad takes any width)"
             )
-    return _gather(op, x, pad_box(op, x.shape, pairs, mode), mode, None, output_quantization)
+    return _gather(op, x, pad_box, pairs, mode, None, output_quantization)
 
 
 def window(
@@ -131,7 +135,8 @@ def window(
     [2.0, 3.0, 1.0, 2.0]
     """
     x = _operand("window", x)
-    return _gather("window", x, box_of_window(x.shape, start, shape, mode), mode, constant_value)
+    check_mode("window", mode)
+    return _gather("window", x, window_box, as_window(start, shape, x.ndim), mode, constant_value)
 
 
 def unpad(x: Any, paddings: Any) -> Tensor:
@@ -141,21 +146,8 @@ def unpad(x: Any, paddings: Any) -> Tensor:
     [1.0, 2.0]
     """
     x = _operand("unpad", x)
-    return _gather("unpad", x, box_of_unpad(x.shape, paddings), "constant", None)
-
-
-def box_of_window(source: tuple[int, ...], start: Any, shape: Any, mode: str) -> Box:
-    """Validate the arguments of a window."""
-    check_mode("window", mode)
-    first = int_per_axis("window", "start", start, len(source))
-    lengths = int_per_axis("window", "shape", shape, len(source))
-    return window_box("window", source, first, lengths, mode)
-
-
-def box_of_unpad(source: tuple[int, ...], paddings: Any) -> Box:
-    """Validate the arguments of `unpad`."""
-    pairs = negated("unpad", as_pairs("unpad", paddings, len(source)))
-    return pad_box("unpad", source, pairs, "constant")
+    pairs = negated("unpad", as_pairs("unpad", paddings, x.ndim))
+    return _gather("unpad", x, pad_box, pairs, "constant", None)
 
 
 def _fixed_rank(rank: int, x: Any, paddings: Any, constant_value: Any) -> Tensor:
@@ -163,51 +155,84 @@ def _fixed_rank(rank: int, x: Any, paddings: Any, constant_value: Any) -> Tensor
     x = _operand(op, x)
     if x.ndim != rank:
         raise ArgumentError(f"{op}: 'x' has shape {x.shape}; it must have rank {rank}")
-    box = pad_box(op, x.shape, pair_per_axis(op, paddings, rank), "constant")
-    return _gather(op, x, box, "constant", None if constant_value is _ZERO else constant_value)
+    value = None if constant_value is _ZERO else constant_value
+    return _gather(op, x, pad_box, pair_per_axis(op, paddings, rank), "constant", value)
 
 
 def _operand(op: str, x: Any) -> Operand:
-    operand = x if isinstance(x, Tensor) else as_array(op, "x", x)
-    if tapes.get() and isinstance(x, list | tuple):
-        operand = tensor(x)  # It may hold tensors, which the tape must hear of.
-    if isinstance(operand, Tensor) and operand.is_disposed:
-        raise DisposedError(f"{op}: 'x' is a disposed tensor")
-    if operand.ndim == 0:
-        raise ArgumentError(f"{op}: 'x' is the scalar {reprlib.repr(x)}; it needs rank 1 or more")
+    if isinstance(x, Tensor):
+        if x._storage is None:
+            raise DisposedError(f"{op}: 'x' is a disposed tensor")
+        operand: Operand = x
+    else:
+        operand = as_array(op, "x", x)
+        if tapes.get() and isinstance(x, list | tuple):
+            operand = tensor(x)  # It may hold tensors, which the tape must hear of.
+    check_paddable(op, "x", operand.shape, operand.dtype)
     return operand
 
 
 def _gather(
-    op: str, x: Operand, box: Box, mode: str, value: Any, new: Quantization | None = None
+    op: str,
+    x: Operand,
+    make_box: BoxMaker,
+    pairs: Pairs,
+    mode: str,
+    value: Any,
+    new: Quantization | None = None,
 ) -> Tensor:
-    old = x.quantization if isinstance(x, Tensor) else None
+    if isinstance(x, Tensor):
+        shape, dtype, strides, order, old = x._shape, x._dtype, None, x._order, x._quantization
+    else:
+        shape, dtype, strides, order, old = x.shape, x.dtype, x.strides, order_of(x), None
     if new is not None:
-        check_quantization(op, "output_quantization", new, x.dtype)
+        check_quantization(op, "output_quantization", new, dtype)
         if old is None:
             raise ArgumentError(f"{op}: 'output_quantization' needs a quantised 'x'")
     quantization = new or old
     if value is None and quantization and mode == "constant":
         value = quantization.zero_point
-    fill = as_fill(op, value, x.dtype, box, mode)
+    fill = cast_fill(op, value, dtype, len(shape), mode)
+    call = recalled(
+        fill, dtype, _call, op, make_box, shape, pairs, mode, fill, dtype, strides, order
+    )
     if not isinstance(x, Tensor):
-        plan = array_plan(x, box, mode, fill, order_of(x))
-        result = make_tensor(
-            Storage(gather_to_buffer(active_device(), x, plan)), plan.shape, x.dtype, plan.order
-        )
+        buffer = gather_to_buffer(active_device(), call, x)
+        result = make_tensor(Storage(buffer), call.shape, dtype, order)
     elif old and new and new != old:
-        result = tidy(
-            lambda: gather_tensor(_requantized(x, old, new), box, mode, fill, x._order, new)
-        )
+        result = _requantized(call, x, old, new)
     else:
-        result = gather_tensor(x, box, mode, fill, x._order, quantization)
-    record_host_reads(value, result)
+        result = run_on_tensors(call, (x,), quantization)
+    if value is not None:
+        record_host_reads(value, result)
     return result
 
 
-def _requantized(x: Tensor, old: Quantization, new: Quantization) -> Tensor:
-    inputs = (x, tensor(requantization_table(old, new, x.dtype)))
-    return run_kernel("Lookup", inputs, Elements(x.size, x.dtype), x.shape, x.dtype, order=x._order)
+def _call(
+    op: str,
+    make_box: BoxMaker,
+    shape: Shape,
+    pairs: Pairs,
+    mode: str,
+    fill: Fill,
+    dtype: np.dtype[Any],
+    strides: Shape | None,
+    order: Order,
+) -> Call:
+    box = make_box(op, shape, pairs, mode)
+    check_colour(op, fill, box)
+    strides = strides or dense_strides(shape, dtype.itemsize, order)
+    return make_call(box, mode, fill, dtype, strides, order)
+
+
+def _requantized(call: Call, x: Tensor, old: Quantization, new: Quantization) -> Tensor:
+    def convert_and_pad() -> Tensor:
+        inputs = (x, tensor(requantization_table(old, new, x.dtype)))
+        attrs = Elements(x.size, x.dtype)
+        converted = run_kernel("Lookup", inputs, attrs, x.shape, x.dtype, order=x._order)
+        return run_on_tensors(call, (converted,), new)
+
+    return tidy(convert_and_pad)
 
 
 chained_ops.update(pad=pad, mirror_pad=mirror_pad)

@@ -16,13 +16,13 @@ def c_order(rank: int) -> Order:
 
 def order_of(array: NDArray[Any]) -> Order:
     """The order in which `array` lies in memory; row-major wherever the strides leave it open."""
-    order = list(range(array.ndim))
-    if not array.flags.c_contiguous:
-        strides = array.strides
-        telling = [axis for axis in order if array.shape[axis] > 1 and strides[axis]]
-        by_stride = sorted(telling, key=lambda axis: -abs(strides[axis]))
-        for place, axis in zip(telling, by_stride, strict=True):
-            order[place] = axis
+    if array.flags.c_contiguous:
+        return c_order(array.ndim)
+    order, shape, strides = list(range(array.ndim)), array.shape, array.strides
+    telling = [axis for axis in order if shape[axis] > 1 and strides[axis]]
+    by_stride = sorted(telling, key=lambda axis: -abs(strides[axis]))
+    for place, axis in zip(telling, by_stride, strict=True):
+        order[place] = axis
     return tuple(order)
 
 

@@ -1,5 +1,6 @@
 """The five modes, as maps from a position on the endlessly padded axis to a source index."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,25 @@ from padengine._errors import ArgumentError
 
 # Kernels number the modes by their place here.
 MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
+# One name for every side, or a (before, after) pair of names for each axis.
+Modes = str | tuple[tuple[str, str], ...]
 
 
 def check_mode(op: str, mode: object, allowed: tuple[str, ...] = MODES) -> None:
     """Refuse a mode that `op` does not take."""
     if not isinstance(mode, str) or mode not in allowed:
         raise ArgumentError(f"{op}: 'mode' is {mode!r}; it must be one of {', '.join(allowed)}")
+
+
+def mode_pairs(mode: Modes, rank: int) -> tuple[tuple[str, str], ...]:
+    """The mode before and after each axis."""
+    return ((mode, mode),) * rank if isinstance(mode, str) else mode
+
+
+def simplest_modes(pairs: Sequence[tuple[str, str]]) -> Modes:
+    """`pairs`, or one name if they hold no other."""
+    names = {name for pair in pairs for name in pair}
+    return names.pop() if len(names) == 1 else tuple(pairs)
 
 
 def period(size: int, mode: str) -> int:
@@ -25,7 +39,13 @@ def period(size: int, mode: str) -> int:
     """
     if mode == "reflect":
         return max(2 * size - 2, 1)
-    return {"symmetric": 2 * size, "wrap": size}.get(mode, 0)
+    if mode == "symmetric":
+        return 2 * size
+    if mode == "wrap":
+        return size
+    if mode in ("constant", "edge"):
+        return 0
+    raise ArgumentError(f"there is no mode {mode!r}")
 
 
 def fold(positions: ArrayLike, size: int, mode: str) -> NDArray[Any]:

@@ -10,10 +10,13 @@ from padengine._planning.box import Pairs
 from padengine._planning.layout import Shape
 
 PerAxis = int | Sequence[int | None] | None
+_WIDEST = 2**63  # NumPy refuses a larger width as not integral.
 
 
 def as_pairs(op: str, paddings: Any, rank: int) -> Pairs:
     """A (before, after) pair per axis, from an int, a pair, a pair per axis or a dict of axes."""
+    if pairs := plain_pairs(paddings, rank):
+        return pairs
     paddings = plain(paddings)
     if isinstance(paddings, Mapping):
         return _from_mapping(op, paddings, rank)
@@ -22,6 +25,26 @@ def as_pairs(op: str, paddings: Any, rank: int) -> Pairs:
     if len(paddings) == 2 and not any(_is_sequence(plain(entry)) for entry in paddings):
         return (_pair(op, paddings, "'paddings'"),) * rank
     return pair_per_axis(op, paddings, rank)
+
+
+def plain_pairs(widths: Any, rank: int) -> Pairs | None:
+    """The pairs of widths in their commonest forms: Python integers, none negative. Else `None`."""
+    kind = type(widths)
+    if kind is int:
+        return ((widths, widths),) * rank if 0 <= widths < _WIDEST else None
+    if kind is not tuple and kind is not list:
+        return None
+    if len(widths) == 2 and type(widths[0]) is int:
+        widths = (widths,) * rank
+    pairs = []
+    for pair in widths:
+        if (type(pair) is not tuple and type(pair) is not list) or len(pair) != 2:
+            return None
+        before, after = pair
+        if type(before) is not int or type(after) is not int or not 0 <= before | after < _WIDEST:
+            return None
+        pairs.append((before, after))
+    return tuple(pairs) if len(pairs) == rank else None
 
 
 def pair_per_axis(op: str, paddings: Any, rank: int) -> Pairs:
@@ -39,9 +62,15 @@ def pair_per_axis(op: str, paddings: Any, rank: int) -> Pairs:
 def int_per_axis(op: str, name: str, values: Any, rank: int) -> Shape:
     """One integer per axis; a bare integer serves every axis."""
     return tuple(
-        _integer(op, value, f"'{name}' on axis {axis}")
+        value if type(value) is int else _integer(op, value, f"'{name}' on axis {axis}")
         for axis, value in enumerate(_per_axis(op, name, values, rank))
     )
+
+
+def as_window(start: Any, shape: Any, rank: int) -> Pairs:
+    """A (start, length) pair per axis."""
+    starts = int_per_axis("window", "start", start, rank)
+    return tuple(zip(starts, int_per_axis("window", "shape", shape, rank), strict=True))
 
 
 def negated(op: str, pairs: Pairs) -> Pairs:
@@ -92,12 +121,16 @@ def grown(op: str, shape: Shape, size: PerAxis, multiple: PerAxis) -> Shape:
 
 def aligned(op: str, shape: Shape, target: Shape, align: str) -> Pairs:
     """The pairs that place `shape` inside `target`."""
+    extras = [wanted - length for length, wanted in zip(shape, target, strict=True)]
+    return tuple((before := share_before(op, extra, align), extra - before) for extra in extras)
+
+
+def share_before(op: str, extra: Any, align: str) -> Any:
+    """How many of `extra` cells, an integer or an array of them, go before the data."""
     places = ("start", "center", "end")
     if align not in places:
         raise ArgumentError(f"{op}: 'align' is {align!r}; it must be one of {', '.join(places)}")
-    halves = places.index(align)
-    extras = [wanted - length for length, wanted in zip(shape, target, strict=True)]
-    return tuple((extra * halves // 2, extra - extra * halves // 2) for extra in extras)
+    return extra * places.index(align) // 2
 
 
 def plain(value: Any) -> Any:
@@ -140,6 +173,8 @@ def _per_axis(op: str, name: str, values: Any, rank: int) -> Sequence[Any]:
 
 
 def _integer(op: str, value: Any, what: str, least: int | None = None) -> int:
+    if type(value) is int and (least is None or value >= least):
+        return value
     value = plain(value)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise ArgumentError(f"{op}: {what} holds {reprlib.repr(value)}; only integers are allowed")

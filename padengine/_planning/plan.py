@@ -1,45 +1,22 @@
-"""The plan: one pad, reduced to what a kernel needs, for any backend."""
+"""The plan: a call with one mode, one fill and a dense result, as the `Pad` kernel takes it."""
 
-import math
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from padengine._errors import OutOfMemoryError
-from padengine._planning.box import Box
-from padengine._planning.layout import Order, Shape, dense_bytes, dense_strides, raw_items
-from padengine._planning.values import Fill
+from padengine._planning.box import Box, lengths_of
+from padengine._planning.byte_form import Axis, ByteForm, byte_form
+from padengine._planning.cache import cached
+from padengine._planning.call import Call, Target
+from padengine._planning.fills import Fill, Fills
+from padengine._planning.layout import Order, Shape, dense_strides
+from padengine._planning.modes import Modes, check_mode
 
-PLAN_CACHE_SIZE = 1024
-# A fill that varies between blocks wider than this gets a stride, and is not written out.
-_WIDEST_SPELLED_FILL = 2048
-
-
-class Axis(NamedTuple):
-    """A merged axis: output `i` reads item `fold(start + i, size, mode)`. Strides are in bytes."""
-
-    size: int
-    length: int
-    start: int
-    stride: int
-    fill_stride: int = 0
-
-    @property
-    def is_padded(self) -> bool:
-        """Whether the output is anything but the source items, in order."""
-        return self.start != 0 or self.length != self.size
+_LARGEST_CACHED_FILL = 1024
 
 
-class Elements(NamedTuple):
-    """The attrs of an elementwise kernel, whose operands share one dense layout."""
-
-    size: int
-    dtype: np.dtype[Any]
-
-
-class Plan:
+class Plan(Call):
     """One pad, in two equivalent forms. Plans are shared: treat them as frozen.
 
     As the caller sees it: `box`, `mode`, `fill`, `dtype`, and the result's `shape`, `order`,
@@ -48,7 +25,10 @@ class Plan:
     As bytes: the result is a row-major grid over `axes` (at least one) of items that are `item`
     bytes wide. An item comes from the source at `offset` plus each axis's index times its stride.
     Byte `b` of a filled item is `pattern[sum(i * fill_stride) + b % pattern_period]`.
+    This form is worked out on first use.
     """
+
+    kernel_name = "Pad"
 
     def __init__(
         self,
@@ -59,28 +39,36 @@ class Plan:
         source_strides: Shape,
         order: Order,
     ) -> None:
-        self.box = box
-        self.mode = mode
-        self.fill = fill
-        self.dtype = dtype
-        self.order = order
-        self.shape = tuple(span.length for span in box)
-        self.strides = dense_strides(self.shape, dtype.itemsize, order)
-        self.nbytes = math.prod(self.shape) * dtype.itemsize
-        if math.prod(max(length, 1) for length in self.shape) * max(dtype.itemsize, 1) >= 2**62:
-            raise OutOfMemoryError(
-                f"the widths ask for a result of shape {self.shape}, which no machine can address"
-            )
-        self.offset = sum(s.crop * stride for s, stride in zip(box, source_strides, strict=True))
-        self.item, outer = self._inner_block(source_strides)
-        self.pattern, self.pattern_period, fill_strides = self._pattern(outer)
-        self.axes = self._merged_axes(outer, source_strides, fill_strides)
-        self._derived: dict[Callable[[Plan], Any], Any] = {}
+        self.box, self.source_strides = box, source_strides
+        self.mode = self._mode = mode
+        self.fill = self._fill = fill
+        self._lay_out(lengths_of(box), dtype, order)
+        self._derived = {}
 
     @property
-    def source_nbytes(self) -> int:
-        """The size of the cells that the box can read: for `PadGrad`, that of its output."""
-        return math.prod(span.size for span in self.box) * self.dtype.itemsize
+    def axes(self) -> tuple[Axis, ...]:
+        """The merged axes, outermost first."""
+        return self.derived(_as_bytes).axes
+
+    @property
+    def item(self) -> int:
+        """How many bytes move as one."""
+        return self.derived(_as_bytes).item
+
+    @property
+    def offset(self) -> int:
+        """From the source's first element to the first that the box can read."""
+        return self.derived(_as_bytes).offset
+
+    @property
+    def pattern(self) -> bytes:
+        """The fill, in the result's order."""
+        return self.derived(_as_bytes).pattern
+
+    @property
+    def pattern_period(self) -> int:
+        """After how many bytes of an item the fill repeats."""
+        return self.derived(_as_bytes).pattern_period
 
     def split_items(self, widest: int, unit: int) -> tuple[tuple[Axis, ...], int]:
         """`axes` and `item`, with an item past `widest` turned into a last axis of `unit` bytes."""
@@ -88,85 +76,39 @@ class Plan:
             return self.axes, self.item
         return (*self.axes, Axis(self.item // unit, self.item // unit, 0, unit)), unit
 
-    def derived(self, derive: Callable[["Plan"], Any]) -> Any:
-        """`derive(self)`, computed once: where a backend keeps its own tables for this plan."""
-        try:
-            return self._derived[derive]
-        except KeyError:
-            return self._derived.setdefault(derive, derive(self))
 
-    def _inner_block(self, strides: Shape) -> tuple[int, Order]:
-        """Fold the unpadded, contiguous inner axes into one item."""
-        item, outer = self.dtype.itemsize, list(self.order)
-        while outer:
-            span = self.box[outer[-1]]
-            if span.is_padded or (span.size > 1 and strides[outer[-1]] != item):
-                break
-            if self.fill.shape and self.fill.shape[outer[-1]] > 1 and item > _WIDEST_SPELLED_FILL:
-                break
-            item *= span.size
-            outer.pop()
-        return item, tuple(outer)
-
-    def _pattern(self, outer: Order) -> tuple[bytes, int, Shape]:
-        """The fill in the result's order, written out over the inner axes that it varies across."""
-        itemsize = self.dtype.itemsize
-        if not self.fill.shape or not self.nbytes:
-            return self.fill.data, itemsize, (0,) * len(self.box)
-        shape, cycle = list(self.fill.shape), itemsize
-        varies = False
-        for axis in self.order[len(outer) :]:
-            varies = varies or shape[axis] > 1
-            if varies:
-                shape[axis] = self.shape[axis]
-                cycle *= shape[axis]
-        values = raw_items(np.frombuffer(self.fill.data, self.dtype)).reshape(self.fill.shape)
-        pattern = dense_bytes(np.broadcast_to(values, shape), self.order).tobytes()
-        strides = dense_strides(tuple(shape), itemsize, self.order)
-        return pattern, cycle, tuple(s * (n > 1) for s, n in zip(strides, shape, strict=True))
-
-    def _merged_axes(self, outer: Order, strides: Shape, fill_strides: Shape) -> tuple[Axis, ...]:
-        axes: list[Axis] = []
-        for index in outer:
-            span = self.box[index]
-            axis = Axis(span.size, span.length, span.start, strides[index], fill_strides[index])
-            if axis.size == 1 and not axis.is_padded:
-                continue
-            if axes and _joins(axes[-1], axis):
-                size = axes.pop().size * axis.size
-                axis = axis._replace(size=size, length=size)
-            axes.append(axis)
-        return tuple(axes) or (Axis(1, 1, 0, self.item),)
+def _as_bytes(plan: Plan) -> ByteForm:
+    check_mode("Plan", plan.mode)
+    return byte_form(plan.box, plan.fill, plan.dtype, plan.source_strides, plan.order)
 
 
-def _joins(outer: Axis, inner: Axis) -> bool:
-    return (
-        not (outer.is_padded or inner.is_padded)
-        and outer.stride == inner.stride * inner.size
-        and outer.fill_stride == inner.fill_stride * inner.size
-    )
+def make_call(
+    box: Box, mode: Modes, fill: Fills, dtype: np.dtype[Any], source_strides: Shape, order: Order
+) -> Call:
+    """The call that writes `box` densely in `order`: a `Plan` wherever one can say it."""
+    if isinstance(mode, str) and isinstance(fill, Fill):
+        return Plan(box, mode, fill, dtype, source_strides, order)
+    shape = lengths_of(box)
+    target = Target(shape, order, dense_strides(shape, dtype.itemsize, order))
+    return Call(box, mode, fill, dtype, source_strides, target)
 
 
-_cached_plan = lru_cache(PLAN_CACHE_SIZE)(Plan)
+def call_for(
+    box: Box, mode: Modes, fill: Fills, dtype: np.dtype[Any], source_strides: Shape, order: Order
+) -> Call:
+    """`make_call`, through the cache."""
+    return recalled(fill, dtype, make_call, box, mode, fill, dtype, source_strides, order)
 
 
-def plan_for(
-    box: Box, mode: str, fill: Fill, dtype: np.dtype[Any], source_strides: Shape, order: Order
-) -> Plan:
-    """The plan that writes `box` densely in `order`, from a source with `source_strides`."""
-    # A large colour table must not live in the cache.
-    make = Plan if fill.shape and _pattern_bound(box, fill, order) > 1024 else _cached_plan
-    return make(box, mode, fill, dtype, source_strides, order)
+def recalled(
+    fill: Fills, dtype: np.dtype[Any], build: Callable[..., Call], *arguments: Any
+) -> Call:
+    """`build(*arguments)`, a call with `fill` and `dtype`. No long colour may live in the cache."""
+    if len((fill if isinstance(fill, Fill) else fill[0][0]).data) > _LARGEST_CACHED_FILL:
+        return build(*arguments)
+    return cached(_built, id(dtype), build, *arguments)  # type: ignore[no-any-return]
 
 
-def _pattern_bound(box: Box, fill: Fill, order: Order) -> int:
-    """At most how many elements the plan's pattern will hold."""
-    count, varies = math.prod(fill.shape), False
-    for axis in order:
-        if box[axis].is_padded:
-            count, varies = math.prod(fill.shape), False
-        elif fill.shape[axis] > 1:
-            varies = True
-        elif varies:
-            count *= box[axis].length
-    return count
+def _built(_dtype_id: int, build: Callable[..., Call], *arguments: Any) -> Call:
+    """The id is part of the key because equal dtypes can differ in their metadata."""
+    return build(*arguments)

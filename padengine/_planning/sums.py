@@ -19,6 +19,13 @@ class Lane(NamedTuple):
     itemsize: int
 
 
+class Elements(NamedTuple):
+    """The attrs of an elementwise kernel, whose operands share one dense layout."""
+
+    size: int
+    dtype: np.dtype[Any]
+
+
 _LANES = {
     "float16": Lane("float16", 2),
     "bfloat16": Lane("bfloat16", 2),
@@ -37,7 +44,10 @@ def lane_of(dtype: np.dtype[Any]) -> Lane:
     >>> lane_of(np.dtype("complex64"))
     Lane(name='float32', itemsize=4)
     """
-    lane = _LANES.get("bfloat16" if dtype == BFLOAT16_BITS else dtype.name)
+    # The type's name is as good as `dtype.name`, which takes microseconds.
+    lane = _LANES.get(dtype.type.__name__) or _LANES.get(
+        "bfloat16" if dtype == BFLOAT16_BITS else dtype.name
+    )
     if lane is None:
         raise ArgumentTypeError(f"gradients need one of {', '.join(_LANES)}, but got {dtype}")
     return lane

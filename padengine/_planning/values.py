@@ -1,35 +1,20 @@
-"""Turning the caller's values into arrays and fills without losing any."""
+"""Turning the caller's values into arrays without losing any."""
 
 import reprlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.box import Box
-from padengine._planning.layout import Shape, c_order, dense_bytes
-
-
-class Fill(NamedTuple):
-    """A fill in the tensor's dtype: row-major bytes, and a shape that broadcasts to the result."""
-
-    data: bytes
-    shape: Shape = ()
-
-
-def zero(dtype: np.dtype[Any]) -> Fill:
-    """The fill with no bit set."""
-    return Fill(bytes(dtype.itemsize))
+from padengine._planning.float_mode import in_ieee_mode
+from padengine._planning.layout import Shape
 
 
 def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """`values` as an array, a view where possible. Python numbers become float32."""
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ArgumentError(f"{op}: '{name}' is not rectangular: {error}") from None
+    array = _rectangular(op, name, values)
     is_python = type(values) is not np.ndarray and _is_python_numbers(values)
     is_text = array.dtype.kind in "SU" and not hasattr(values, "dtype")
     if (array.dtype.hasobject and not is_python) or (is_text and dtype is None):
@@ -54,6 +39,28 @@ def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) ->
     return narrow
 
 
+def plain_array(op: str, name: str, values: Any) -> NDArray[Any]:
+    """`values` as NumPy reads them, provided that they can be padded."""
+    array = _rectangular(op, name, values)
+    check_paddable(op, name, array.shape, array.dtype)
+    return array
+
+
+def check_paddable(op: str, name: str, shape: Shape, dtype: np.dtype[Any]) -> None:
+    """Refuse an operand that has no axes, or whose elements are not plain bytes."""
+    if dtype.hasobject:
+        raise ArgumentTypeError(f"{op}: '{name}' has dtype {dtype}; it must be a fixed-size dtype")
+    if not shape:
+        raise ArgumentError(f"{op}: '{name}' is a scalar; it needs rank 1 or more")
+
+
+def _rectangular(op: str, name: str, values: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ArgumentError(f"{op}: '{name}' is not rectangular: {error}") from None
+
+
 def fixed_dtype(op: str, dtype: DTypeLike) -> np.dtype[Any]:
     """`dtype`, provided that its items are plain bytes."""
     try:
@@ -65,41 +72,13 @@ def fixed_dtype(op: str, dtype: DTypeLike) -> np.dtype[Any]:
     return resolved
 
 
-def as_fill(op: str, value: Any, dtype: np.dtype[Any], box: Box, mode: str) -> Fill:
-    """The fill for `value`, which must fit `dtype` and vary only along unpadded axes."""
-    if value is None:
-        return zero(dtype)
-    array = exact_cast(op, "constant_value", value, dtype)
-    data = dense_bytes(array, c_order(array.ndim)).tobytes()
-    if mode != "constant":
-        if any(data):
-            raise ArgumentError(
-                f"{op}: 'constant_value' is {reprlib.repr(value)}, but mode {mode!r} has no fill; "
-                "leave it out or use mode 'constant'"
-            )
-        return zero(dtype)
-    if array.ndim > len(box):
-        raise ArgumentError(
-            f"{op}: 'constant_value' has shape {array.shape}; its rank must be {len(box)} or less"
-        )
-    shape = (1,) * (len(box) - array.ndim) + array.shape
-    for axis, (count, span) in enumerate(zip(shape, box, strict=True)):
-        if count != 1 and (span.is_padded or count != span.length):
-            allowed = "1, as that axis is padded" if span.is_padded else f"1 or {span.length}"
-            raise ArgumentError(
-                f"{op}: 'constant_value' of shape {array.shape} has length {count} on axis {axis}; "
-                f"it must be {allowed}"
-            )
-    return Fill(data, shape if array.size != 1 else ())
-
-
 def exact_cast(op: str, name: str, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """`values` in `dtype`. Floats round to a float dtype; any other loss is an error."""
     if isinstance(values, np.ndarray | np.generic) and values.dtype == dtype:
         return np.asarray(values)
     try:
         with np.errstate(all="ignore"):
-            cast, holds = _cast(values, dtype)
+            cast, holds = in_ieee_mode(_cast, values, dtype)
     except (ArithmeticError, TypeError, ValueError):
         holds = False
     if not holds:

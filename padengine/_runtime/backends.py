@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._runtime.base import Backend, Kernel
+from padengine._runtime.contexts import holding, task_local
 from padengine._runtime.devices import Device
 from padengine._runtime.forks import at_fork, inherited_error, never_free
 from padengine._runtime.pool import empty_pool
@@ -31,7 +32,7 @@ kernel_tables: dict[str, dict[str, Kernel]] = {}
 started: dict[str, Device] = {}
 _lock = threading.RLock()
 _default: Device | None = None
-_local: ContextVar[Device | None] = ContextVar("backend", default=None)
+_local: ContextVar[Device | None] = task_local("backend", None)
 _entry_points_read = False
 
 
@@ -69,11 +70,8 @@ def use_backend(name: str) -> Iterator[None]:
     ...     pe.pad([1, 2], 1).backend
     'reference'
     """
-    token = _local.set(start(name))
-    try:
+    with holding(_local, start(name)):
         yield
-    finally:
-        _local.reset(token)
 
 
 def available_backends() -> list[str]:

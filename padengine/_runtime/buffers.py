@@ -1,15 +1,16 @@
 """Tracked buffers: the one place where live bytes are counted."""
 
-import itertools
+import threading
 import weakref
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._planning.layout import Order, Shape, dense_bytes, dense_strides, raw_items
+from padengine._planning.call import KernelWork, Work
+from padengine._planning.layout import Order, Shape, dense_bytes, raw_items
+from padengine._runtime.contexts import task_local
 from padengine._runtime.devices import Device
 from padengine._runtime.forks import at_fork, never_free
 from padengine._runtime.pool import POOL, Lease
@@ -22,22 +23,32 @@ class Tally:
         self.nbytes = self.peak = nbytes
 
 
+class _Count(weakref.ref["Buffer"]):
+    """A buffer's share of a tally, which outlives the buffer until it has been subtracted."""
+
+    __slots__ = ("nbytes", "tally")
+    nbytes: int
+    tally: Tally
+
+
 TOTAL = Tally()
 tallies: dict[str, Tally] = {}
-observers: ContextVar[tuple[Callable[["Buffer"], None], ...]] = ContextVar("observers", default=())
-_live: dict[int, "weakref.ref[Buffer]"] = {}
-_serials = itertools.count()
+observers = task_local("observers", tuple[Callable[["Buffer"], None], ...]())
+_counts: dict[_Count, None] = {}
+# A collected buffer only lands here: Python code in a finaliser would swallow a Ctrl-C.
+_collected: set[_Count] = set()
+_on_collection = _collected.add
+_lock = threading.RLock()
 
 
 class Buffer:
     """Memory on a device. `native` is an array on the host, or the backend's own buffer object.
 
-    `release()` ends the counting. The memory is reused only when the last reference goes, so a
-    kernel in flight on another thread can never lose it.
+    It counts until it is released or collected. The memory is reused only when the last reference
+    goes, so a kernel in flight on another thread can never lose it.
     """
 
-    __slots__ = ("__weakref__", "_serial", "_tally", "device", "lease", "native", "nbytes")
-    _total, _live = TOTAL, _live  # Module globals may be gone when the last buffer dies.
+    __slots__ = ("__weakref__", "_count", "device", "lease", "native", "nbytes")
 
     def __init__(
         self, device: Device, native: Any, nbytes: int, lease: Lease | None = None
@@ -46,51 +57,61 @@ class Buffer:
         self.native = native
         self.nbytes = nbytes
         self.lease = lease
-        self._tally = tally = tallies.get(device.name) or tallies.setdefault(device.name, Tally())
-        self._serial = next(_serials)
-        # No calls from here to the peaks: threads and signals cannot come between these lines.
-        _live[self._serial] = weakref.ref(self)
-        tally.nbytes += nbytes
-        TOTAL.nbytes += nbytes
-        tally.peak = tally.nbytes if tally.nbytes > tally.peak else tally.peak
-        TOTAL.peak = TOTAL.nbytes if TOTAL.nbytes > TOTAL.peak else TOTAL.peak
+        self._count = count = _Count(self, _on_collection)
+        count.tally = tally = tallies.get(device.name) or tallies.setdefault(device.name, Tally())
+        count.nbytes = nbytes
+        with _lock:
+            for ended in tuple(_collected):
+                _subtract(ended)
+            # No calls from here to the peaks: a signal cannot come between these lines.
+            _counts[count] = None
+            tally.nbytes += nbytes
+            TOTAL.nbytes += nbytes
+            tally.peak = tally.nbytes if tally.nbytes > tally.peak else tally.peak
+            TOTAL.peak = TOTAL.nbytes if TOTAL.nbytes > TOTAL.peak else TOTAL.peak
         for observe in observers.get():
             observe(self)
 
     @property
     def is_live(self) -> bool:
         """Whether the buffer still counts."""
-        return self._serial in _live
+        return self._count in _counts
 
     def release(self) -> None:
         """Stop counting the buffer."""
-        serial = getattr(self, "_serial", None)
-        if serial in self._live:
-            del self._live[serial]
-            self._tally.nbytes -= self.nbytes
-            self._total.nbytes -= self.nbytes
+        with _lock:
+            _subtract(self._count)
 
-    __del__ = release
+
+def _subtract(count: _Count) -> None:
+    if count in _counts:
+        del _counts[count]
+        count.tally.nbytes -= count.nbytes
+        TOTAL.nbytes -= count.nbytes
+    _collected.discard(count)
 
 
 def live_buffers() -> list[Buffer]:
     """Every buffer that counts."""
-    return [buffer for ref in _live.copy().values() if (buffer := ref()) is not None]
+    return [buffer for count in tuple(_counts) if (buffer := count()) is not None]
 
 
-def new_buffer(device: Device, shape: Shape, dtype: np.dtype[Any], order: Order) -> Buffer:
-    """An uninitialised, dense buffer."""
-    strides = dense_strides(shape, dtype.itemsize, order)
-    nbytes = strides[order[0]] * shape[order[0]] if shape else dtype.itemsize
+def new_buffer(device: Device, work: Work) -> Buffer:
+    """An uninitialised buffer for the result of `work`."""
     if device.is_host:
-        return Buffer(device, device.new_array(shape, dtype, strides, nbytes), nbytes)
-    block = device.new_block(nbytes)
-    return Buffer(device, block.native, nbytes, Lease(block))
+        return Buffer(device, device.new_array(work), work.nbytes)
+    lease = device.new_block(work.nbytes)
+    return Buffer(device, lease.block.native, work.nbytes, lease)
+
+
+def dense(shape: Shape, dtype: np.dtype[Any], order: Order) -> Work:
+    """The layout of an array that no kernel writes."""
+    return KernelWork("", None, shape, dtype, order)
 
 
 def upload(device: Device, array: NDArray[Any], order: Order) -> Buffer:
     """A buffer that holds a copy of `array`."""
-    buffer = new_buffer(device, array.shape, array.dtype, order)
+    buffer = new_buffer(device, dense(array.shape, array.dtype, order))
     try:
         if array.nbytes and device.is_host:
             raw_items(buffer.native)[...] = raw_items(array)
@@ -106,21 +127,21 @@ def download(buffer: Buffer, shape: Shape, dtype: np.dtype[Any], order: Order) -
     """The buffer's contents on the host: the array itself if it is there already."""
     array: NDArray[Any] = buffer.native
     if not buffer.device.is_host:
-        strides = dense_strides(shape, dtype.itemsize, order)
-        array = buffer.device.new_array(shape, dtype, strides, buffer.nbytes)
+        array = buffer.device.new_array(dense(shape, dtype, order))
         if buffer.nbytes:
             buffer.device.driver().download(buffer.native, dense_bytes(array, order))
     return array
 
 
 def _abandon_device_memory() -> None:
+    global _lock
+    _lock = threading.RLock()
     for buffer in live_buffers():
         if not buffer.device.is_host:
             buffer.device.is_inherited = True
             never_free((buffer.native, buffer.lease, buffer.device))
-    blocks = (*POOL.idle.values(), *POOL.lent.values())
-    never_free([block for block in blocks if block.home is not None])
-    POOL.idle.clear()
+    never_free([block for block in POOL.blocks if block.home is not None])
+    POOL.blocks.clear()
 
 
 at_fork(after_in_child=_abandon_device_memory)

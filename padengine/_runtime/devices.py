@@ -1,34 +1,20 @@
-"""A started backend as the engine holds it: its name, kernels, allocations and launches."""
+"""A started backend as the engine holds it: its name, its kernels and its allocations."""
 
-import time
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import BackendError, OutOfMemoryError
-from padengine._planning.layout import Shape
+from padengine._planning.call import Work
 from padengine._runtime.base import Backend, DeviceBackend, Kernel
 from padengine._runtime.forks import inherited_error
 from padengine._runtime.pool import POOL, Block, Lease
 
 # Below this, malloc recycles memory without page faults, and faster than the pool.
 SMALLEST_POOLED_ARRAY = 256 * 1024
-
-
-class KernelRecord(NamedTuple):
-    """One kernel launch. `nbytes` is the size of its output; `seconds` includes the device's."""
-
-    name: str
-    backend: str
-    input_shapes: tuple[Shape, ...]
-    output_shape: Shape
-    nbytes: int
-    seconds: float
-
-
-recorders: ContextVar[tuple[list[KernelRecord], ...]] = ContextVar("recorders", default=())
+_RELEASED_TWINS = {"PadRegions": "Pad", "PadRegionsGrad": "PadGrad"}
 
 
 class Device:
@@ -57,51 +43,25 @@ class Device:
         except KeyError:
             raise BackendError(f"backend {self.name!r} has no kernel {name!r}") from None
 
-    def launch(
-        self,
-        name: str,
-        attrs: Any,
-        natives: tuple[Any, ...],
-        shapes: tuple[Shape, ...],
-        nbytes: int,
-    ) -> None:
-        """Run a kernel. `natives` and `shapes` list its inputs, then its output of `nbytes`."""
-        kernel = self.kernel(name)
-        records = recorders.get()
-        if records:
-            self.backend.synchronize()
-        began = time.perf_counter()
-        if nbytes:
-            kernel(self.backend, attrs, *natives)
-        if records:
-            self.backend.synchronize()
-            seconds = time.perf_counter() - began
-            for record in records:
-                record.append(
-                    KernelRecord(name, self.name, shapes[:-1], shapes[-1], nbytes, seconds)
-                )
+    def offers(self, name: str) -> bool:
+        """Whether kernel `name` may run. One that `extends` a replaced kernel would bypass it."""
+        kernel, twin = self.kernels.get(name), self.kernels.get(_RELEASED_TWINS.get(name, name))
+        return kernel is not None and getattr(kernel, "extends", twin) is twin
 
-    def new_array(
-        self, shape: Shape, dtype: np.dtype[Any], strides: Shape, nbytes: int
-    ) -> NDArray[Any]:
+    def new_array(self, work: Work) -> NDArray[Any]:
         """An uninitialised host array. Its memory is reused once no view can reach it."""
+        nbytes = work.nbytes
         if nbytes < SMALLEST_POOLED_ARRAY:
-            return np.ndarray(shape, dtype, None, 0, strides if nbytes else None)
-        # Eight size classes per power of two, so that nearby shapes share blocks.
-        capacity = nbytes + -nbytes % (1 << nbytes.bit_length() - 4)
-        block = self._take(None, nbytes, capacity, _host_block)
-        lease = Lease(block)
-        lease.__array_interface__ = {
-            "version": 3,
-            "data": (block.native[1], False),
-            "shape": (nbytes,),
-            "typestr": "|u1",
-        }
-        return np.ndarray(shape, dtype, np.asarray(lease), 0, strides)
+            return np.ndarray(work.shape, work.dtype, None, 0, work.strides if nbytes else None)
+        lease = self._lease(None, nbytes, range(nbytes, 2 * nbytes), _host_block)
+        lease.__array_struct__ = lease.block.native
+        return np.ndarray(work.shape, work.dtype, np.asarray(lease), 0, work.strides)
 
-    def new_block(self, nbytes: int) -> Block:
-        """An uninitialised device buffer."""
-        return self._take(self, nbytes, max(nbytes + -nbytes % 16, 16), self.driver().allocate)
+    def new_block(self, nbytes: int) -> Lease:
+        """An uninitialised device buffer. Its size is exact, since `to_native` may hand it out."""
+        capacity, allocate = max(nbytes + -nbytes % 16, 16), self.driver().allocate
+        sizes = range(capacity, capacity + 1)
+        return self._lease(self, nbytes, sizes, lambda size: Block(self, size, allocate(size)))
 
     def check_fits(self, nbytes: int) -> None:
         """Refuse a tensor that is past the backend's limit."""
@@ -111,18 +71,21 @@ class Device:
                 f"which holds at most {self.backend.info.max_bytes:,} bytes in one tensor"
             )
 
-    def _take(self, home: object, nbytes: int, capacity: int, allocate: Any) -> Block:
+    def _lease(
+        self, home: object, nbytes: int, sizes: range, allocate: Callable[[int], Block]
+    ) -> Lease:
         self.check_fits(nbytes)
         try:
-            return Block(home, capacity, POOL.take(home, capacity, allocate), self.name)
+            return POOL.lend(home, self.name, sizes, allocate)
         except MemoryError as error:
             raise OutOfMemoryError(
                 f"backend {self.name!r} has no room for {nbytes:,} more bytes: {error}"
             ) from None
 
 
-def _host_block(capacity: int) -> tuple[NDArray[np.uint8], int]:
-    """Memory, and its first address on a cache line."""
+def _host_block(nbytes: int) -> Block:
+    """Memory that starts on a cache line. It is rounded up, to suit slightly larger arrays."""
+    capacity = nbytes + -nbytes % (1 << nbytes.bit_length() - 4)
     memory = np.empty(capacity + 64, np.uint8)
-    address = memory.ctypes.data
-    return memory, address + -address % 64
+    skip = -memory.ctypes.data % 64
+    return Block(None, capacity, memory[skip : skip + capacity].__array_struct__)

@@ -1,12 +1,13 @@
-"""The buffer pool. A block returns to it when the last reference to its lease goes.
+"""The buffer pool. A block is idle, and can be lent again, once its lease has been collected.
 
-There are no locks: the collector can end a lease at any moment, in any thread, and a signal can
-arrive between any two calls. Each step is therefore one atomic dict operation.
+Nothing runs when a lease ends, since Python drops a Ctrl-C that lands in a finaliser. The pool
+therefore decides while lending which blocks it keeps: any other is freed with its lease. It takes
+no locks, and each change is one atomic dict operation.
 """
 
-import itertools
+import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,74 +15,91 @@ from padengine._errors import ArgumentError
 
 DEFAULT_LIMIT = 512 * 2**20
 MOST_BLOCKS = 64
+# The pool holds at most this many times what was lately in use, which fades with each loan.
+_SLACK = 2
+_FADING = 1 - 1 / 128
 
 
-class Block(NamedTuple):
-    """Reusable memory. Only a request with the same `home` and `capacity` can take it."""
+class Block:
+    """Reusable memory of one `home`: a device, or `None` for the host."""
 
-    home: object
-    capacity: int
-    native: Any
+    __slots__ = ("backend_name", "capacity", "home", "lease", "native")
     backend_name: str
+    lease: "weakref.ref[Lease]"
 
-
-class Pool:
-    """Idle blocks, oldest first."""
-
-    def __init__(self) -> None:
-        self.limit = DEFAULT_LIMIT
-        self.idle: dict[int, Block] = {}
-        # Otherwise the collector, ending a lease in a cycle, would finalise its buffer as well.
-        self.lent: dict[int, Block] = {}
-        self._serials = itertools.count()
-
-    def take(self, home: object, capacity: int, allocate: Callable[[int], Any]) -> Any:
-        """The newest idle block that suits, else a new one. If memory is short, empty and retry."""
-        for serial, block in reversed(self.idle.copy().items()):
-            suits = block.capacity == capacity and block.home is home
-            if suits and self.idle.pop(serial, None) is block:
-                return block.native
-        try:
-            return allocate(capacity)
-        except MemoryError:
-            self.idle.clear()
-            return allocate(capacity)
-
-    def give(self, block: Block) -> None:
-        """Keep `block` for reuse, if the limit allows."""
-        if block.capacity <= self.limit:
-            self.idle[next(self._serials)] = block
-            self.trim()
-
-    def trim(self) -> None:
-        """Drop the oldest blocks until the rest fit the limits."""
-        room, slots = self.limit, MOST_BLOCKS
-        for serial, block in reversed(self.idle.copy().items()):
-            room -= block.capacity
-            slots -= 1
-            if room < 0 or slots < 0:
-                self.idle.pop(serial, None)
-
-
-POOL = Pool()
+    def __init__(self, home: object, capacity: int, native: Any) -> None:
+        self.home, self.capacity, self.native = home, capacity, native
 
 
 class Lease:
-    """Holds a block out of the pool. Setting `block` to `None` means that it never returns."""
+    """Keeps a block alive and out of other hands."""
 
-    __slots__ = ("__array_interface__", "block")
-    __array_interface__: dict[str, Any]
-    _pool = POOL  # Module globals may be gone when the last lease ends.
+    __slots__ = ("__array_struct__", "__weakref__", "block")
+    __array_struct__: object
+    block: Block
 
-    def __init__(self, block: Block) -> None:
-        self._pool.lent[id(self)] = block
-        self.block: Block | None = block
 
-    def __del__(self) -> None:
-        self._pool.lent.pop(id(self), None)
-        block = getattr(self, "block", None)
-        if block is not None:
-            self._pool.give(block)
+class Pool:
+    """The blocks that may be reused, lent and idle alike, in the order of their last loans."""
+
+    def __init__(self) -> None:
+        self.limit = DEFAULT_LIMIT
+        self.blocks: dict[Block, bool] = {}
+        self._lately_in_use = 0.0
+
+    def lend(
+        self, home: object, backend_name: str, sizes: range, allocate: Callable[[int], Block]
+    ) -> Lease:
+        """The smallest idle block with one of `sizes`, else a new one from `allocate(least)`."""
+        best, in_use, held = None, 0, 0
+        for block in tuple(self.blocks):
+            capacity = block.capacity
+            held += capacity
+            if block.lease() is not None:
+                in_use += capacity
+            elif block.home is home and capacity in sizes:
+                best, sizes = block, range(sizes.start, capacity + 1)
+        # Another thread may have taken it meanwhile.
+        if best is None or not self.blocks.pop(best, False) or best.lease() is not None:
+            best = self._new_block(sizes.start, allocate)
+            held += best.capacity
+        lease = Lease()
+        lease.block, best.lease, best.backend_name = best, weakref.ref(lease), backend_name
+        if best.capacity <= self.limit:
+            self.blocks[best] = True
+            in_use += best.capacity
+        self._lately_in_use = lately = max(in_use, self._lately_in_use * _FADING)
+        if held > _SLACK * lately or held > self.limit or len(self.blocks) > MOST_BLOCKS:
+            self.trim()
+        return lease
+
+    def trim(self) -> None:
+        """Forget the oldest blocks until the rest fit: idle ones, and past the limits any."""
+        blocks = tuple(self.blocks)
+        held = sum(block.capacity for block in blocks)
+        for block in blocks:
+            is_spare = held > _SLACK * self._lately_in_use and block.lease() is None
+            if is_spare or held > self.limit or len(self.blocks) > MOST_BLOCKS:
+                self.forget(block)
+                held -= block.capacity
+
+    def forget(self, block: Block) -> None:
+        """Never lend `block` again."""
+        self.blocks.pop(block, False)
+
+    def idle(self) -> list[Block]:
+        """The blocks that nothing can reach."""
+        return [block for block in tuple(self.blocks) if block.lease() is None]
+
+    def _new_block(self, nbytes: int, allocate: Callable[[int], Block]) -> Block:
+        try:
+            return allocate(nbytes)
+        except MemoryError:
+            empty_pool()
+            return allocate(nbytes)
+
+
+POOL = Pool()
 
 
 def empty_pool() -> None:
@@ -89,11 +107,12 @@ def empty_pool() -> None:
 
     >>> empty_pool()
     """
-    POOL.idle.clear()
+    for block in POOL.idle():
+        POOL.forget(block)
 
 
 def set_pool_limit(nbytes: int) -> int:
-    """Cap the idle memory kept for reuse (512 MiB at first), and return the previous cap.
+    """Cap the memory kept for reuse (512 MiB at first), and return the previous cap.
 
     >>> previous = set_pool_limit(0)
     >>> set_pool_limit(previous)

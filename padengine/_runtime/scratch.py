@@ -8,7 +8,7 @@ import numpy as np
 
 from padengine._runtime.backends import active_device, started
 from padengine._runtime.base import Backend
-from padengine._runtime.buffers import new_buffer
+from padengine._runtime.buffers import dense, new_buffer
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def scratch(backend: Backend, nbytes: int) -> Iterator[Any]:
     # Another thread may have changed the active backend since the kernel began.
     devices = (active_device(), *started.copy().values())
     device = next(device for device in devices if device.backend is backend)
-    buffer = new_buffer(device, (nbytes,), np.dtype(np.uint8), (0,))
+    buffer = new_buffer(device, dense((nbytes,), np.dtype(np.uint8), (0,)))
     try:
         yield buffer.native
     finally:

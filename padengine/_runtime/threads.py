@@ -1,13 +1,20 @@
 """How many threads a host backend may use."""
 
+import math
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 from padengine._errors import ArgumentError
+from padengine._runtime.contexts import task_local
 
+# A front end sets this to its own library's thread count, for the length of a call.
+front_end_limit = task_local("front_end_limit", sys.maxsize)
 _limit: int | None = None
+_quota: int | None = None
 
 
 def set_num_threads(count: int | None) -> None:
@@ -25,16 +32,44 @@ def set_num_threads(count: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """The least of: the cores in the CPU affinity, numba's thread setting and `set_num_threads`.
+    """The least of the CPU affinity, a container's CPU quota, numba's setting and our own.
+
+    Our own is `set_num_threads`, or failing that `OMP_NUM_THREADS`.
 
     >>> get_num_threads() >= 1
     True
     """
+    global _quota
+    if _quota is None:
+        _quota = cpu_quota(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _limit or cores, _numba_threads() or cores)
+    own = _limit or _from_environment("OMP_NUM_THREADS")
+    return min(cores, _quota, own or cores, _numba_threads() or cores, front_end_limit.get())
 
 
-def _numba_threads() -> int | None:
+def cpu_quota(membership: Path, root: Path) -> int:
+    """The cores that the process's control groups, of either version, let it keep busy."""
+    cores = sys.maxsize
+    with suppress(OSError, ValueError):
+        for line in membership.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                # A container often sees its own group as the root.
+                for path in (Path(group), *Path(group).parents):
+                    cores = min(cores, _quota_of(root / controllers / path.relative_to("/")))
+    return cores
+
+
+def _quota_of(group: Path) -> int:
+    for names in (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")):
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((group / name).read_text() for name in names).split())
+            if quota > 0:
+                return math.ceil(quota / period)
+    return sys.maxsize
+
+
+def _numba_threads() -> int:
     # Asking numba would start its threading layer, which does not survive a fork. It has started
     # already if the user called numba.set_num_threads.
     layer = sys.modules.get("numba.np.ufunc.parallel")
@@ -42,5 +77,10 @@ def _numba_threads() -> int | None:
         return int(layer.get_num_threads())
     if configured := getattr(sys.modules.get("numba.core.config"), "NUMBA_NUM_THREADS", None):
         return int(configured)
-    setting = os.environ.get("NUMBA_NUM_THREADS", "")
-    return int(setting) if setting.isdecimal() else None
+    return _from_environment("NUMBA_NUM_THREADS")
+
+
+def _from_environment(name: str) -> int:
+    """A count, or 0. OpenMP allows a list, whose first entry is for the outermost level."""
+    setting = os.environ.get(name, "").partition(",")[0].strip()
+    return int(setting) if setting.isdecimal() else 0

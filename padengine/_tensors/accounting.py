@@ -6,9 +6,9 @@ from typing import Any
 
 from padengine._errors import check_function
 from padengine._runtime.buffers import TOTAL, Tally, live_buffers, observers, tallies
-from padengine._runtime.devices import KernelRecord, recorders
+from padengine._runtime.contexts import pushed
+from padengine._runtime.launch import KernelRecord, recorders
 from padengine._runtime.pool import POOL
-from padengine._tensors.scopes import pushed
 from padengine._tensors.tensor import live_tensors
 
 
@@ -45,7 +45,7 @@ def memory() -> MemoryInfo:
     """
     tensors = [storage.buffer.device.name for x in live_tensors() if (storage := x._storage)]
     buffers = [(buffer.device.name, buffer.nbytes) for buffer in live_buffers()]
-    pooled = [(block.backend_name, block.capacity) for block in POOL.idle.copy().values()]
+    pooled = [(block.backend_name, block.capacity) for block in POOL.idle()]
 
     def counts(names: set[str], tally: Tally) -> tuple[int, int, int, int, int]:
         sizes = [nbytes for name, nbytes in buffers if name in names]

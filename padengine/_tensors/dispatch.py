@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from padengine._planning.call import KernelWork, Work
 from padengine._planning.layout import Order, Shape, c_order
 from padengine._planning.quantization import Quantization
 from padengine._runtime.backends import active_device
-from padengine._runtime.buffers import new_buffer
-from padengine._tensors.tape import record
+from padengine._runtime.launch import launch
+from padengine._tensors.tape import record, tapes
 from padengine._tensors.tensor import Storage, Tensor, buffer_on, make_tensor
 
 
@@ -34,20 +35,26 @@ def run_kernel(
     [3.0, 6.0]
     >>> pe.unregister_kernel("Scale", "cpu")
     """
+    order = order or c_order(len(shape))
+    work = KernelWork(kernel_name, attrs, tuple(shape), np.dtype(dtype), order)
+    return run_on_tensors(work, tuple(inputs), quantization)
+
+
+def run_on_tensors(
+    work: Work, inputs: tuple[Tensor, ...], quantization: Quantization | None = None
+) -> Tensor:
+    """Launch `work` on the active backend, and put it on the tape."""
     device = active_device()
-    device.kernel(kernel_name)
-    shape, dtype, order = tuple(shape), np.dtype(dtype), order or c_order(len(shape))
-    output = new_buffer(device, shape, dtype, order)
+    # Holding the buffers keeps their memory ours, should another thread dispose an input.
+    buffers, natives = [], []
     try:
-        # Holding the buffers keeps their memory ours, should another thread dispose an input.
-        buffers = [*(buffer_on(x, device) for x in inputs), output]
-        natives = tuple(buffer.native for buffer in buffers)
-        device.launch(
-            kernel_name, attrs, natives, (*(x.shape for x in inputs), shape), output.nbytes
-        )
-    except BaseException:
-        output.release()
-        raise
-    result = make_tensor(Storage(output), shape, dtype, order, quantization)
-    record(kernel_name, attrs, tuple(inputs), result)
+        for x in inputs:
+            buffers.append(buffer_on(x, device))
+            natives.append(buffers[-1].native)
+        output = launch(device, work, tuple(natives), None, inputs)
+    finally:
+        buffers.clear()  # A traceback must not keep them counted.
+    result = make_tensor(Storage(output), work.shape, work.dtype, work.order, quantization)
+    if tapes.get():
+        record(work.kernel_name, work.attrs, inputs, result)
     return result

@@ -9,8 +9,10 @@ from types import FrameType
 
 from padengine._errors import LeakError
 from padengine._runtime.buffers import Buffer, observers
-from padengine._tensors.scopes import pushed
+from padengine._runtime.contexts import pushed
 from padengine._tensors.tensor import Tensor, live_tensors, watchers
+
+_Origins = dict["weakref.ref[Tensor | Buffer]", str]
 
 
 @contextmanager
@@ -20,10 +22,10 @@ def assert_no_leaks() -> Iterator[None]:
     >>> with assert_no_leaks():
     ...     pe.pad([1, 2], 1).dispose()
     """
-    origins: weakref.WeakKeyDictionary[Tensor | Buffer, str] = weakref.WeakKeyDictionary()
+    origins: _Origins = {}
 
     def note(made: Tensor | Buffer) -> None:
-        origins[made] = _calling_line()
+        origins[weakref.ref(made, origins.pop)] = _calling_line()
 
     with pushed(watchers, note), pushed(observers, note):
         yield
@@ -33,18 +35,19 @@ def assert_no_leaks() -> Iterator[None]:
             raise LeakError("\n  ".join([f"{len(leaks)} still alive:", *leaks]))
 
 
-def _leaks(origins: "weakref.WeakKeyDictionary[Tensor | Buffer, str]") -> list[str]:
+def _leaks(origins: _Origins) -> list[str]:
     # A buffer that a tensor owns is that tensor's to answer for: an older one may have moved here.
     owners = {storage.buffer: x for x in live_tensors() if (storage := x._storage)}
     leaks = []
-    for made, origin in list(origins.items()):
+    for ref, origin in list(origins.items()):
+        made = ref()
         if isinstance(made, Buffer):
             if made.is_live and made not in owners:
                 leaks.append(
                     f"buffer of {made.nbytes} bytes that a kernel left on backend "
                     f"{made.device.name!r}, made at {origin}"
                 )
-        elif storage := made._storage:
+        elif made is not None and (storage := made._storage):
             leaks.append(
                 f"tensor of shape {made.shape} and dtype {made.dtype} on backend "
                 f"{storage.buffer.device.name!r}, made at {origin}"

@@ -2,24 +2,13 @@
 
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from padengine._errors import ArgumentTypeError, check_function
+from padengine._runtime.contexts import pushed
 from padengine._tensors.tensor import Tensor, storage_of, watchers
 
 T = TypeVar("T")
-
-
-@contextmanager
-def pushed(stack: ContextVar[tuple[T, ...]], entry: T) -> Iterator[None]:
-    """Put `entry` on a stack that is local to the thread or task, for the length of a block."""
-    token = stack.set((*stack.get(), entry))
-    try:
-        yield
-    finally:
-        stack.reset(token)
 
 
 def tidy(fn: Callable[[], T]) -> T:
@@ -29,16 +18,17 @@ def tidy(fn: Callable[[], T]) -> T:
     (5,)
     """
     check_function("tidy", "fn", fn)
-    made: weakref.WeakSet[Tensor] = weakref.WeakSet()
+    made: set[weakref.ref[Tensor]] = set()  # A WeakSet's callbacks would swallow a Ctrl-C.
     result: Any = None
     try:
-        with pushed(watchers, made.add):
+        with pushed(watchers, lambda x: made.add(weakref.ref(x, made.discard))):
             result = fn()
         return result  # type: ignore[no-any-return]
     finally:
-        for x in set(made).difference(tensors_in(result)):
-            if not x._is_kept:
+        for x in {ref() for ref in tuple(made)}.difference(tensors_in(result)):
+            if x is not None and not x._is_kept:
                 x.dispose()
+        made.clear()  # Its references point back to it.
 
 
 def keep(t: Tensor) -> Tensor:

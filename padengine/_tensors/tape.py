@@ -1,7 +1,8 @@
 """The tape: which kernels ran on which tensors, while a gradient is being taken."""
 
-from contextvars import ContextVar
 from typing import Any, NamedTuple
+
+from padengine._runtime.contexts import task_local
 
 
 class Step(NamedTuple):
@@ -26,7 +27,7 @@ class Tape(list[Step]):
             step.storages.clear()
 
 
-tapes: ContextVar[tuple[Tape, ...]] = ContextVar("tapes", default=())
+tapes = task_local("tapes", tuple[Tape, ...]())
 
 
 def record(kernel_name: str, attrs: Any, inputs: tuple[Any, ...], output: Any) -> None:

@@ -1,10 +1,8 @@
 """The Tensor: an immutable handle on a buffer."""
 
-import itertools
 import math
 import weakref
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -16,14 +14,15 @@ from padengine._planning.quantization import Quantization, check_quantization
 from padengine._planning.values import as_array
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer, download, upload
+from padengine._runtime.contexts import task_local
 from padengine._runtime.devices import Device
 from padengine._tensors.tape import record, tapes
 
-watchers: ContextVar[tuple[Callable[["Tensor"], None], ...]] = ContextVar("watchers", default=())
+watchers = task_local("watchers", tuple[Callable[["Tensor"], None], ...]())
 # The ops fill this in, since they import this module.
 chained_ops: dict[str, Callable[..., "Tensor"]] = {}
-_live: dict[int, "weakref.ref[Tensor]"] = {}
-_serials = itertools.count()
+_uncollected: set["weakref.ref[Tensor]"] = set()
+_on_collection = _uncollected.discard  # A built-in: Python code here would swallow a Ctrl-C.
 
 
 class Storage:
@@ -33,10 +32,6 @@ class Storage:
 
     def __init__(self, buffer: Buffer) -> None:
         self.buffer = buffer
-
-    def __del__(self) -> None:
-        if hasattr(self, "buffer"):
-            self.buffer.release()
 
 
 class Tensor:
@@ -53,7 +48,6 @@ class Tensor:
         "_is_kept",
         "_order",
         "_quantization",
-        "_serial",
         "_shape",
         "_storage",
     )
@@ -61,10 +55,8 @@ class Tensor:
     _is_kept: bool
     _order: Order
     _quantization: Quantization | None
-    _serial: int
     _shape: Shape
     _storage: Storage | None
-    _registry = _live  # Module globals may be gone when the last tensor dies.
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise ArgumentTypeError("make a Tensor with padengine.tensor(values)")
@@ -130,9 +122,6 @@ class Tensor:
     def dispose(self) -> None:
         """Give up the data. The buffer is freed with its last clone. A second call does nothing."""
         self._storage = None
-        self._registry.pop(getattr(self, "_serial", -1), None)
-
-    __del__ = dispose
 
     def pad(
         self,
@@ -243,15 +232,14 @@ def make_tensor(
     made._storage = storage
     made._shape, made._dtype, made._order, made._quantization = shape, dtype, order, quantization
     made._is_kept = False
-    made._serial = next(_serials)
-    _live[made._serial] = weakref.ref(made)
+    _uncollected.add(weakref.ref(made, _on_collection))
     for watch in watchers.get():
         watch(made)
     return made
 
 
 def storage_of(x: Tensor) -> Storage:
-    """The storage of a tensor that is not disposed. Never keep it in a local: see `Storage`."""
+    """The storage of a tensor that is not disposed. A local would keep its buffer counted."""
     storage = x._storage
     if storage is None:
         raise DisposedError(f"the tensor of shape {x.shape} and dtype {x.dtype} is disposed")
@@ -272,7 +260,7 @@ def buffer_on(x: Tensor, device: Device) -> Buffer:
 
 def live_tensors() -> list[Tensor]:
     """Every tensor that is neither disposed nor collected."""
-    return [x for ref in _live.copy().values() if (x := ref()) is not None]
+    return [x for ref in tuple(_uncollected) if (x := ref()) is not None and not x.is_disposed]
 
 
 def _unpickle(array: NDArray[Any], quantization: Quantization | None) -> Tensor:

@@ -5,20 +5,21 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from padengine._planning.modes import reads
+from padengine._planning.box import Span
+from padengine._planning.regions import Reading, reading
 
 
 class Cut(NamedTuple):
-    """One output chunk along one axis: a window at `start` in `slices` of `chunks`, joined."""
+    """One output chunk along one axis. `reading` has a part for each of the input's `chunks`."""
 
     chunks: tuple[int, ...]
-    slices: tuple[slice, ...]
-    start: int
-    length: int
+    reading: Reading
     is_unchanged: bool
 
 
-def cuts(chunks: Sequence[int], pair: tuple[int, int], limit: int, mode: str) -> list[Cut]:
+def cuts(
+    chunks: Sequence[int], pair: tuple[int, int], limit: int, modes: tuple[str, str]
+) -> list[Cut]:
     """The output chunks of an axis. The data keeps its boundaries; borders break at `limit`."""
     edges = [0, *accumulate(chunks)]
     crop = max(-pair[0], 0)
@@ -27,26 +28,26 @@ def cuts(chunks: Sequence[int], pair: tuple[int, int], limit: int, mode: str) ->
     inner = (edge - crop for edge in edges if crop < edge < crop + size)
     bounds = sorted({*range(0, first, -limit), *inner, *range(size, last, limit), first, last, 0})
     whole = {(low - crop, high - crop): i for i, (low, high) in enumerate(pairwise(edges))}
+    copies = {n: Reading((slice(0, n),), Span(0, n, 0, n), modes) for n in {0, *chunks}}
     found = []
     for low, high in pairwise(bounds):
         if low >= 0 and high <= size and (low, high) in whole:
-            found.append(Cut((whole[low, high],), (slice(0, high - low),), 0, high - low, True))
+            found.append(Cut((whole[low, high],), copies[high - low], True))
             continue
-        parts, start = reads(low, high - low, size, mode)
-        pieces = [piece for part in parts if part for piece in _pieces(edges, part, crop)]
-        indices = tuple(index for index, _ in pieces)
-        slices = tuple(cells for _, cells in pieces)
-        is_unchanged = (
-            start == 0 and slices == (slice(0, high - low),) and chunks[indices[0]] == high - low
-        )
-        found.append(Cut(indices, slices, start, high - low, is_unchanged))
-    return found or [Cut((), (), 0, 0, False)]
+        read = reading(Span(crop, size, low, high - low), modes)
+        held = [piece for part in read.parts for piece in _in_chunks(edges, part)]
+        indices = tuple(index for index, _ in held)
+        read = read._replace(parts=tuple(cells for _, cells in held))
+        is_copy = len(held) == 1 and not read.span.is_padded
+        is_unchanged = is_copy and chunks[indices[0]] == high - low
+        found.append(Cut(indices, read, is_unchanged))
+    return found or [Cut((), copies[0], False)]
 
 
-def _pieces(edges: list[int], part: range, crop: int) -> Iterator[tuple[int, slice]]:
+def _in_chunks(edges: list[int], part: slice) -> Iterator[tuple[int, slice]]:
     """Each input chunk that holds some of `part`, and which of its cells."""
-    low, high = part.start + crop, part.stop + crop
-    for index in range(bisect_right(edges, low) - 1, bisect_left(edges, high)):
+    for index in range(bisect_right(edges, part.start) - 1, bisect_left(edges, part.stop)):
         left, right = edges[index : index + 2]
-        if left < right:
-            yield index, slice(max(low, left) - left, min(high, right) - left)
+        low, high = max(part.start, left), min(part.stop, right)
+        if low < high:
+            yield index, slice(low - left, high - left)

@@ -13,12 +13,14 @@ from dask.tokenize import tokenize
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError, OutOfMemoryError
 from padengine._planning.box import Pairs, pad_box
-from padengine._planning.modes import check_mode
+from padengine._planning.fills import as_fill
+from padengine._planning.modes import check_mode, mode_pairs
 from padengine._planning.paddings import as_pairs
-from padengine._planning.values import as_array, as_fill
+from padengine._planning.regions import fill_over
+from padengine._planning.values import as_array, check_paddable
 from padengine._runtime.backends import backend_names
 from padengine._tensors.tensor import Tensor
-from padengine.dask._chunk import Window, fill_of_region
+from padengine.dask._chunk import Window
 from padengine.dask._cuts import Cut, cuts
 
 # A graph of this many tasks already takes over 10 GB.
@@ -57,8 +59,8 @@ def pad(
     if not any(map(any, pairs)):
         return x.copy()  # type: ignore[no-any-return]
     limits = _chunk_limits(x, pairs)
-    axes = [cuts(*axis, mode) for axis in zip(x.chunks, pairs, limits, strict=True)]
-    chunks = tuple(tuple(cut.length for cut in axis) for axis in axes)
+    axes = list(map(cuts, x.chunks, pairs, limits, mode_pairs(mode, x.ndim)))
+    chunks = tuple(tuple(cut.reading.span.length for cut in axis) for axis in axes)
     source, dtype = x.name, x.dtype
     name = f"pad-{tokenize(source, pairs, mode, tuple(fill), backend)}"
     if not all(span.length for span in box):
@@ -71,10 +73,10 @@ def pad(
     layer: dict[Any, Any] = dict(zip(product([name], *same), product([source], *read), strict=True))
     for index in _changed(axes, same):
         key = (name, *index)
-        cell = (axis[i] for axis, i in zip(axes, index, strict=True))
-        inputs, slices, start, shape, _ = zip(*cell, strict=True)
-        region = (slice(*edge[i : i + 2]) for edge, i in zip(edges, index, strict=True))
-        window = Window(slices, start, shape, dtype, mode, fill_of_region(fill, region), backend)
+        chunk = [axis[i] for axis, i in zip(axes, index, strict=True)]
+        region = tuple(slice(*edge[i : i + 2]) for edge, i in zip(edges, index, strict=True))
+        window = Window(tuple(c.reading for c in chunk), dtype, fill_over(fill, region), backend)
+        inputs = (cut.chunks for cut in chunk)
         layer[key] = Task(key, window, *[TaskRef((source, *at)) for at in product(*inputs)])
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[x])
     return da.Array(graph, name, chunks, meta=np.empty((0,) * x.ndim, dtype))
@@ -91,16 +93,13 @@ def _operand(x: Any) -> da.Array:
     # `as_array` would read a Zarr, HDF5 or xarray array whole, and drop a mask.
     is_kept = hasattr(x, "chunks") or isinstance(x, np.ma.MaskedArray)
     array: da.Array = da.asanyarray(x if is_kept else as_array("pad", "x", x))
-    if array.ndim == 0:
-        raise ArgumentError("pad: 'x' is a scalar; it needs rank 1 or more")
+    check_paddable("pad", "x", array.shape, array.dtype)
     chunk = array._meta
     if not isinstance(chunk, np.ndarray) or isinstance(chunk, np.ma.MaskedArray):
         raise ArgumentTypeError(
             f"pad: the chunks of 'x' are of type {type(chunk).__name__}; "
             "they must be plain NumPy arrays"
         )
-    if array.dtype.hasobject:
-        raise ArgumentTypeError(f"pad: 'x' has dtype {array.dtype}; it must be a fixed-size dtype")
     for axis, size in enumerate(array.shape):
         if math.isnan(size):
             raise ArgumentError(

@@ -1,23 +1,35 @@
 """Ragged batches."""
 
-import math
+import struct
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from typing import Any
+from contextlib import suppress
+from itertools import chain
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.gather import array_plan, gather_array
-from padengine._planning.box import Box, pad_box
-from padengine._planning.layout import Shape, c_order, dense_strides
+from padengine._ops.gather import gather_array
+from padengine._planning.box import pad_box
+from padengine._planning.call import PIECE, Call, Target
+from padengine._planning.fills import as_fill
+from padengine._planning.layout import Shape
 from padengine._planning.modes import check_mode
-from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis
-from padengine._planning.plan import PLAN_CACHE_SIZE
-from padengine._planning.values import as_fill
-from padengine._runtime.backends import active_device
-from padengine.numpy._window import plain_array
+from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis, share_before
+from padengine._planning.values import plain_array
+
+_dtype, _ndim, _shape = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
+
+
+class _Members(NamedTuple):
+    """A batch's arrays, or one array that holds them end to end, with where each begins."""
+
+    source: NDArray[Any] | tuple[NDArray[Any], ...]
+    first: NDArray[Any]
+    shapes: NDArray[np.int64]
+    crops: NDArray[np.int64] | int = 0
 
 
 def pad_batch(
@@ -42,39 +54,62 @@ def pad_batch(
     check_mode(op, mode)
     if not isinstance(arrays, Iterable):
         raise ArgumentTypeError(f"{op}: 'arrays' is {arrays!r}; it must be a sequence of arrays")
-    sources = [plain_array(op, f"arrays[{index}]", array) for index, array in enumerate(arrays)]
-    if not sources:
+    given = list(arrays)
+    if not given:
         raise ArgumentError(f"{op}: 'arrays' is empty; it needs at least one array")
-    rank, dtype = sources[0].ndim, sources[0].dtype
-    for index, source in enumerate(sources):
-        if source.ndim != rank or source.dtype != dtype:
-            raise ArgumentError(
-                f"{op}: 'arrays[{index}]' has rank {source.ndim} and dtype {source.dtype}; "
-                f"all must match the first, with rank {rank} and dtype {dtype}"
-            )
-    shapes = np.array([source.shape for source in sources], np.int64)
-    target = grown(op, tuple(shapes.max(axis=0).tolist()), size, multiple)
+    source, first, shapes, crops = _token_lists(given) or _arrays(op, given)
+    least = tuple(int(lengths.min()) for lengths in shapes.T)
+    target = grown(op, tuple(int(lengths.max()) for lengths in shapes.T), size, multiple)
+    if mode != "constant" and 0 in least:
+        for index in np.flatnonzero(~shapes.all(axis=1)):
+            shape = tuple(shapes[index].tolist())
+            pad_box(f"{op}: 'arrays[{index}]'", shape, aligned(op, shape, target, align), mode)
     # The smallest lengths show which axes any array pads: a colour may not vary along those.
-    least = tuple(shapes.min(axis=0).tolist())
-    widest = aligned(op, least, target, align)
-    fill = as_fill(op, constant_value, dtype, pad_box(op, least, widest, "constant"), mode)
-    order, plans = c_order(rank), []
-    for index, source in enumerate(sources):
-        if mode != "constant" and not source.size:
-            pairs = aligned(op, source.shape, target, align)
-            pad_box(f"{op}: 'arrays[{index}]'", source.shape, pairs, mode)  # Names the culprit.
-        plans.append(array_plan(source, _box(source.shape, target, align, mode), mode, fill, order))
-    shape = (len(sources), *target)
-    strides = dense_strides(shape, dtype.itemsize, c_order(rank + 1))
-    batch = active_device().new_array(shape, dtype, strides, math.prod(shape) * dtype.itemsize)
-    for source, plan, slot in zip(sources, plans, batch, strict=True):
-        gather_array(source, plan, slot)
-    return batch, shapes
+    box = pad_box(op, least, aligned(op, least, target, align), "constant")
+    fill = as_fill(op, constant_value, first.dtype, box, mode)
+    pieces = np.zeros(shapes.shape, PIECE)
+    stack = Target.stack(len(shapes), target, first.itemsize)
+    call = Call(box, mode, fill, first.dtype, first.strides, stack, pieces)
+    pieces["crop"], pieces["size"], pieces["length"] = crops, shapes, target
+    if align != "start":
+        pieces["start"] = -share_before(op, pieces["length"] - shapes, align)
+    return gather_array(call, source), shapes
 
 
-@lru_cache(PLAN_CACHE_SIZE)
-def _box(shape: Shape, target: Shape, align: str, mode: str) -> Box:
-    return pad_box("pad_batch", shape, aligned("pad_batch", shape, target, align), mode)
+def _token_lists(given: list[Any]) -> _Members | None:
+    """Lists of Python integers, which NumPy would take three times as long to read."""
+    if list(map(type, given)).count(list) < len(given):
+        return None
+    if not all(tokens and type(tokens[0]) is int for tokens in given):
+        return None
+    with suppress(struct.error):
+        packed = b"".join([struct.pack(f"{len(tokens)}q", *tokens) for tokens in given])
+        flat = np.frombuffer(packed, np.int64)
+        shapes = np.fromiter(map(len, given), np.int64, len(given))[:, None]
+        return _Members(flat, flat, shapes, shapes.cumsum(axis=0) - shapes)
+    return None
+
+
+def _arrays(op: str, given: list[Any]) -> _Members:
+    """Each check is a pass that stays in C. Only a failure is looked at member by member."""
+    first, count = plain_array(op, "arrays[0]", given[0]), len(given)
+    rank, dtype = first.ndim, first.dtype
+    try:
+        arrays = tuple(map(np.asarray, given))
+    except ValueError:
+        arrays = ()
+    if list(map(_ndim, arrays)).count(rank) + list(map(_dtype, arrays)).count(dtype) < 2 * count:
+        for index, member in enumerate(given):
+            array = plain_array(op, f"arrays[{index}]", member)
+            if array.ndim != rank or array.dtype != dtype:
+                raise ArgumentError(
+                    f"{op}: 'arrays[{index}]' has rank {array.ndim} and dtype {array.dtype}; "
+                    f"all must match the first, with rank {rank} and dtype {dtype}"
+                )
+    lengths = map(len, arrays) if rank == 1 else chain.from_iterable(map(_shape, arrays))
+    return _Members(
+        arrays, first, np.fromiter(lengths, np.int64, count * rank).reshape(count, rank)
+    )
 
 
 def batch_mask(
@@ -88,16 +123,18 @@ def batch_mask(
     """
     op = "batch_mask"
     lengths = np.asarray(shapes)
-    target = int_per_axis(op, "size", size, np.size(size))
+    target: Shape = int_per_axis(op, "size", size, np.size(size))
     if lengths.ndim != 2 or lengths.dtype.kind not in "iu" or lengths.shape[1] < len(target):
         raise ArgumentError(
             f"{op}: 'shapes' must be integers with one row per array and at least {len(target)} "
             f"columns, but has shape {lengths.shape} and dtype {lengths.dtype}"
         )
-    rows = [tuple(row) for row in lengths[:, : len(target)].tolist()]
-    places = [aligned(op, row, grown(op, row, target, None), align) for row in rows]
-    mask = np.zeros((len(rows), *target), np.bool_)
-    for index, (row, pairs) in enumerate(zip(rows, places, strict=True)):
-        cells = (slice(before, before + n) for n, (before, _) in zip(row, pairs, strict=True))
-        mask[index, ...][tuple(cells)] = True
+    lengths = lengths[:, : len(target)]
+    for extreme in (lengths.min(axis=0, initial=0), lengths.max(axis=0, initial=0)):
+        grown(op, tuple(extreme.tolist()), target, None)
+    mask = np.ones(len(lengths), np.bool_)
+    for axis, (held, length) in enumerate(zip(lengths.astype(np.int64).T, target, strict=True)):
+        first, cells = share_before(op, length - held, align)[:, None], np.arange(length)
+        inside = (cells >= first) & (cells < first + held[:, None])
+        mask = mask[..., None] & inside.reshape(len(lengths), *[1] * axis, length)
     return mask

@@ -6,35 +6,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.gather import array_plan, gather_array
+from padengine._ops.gather import gather_array
 from padengine._planning.box import Box
-from padengine._planning.layout import Order, Shape, c_order, is_dense, order_of, raw_items
-from padengine._planning.plan import Plan
-from padengine._planning.values import Fill
+from padengine._planning.call import Call, Target
+from padengine._planning.fills import Fills
+from padengine._planning.layout import Order, Shape, c_order, is_dense, order_of
+from padengine._planning.modes import Modes
+from padengine._planning.plan import call_for
 
 
-def result_order(array: NDArray[Any]) -> Order:
+def result_order(rank: int, is_fortran: bool) -> Order:
     """NumPy's rule: Fortran order stays, anything else becomes row-major."""
-    order = c_order(array.ndim)
-    return order[::-1] if array.flags.fnc else order
+    return c_order(rank)[::-1] if is_fortran else c_order(rank)
 
 
-def gather(op: str, array: NDArray[Any], box: Box, mode: str, fill: Fill, out: Any) -> NDArray[Any]:
+def gather(
+    op: str, array: NDArray[Any], box: Box, mode: Modes, fill: Fills, out: Any
+) -> NDArray[Any]:
     """`box` of `array`, in `out` if there is one."""
-    return run(op, array, array_plan(array, box, mode, fill, result_order(array)), out)
+    order = result_order(array.ndim, array.flags.fnc)
+    call = call_for(box, mode, fill, array.dtype, array.strides, order)
+    return gather_array(call if out is None else aimed_at(op, call, array, out), array, out)
 
 
-def run(op: str, array: NDArray[Any], plan: Plan, out: Any) -> NDArray[Any]:
-    """Run `plan` on `array`, into `out` if there is one, whatever its strides."""
-    if out is None:
-        return gather_array(array, plan)
-    check_out(op, out, array, plan.shape)
-    if out.strides == plan.strides:
-        return gather_array(array, plan, out)
-    if is_dense(out, order := order_of(out)):
-        return gather_array(array, array_plan(array, plan.box, plan.mode, plan.fill, order), out)
-    raw_items(out)[...] = raw_items(gather_array(array, plan))
-    return out  # type: ignore[no-any-return]
+def aimed_at(op: str, call: Call, array: NDArray[Any], out: Any) -> Call:
+    """The call that writes the result of `call` to `out`, whatever its strides."""
+    check_out(op, out, array, call.shape)
+    if out.strides == call.strides:
+        return call
+    request, order = (call.box, call._mode, call._fill, call.dtype), order_of(out)
+    if call.pieces is None and is_dense(out, order):
+        return call_for(*request, call.source_strides, order)
+    return Call(*request, call.source_strides, Target(out.shape, order, out.strides), call.pieces)
 
 
 def check_out(op: str, out: Any, array: NDArray[Any], shape: Shape) -> None:

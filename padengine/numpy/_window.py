@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.padding import box_of_unpad, box_of_window
-from padengine._planning.values import as_fill, zero
+from padengine._planning.box import pad_box, window_box
+from padengine._planning.fills import as_fill, zero
+from padengine._planning.modes import check_mode
+from padengine._planning.paddings import as_window, negated
+from padengine._planning.values import plain_array
+from padengine.numpy._conventions import width_pairs
 from padengine.numpy._out import gather
-from padengine.numpy._pad import width_pairs
 
 
 def window(
@@ -28,7 +29,8 @@ def window(
     array([1, 1, 1, 2])
     """
     source = plain_array("window", "array", array)
-    box = box_of_window(source.shape, start, shape, mode)
+    check_mode("window", mode)
+    box = window_box("window", source.shape, as_window(start, shape, source.ndim), mode)
     fill = as_fill("window", constant_value, source.dtype, box, mode)
     return gather("window", source, box, mode, fill, out)
 
@@ -40,20 +42,6 @@ def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) 
     array([1, 2])
     """
     source = plain_array("unpad", "array", array)
-    box = box_of_unpad(source.shape, width_pairs(pad_width, source.ndim))
+    pairs = negated("unpad", width_pairs(pad_width, source.ndim))
+    box = pad_box("unpad", source.shape, pairs, "constant")
     return gather("unpad", source, box, "constant", zero(source.dtype), out)
-
-
-def plain_array(op: str, name: str, values: Any) -> NDArray[Any]:
-    """`values` as NumPy reads them, provided that they have axes and a fixed-size dtype."""
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ArgumentError(f"{op}: '{name}' is not rectangular: {error}") from None
-    if array.dtype.hasobject:
-        raise ArgumentTypeError(
-            f"{op}: '{name}' has dtype {array.dtype}; it must be an array of a fixed-size dtype"
-        )
-    if array.ndim == 0:
-        raise ArgumentError(f"{op}: '{name}' is a scalar; it needs rank 1 or more")
-    return array

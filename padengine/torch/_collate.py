@@ -9,6 +9,8 @@ from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from padengine._errors import ArgumentError
 from padengine._planning.paddings import PerAxis
+from padengine._runtime.contexts import holding
+from padengine._runtime.threads import front_end_limit
 from padengine.numpy import pad_batch
 from padengine.torch._arrays import adopt, array_dtype, borrow, byte_strides
 from padengine.torch._conventions import MODES, check_mode, check_tensor, fill_bytes
@@ -44,14 +46,16 @@ def collate_fn(
         held = [_checked(f"samples[{index}]", x, dtype) for index, x in enumerate(tensors)]
         bits = array_dtype(dtype)
         fill = fill_bytes(op, value if mode == "constant" else None, dtype)
-        batch, shapes = pad_batch(
-            [borrow(x, bits, byte_strides(x.stride(), dtype)) for x in held],
-            mode=MODES[mode],
-            constant_value=np.frombuffer(fill, bits),
-            size=size,
-            multiple=multiple,
-            align=align,
-        )
+        arrays = [borrow(x, x.shape, bits, byte_strides(x.stride(), dtype)) for x in held]
+        with holding(front_end_limit, torch.get_num_threads()):
+            batch, shapes = pad_batch(
+                arrays,
+                mode=MODES[mode],
+                constant_value=np.frombuffer(fill, bits),
+                size=size,
+                multiple=multiple,
+                align=align,
+            )
         return adopt(batch, dtype), torch.from_numpy(shapes)
 
     return collate(samples, collate_fn_map={**default_collate_fn_map, torch.Tensor: stack})

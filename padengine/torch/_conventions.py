@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
-from padengine._planning.box import Box, Pairs, pad_box, window_box
+from padengine._planning.box import Box, EmptyAxisError, Pairs, check_crop, pad_box, window_box
 from padengine._planning.layout import Order, Shape, c_order
 
 MODES = {
@@ -64,22 +64,19 @@ def resized(shape: Sequence[int], pad: Sequence[int], sign: int) -> Shape:
 
 def box_of(shape: Shape, pad: Sequence[int], mode: str) -> Box:
     """The box of a pad. `constant` and `circular` crop first; the rest read the uncropped data."""
-    pairs, lengths = pairs_of(pad, len(shape)), resized(shape, pad, 1)
-    crops_first = mode in ("constant", "circular")
-    for axis, (size, pair, length) in enumerate(zip(shape, pairs, lengths, strict=True)):
-        kept = size + sum(min(width, 0) for width in pair) if crops_first else size
-        if min(kept, length) < 0:
-            raise TorchArgumentError(
-                f"pad: 'pad' is {pair} on axis {axis}, which crops more than its {size} cells"
-            )
-        if length and not kept and mode != "constant":
-            raise TorchArgumentError(
-                f"pad: 'pad' is {pair} on axis {axis}, of length {size}, which leaves no cells for "
-                f"mode {mode!r} to repeat; only 'constant' can extend an empty axis"
-            )
-    if crops_first:
-        return pad_box("pad", shape, pairs, MODES[mode])
-    return window_box("pad", shape, [-before for before, _ in pairs], lengths, MODES[mode])
+    pairs = pairs_of(pad, len(shape))
+    try:
+        if mode in ("constant", "circular") or min(pad, default=0) >= 0:
+            return pad_box("pad", shape, pairs, MODES[mode])
+        window = []
+        for axis, (size, (before, after)) in enumerate(zip(shape, pairs, strict=True)):
+            check_crop("pad", axis, size, -before - after)
+            window.append((-before, before + size + after))
+        return window_box("pad", shape, tuple(window), MODES[mode])
+    except EmptyAxisError as error:
+        raise TorchArgumentError(str(EmptyAxisError("pad", error.axis, mode))) from None
+    except ArgumentError as error:
+        raise TorchArgumentError(*error.args) from None
 
 
 def result_order(shape: Sequence[int], strides: Sequence[int]) -> Order:

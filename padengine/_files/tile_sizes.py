@@ -1,0 +1,20 @@
+"""The size of the tiles that a file is padded in, each of which fits in memory."""
+
+import math
+
+from padengine._planning.layout import Shape
+
+TILE_BYTES = 32 * 2**20
+_MOST_CHUNKS_IN_A_TILE = 1024
+
+
+def of_whole_chunks(shape: Shape, chunk: Shape, itemsize: int) -> Shape:
+    """A tile of whole chunks, near to a cube: chunks on its faces are read by two tiles."""
+    most = min(TILE_BYTES // (math.prod(chunk) * itemsize), _MOST_CHUNKS_IN_A_TILE)
+    counts = [1] * len(shape)
+    while short := [a for a, length in enumerate(shape) if counts[a] * chunk[a] < length]:
+        axis = min(short, key=counts.__getitem__)
+        if math.prod(counts) // counts[axis] * (counts[axis] + 1) > most:
+            break
+        counts[axis] += 1
+    return tuple(count * length for count, length in zip(counts, chunk, strict=True))

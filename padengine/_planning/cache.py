@@ -1,0 +1,10 @@
+"""The one cache: `cached(build, *arguments)` is `build(*arguments)`.
+
+Equal arguments must mean the same, so only validated ones may come here: 1.0 equals 1, and -0.0
+equals 0.0.
+"""
+
+import operator
+from functools import lru_cache
+
+cached = lru_cache(1024)(operator.call)

@@ -1,0 +1,139 @@
+"""The call: one validated request, in the same form from every front end."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from padengine._errors import OutOfMemoryError
+from padengine._planning.box import Box, Span
+from padengine._planning.fills import Fill, Fills, fill_pairs
+from padengine._planning.layout import Order, Shape, c_order, dense_strides
+from padengine._planning.modes import Modes, mode_pairs
+
+T = TypeVar("T")
+MOST_BYTES = 2**62
+# A piece's span on one axis, and the target cell at which its output begins.
+PIECE = np.dtype([(name, np.int64) for name in (*Span._fields, "place")])
+
+
+class Work:
+    """What a launch needs to know: the kernel's name, its attrs and the layout of its result."""
+
+    kernel_name: str
+    is_sum = False
+    shape: Shape
+    dtype: np.dtype[Any]
+    order: Order
+    strides: Shape
+    nbytes: int
+
+    @property
+    def attrs(self) -> Any:
+        """What the kernel is given."""
+        return self
+
+    def _lay_out(self, shape: Shape, dtype: np.dtype[Any], order: Order) -> None:
+        strides, nbytes = [0] * len(shape), dtype.itemsize
+        for axis in reversed(order):
+            strides[axis] = nbytes
+            nbytes *= shape[axis]
+        if not 0 < nbytes < MOST_BYTES:
+            check_addressable(shape, dtype.itemsize)
+        self.shape, self.dtype, self.order = shape, dtype, order
+        self.strides, self.nbytes = tuple(strides), nbytes
+
+
+class KernelWork(Work):
+    """A run of any other kernel, into a result that lies densely in `order`."""
+
+    def __init__(
+        self, kernel_name: str, attrs: Any, shape: Shape, dtype: np.dtype[Any], order: Order
+    ) -> None:
+        self.kernel_name, self._attrs = kernel_name, attrs
+        self.is_sum = kernel_name in ("PadGrad", "PadRegionsGrad", "Add")
+        self._lay_out(shape, dtype, order)
+
+    @property
+    def attrs(self) -> Any:
+        return self._attrs
+
+
+class Target(NamedTuple):
+    """Where a call writes, if not to a dense array of its box's shape."""
+
+    shape: Shape
+    order: Order
+    strides: Shape
+
+    @classmethod
+    def stack(cls, count: int, shape: Shape, itemsize: int) -> Self:
+        """A new row-major array with a slot of `shape` for each of `count` pieces."""
+        order = c_order(len(shape) + 1)
+        return cls((count, *shape), order, dense_strides((count, *shape), itemsize, order))
+
+
+class Call(Work):
+    """One request to the `PadRegions` kernel. Calls are shared: treat them as frozen.
+
+    `box` has a `Span` for each axis. `modes` and `fills` have a (before, after) pair for each, and
+    where fills meet, the later axis wins. All the fills have one shape. The source has
+    `source_strides`. The target has `shape` and `strides`, which may leave gaps, and `order` lists
+    its axes from the outermost in memory.
+
+    `pieces`, unless it is `None`, replaces `box` with many. It has a row for each piece and a
+    record for each axis: the fields of a `Span`, and the `place` in the target at which the piece
+    begins. A target with one axis more than the source is a stack, with piece `i` in slot `i`.
+    The source may then be a tuple that holds an array for each piece. No two pieces overlap.
+    """
+
+    kernel_name = "PadRegions"
+    pieces: NDArray[np.void] | None = None
+
+    def __init__(
+        self,
+        box: Box,
+        mode: Modes,
+        fill: Fills,
+        dtype: np.dtype[Any],
+        source_strides: Shape,
+        target: Target,
+        pieces: NDArray[np.void] | None = None,
+    ) -> None:
+        self.box, self._mode, self._fill = box, mode, fill
+        self.source_strides, self.pieces = source_strides, pieces
+        self._lay_out(target.shape, dtype, target.order)
+        self.strides = target.strides
+        self._derived: dict[Callable[[Any], Any], Any] = {}
+
+    @property
+    def modes(self) -> tuple[tuple[str, str], ...]:
+        """The mode before and after each axis."""
+        return mode_pairs(self._mode, len(self.box))
+
+    @property
+    def fills(self) -> tuple[tuple[Fill, Fill], ...]:
+        """The fill before and after each axis."""
+        return fill_pairs(self._fill, len(self.box))
+
+    @property
+    def source_nbytes(self) -> int:
+        """The size of the cells that the box can read: for a gradient, that of its output."""
+        return math.prod([span.size for span in self.box]) * self.dtype.itemsize
+
+    def derived(self, derive: Callable[[Self], T]) -> T:
+        """`derive(self)`, computed once: where a backend keeps its own tables for this call."""
+        try:
+            return self._derived[derive]  # type: ignore[no-any-return]
+        except KeyError:
+            return self._derived.setdefault(derive, derive(self))  # type: ignore[no-any-return]
+
+
+def check_addressable(shape: Shape, itemsize: int) -> None:
+    """Refuse a shape whose strides would overflow, even if it holds no bytes."""
+    if math.prod(max(length, 1) for length in shape) * max(itemsize, 1) >= MOST_BYTES:
+        raise OutOfMemoryError(
+            f"the widths ask for a result of shape {shape}, which no machine can address"
+        )

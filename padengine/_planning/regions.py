@@ -1,0 +1,117 @@
+"""Parts of a result and parts of a source, so that work costs what it touches and no more."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from padengine._planning.box import Box, Span, simplest, sole_mode
+from padengine._planning.fills import Fill, Fills
+from padengine._planning.layout import Shape, raw_items
+from padengine._planning.modes import Modes, mode_pairs, reads, simplest_modes
+
+Region = tuple[slice, ...]
+
+
+class Reading(NamedTuple):
+    """What a span reads. Joined in order, `parts` give its cells through `span` and `modes`."""
+
+    parts: tuple[slice, ...]
+    span: Span
+    modes: tuple[str, str]
+
+
+class Narrowed(NamedTuple):
+    """Just the cells that a box reads, and the box and modes that give the same result."""
+
+    array: NDArray[Any]
+    box: Box
+    mode: Modes
+
+
+def reading(span: Span, modes: tuple[str, str]) -> Reading:
+    """The parts of its axis that `span` reads."""
+    parts, start = [range(span.size)], span.start
+    if mode := sole_mode(span, modes):
+        parts, start = reads(span.start, span.length, span.size, mode)
+        modes = (mode, mode)
+    slices = tuple(slice(span.crop + part.start, span.crop + part.stop) for part in parts)
+    return Reading(
+        slices, simplest(Span(0, sum(map(len, parts)), start, span.length), modes), modes
+    )
+
+
+def narrowed(array: Any, box: Box, mode: Modes) -> Narrowed:
+    """Read what `box` needs of `array`, which is anything that slices. It may be a view."""
+    axes = list(map(reading, box, mode_pairs(mode, len(box))))
+    parts = [axis.parts for axis in axes]
+    cells = joined((array[region] for region in product(*parts)), parts, array.dtype)
+    modes = mode if isinstance(mode, str) else simplest_modes([axis.modes for axis in axes])
+    return Narrowed(cells, tuple(axis.span for axis in axes), modes)
+
+
+def joined(
+    blocks: Iterable[Any], parts: Sequence[Sequence[slice]], dtype: np.dtype[Any]
+) -> NDArray[Any]:
+    """One array from a row-major grid of `blocks`, which are as long as `parts` on each axis."""
+    if all(len(slices) == 1 for slices in parts):
+        (block,) = blocks
+        return np.asarray(block, dtype)
+    places = list(map(_end_to_end, parts))
+    result = np.empty([axis[-1].stop if axis else 0 for axis in places], dtype)
+    for block, place in zip(blocks, product(*places), strict=True):
+        raw_items(result)[place] = raw_items(np.asarray(block, dtype))
+    return result
+
+
+def _end_to_end(slices: Sequence[slice]) -> list[slice]:
+    places, at = [], 0
+    for cells in slices:
+        places.append(slice(at, at := at + cells.stop - cells.start))
+    return places
+
+
+def box_over(box: Box, mode: Modes, region: Region) -> Box:
+    """The box that gives `region` of the result of `box`."""
+    return tuple(
+        simplest(
+            span._replace(start=span.start + cells.start, length=cells.stop - cells.start), pair
+        )
+        for span, pair, cells in zip(box, mode_pairs(mode, len(box)), region, strict=True)
+    )
+
+
+def fill_over(fill: Fills, region: Region) -> Fills:
+    """The part of `fill` that lies over `region` of the result."""
+    if isinstance(fill, Fill):
+        return _colour_over(fill, region)
+    return tuple((_colour_over(a, region), _colour_over(b, region)) for a, b in fill)
+
+
+def _colour_over(fill: Fill, region: Region) -> Fill:
+    if not fill.shape:
+        return fill
+    values = np.frombuffer(fill.data, np.uint8).reshape(*fill.shape, -1)
+    cells = (part if n > 1 else slice(None) for part, n in zip(region, fill.shape, strict=True))
+    values = values[tuple(cells)]
+    return Fill(values.tobytes(), values.shape[:-1])
+
+
+def slab(shape: Shape, itemsize: int, nbytes: int) -> Shape:
+    """The largest tile of about `nbytes` that is one run of bytes in a row-major array."""
+    room, tile = nbytes // itemsize, []
+    for length in reversed(shape):
+        tile.append(max(min(length, room), 1))
+        room //= max(length, 1)
+    return tuple(reversed(tile))
+
+
+def tiles(shape: Shape, tile: Shape) -> Iterator[Region]:
+    """The tiles that cover `shape`, in row-major order."""
+    axes = (
+        [slice(low, min(low + step, length)) for low in range(0, length, step)]
+        for length, step in zip(shape, tile, strict=True)
+    )
+    return product(*axes) if all(shape) else iter(())

@@ -1,0 +1,70 @@
+"""NumPy's forms of `pad_width` and its casts of `constant_values`, in the engine's terms."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._planning.box import Pairs
+from padengine._planning.cache import cached
+from padengine._planning.fills import Fill, Fills, number_key
+from padengine._planning.layout import raw_items
+from padengine._planning.paddings import plain_pairs
+
+
+def width_pairs(pad_width: Any, rank: int) -> Pairs:
+    """A (before, after) pair per axis, from any form of NumPy's `pad_width`."""
+    if pairs := plain_pairs(pad_width, rank):
+        return pairs
+    if isinstance(pad_width, dict):
+        by_axis: list[Any] = [(0, 0)] * rank
+        for axis, width in pad_width.items():
+            by_axis[axis] = (plain_pairs(width, 1) or [np.broadcast_to(width, 2)])[0]
+        pad_width = by_axis
+    widths = np.asarray(pad_width)
+    if widths.dtype.kind != "i":
+        raise ArgumentTypeError("`pad_width` must be of integral type.")
+    if pairs := plain_pairs(widths.tolist(), rank):
+        return pairs
+    pairs = tuple(map(tuple, _per_side("pad_width", widths, rank).tolist()))
+    for axis, pair in enumerate(pairs):
+        if min(pair) < 0:
+            raise ArgumentError(f"index can't contain negative values: {pair} on axis {axis}")
+    return pairs
+
+
+def constant_fills(values: Any, dtype: np.dtype[Any], pairs: Pairs) -> Fills:
+    """`constant_values`, cast as NumPy's own assignment casts them."""
+    if key := number_key(values):
+        return cached(_number_fill, values, dtype, key)  # type: ignore[no-any-return]
+    values = np.array(values)
+    if values.size == 1 and values.ndim < 3:
+        return _cast(values.flat[0], dtype)
+    # NumPy casts a single pair from array scalars, which may wrap, and the rest from Python's.
+    if values.size == 2 and values.shape != (2, 1) and values.ndim < 3:
+        fills = ((_cast(values.flat[0], dtype), _cast(values.flat[1], dtype)),) * len(pairs)
+    else:
+        sides = _per_side("constant_values", values, len(pairs)).tolist()
+        fills = tuple((_cast(before, dtype), _cast(after, dtype)) for before, after in sides)
+    used = {sides[i] for sides, pair in zip(fills, pairs, strict=True) for i in (0, 1) if pair[i]}
+    return fills if len(used) > 1 else max(used, default=fills[0][0])
+
+
+def _number_fill(number: complex, dtype: np.dtype[Any], _: object) -> Fill:
+    return _cast(np.array(number).flat[0], dtype)
+
+
+def _cast(value: Any, dtype: np.dtype[Any]) -> Fill:
+    cell = np.zeros(1, dtype)
+    cell[:] = value
+    return Fill((raw_items(cell) if dtype.names else cell).tobytes())
+
+
+def _per_side(name: str, values: NDArray[Any], rank: int) -> NDArray[Any]:
+    try:
+        return values if values.shape == (rank, 2) else np.broadcast_to(values, (rank, 2))
+    except ValueError as error:
+        raise ArgumentError(
+            f"'{name}' has shape {values.shape}; it must broadcast to ({rank}, 2): {error}"
+        ) from None
