@@ -23,7 +23,7 @@ wheel: $(VENV)/.dev
 	bash .ci/check-wheel $(BIN)/python
 
 soak: drivers $(VENV)/.dev
-	PADENGINE_SOAK_CALLS=100000 $(BIN)/pytest -q -s tests/test_soak.py
+	PADENGINE_SOAK_CALLS=100000 $(BIN)/pytest -q -s tests/runtime/test_soak.py
 
 bench: drivers $(VENV)/.dev $(VENV)/.bench
 	mkdir -p build

@@ -26,7 +26,9 @@ from padengine._runtime.backends import (
     set_backend,
     synchronize,
     use_backend,
+    warm_up,
 )
+from padengine._runtime.backends import preload_host_backends as _preload_host_backends
 from padengine._runtime.kernels import (
     copy_registered_kernels,
     get_kernel,
@@ -91,5 +93,8 @@ __all__ = [
     "unregister_kernel",
     "use_backend",
     "value_and_grad",
+    "warm_up",
     "window",
 ]
+
+_preload_host_backends()

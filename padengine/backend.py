@@ -2,7 +2,7 @@
 
 from padengine._planning.box import Span
 from padengine._planning.byte_form import Axis
-from padengine._planning.call import Call
+from padengine._planning.call import PIECE, Call
 from padengine._planning.modes import MODES, fold, nearest_start, period, reads
 from padengine._planning.plan import Plan
 from padengine._planning.sums import Elements, Lane, lane_of
@@ -13,6 +13,7 @@ from padengine._tensors.dispatch import run_kernel
 
 __all__ = [
     "MODES",
+    "PIECE",
     "Axis",
     "Backend",
     "Call",

@@ -1,11 +1,13 @@
 """One suite for every backend, with each test under the leak check."""
 
 import os
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import padengine as pe
+from cpu_paths import on_slices
 from helpers import BACKENDS, require_backend
 
 settings.register_profile(
@@ -26,9 +28,18 @@ def _every_test_checks_for_leaks(no_tensor_leaks):
     pass
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture(autouse=True, scope="session")
+def _cpu_runs_machine_code():
+    pe.warm_up()
+
+
+@pytest.fixture(params=[*BACKENDS, "cpu slices"])
 def backend(request):
-    """Run the test on each backend; the value is its name."""
-    require_backend(request.param)
-    with pe.use_backend(request.param):
-        yield request.param
+    """Run the test on each backend, and on both stages of `cpu`; the value is the backend's name."""
+    name, _, stage = request.param.partition(" ")
+    require_backend(name)
+    with pe.use_backend(name), on_slices() if stage else nullcontext():
+        if name == "cpu":
+            ran = pe.profile(lambda: pe.numpy.pad([1], 1)).kernels[0].stage
+            assert ran == (stage or "machine code")
+        yield name

@@ -1,9 +1,11 @@
-"""The `cpu` backend: numba kernels on raw addresses, shared among a few sleeping threads."""
+"""The `cpu` backend: NumPy slices at first, and numba's machine code once that has paid."""
 
-import platform
+import os
+import sys
 
 from padengine.backend import HostBackend
-from padengine_cpu._kernels import add, lookup, pad, pad_grad
+from padengine_cpu._kernels import KERNELS
+from padengine_cpu._stage import STAGE
 
 __all__ = ["CpuBackend"]
 
@@ -12,5 +14,15 @@ class CpuBackend(HostBackend):
     """Vector copies on all the cores that the process may use."""
 
     def __init__(self) -> None:
-        super().__init__(f"{platform.machine()} CPU")
-        self.kernels = {"Pad": pad, "PadGrad": pad_grad, "Add": add, "Lookup": lookup}
+        # Not `platform`: an import here would let Ctrl-C or a fork break the first pad.
+        if sys.platform == "win32":
+            super().__init__(f"{os.environ.get('PROCESSOR_ARCHITECTURE', 'the')} CPU")
+        else:
+            super().__init__(f"{os.uname().machine} CPU")
+        self.kernels = dict(KERNELS)
+
+    def _warm_up(self) -> None:
+        STAGE.warm_up()
+
+    def _describe_stage(self) -> str:
+        return STAGE.describe()

@@ -1,28 +1,34 @@
-"""The sizes, in bytes, at which one path takes over from another. Tests change them."""
+"""The sizes, in bytes, at which one path takes over from another."""
 
 from contextlib import suppress
-from pathlib import Path
+
+from padengine_cpu._shared import as_struct
 
 _LARGEST_USEFUL_CACHE = 32 * 2**20  # A larger one is split between groups of cores, or tenants.
 
 
 def _last_level_cache() -> int:
-    with suppress(OSError, ValueError):
-        kibibytes = Path("/sys/devices/system/cpu/cpu0/cache/index3/size").read_text()
-        return min(int(kibibytes.rstrip("K\n")) * 1024, _LARGEST_USEFUL_CACHE)
+    with suppress(OSError, ValueError), open("/sys/devices/system/cpu/cpu0/cache/index3/size") as f:
+        return min(int(f.read().rstrip("K\n")) * 1024, _LARGEST_USEFUL_CACHE)
     return _LARGEST_USEFUL_CACHE
 
 
-class Tuning:
-    """Every path gives the same bytes at any setting."""
+class Thresholds:
+    """Each launch reads these afresh and sizes its buffers by them: any value gives the same bytes."""
 
-    bytes_per_thread = 384 * 1024  # Less than this takes no longer than waking a thread.
-    streamed_traffic = _last_level_cache()  # of input plus output
-    streamed_batch = 2048
-    largest_item = 2048  # A wider item is a row of its own, so that threads can share it.
-    longest_tiled_row = 256
-    largest_tile = 2048
-    smallest_tiled_output = 2048  # Less than this never repays building the recipe.
-    longest_listed_row = 1024
-    largest_listed_block = 16384
-    fewest_listed_blocks = 32
+    bytes_per_thread: int = 192 * 1024  # Less than this takes no longer than sharing it.
+    largest_chunk: int = 256 * 1024  # what a thread claims at a time
+    streamed_traffic: int = _last_level_cache()  # of input plus output
+    streamed_batch: int = 2048
+    largest_item: int = 2048  # A wider item is a row of its own, so that threads can share it.
+    band: int = 16384  # Rows are written a run at a time, in bands that fit the first-level cache.
+    longest_stamped_row: int = 256
+    largest_stamp: int = 2048
+    fewest_stamps: int = 32  # a count: fewer never repay building their steps
+    smallest_repeated_output: int = 16384
+    longest_listed_row: int = 1024
+    largest_listed_block: int = 16384
+    fewest_listed_blocks: int = 16  # a count
+
+
+Tuning = as_struct(Thresholds)

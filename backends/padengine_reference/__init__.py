@@ -6,47 +6,67 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import Elements, HostBackend, Plan, fold, lane_of
+from padengine.backend import Call, Elements, HostBackend, Span, fold, lane_of
 from padengine_reference._floats import narrow, widen
 
 __all__ = ["ReferenceBackend"]
 
 Array = NDArray[Any]
+Box = tuple[Span, ...]
+Order = tuple[int, ...]
 
 
-def _index_maps(plan: Plan) -> tuple[tuple[Any, ...], list[Array]]:
-    """Which axes to index, in memory order, and the source index that each output reads on them.
+def _index_maps(call: Call, box: Box, order: Order) -> tuple[tuple[Any, ...], list[Array]]:
+    """Which axes to index, in `order`, and the source index that each output reads on them.
 
-    -1 takes the fill. Axes that only copy one cell are left out, as NumPy indexes 63 at most.
+    -1 takes a fill. Axes that only copy one cell are left out, as NumPy indexes 63 at most.
     """
-    spans = [plan.box[axis] for axis in plan.order]
-    kept = [span.is_padded or span.size != 1 for span in spans]
-    maps = [fold(s.start + np.arange(s.length), s.size, plan.mode) for s in compress(spans, kept)]
+    kept = [box[axis].is_padded or box[axis].size != 1 for axis in order]
+    maps = []
+    for axis in compress(order, kept):
+        span, (before, after) = box[axis], call.modes[axis]
+        at = span.start + np.arange(span.length)
+        maps.append(np.where(at < 0, fold(at, span.size, before), fold(at, span.size, after)))
     return (*(slice(None) if keep else 0 for keep in kept), ...), maps
 
 
-def _pad(backend: HostBackend, plan: Plan, x: Array, out: Array) -> None:
-    bits = np.dtype(f"V{plan.dtype.itemsize}")
-    crop: Any = (*(slice(s.crop, s.crop + s.size) for s in plan.box), ...)
-    source = x.view(bits)[crop]
-    result = out.view(bits, np.ndarray)
-    result[...] = np.frombuffer(plan.fill.data, bits).reshape(plan.fill.shape)
-    if not source.size:
+def _pad(backend: HostBackend, call: Call, x: Any, out: Array) -> None:
+    bits = np.dtype(f"V{call.dtype.itemsize}")
+    out = out.view(bits, np.ndarray)
+    if call.pieces is None:
+        _pad_box(call, call.box, x.view(bits), out)
         return
-    axes, maps = _index_maps(plan)
-    written = np.ix_(*(np.flatnonzero(indices >= 0) for indices in maps))
-    read = np.ix_(*(indices[indices >= 0] for indices in maps))
-    result.transpose(plan.order)[axes][written] = source.transpose(plan.order)[axes][read]
+    for number, axes in enumerate(call.pieces):
+        box = tuple(Span(*axis[list(Span._fields)].tolist()) for axis in axes)
+        region = tuple(slice(axis["place"], axis["place"] + axis["length"]) for axis in axes)
+        source = x[number] if isinstance(x, tuple) else x
+        _pad_box(
+            call, box, source.view(bits), (out[number] if out.ndim > len(box) else out)[region]
+        )
 
 
-def _pad_grad(backend: HostBackend, plan: Plan, dy: Array, dx: Array) -> None:
-    axes, maps = _index_maps(plan)
-    dy, dx = dy.transpose(plan.order)[axes], dx.transpose(plan.order)[axes]
-    terms = widen(dy, lane_of(plan.dtype))
+def _pad_box(call: Call, box: Box, x: Array, out: Array) -> None:
+    source = x[(*(slice(span.crop, span.crop + span.size) for span in box), ...)]
+    if source.size and out.size:
+        axes, maps = _index_maps(call, box, tuple(range(len(box))))
+        written = np.ix_(*(np.flatnonzero(indices >= 0) for indices in maps))
+        out[axes][written] = source[axes][np.ix_(*(indices[indices >= 0] for indices in maps))]
+    for axis, span in enumerate(box):
+        borders = (slice(max(-span.start, 0)), slice(max(span.size - span.start, 0), None))
+        for mode, fill, cells in zip(call.modes[axis], call.fills[axis], borders, strict=True):
+            border = out[(*[slice(None)] * axis, cells)]
+            if mode == "constant" and border.size:
+                border[...] = np.frombuffer(fill.data, out.dtype).reshape(fill.shape)
+
+
+def _pad_grad(backend: HostBackend, call: Call, dy: Array, dx: Array) -> None:
+    axes, maps = _index_maps(call, call.box, call.order)
+    dy, dx = dy.transpose(call.order)[axes], dx.transpose(call.order)[axes]
+    terms = widen(dy, lane_of(call.dtype))[np.ix_(*(indices >= 0 for indices in maps))]
     sums = np.zeros((*dx.shape, terms.shape[-1]), terms.dtype)
     with np.errstate(all="ignore"):
-        np.add.at(sums, np.ix_(*maps), terms)
-    narrow(sums, dx, lane_of(plan.dtype))
+        np.add.at(sums, np.ix_(*(indices[indices >= 0] for indices in maps)), terms)
+    narrow(sums, dx, lane_of(call.dtype))
 
 
 def _add(backend: HostBackend, elements: Elements, a: Array, b: Array, out: Array) -> None:
@@ -60,9 +80,19 @@ def _lookup(backend: HostBackend, elements: Elements, x: Array, table: Array, ou
     out[...] = table[x.view(f"u{x.itemsize}")]
 
 
+_pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]
+
+
 class ReferenceBackend(HostBackend):
     """NumPy index maps: what the other backends must equal, byte for byte."""
 
     def __init__(self) -> None:
         super().__init__("NumPy index maps on the host")
-        self.kernels = {"Pad": _pad, "PadGrad": _pad_grad, "Add": _add, "Lookup": _lookup}
+        self.kernels = {
+            "Pad": _pad,
+            "PadGrad": _pad_grad,
+            "PadRegions": _pad,
+            "PadRegionsGrad": _pad_grad,
+            "Add": _add,
+            "Lookup": _lookup,
+        }

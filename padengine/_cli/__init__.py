@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from padengine import PadEngineError, __version__
-from padengine._cli import devices, inspect, pad
+from padengine._cli import devices, inspect, pad, warm_up
 
-_COMMANDS = (pad, devices, inspect)
+_COMMANDS = (pad, devices, inspect, warm_up)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -16,10 +16,13 @@ def add_parser(commands: Any) -> None:
 def _run(args: argparse.Namespace) -> None:
     for name in backend_names():
         try:
-            info = start(name).backend.info
+            backend = start(name).backend
         except BackendError as error:
             print(f"{name}: unavailable: {error.__cause__ or error}")
             continue
+        info = backend.info
         print(f"{name}: {info.name} ({'hardware' if info.is_hardware else 'software device'})")
         for limit, value in {"largest tensor, bytes": info.max_bytes, **info.limits}.items():
             print(f"    {limit}: {value:,}")
+        if stage := backend._describe_stage():
+            print(f"    stage: {stage}")

@@ -62,9 +62,9 @@ def _steps_here(shape: Shape, box: Box, mode: Modes, dtype: np.dtype[Any], order
     steps: _Steps = cached(_steps, shape, box, mode, dtype, order)
     if steps.summing and not isinstance(mode, str):
         device = active_device()
-        if not device.offers(steps.summing.kernel_name):
+        if not device.offers(steps.summing._kernel_name):
             raise BackendError(
-                f"backend {device.name!r} has no kernel {steps.summing.kernel_name!r}, "
+                f"backend {device.name!r} has no kernel {steps.summing._kernel_name!r}, "
                 "which the gradient of mixed modes needs"
             )
     return steps
@@ -78,7 +78,7 @@ def _steps(shape: Shape, box: Box, mode: Modes, dtype: np.dtype[Any], order: Ord
     uncropped = tuple(span._replace(crop=0) for span in box)
     strides = dense_strides(sizes, dtype.itemsize, order)
     call = make_call(uncropped, mode, zero(dtype), dtype, strides, order)
-    summing = KernelWork(f"{call.kernel_name}Grad", call, sizes, dtype, order)
+    summing = KernelWork(f"{call._kernel_name}Grad", call, sizes, dtype, order)
     if sizes == shape:
         return _Steps(summing, None)
     window = tuple((-span.crop, size) for span, size in zip(box, shape, strict=True))

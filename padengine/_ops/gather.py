@@ -44,7 +44,7 @@ def in_order(x: Tensor, order: Order) -> Tensor:
 def gather_array(call: Call, array: Any, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Run `call` on a host array, into `out`, which has the call's strides, or into a new array."""
     device = active_device()
-    if device.is_host and (type(call) is Plan or device.offers(call.kernel_name)):
+    if device.is_host and (type(call) is Plan or device.offers(call._kernel_name)):
         return launch(device, call, (array,), out)  # type: ignore[no-any-return]
     device.kernel("Pad")
     if type(call) is not Plan:

@@ -22,8 +22,8 @@ PIECE = np.dtype([(name, np.int64) for name in (*Span._fields, "place")])
 class Work:
     """What a launch needs to know: the kernel's name, its attrs and the layout of its result."""
 
-    kernel_name: str
-    is_sum = False
+    _kernel_name: str
+    _is_sum = False
     shape: Shape
     dtype: np.dtype[Any]
     order: Order
@@ -31,7 +31,7 @@ class Work:
     nbytes: int
 
     @property
-    def attrs(self) -> Any:
+    def _attrs(self) -> Any:
         """What the kernel is given."""
         return self
 
@@ -52,13 +52,13 @@ class KernelWork(Work):
     def __init__(
         self, kernel_name: str, attrs: Any, shape: Shape, dtype: np.dtype[Any], order: Order
     ) -> None:
-        self.kernel_name, self._attrs = kernel_name, attrs
-        self.is_sum = kernel_name in ("PadGrad", "PadRegionsGrad", "Add")
+        self._kernel_name, self._given = kernel_name, attrs
+        self._is_sum = kernel_name in ("PadGrad", "PadRegionsGrad", "Add")
         self._lay_out(shape, dtype, order)
 
     @property
-    def attrs(self) -> Any:
-        return self._attrs
+    def _attrs(self) -> Any:
+        return self._given
 
 
 class Target(NamedTuple):
@@ -89,7 +89,7 @@ class Call(Work):
     The source may then be a tuple that holds an array for each piece. No two pieces overlap.
     """
 
-    kernel_name = "PadRegions"
+    _kernel_name = "PadRegions"
     pieces: NDArray[np.void] | None = None
 
     def __init__(

@@ -28,7 +28,7 @@ class Plan(Call):
     This form is worked out on first use.
     """
 
-    kernel_name = "Pad"
+    _kernel_name = "Pad"
 
     def __init__(
         self,

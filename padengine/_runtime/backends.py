@@ -1,7 +1,8 @@
 """The backend registry, and which backend is active."""
 
+import importlib
 import os
-import pkgutil
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -34,6 +35,9 @@ _lock = threading.RLock()
 _default: Device | None = None
 _local: ContextVar[Device | None] = task_local("backend", None)
 _entry_points_read = False
+_PRELOADED = ("padengine_cpu", "padengine_reference")
+_importing: set[str] = set()
+_imports_cut_short: set[str] = set()
 
 
 def active_device() -> Device:
@@ -90,6 +94,19 @@ def synchronize() -> None:
     """
     device = active_device()
     (device.backend if device.is_host else device.driver()).synchronize()
+
+
+def warm_up() -> None:
+    """Compile the `cpu` backend's machine code if it is missing, load it, and wait for both.
+
+    No pad needs this. It is for image builds, benchmarks, and parents that are about to fork.
+    If the code cannot be had, it raises `BackendError` with the reason.
+
+    >>> warm_up()
+    >>> pe.profile(lambda: pe.numpy.pad([1], 1)).kernels[0].stage
+    'machine code'
+    """
+    start("cpu").backend._warm_up()
 
 
 def register_backend(name: str, factory: Callable[[], Backend], priority: float = 0) -> None:
@@ -173,12 +190,34 @@ def _entry(name: str) -> _Entry:
 def _run_factory(name: str, entry: _Entry) -> Backend:
     try:
         factory = entry.factory
-        backend = (pkgutil.resolve_name(factory) if isinstance(factory, str) else factory)()
+        backend = (_resolve(factory) if isinstance(factory, str) else factory)()
     except Exception as error:
         raise BackendError(f"backend {name!r} cannot start: {error}") from error
     if not isinstance(backend, Backend):
         raise BackendError(f"backend {name!r} cannot start: {backend!r} is not a Backend")
     return backend
+
+
+def _resolve(path: str) -> Callable[[], Backend]:
+    module, _, name = path.partition(":")
+    if module in _imports_cut_short:
+        raise BackendError("the process was forked while another thread was importing it")
+    if module in _PRELOADED and hasattr(sys.modules.get(module), name):
+        return getattr(sys.modules[module], name)  # type: ignore[no-any-return]
+    import pkgutil
+
+    _importing.add(module)
+    try:
+        return pkgutil.resolve_name(path)  # type: ignore[no-any-return]
+    finally:
+        _importing.discard(module)
+
+
+def preload_host_backends() -> None:
+    """Import now what a first pad would, where a Ctrl-C or a fork could leave it half done."""
+    for module in _PRELOADED:
+        with suppress(ImportError):
+            importlib.import_module(module)
 
 
 def _choose_default() -> Device:
@@ -196,8 +235,11 @@ def _choose_default() -> Device:
 
 def _best_device() -> Device:
     for name in _by_priority():
-        with suppress(BackendError):
+        try:
             return start(name)
+        except BackendError as error:
+            if isinstance(error.__cause__, MemoryError):  # It may pass; a default would stay.
+                raise
     raise BackendError("no backend starts; run `padengine devices` to see why")
 
 
@@ -218,12 +260,14 @@ def _read_entry_points() -> None:
 
 
 def _disown_devices() -> None:
-    _lock.release()
+    global _lock
+    _lock = threading.RLock()
+    _imports_cut_short.update(_importing)
     for device in started.values():
         if not device.is_host:
             device.is_inherited = True
             never_free(device)
 
 
-# Holding the lock keeps a fork from landing in the middle of another thread's backend import.
-at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_disown_devices)
+# A fork never waits for the lock: its holder may be importing, and so waiting for the fork.
+at_fork(after_in_child=_disown_devices)

@@ -32,6 +32,12 @@ class Backend(ABC):
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all the work sent so far."""
 
+    def _warm_up(self) -> None:  # noqa: B027
+        """Reach the fastest stage now."""
+
+    def _describe_stage(self) -> str:
+        return ""
+
 
 class HostBackend(Backend):
     """A backend whose kernels take NumPy arrays. The engine allocates them."""

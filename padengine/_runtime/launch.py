@@ -46,7 +46,7 @@ def launch(
     If the sources are the buffers of tensors or of uploaded arrays, `operands` are those, and the
     default target is a new `Buffer`.
     """
-    kernel = device.kernel(work.kernel_name)
+    kernel = device.kernel(work._kernel_name)
     buffer = None
     if target is None and operands is None:
         target = device.new_array(work)
@@ -54,10 +54,10 @@ def launch(
         buffer = new_buffer(device, work)
         target = buffer.native
     try:
-        if work.is_sum or recorders.get():
+        if work._is_sum or recorders.get():
             _run_with_care(device, kernel, work, (*sources, target), operands or sources)
         elif work.nbytes:
-            kernel(device.backend, work.attrs, *sources, target)
+            kernel(device.backend, work._attrs, *sources, target)
     except BaseException:
         if buffer:
             buffer.release()
@@ -74,14 +74,14 @@ def _run_with_care(
         device.backend.synchronize()
     began = time.perf_counter()
     if work.nbytes:
-        stage = in_ieee_mode(kernel, device.backend, work.attrs, *natives)
+        stage = in_ieee_mode(kernel, device.backend, work._attrs, *natives)
     if records:
         device.backend.synchronize()
         seconds = time.perf_counter() - began
         inputs = (x for group in operands for x in (group if type(group) is tuple else (group,)))
         shapes = tuple(x.shape for x in inputs)
         record = KernelRecord(
-            work.kernel_name, device.name, shapes, work.shape, work.nbytes, seconds
+            work._kernel_name, device.name, shapes, work.shape, work.nbytes, seconds
         )
         record.stage = stage if isinstance(stage, str) else None
         for kernels in records:

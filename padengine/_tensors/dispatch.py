@@ -56,5 +56,5 @@ def run_on_tensors(
         buffers.clear()  # A traceback must not keep them counted.
     result = make_tensor(Storage(output), work.shape, work.dtype, work.order, quantization)
     if tapes.get():
-        record(work.kernel_name, work.attrs, inputs, result)
+        record(work._kernel_name, work._attrs, inputs, result)
     return result

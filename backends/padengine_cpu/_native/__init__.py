@@ -1,0 +1,1 @@
+"""The kernels, in numba. Only the compiling child imports them."""

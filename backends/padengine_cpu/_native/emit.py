@@ -1,0 +1,65 @@
+"""Turning the kernels into one object file that needs nothing of numba's."""
+
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba import types
+
+from padengine_cpu._native import crew, entry
+from padengine_cpu._native.machine import CPU_NAME, FEATURES, I64
+
+_EXPORTS = {
+    "padengine_launch": entry.launch,
+    "padengine_serve": crew.serve,
+    "padengine_spin": crew.spin,
+}
+
+
+def _c_function(name: str, function: Any) -> Any:
+    """A module that calls `function` as C does. `cfunc`'s wrapper would need numba, for errors."""
+    (compiled,) = function.overloads.values()
+    context, signature = compiled.target_context, compiled.signature
+    module = context.create_module(name)
+    wrapper = ir.Function(module, ir.FunctionType(I64, [I64] * len(signature.args)), name)
+    builder = ir.IRBuilder(wrapper.append_basic_block())
+    callee = context.declare_function(module, compiled.fndesc)
+    _, result = context.call_conv.call_function(
+        builder, callee, signature.return_type, signature.args, wrapper.args
+    )
+    builder.ret(I64(0) if signature.return_type is types.none else result)
+    linked = llvm.parse_assembly(str(module))
+    linked.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
+    return linked
+
+
+def optimised() -> tuple[Any, Any]:
+    """The whole program as one LLVM module, and the machine that it is for."""
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    reloc = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")  # as numba's own
+    machine = target.create_target_machine(
+        CPU_NAME, FEATURES, opt=3, reloc=reloc, codemodel="jitdefault", jit=True
+    )
+    module, *others = (_c_function(name, function) for name, function in _EXPORTS.items())
+    for other in others:
+        module.link_in(other)
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name not in _EXPORTS:
+            value.linkage = "internal"
+    for level in (1, 3):  # The first round clears away numba's checks, which hinder the second.
+        options = llvm.create_pipeline_tuning_options(speed_level=level)
+        options.loop_vectorization = options.slp_vectorization = level == 3
+        options.loop_unrolling = level == 3
+        builder = llvm.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+    return module, machine
+
+
+def object_file() -> tuple[bytes, list[str]]:
+    """The machine code, and the functions that it expects of its host."""
+    module, machine = optimised()
+    names = [f.name for f in module.functions if f.is_declaration]
+    imports = [name for name in names if not name.startswith("llvm.")]
+    if foreign := [name for name in imports if name.startswith(("numba", "NRT"))]:
+        raise RuntimeError(f"the kernels would need numba at run time, for {', '.join(foreign)}")
+    return machine.emit_object(module), imports

@@ -1,0 +1,160 @@
+"""The stamp path: wins on short rows, where finding the runs costs more than copying them.
+
+A stamp is a small padded block that recurs, such as a pixel, a short row or a 7x7 plane. Its steps
+are vector shuffles. A step may spill past its own bytes, which the next one then overwrites.
+"""
+
+import numpy as np
+
+from padengine_cpu._native.machine import divide, inlined, load, native, store, view, word
+from padengine_cpu._native.records import STEP, Job, Walk, axis_at, buffer_at
+from padengine_cpu._native.runs import write_items
+from padengine_cpu._native.steps import (
+    FILL_AT,
+    FILLED,
+    PICKS_AT,
+    STEP_BYTES,
+    block_items,
+    map_block,
+)
+from padengine_cpu._native.vectors import VECTOR, load_vector, merge, shuffle, store_vector
+from padengine_cpu._native.walk import locate
+from padengine_cpu._shared import Address, Path
+from padengine_cpu._tuning import Thresholds
+
+GROUP_BYTES = 256  # Smaller stamps are written several to a pass, so that the steps are full.
+_FEWEST_BYTES_A_STEP = 6
+_STAMPS = int(Path.STAMPS)
+
+
+@inlined
+def _group(width: int) -> int:
+    return max(divide(GROUP_BYTES, width)[0], 1)
+
+
+@inlined
+def _stamp_level(walk: Walk, limits: Thresholds) -> int:
+    """How many axes the best stamp has, or -1 if none pays."""
+    columns = axis_at(walk.axes, 0)
+    highest = walk.rank - 1
+    if columns.length * walk.item > limits.longest_stamped_row:
+        # In a long row each item can be a stamp, which pays if they lie close but not in order.
+        is_close = abs(columns.stride) * 4 <= VECTOR and walk.item * 4 <= VECTOR
+        highest = 0 if is_close and columns.stride not in (0, walk.item, -1, -2, -4, -8) else -1
+    if walk.units * walk.item < limits.fewest_stamps * GROUP_BYTES:
+        return -1
+    lowest = min(highest, 1)
+    for level in range(walk.rank):
+        axis = axis_at(walk.axes, level)
+        if axis.size == 0:
+            return -1
+        if axis.fill_stride:  # Every stamp must have the same fill.
+            lowest = level + 1
+    for level in range(min(highest, walk.dense_levels - 1), max(lowest, 0) - 1, -1):
+        items = block_items(walk, level)
+        width = items * walk.item
+        if width <= limits.largest_stamp and walk.units >= limits.fewest_stamps * items:
+            return level
+    return -1
+
+
+@inlined
+def _map_group(walk: Walk, width: int, offsets: Address, fills: Address) -> None:
+    """Extend the map of one stamp to those that follow it in a pass."""
+    stride = axis_at(walk.axes, walk.level).stride
+    for byte in range(width, walk.group * width):
+        offset = word(offsets, byte - width)
+        store(np.int64, offsets, byte, offset if offset == FILLED else offset + stride)
+        store(np.uint8, fills, byte, load(np.uint8, fills, byte - width))
+
+
+@inlined
+def _write_step(address: Address, offsets: Address, fills: Address, first: int, nbytes: int) -> int:
+    """Cover as many bytes from `first` on as one vector of the source holds. Returns the next."""
+    low, high, stop = -FILLED, FILLED, first
+    while stop < min(first + VECTOR, nbytes):
+        offset = word(offsets, stop)
+        if offset != FILLED:
+            if max(high, offset) - min(low, offset) >= VECTOR:
+                break
+            low, high = min(low, offset), max(high, offset)
+        stop += 1
+    step = view(STEP, address)
+    step.source, step.target = 0 if high == FILLED else low, first
+    for byte in range(stop - first):
+        offset = word(offsets, first + byte)
+        fill = load(np.uint8, fills, first + byte)
+        store(np.int8, address + PICKS_AT, byte, -1 if offset == FILLED else offset - low)
+        store(np.uint8, address + FILL_AT, byte, fill if offset == FILLED else 0)
+    return stop
+
+
+@native
+def choose_stamps(job: Job, walk: Walk, limits: Thresholds) -> None:
+    """If stamps pay, make their steps and make them the walk's units."""
+    level = _stamp_level(walk, limits)
+    if level < 0:
+        return
+    items = block_items(walk, level)
+    width = items * walk.item
+    offsets, fills = buffer_at(walk, job.offsets_at), buffer_at(walk, job.links_at)
+    walk.level, walk.group = level, _group(width)
+    map_block(walk, level, 1, offsets, fills)
+    _map_group(walk, width, offsets, fills)
+    nbytes, steps = walk.group * width, buffer_at(walk, job.steps_at)
+    most = min(nbytes // _FEWEST_BYTES_A_STEP + 1, job.most_steps)
+    address, first = steps, 0
+    walk.read_low = walk.read_high = 0
+    while first < nbytes:
+        if address == steps + most * STEP_BYTES:
+            return
+        first = _write_step(address, offsets, fills, first, nbytes)
+        step = view(STEP, address)
+        walk.read_low = min(walk.read_low, step.source)
+        walk.read_high = max(walk.read_high, step.source + VECTOR)
+        walk.write_high = step.target + VECTOR
+        address += STEP_BYTES
+    walk.steps, walk.steps_end = steps, address
+    walk.units, walk.unit_items = divide(walk.units, items)[0], items
+
+
+@inlined
+def _stamp(
+    walk: Walk, target: Address, limit: Address, source: Address, stride: int, count: int
+) -> int:
+    """Write up to `count` stamps, as far as the steps stay inside both arrays. Returns how many."""
+    steps, steps_end, group = walk.steps, walk.steps_end, walk.group
+    width, last_target = walk.unit_items * walk.item, limit - walk.write_high
+    first_source, last_source = walk.source_begin - walk.read_low, walk.source_end - walk.read_high
+    done = 0
+    while done < count and target <= last_target and first_source <= source <= last_source:
+        address, nbytes = steps, (count - done) * width
+        while address < steps_end:
+            step = view(STEP, address)
+            at = step.target
+            if at >= nbytes:
+                break
+            picked = shuffle(load_vector(source + step.source), load_vector(address + PICKS_AT))
+            store_vector(target + at, merge(picked, load_vector(address + FILL_AT)))
+            address += STEP_BYTES
+        target, source, done = target + group * width, source + group * stride, done + group
+    return min(done, count)
+
+
+@native
+def write_stamps(job: Job, walk: Walk, shift: int, room: int, first: int, stop: int) -> None:
+    """Write stamps `first` to `stop` as `write_items` does. `room` bytes past them may be spoilt."""
+    items, width = walk.unit_items, walk.unit_items * walk.item
+    is_dense, stride = walk.dense_levels == walk.rank, axis_at(walk.axes, walk.level).stride
+    while first < stop:
+        stretch = locate(walk, walk.level, walk.rank, first)
+        count, done = min(stretch.cells, stop - first), 0
+        if stretch.filler < 0 and (stretch.direction == 1 or walk.group == 1):
+            target, source = walk.target + shift + stretch.target, walk.source + stretch.source
+            limit = target + ((stop - first) * width + room if is_dense else count * width)
+            done = _stamp(walk, target, limit, source, stretch.direction * stride, count)
+            walk.upcoming = source + count * stride
+            walk.paths |= _STAMPS if done else 0
+        if done < count:
+            write_items(job, walk, shift, (first + done) * items, (first + count) * items)
+        first += count

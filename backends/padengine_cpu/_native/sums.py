@@ -1,0 +1,167 @@
+"""The gradient's run path, which can sum any pad.
+
+Each cell of dx, the walk's source, sums the cells of dy, its target, that read it, in memory order.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from padengine_cpu._native.fold import fold, is_quiet, next_reader
+from padengine_cpu._native.lanes import (
+    for_each_lane,
+    read,
+    stored_bytes,
+    sum_bytes,
+    write,
+    write_sum,
+    zero,
+)
+from padengine_cpu._native.machine import divide, inlined, native, store
+from padengine_cpu._native.records import Job, Walk, axis_at, buffer_at
+from padengine_cpu._shared import Address, Path
+
+SUM_LANES = 1024  # summed at a time
+NO_READER = -1
+_RUNS = int(Path.RUNS)
+
+
+@for_each_lane
+def _pass_on(lane: Any, target: Address, terms: Address, count: int) -> None:
+    """Write sums of one term each."""
+    for k in range(count):
+        write(lane, target, k, zero(lane) + read(lane, terms, k))
+
+
+@for_each_lane
+def finish(lane: Any, target: Address, sums: Address, count: int) -> None:
+    """Round and write sums. Adding the +0 last gives the same bits as starting from it."""
+    for k in range(count):
+        write(lane, target, k, zero(lane) + read(zero(lane), sums, k))
+
+
+@for_each_lane
+def add_run(
+    lane: Any, sums: Address, terms: Address, direction: int, items: int, lanes: int
+) -> None:
+    """Add items of `lanes` each, in order, to sums that move by `direction` items each time."""
+    wide = zero(lane)
+    if direction == 1:
+        for k in range(items * lanes):
+            write_sum(lane, sums, k, read(wide, sums, k) + read(lane, terms, k))
+    elif direction == 0 and lanes == 1:
+        total = read(wide, sums, 0)
+        for k in range(items):
+            total += read(lane, terms, k)
+        write_sum(lane, sums, 0, total)
+    elif lanes == 1:
+        for k in range(items):
+            write_sum(lane, sums, -k, read(wide, sums, -k) + read(lane, terms, k))
+    else:
+        for item in range(items):
+            for k in range(lanes):
+                at = item * direction * lanes + k
+                write_sum(
+                    lane, sums, at, read(wide, sums, at) + read(lane, terms, item * lanes + k)
+                )
+
+
+@inlined
+def clear(lane: int, sums: Address, count: int) -> None:
+    """Start `count` sums."""
+    for k in range(count * sum_bytes(lane) >> 2):
+        store(np.uint32, sums, k, 0)
+
+
+@native
+def first_readers(walk: Walk, level: int, number: int) -> int:
+    """Aim the cursors from `level` up at block `number` of dx; give its first terms' offset."""
+    offset = 0
+    for outer in range(level, walk.rank):
+        axis = axis_at(walk.axes, outer)
+        axis.index = number
+        if outer < walk.rank - 1:
+            number, axis.index = divide(number, axis.size)
+        axis.reader = next_reader(axis, axis.index, 0)
+        if axis.reader >= axis.length:
+            return NO_READER
+        offset += axis.reader * axis.target_stride
+    return offset
+
+
+@inlined
+def _next_readers(walk: Walk, offset: int) -> int:
+    """Move the cursors on from the row of dy at `offset`, and give the next one's."""
+    for level in range(1, walk.rank):
+        axis = axis_at(walk.axes, level)
+        reader = next_reader(axis, axis.index, axis.reader + 1)
+        is_spent = reader >= axis.length
+        reader = next_reader(axis, axis.index, 0) if is_spent else reader
+        offset += (reader - axis.reader) * axis.target_stride
+        axis.reader = reader
+        if not is_spent:
+            return offset
+    return NO_READER
+
+
+@inlined
+def is_read_once(walk: Walk, level: int) -> bool:
+    """Whether the block at the cursors is read by its own copy alone."""
+    for outer in range(level, walk.rank):
+        axis = axis_at(walk.axes, outer)
+        if not is_quiet(axis, axis.index):
+            return False
+    return True
+
+
+@inlined
+def _add_row(lane: int, walk: Walk, sums: Address, row: Address, low: int, high: int) -> None:
+    """Add each run of one row of dy to the sums of source items `low` to `high`."""
+    axis, lanes, column = axis_at(walk.axes, 0), divide(walk.item, stored_bytes(lane))[0], 0
+    while column < axis.length:
+        run = fold(axis, column)
+        count = min(run.cells, axis.length - column)
+        if run.direction == 0:
+            skip, stop = 0, count if low <= run.first < high else 0
+        elif run.direction == 1:
+            skip, stop = max(low - run.first, 0), min(high - run.first, count)
+        else:
+            skip, stop = max(run.first - high + 1, 0), min(run.first - low + 1, count)
+        if skip < stop:
+            first = sums + (run.first + skip * run.direction - low) * lanes * sum_bytes(lane)
+            terms = row + (column + skip) * walk.item
+            add_run(lane, first, terms, run.direction, stop - skip, lanes)
+        column += count
+
+
+@native
+def sum_items(job: Job, walk: Walk, shift: int, first: int, stop: int) -> None:
+    """Write items `first` to `stop` of dx, each `shift` bytes from its place."""
+    axis, lane, sums = axis_at(walk.axes, 0), job.lane, buffer_at(walk, job.sums_at)
+    lanes = divide(walk.item, stored_bytes(lane))[0]
+    most = divide(SUM_LANES, lanes)[0]
+    row, column = divide(first, axis.size)
+    walk.paths |= _RUNS
+    while first < stop:
+        row_stop = min(axis.size, column + stop - first)
+        first_offset = first_readers(walk, 1, row)
+        is_lone = first_offset != NO_READER and is_read_once(walk, 1)
+        while column < row_stop:
+            target = walk.source + shift + first * walk.item
+            if is_lone and is_quiet(axis, column):
+                end = min(row_stop, axis.quiet_high)
+                terms = walk.target + first_offset + (column - axis.start) * walk.item
+                _pass_on(lane, target, terms, (end - column) * lanes)
+                walk.upcoming = terms + (end - column) * walk.item
+            else:
+                end = min(row_stop, column + most)
+                if is_lone and column < axis.quiet_low:
+                    end = min(end, axis.quiet_low)
+                clear(lane, sums, (end - column) * lanes)
+                offset = first_offset
+                while offset != NO_READER:  # The last step leaves the cursors as they began.
+                    _add_row(lane, walk, sums, walk.target + offset, column, end)
+                    offset = NO_READER if is_lone else _next_readers(walk, offset)
+                finish(lane, target, sums, (end - column) * lanes)
+            first, column = first + end - column, end
+        row, column = row + 1, 0

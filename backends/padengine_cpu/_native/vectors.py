@@ -1,0 +1,119 @@
+"""Vectors of bytes, as wide as the CPU can shuffle in one instruction."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import models, register_model
+
+from padengine_cpu._native.machine import I8, I32, TRIPLE, call, has_feature, operation, pointer_to
+
+VECTOR = 64 if has_feature("avx512vbmi") else 16
+LINE = 32  # the bytes that `spread` and `reverse` write
+_BYTES = ir.VectorType(I8, VECTOR)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("vector")
+
+
+@register_model(_VectorType)  # type: ignore[untyped-decorator]
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _BYTES)
+
+
+_vector = _VectorType()
+
+
+@operation
+def load_vector(_: Any, address: Any) -> Any:
+    """The vector at `address`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(pointer_to(builder, args[0], _BYTES), align=1)
+
+    return _vector(types.int64), emit
+
+
+@operation
+def store_vector(_: Any, address: Any, value: Any) -> Any:
+    """The inverse of `load_vector`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[1], pointer_to(builder, args[0], _BYTES), align=1)
+
+    return types.void(types.int64, _vector), emit
+
+
+@operation
+def shuffle(_: Any, data: Any, picks: Any) -> Any:
+    """Byte `i` is `data[picks[i]]`, or 0 where the pick is -1."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, picks = args
+        if VECTOR == 64:
+            picked = call(builder, "llvm.x86.avx512.permvar.qi.512", _BYTES, data, picks)
+        elif has_feature("ssse3"):
+            return call(builder, "llvm.x86.ssse3.pshuf.b.128", _BYTES, data, picks)
+        elif TRIPLE.startswith(("aarch64", "arm64")):
+            return call(builder, "llvm.aarch64.neon.tbl1.v16i8", _BYTES, data, picks)
+        else:
+            places, picked = builder.and_(picks, _BYTES([VECTOR - 1] * VECTOR)), _BYTES(None)
+            for lane in map(I8, range(VECTOR)):
+                byte = builder.extract_element(data, builder.extract_element(places, lane))
+                picked = builder.insert_element(picked, byte, lane)
+        return builder.select(builder.icmp_signed("<", picks, _BYTES(None)), _BYTES(None), picked)
+
+    return _vector(_vector, _vector), emit
+
+
+@operation
+def merge(_: Any, a: Any, b: Any) -> Any:
+    """The bits that are set in either."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.or_(*args)
+
+    return _vector(_vector, _vector), emit
+
+
+@operation
+def add_floats(_: Any, sample: Any, a: Any, b: Any) -> Any:
+    """The sum of two vectors of floats like `sample`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats = ir.VectorType(args[0].type, VECTOR * 8 // sample.bitwidth)
+        total = builder.fadd(*(builder.bitcast(value, floats) for value in args[1:]))
+        return builder.bitcast(total, _BYTES)
+
+    return _vector(sample, _vector, _vector), emit
+
+
+@operation
+def spread(_: Any, target: Any, value: Any) -> Any:
+    """Fill a line with copies of an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        line = ir.VectorType(args[1].type, LINE * 8 // value.bitwidth)
+        first = builder.insert_element(line(None), args[1], I32(0))
+        copies = builder.shuffle_vector(first, first, ir.VectorType(I32, line.count)(None))
+        builder.store(copies, pointer_to(builder, args[0], line), align=1)
+
+    return types.void(types.int64, value), emit
+
+
+@operation
+def reverse(_: Any, kind: Any, target: Any, source: Any) -> Any:
+    """Copy a line of integers of `kind`, last first."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        bits = kind.instance_type.bitwidth
+        line = ir.VectorType(ir.IntType(bits), LINE * 8 // bits)
+        values = builder.load(pointer_to(builder, args[2], line), align=1)
+        backwards = ir.VectorType(I32, line.count)(list(range(line.count))[::-1])
+        turned = builder.shuffle_vector(values, values, backwards)
+        builder.store(turned, pointer_to(builder, args[1], line), align=1)
+
+    return types.void(kind, types.int64, types.int64), emit

@@ -1,0 +1,156 @@
+"""The first stage of the pad: NumPy slice copies, which need no compiler.
+
+What an output can only get from the source is copied first. Then the axes get their borders in
+turn, from the output itself, so that later axes own the corners.
+"""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from padengine.backend import Call, Plan, Span, period
+from padengine_cpu._runs import border_runs, inside
+
+Array = NDArray[Any]
+_ALL = slice(None)
+
+
+class _Copy(NamedTuple):
+    """Along one axis, `target` cells come from `source` cells, or from a fill."""
+
+    target: slice
+    source: Any
+
+
+def pad(call: Call, source: Any, out: Array) -> None:
+    """The `Pad` and `PadRegions` kernels."""
+    out = _as_bits(out)
+    if type(call) is Plan and call.mode == "constant":
+        _frame(call.box, _as_bits(source), out, _values(call.fill, out))
+    elif call.pieces is None:
+        _pad_box(call, call.box, _as_bits(source), out)
+    else:
+        _pad_pieces(call, call.pieces, source, out)
+
+
+def look_up(call: Call, inputs: tuple[Array, Array], out: Array) -> None:
+    """The `Lookup` kernel."""
+    x, table = inputs
+    np.take(table, x.ravel("K").view(f"u{x.itemsize}"), out=out.ravel("K"), mode="wrap")
+
+
+def _as_bits(array: Array) -> Array:
+    """NumPy copies records field by field, and a subclass may copy in its own way."""
+    if array.dtype.names or type(array) is not np.ndarray:
+        return (
+            array.view(f"V{array.itemsize}", np.ndarray) if array.dtype.names else np.asarray(array)
+        )
+    return array
+
+
+def _values(fill: Any, like: Array) -> Array:
+    return np.ndarray(fill.shape, like.dtype, fill.data)
+
+
+def _frame(box: tuple[Span, ...], source: Array, out: Array, fill: Array) -> None:
+    """One constant on every side: the commonest pad, and too quick to afford the general way."""
+    kept: tuple[slice, ...] = ()
+    read = []
+    for span in box:
+        cells = inside(span)
+        if cells.start:
+            out[(*kept, slice(cells.start))] = fill
+        if cells.stop < span.length:
+            out[(*kept, slice(cells.stop, None))] = fill
+        kept += (slice(cells.start, cells.stop),)
+        first = span.crop + span.start + cells.start
+        read.append(slice(first, first + len(cells)))
+    out[kept] = source[tuple(read)]
+
+
+def _pad_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
+    gathered: list[list[_Copy]] = []
+    borders: list[list[_Copy]] = []
+    for span, modes, fills in zip(box, call.modes, call.fills, strict=True):
+        cells, from_source, from_output = inside(span), [], []
+        if cells:
+            first = span.crop + span.start + cells.start
+            from_source.append(
+                _Copy(slice(cells.start, cells.stop), slice(first, first + len(cells)))
+            )
+        for side, (low, high) in enumerate(((0, cells.start), (cells.stop, span.length))):
+            if low < high and modes[side] == "constant":
+                from_output.append(_Copy(slice(low, high), _values(fills[side], out)))
+            elif low < high:
+                _plan_border(span, modes[side], range(low, high), cells, from_source, from_output)
+        gathered.append(from_source)
+        borders.append(from_output)
+    for copies in product(*gathered):
+        targets, sources = zip(*copies, strict=True)
+        out[targets] = source[sources]
+    # An axis's borders need not cover those of later axes, which are written afterwards.
+    later = [copies[0].target if len(copies) == 1 else _ALL for copies in gathered]
+    for axis, copies_on_axis in enumerate(borders):
+        before, after = (_ALL,) * axis, later[axis + 1 :]
+        for target, origin in copies_on_axis:
+            values = out[(*before, origin, *after)] if type(origin) is slice else origin
+            out[(*before, target, *after)] = values
+
+
+def _plan_border(
+    span: Span,
+    mode: str,
+    outputs: range,
+    cells: range,
+    from_source: list[_Copy],
+    from_output: list[_Copy],
+) -> None:
+    """One period comes run by run, and then doubles."""
+    low, high = outputs.start, outputs.stop
+    done = min(period(span.size, mode) if span.size > 1 and mode != "edge" else high, high - low)
+    for run in border_runs(span, mode, low, low + done):
+        target = slice(run.output, run.output + run.cells)
+        if len(cells) == span.size:
+            from_output.append(_Copy(target, run.read(cells.start)))
+        else:
+            from_source.append(_Copy(target, run.read(span.crop)))
+    while low + done < high:
+        count = min(done, high - low - done)
+        from_output.append(_Copy(slice(low + done, low + done + count), slice(low, low + count)))
+        done += count
+
+
+def _pad_pieces(call: Call, pieces: Array, source: Any, out: Array) -> None:
+    count, rank = pieces.shape
+    sources = source if type(source) is tuple else (source,) * count
+    if call.dtype.names or type(sources[0]) is not np.ndarray:
+        sources = tuple(map(_as_bits, sources))
+    fills = {fill for pair in call.fills for fill in pair}
+    if out.ndim > rank and len(fills) == 1 and set(call.modes) == {("constant", "constant")}:
+        _fill_stack(pieces, sources, out, _values(fills.pop(), out))
+        return
+    spans = pieces[list(Span._fields)].tolist()
+    places = _slices_of(pieces["place"], pieces["length"])
+    for number, (array, box, region) in enumerate(zip(sources, spans, places, strict=True)):
+        target = (out[number] if out.ndim > rank else out)[region]
+        if target.size:
+            _pad_box(call, tuple(map(Span._make, box)), array, target)
+
+
+def _fill_stack(pieces: Array, sources: tuple[Array, ...], out: Array, fill: Array) -> None:
+    """Fill everything and then place the data, so that each piece costs one assignment."""
+    start = pieces["start"]
+    first = np.maximum(start, 0)
+    cells = np.maximum(np.minimum(pieces["size"], start + pieces["length"]) - first, 0)
+    out[...] = fill
+    reads, writes = _slices_of(pieces["crop"] + first, cells), _slices_of(first - start, cells)
+    for slot, array, read, write in zip(out, sources, reads, writes, strict=True):
+        slot[write] = array[read]
+
+
+def _slices_of(firsts: Array, counts: Array) -> Any:
+    """For each row, a slice on each axis."""
+    axes = zip(firsts.T.tolist(), (firsts + counts).T.tolist(), strict=True)
+    return zip(*(map(slice, lows, highs) for lows, highs in axes), strict=True)

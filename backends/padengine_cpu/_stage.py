@@ -1,0 +1,94 @@
+"""When a process moves from slices to machine code. No pad ever waits for the compiler.
+
+Finding and loading the code imports modules, so it runs on a thread of its own while the caller
+waits: a Ctrl-C cannot land there, and so cannot leave an import half done.
+"""
+
+import _thread
+import math
+from collections.abc import Callable
+from typing import Any
+
+from padengine import BackendError
+from padengine.backend import at_fork
+
+SLICES, MACHINE_CODE = "slices", "machine code"
+# In seconds spent on slices: loading has paid, compiling is likely to, and it may have finished.
+LOAD_AFTER, COMPILE_AFTER, LOOK_EVERY = 0.1, 0.4, 0.1
+_FASTEST_SLICES = 1e-10  # seconds per byte
+_LONGEST_WAIT = 2
+
+
+class Stage:
+    """`machine` is the machine code's entry, once it has loaded."""
+
+    def __init__(self) -> None:
+        self.machine: Callable[..., int] | None = None
+        self.seconds_on_slices = 0.0
+        self._next_look = LOAD_AFTER
+        self._obstacle = ""
+        self._supplier: Any = None
+        self._lock = _thread.allocate_lock()
+
+    def advance(self, nbytes: int) -> Callable[..., int] | None:
+        """The machine code, if it is time for it and it can be had. `nbytes` are about to move."""
+        if self.seconds_on_slices + nbytes * _FASTEST_SLICES >= self._next_look:
+            self._next_look = self.seconds_on_slices + LOOK_EVERY
+            self._look(self.seconds_on_slices >= COMPILE_AFTER, _LONGEST_WAIT)
+        return self.machine
+
+    def warm_up(self) -> None:
+        """Load the machine code, compiling it first if need be."""
+        self._look(False)
+        if not self.machine and self._supplier:
+            self._supplier.compile_and_wait()
+            self._look(False)
+        if not self.machine:
+            raise BackendError(f"backend 'cpu' stays on slices: {self._obstacle}")
+
+    def describe(self) -> str:
+        """The stage that a process here can reach without compiling, and the reason if it is low."""
+        self._look(False)
+        return MACHINE_CODE if self.machine else f"{SLICES}: {self._obstacle}"
+
+    def _look(self, may_compile: bool, timeout: float = -1) -> None:
+        if self.machine or (timeout >= 0 and self._lock.locked()):
+            return
+        finished = _thread.allocate_lock()
+        finished.acquire()
+        try:
+            _thread.start_new_thread(self._look_aside, (may_compile, finished))
+        except (RuntimeError, MemoryError) as error:  # The interpreter may be exiting.
+            self._obstacle = f"no thread can start ({error})"
+            return
+        finished.acquire(timeout=timeout)
+
+    def _look_aside(self, may_compile: bool, finished: Any) -> None:
+        try:
+            with self._lock:
+                if self._next_look != math.inf or self._supplier:
+                    self._find(may_compile)
+        finally:
+            finished.release()
+
+    def _find(self, may_compile: bool) -> None:
+        try:
+            if not self._supplier:
+                from padengine_cpu._supplier import Supplier
+
+                self._supplier = Supplier()
+            self.machine = self.machine or self._supplier.load()
+            if not self.machine:
+                self._obstacle = self._supplier.arrange(may_compile)
+        except Exception as error:  # Whatever it is, the slices still work.
+            self._obstacle, self._next_look = str(error) or repr(error), math.inf
+
+    def _after_fork(self) -> None:
+        if self._lock.locked():
+            self._lock = _thread.allocate_lock()
+            self._supplier, self._next_look = None, math.inf
+            self._obstacle = "the process was forked while another thread was loading the code"
+
+
+STAGE = Stage()
+at_fork(after_in_child=STAGE._after_fork)

@@ -1,0 +1,61 @@
+"""The machine code stays inside its arrays, which here lie against protected pages."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import padengine as pe
+import strategies as some
+from cpu_paths import forcing
+from helpers import assert_same_bytes, random_bits, run_isolated
+from padengine._ops.adjoint import array_adjoint
+from padengine._planning.box import pad_box
+from padengine_cpu._shared import GRADIENT, PAD
+
+ROOM = 2**22
+
+
+def _fence():
+    """A function that copies an array to either end of some memory between protected pages."""
+    page = mmap.PAGESIZE
+    memory = mmap.mmap(-1, ROOM + 2 * page)
+    address = np.frombuffer(memory, np.uint8).ctypes.data
+    for guard in (address, address + page + ROOM):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard), page, 0) == 0
+
+    def fenced(values, at_the_end):
+        offset = page + (ROOM - values.nbytes) * at_the_end
+        placed = np.ndarray(values.shape, values.dtype, memory, offset)
+        placed[...] = values
+        return placed
+
+    return fenced
+
+
+def _between_protected_pages(path):
+    source, target = _fence(), _fence()
+
+    @settings(max_examples=200)
+    @given(st.data(), some.shapes(), some.modes, st.booleans(), st.sampled_from("Bhef"))
+    def check(data, shape, mode, at_the_end, dtype):
+        pairs, flips = data.draw(some.widths(shape)), data.draw(st.sets(st.sampled_from(range(5))))
+        flips = tuple(axis for axis in flips if axis < len(shape))
+        x = np.flip(source(random_bits(shape, dtype), at_the_end), flips)
+        want = np.pad(x, pairs, mode)
+        y = pe.numpy.pad(x, pairs, mode, out=target(np.zeros_like(want, order="C"), at_the_end))
+        assert_same_bytes(y, want)
+        if dtype in "ef":
+            box = pad_box("pad", shape, tuple(pairs), mode)
+            array_adjoint(y, shape, box, mode, tuple(range(len(shape))))
+
+    with forcing(path, PAD, GRADIENT):
+        check()
+
+
+@pytest.mark.parametrize("path", ["runs", "repeats", "steps", "tiny steps", "streamed steps"])
+def test_no_access_past_either_end(path):
+    run_isolated(_between_protected_pages, path, timeout=280)

@@ -1,0 +1,89 @@
+"""Each fast path of `cpu`, forced onto small arrays, and chosen for large ones."""
+
+import numpy as np
+import pytest
+
+import padengine as pe
+import properties
+from cpu_paths import PATHS, forcing, watching
+from helpers import assert_same_bytes, random_bits, run_isolated
+from padengine_cpu._shared import ADD, GRADIENT, LOOKUP, PAD, Path
+
+PROPERTIES = {PAD: properties.OF_THE_PAD, GRADIENT: properties.OF_THE_GRADIENT}
+
+
+@pytest.mark.parametrize("kernel", PROPERTIES, ids=["pad", "gradient"])
+@pytest.mark.parametrize("path", PATHS)
+def test_forced_path(path, kernel):
+    with forcing(path, kernel):
+        for prop in PROPERTIES[kernel]:
+            properties.check(prop)
+
+
+@pytest.mark.parametrize("prop", properties.OF_REGIONS)
+def test_regions_reach_the_stamps(prop):
+    with forcing("steps", PAD):
+        properties.check(prop, max_examples=300)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "c16"])
+def test_elementwise_kernels_stream_and_share(dtype):
+    x = np.ones((50, 41), dtype)
+    stored = pe.tensor(random_bits(5000, "i2"), quantization=pe.Quantization(1, 0))
+    with watching(**PATHS["streamed runs"].settings) as seen:
+        assert_same_bytes(pe.grad(lambda t: [t.clone(), t.clone()])(x), 2 * x)
+        moved = stored.pad(0, output_quantization=pe.Quantization(1, 1))
+    assert_same_bytes(moved, np.minimum(stored.numpy(), 32766) + 1)
+    assert Path.STREAMED in seen[ADD][0] and Path.STREAMED in seen[LOOKUP][0]
+
+
+@pytest.mark.parametrize(
+    ("x", "widths", "mode", "wanted"),
+    [
+        (np.ones((90, 7, 7), "f4"), {1: 1, 2: 1}, "reflect", Path.STAMPS),
+        (random_bits((90, 90, 3), "u1"), {2: (0, 1)}, "constant", Path.STAMPS),
+        (random_bits((9, 4000), "u1")[:, ::2], 1, "edge", Path.STAMPS),
+        (random_bits((4, 2000), "u1")[:, ::2], {0: 1000}, "edge", Path.REPEATS),
+        (random_bits((1024, 512), "u1")[:, :4].T[::2], {0: 1000}, "wrap", Path.REPEATS),
+        (random_bits((10_000, 64), "f4")[None, :, 0], {0: 8}, "symmetric", Path.REPEATS),
+        (random_bits(64, "u1"), 10**6, "wrap", Path.REPEATS),
+        (random_bits((1000, 1000), "f4"), 1, "edge", Path.RUNS),
+    ],
+)
+def test_the_usual_thresholds_choose_the_path(x, widths, mode, wanted):
+    with watching() as seen:
+        assert_same_bytes(pe.numpy.pad(x, widths, mode), np.pad(x, widths, mode))
+    assert wanted in seen[PAD][0]
+
+
+@pytest.mark.parametrize("largest", [-1, 0, 1, 65536, 2**22])
+def test_no_threshold_can_overflow_a_buffer(largest):
+    x = np.arange(20 * 120 * 120, dtype="f4").reshape(20, 120, 120) % 7
+    f = pe.value_and_grad(lambda t: t.pad({1: 1, 2: 1}, "reflect"))
+    with pe.use_backend("reference"):
+        want = [t.numpy() for t in f(x)]
+    sizes = ("largest_listed_block", "largest_stamp", "streamed_batch", "largest_item", "band")
+    settings = dict.fromkeys([*sizes, "longest_stamped_row", "largest_chunk"], largest)
+    with watching(**settings, streamed_traffic=0, fewest_stamps=1) as seen:
+        for got, expected in zip(f(x), want, strict=True):
+            assert_same_bytes(got, expected)
+    assert (Path.LISTS in seen[GRADIENT][0]) == (largest >= 65536)
+
+
+def test_workers_do_some_of_a_large_pad():
+    x = random_bits((2000, 2000), "f4")
+    with watching() as seen:
+        while not any(Path.HELPED in paths for paths in seen[PAD]):
+            assert len(seen[PAD]) < 500
+            y = pe.numpy.pad(x, 1, "wrap")
+    assert_same_bytes(y, np.pad(x, 1, "wrap"))
+
+
+def _with_steps():
+    for kernel in PROPERTIES:
+        test_forced_path("streamed steps", kernel)
+
+
+@pytest.mark.slow
+def test_vector_code_is_right_on_a_generic_cpu():
+    run_isolated(_with_steps, env={"NUMBA_CPU_NAME": "generic"}, timeout=280)

@@ -1,0 +1,90 @@
+"""What several test modules share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import padengine as pe
+from padengine._planning.cache import cached
+
+ROOT = Path(__file__).parents[2]
+SEARCH_PATH = os.pathsep.join(map(str, (ROOT, ROOT / "tests/support")))
+BACKENDS = ("reference", "cpu", "opencl", "webgpu")
+GPU_BACKENDS = ("opencl", "webgpu")
+MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
+
+
+def missing(what):
+    """Skip, unless PADENGINE_REQUIRE_ALL is set, as in CI: then fail."""
+    (pytest.fail if os.environ.get("PADENGINE_REQUIRE_ALL") else pytest.skip)(what)
+
+
+def require_backend(name):
+    try:
+        with pe.use_backend(name):
+            pass
+    except pe.BackendError as error:
+        missing(str(error))
+
+
+def random_bits(shape, dtype, seed=0):
+    """An array of arbitrary bit patterns: NaN payloads, subnormals and all."""
+    dtype = np.dtype(dtype)
+    count = int(np.prod(shape)) * dtype.itemsize
+    top = 2 if dtype.kind == "b" else 256
+    return np.random.default_rng(seed).integers(0, top, count, np.uint8).view(dtype).reshape(shape)
+
+
+def assert_same_bytes(got, want):
+    got, want = np.asarray(got), np.asarray(want)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    bits = f"V{got.itemsize}"
+    assert got.view(bits).tobytes() == want.view(bits).tobytes()
+
+
+def run_python(code, *, env=None, timeout=120, prefix=()):
+    """Run `code` in a fresh interpreter with a time limit; it must succeed. Returns the process."""
+    done = subprocess.run(
+        [*prefix, sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, "PYTHONPATH": SEARCH_PATH, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+    assert done.returncode == 0, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def forget_plans():
+    """Empty the cache, and with it what backends derived under other settings."""
+    cached.cache_clear()
+
+
+def run_isolated(function, *args, is_warm=True, **options):
+    """Call a test module's `function` in a fresh interpreter, where it may abort or hang."""
+    module, start = function.__module__, "import padengine; padengine.warm_up()" * is_warm
+    call = f"import tests.conftest, {module}; {module}.{function.__name__}(*{args!r})"
+    return run_python(f"{start}\n{call}", **options)
+
+
+def counts():
+    info = pe.memory()
+    return info.num_tensors, info.num_data_buffers, info.num_bytes
+
+
+@contextmanager
+def temporary_backend(factory, name="temporary"):
+    """Make `factory`'s backend active for a block; the value is the backend object."""
+    pe.register_backend(name, factory)
+    try:
+        with pe.use_backend(name):
+            yield pe.find_backend(name)
+    finally:
+        pe.remove_backend(name)

@@ -1,0 +1,214 @@
+"""The properties that every kernel must have. Each draws its case from Hypothesis's `data`."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import oracles
+import padengine as pe
+import strategies as some
+from helpers import assert_same_bytes, random_bits
+from padengine._ops.gather import gather_array
+from padengine._planning.box import whole_box, window_box
+from padengine._planning.call import PIECE, Call, Target
+from padengine._planning.fills import Fill
+from padengine._planning.layout import order_of
+from padengine._planning.modes import simplest_modes
+
+
+def draw_fill(data, x, pairs, mode):
+    """No fill, a scalar, or a colour over some of the unpadded axes."""
+    if mode != "constant" or data.draw(st.booleans()):
+        return None
+    varies = [pair == (0, 0) and data.draw(st.booleans()) for pair in pairs]
+    return random_bits(np.where(varies, x.shape, 1), x.dtype, data.draw(some.seeds))
+
+
+def maybe_tensor(data, x):
+    return pe.tensor(x) if data.draw(st.booleans()) else x
+
+
+def pad_equals_numpy(data):
+    x, mode = data.draw(some.arrays()), data.draw(some.modes)
+    pairs = data.draw(some.widths(x.shape, crops=True))
+    fill = draw_fill(data, x, pairs, mode)
+    want = oracles.gathered(x, oracles.source_indices(x.shape, pairs, mode), fill)
+    assert_same_bytes(pe.pad(maybe_tensor(data, x), pairs, mode, fill), want)
+
+
+def window_equals_a_slice_of_numpy(data):
+    mode = data.draw(some.modes)
+    x = data.draw(some.arrays(least=int(mode != "constant")))
+    start, shape = data.draw(some.windows(x.shape))
+    fill = random_bits((), x.dtype, 1) if mode == "constant" else None
+    want = oracles.gathered(x, oracles.window_indices(x.shape, start, shape, mode), fill)
+    assert_same_bytes(pe.window(maybe_tensor(data, x), start, shape, mode, fill), want)
+
+
+def pad_writes_all_of_out_and_nothing_else(data):
+    x, mode = data.draw(some.arrays()), data.draw(some.modes)
+    pairs = data.draw(some.widths(x.shape))
+    fill = np.zeros(1, x.dtype)
+    options = {"constant_values": fill[0]} if mode == "constant" else {}
+    want = oracles.gathered(x, oracles.source_indices(x.shape, pairs, mode), fill)
+    guard = data.draw(st.integers(64, 127))
+    memory = np.full(want.nbytes + 2 * guard, 0xA5, np.uint8)
+    out = np.ndarray(want.shape, want.dtype, memory, guard, order=data.draw(st.sampled_from("CF")))
+    assert pe.numpy.pad(x, pairs, mode, out=out, **options) is out
+    assert_same_bytes(out, want)
+    assert (memory[:guard] == 0xA5).all() and (memory[-guard:] == 0xA5).all()
+
+
+def _draw_function(data):
+    """An input, a pad or a window of it, and where each output cell comes from."""
+    x, mode = data.draw(some.arrays(some.FLOATS)), data.draw(some.modes)
+    if data.draw(st.integers(0, 3)):
+        pairs = data.draw(some.widths(x.shape, crops=True))
+        return x, lambda t: t.pad(pairs, mode), oracles.source_indices(x.shape, pairs, mode)
+    start, shape = data.draw(some.windows(x.shape))
+    indices = oracles.window_indices(x.shape, start, shape, mode)
+    return x, lambda t: pe.window(t, start, shape, mode), indices
+
+
+def gradient_is_the_adjoint(data):
+    x, f, indices = _draw_function(data)
+    rng = np.random.default_rng(data.draw(some.seeds))
+    dy = rng.integers(-2, 3, indices.shape).astype(x.dtype)
+    dx = pe.grad(f)(x, dy).numpy()
+    assert_same_bytes(dx, oracles.scattered(dy, indices, x.shape))
+    if x.itemsize > 2:
+        small = rng.integers(-9, 10, x.shape).astype(x.dtype)
+        assert np.vdot(f(pe.tensor(small)).numpy().astype("c16"), dy) == np.vdot(
+            small.astype("c16"), dx
+        )
+
+
+def gradient_has_the_bits_of_the_reference(data):
+    x, f, indices = _draw_function(data)
+    copies = data.draw(st.integers(1, 2))  # Two results make the tape add their gradients.
+    dys = [oracles.hard_floats(indices.shape, x.dtype, data.draw(some.seeds))] * copies
+    gradient = pe.grad(lambda t: [f(t) for _ in range(copies)])
+    with pe.use_backend("reference"):
+        want = gradient(x, dys).numpy()
+    assert_same_bytes(gradient(x, dys), want)
+
+
+def requantizing_has_the_bits_of_the_reference(data):
+    x = data.draw(some.arrays([np.dtype(name) for name in ("i1", "u1", "i2")]))
+
+    def requantized():
+        t = pe.tensor(x, quantization=pe.Quantization(0.37, 3))
+        return t.pad(1, output_quantization=pe.Quantization(0.41, 9)).numpy()
+
+    with pe.use_backend("reference"):
+        want = requantized()
+    assert_same_bytes(requantized(), want)
+
+
+def _draw_sides(data, x, unpadded):
+    """A mode and a fill for each side. The fills may be colours, over `unpadded` axes."""
+    modes = tuple(data.draw(st.tuples(some.modes, some.modes)) for _ in x.shape)
+    varies = [is_free and data.draw(st.booleans()) for is_free in unpadded]
+    values = random_bits((x.ndim, 2, *np.where(varies, x.shape, 1)), x.dtype, data.draw(some.seeds))
+    shape = values.shape[2:] if any(varies) else ()
+    bits = values.view(f"V{x.itemsize}")
+    return (
+        modes,
+        values,
+        tuple(tuple(Fill(side.tobytes(), shape) for side in pair) for pair in bits),
+    )
+
+
+def _draw_target(data, shape, dtype):
+    """An array of `shape` with gaps, in any order, and the memory around it."""
+    order = data.draw(st.permutations(range(len(shape))))
+    steps = [data.draw(st.sampled_from((1, 1, 1, -1, 2))) for _ in shape]
+    extra = [data.draw(st.integers(0, 1)) for _ in shape]
+    stored = [shape[axis] * abs(steps[axis]) + extra[axis] for axis in order]
+    memory = random_bits(stored, dtype, 5)
+    whole = memory.transpose(np.argsort(order))[tuple(slice(None, None, step) for step in steps)]
+    return whole[tuple(map(slice, shape))], memory
+
+
+def _expected_memory(out, memory, values):
+    """The bytes of `memory` once `values` are in `out`."""
+    bits, before = f"V{out.itemsize}", memory.view(f"V{out.itemsize}").copy()
+    out.view(bits)[...] = values.view(bits)
+    after = memory.view(bits).copy()
+    memory.view(bits)[...] = before
+    return after.view(out.dtype)
+
+
+def sides_equal_numpy_one_at_a_time(data):
+    x = data.draw(some.arrays())
+    pairs = data.draw(some.widths(x.shape))
+    window = [
+        (-before, before + n + after) for n, (before, after) in zip(x.shape, pairs, strict=True)
+    ]
+    if not data.draw(st.integers(0, 2)):
+        window = list(zip(*data.draw(some.windows(x.shape)), strict=True))
+    unpadded = [span == (0, size) for span, size in zip(window, x.shape, strict=True)]
+    modes, values, fills = _draw_sides(data, x, unpadded)
+    want = oracles.side_by_side(x, window, modes, values)
+    out, memory = _draw_target(data, want.shape, x.dtype)
+    expected = _expected_memory(out, memory, want)
+    box = window_box("window", x.shape, tuple(window), modes)
+    target = Target(out.shape, order_of(out), out.strides)
+    gather_array(Call(box, modes, fills, x.dtype, x.strides, target), x, out)
+    assert_same_bytes(memory, expected)
+
+
+def pieces_are_windows_in_their_places(data):
+    x, count = data.draw(some.arrays()), data.draw(st.integers(1, 4))
+    is_stack, is_ragged = data.draw(st.booleans()), data.draw(st.booleans())
+    modes, values, fills = _draw_sides(data, x, [False] * x.ndim)
+    if data.draw(st.booleans()):
+        modes, values[...], fills = ((modes[0][0],) * 2,) * x.ndim, values[0, 0], fills[0][0]
+    lengths = [max(length, 1) for length in data.draw(some.windows(x.shape))[1]]
+    pieces, sources, wanted = np.zeros((count, x.ndim), PIECE), [], []
+    for number, piece in enumerate(pieces):
+        sources.append(x[data.draw(st.integers(0, len(x) - 1)) :][::-1] if is_ragged else x)
+        window = tuple(zip(data.draw(some.windows(x.shape))[0], lengths, strict=True))
+        piece[...] = [(*span, 0) for span in window_box("window", sources[-1].shape, window, modes)]
+        piece["place"][-1] = 0 if is_stack else number * lengths[-1]
+        wanted.append(
+            oracles.side_by_side(sources[-1], window, modes, values).view(f"V{x.itemsize}")
+        )
+    want = (np.stack(wanted) if is_stack else np.concatenate(wanted, -1)).view(x.dtype)
+    out, memory = _draw_target(data, want.shape, x.dtype)
+    expected = _expected_memory(out, memory, want)
+    target, mode = Target(out.shape, order_of(out), out.strides), simplest_modes(modes)
+    call = Call(whole_box(x.shape), mode, fills, x.dtype, sources[0].strides, target, pieces)
+    gather_array(call, tuple(sources) if is_ragged else x, out)
+    assert_same_bytes(memory, expected)
+
+
+def a_batch_equals_a_loop_of_pads(data):
+    x, mode = data.draw(some.arrays()), data.draw(some.modes)
+    cuts = st.tuples(*(st.integers(1, size).map(slice) for size in x.shape))
+    arrays = [x[cut] for cut in data.draw(st.lists(cuts, min_size=1, max_size=5))]
+    size = [n + data.draw(st.integers(0, 9)) for n in x.shape]
+    batch, shapes = pe.numpy.pad_batch(arrays, mode=mode, size=size, align="center")
+    for slot, array, shape in zip(batch, arrays, shapes, strict=True):
+        pairs = pe.paddings_for(shape, size=size, align="center")
+        assert_same_bytes(slot, oracles.gathered(array, oracles.source_indices(shape, pairs, mode)))
+
+
+OF_THE_PLAIN_PAD = [
+    pad_equals_numpy,
+    window_equals_a_slice_of_numpy,
+    pad_writes_all_of_out_and_nothing_else,
+]
+OF_REGIONS = [
+    sides_equal_numpy_one_at_a_time,
+    pieces_are_windows_in_their_places,
+    a_batch_equals_a_loop_of_pads,
+]
+OF_THE_PAD = [*OF_THE_PLAIN_PAD, *OF_REGIONS]
+OF_THE_GRADIENT = [gradient_is_the_adjoint, gradient_has_the_bits_of_the_reference]
+ALL = [*OF_THE_PAD, *OF_THE_GRADIENT, requantizing_has_the_bits_of_the_reference]
+
+
+def check(prop, **options):
+    """Run one property under the seeded profile."""
+    settings(**options)(given(st.data())(lambda data: prop(data)))()
