@@ -87,7 +87,9 @@ def sweep_case(number):
         array = filled([shape[at] for at in order]).transpose(np.argsort(order))
     else:
         array = filled(shape)
-        array = {"C": array, "Fortran": np.asfortranarray(array), "flipped": np.flip(array, axis)}[layout]
+        array = {"C": array, "Fortran": np.asfortranarray(array), "flipped": np.flip(array, axis)}[
+            layout
+        ]
     widest = [rng.choice((0, 2, 2, 16, n if at == order[0] else 2)) for at, n in enumerate(shape)]
     widths = tuple((rng.randint(0, most), rng.randint(0, most)) for most in widest)
     return Case(array, widths, rng.choice(MODES), {})

@@ -30,13 +30,14 @@ class _Sides(NamedTuple):
 
 
 def _sides(call: Call) -> _Sides:
-    names = [name for pair in call.modes for name in pair]
-    fills = [fill for pair in call.fills for fill in pair]
-    if unknown := set(names) - MODE_NUMBERS.keys():
-        raise BackendError(f"backend 'cpu' has no mode {unknown.pop()!r}")
-    count = 1 if len({*names}) == len({*fills}) == 1 else len(names)
-    data = b"".join(fill.data for fill in fills[:count])
-    return _Sides(bytes(MODE_NUMBERS[name] for name in names[:count]), _Fill(data, fills[0].shape))
+    names, fills = sum(call.modes, ()), sum(call.fills, ())
+    if names.count(names[0]) == fills.count(fills[0]) == len(names):
+        names, fills = names[:1], fills[:1]
+    try:
+        modes = bytes(map(MODE_NUMBERS.__getitem__, names))
+    except KeyError as error:
+        raise BackendError(f"backend 'cpu' has no mode {error}") from None
+    return _Sides(modes, _Fill(b"".join([fill.data for fill in fills]), fills[0].shape))
 
 
 def _kernel(number: int, on_slices: Callable[[Call, Any, Array], None]) -> Callable[..., str]:

@@ -33,6 +33,7 @@ class Path(IntFlag):
     LISTS = auto()
     REPEATS = auto()
     STREAMED = auto()
+    DIRECT = auto()
     SHARED = auto()
     HELPED = auto()  # A worker did some of it.
 

@@ -19,7 +19,9 @@ class Thresholds:
     bytes_per_thread: int = 192 * 1024  # Less than this takes no longer than sharing it.
     largest_chunk: int = 256 * 1024  # what a thread claims at a time
     streamed_traffic: int = _last_level_cache()  # of input plus output
-    streamed_batch: int = 2048
+    streamed_batch: int = 1024
+    shortest_direct_run: int = 2048  # A run this long is streamed straight from the source.
+    read_ahead: int = 4096
     largest_item: int = 2048  # A wider item is a row of its own, so that threads can share it.
     band: int = 16384  # Rows are written a run at a time, in bands that fit the first-level cache.
     longest_stamped_row: int = 256

@@ -45,7 +45,7 @@ def gather_array(call: Call, array: Any, out: NDArray[Any] | None = None) -> NDA
     """Run `call` on a host array, into `out`, which has the call's strides, or into a new array."""
     device = active_device()
     if device.is_host and (type(call) is Plan or device.offers(call._kernel_name)):
-        return launch(device, call, (array,), out)  # type: ignore[no-any-return]
+        return launch(device, call, array, out)  # type: ignore[no-any-return]
     device.kernel("Pad")
     if type(call) is not Plan:
         out = device.new_array(call) if out is None else out
@@ -64,7 +64,7 @@ def gather_array(call: Call, array: Any, out: NDArray[Any] | None = None) -> NDA
 def gather_to_buffer(device: Device, call: Call, array: NDArray[Any]) -> Buffer:
     """Run `call` on a host array. The host reads it in place; a device gets the part it needs."""
     if device.is_host or not call.nbytes:
-        return launch(device, call, (array,), None, (array,))  # type: ignore[no-any-return]
+        return launch(device, call, array, None, (array,))  # type: ignore[no-any-return]
     device.check_fits(call.nbytes)
     part, box, mode = narrowed(array, call.box, call._mode)
     order = order_of(part)
@@ -72,6 +72,6 @@ def gather_to_buffer(device: Device, call: Call, array: NDArray[Any]) -> Buffer:
     call = call_for(box, mode, call._fill, call.dtype, strides, call.order)
     uploaded = upload(device, part, order)
     try:
-        return launch(device, call, (uploaded.native,), None, (array,))  # type: ignore[no-any-return]
+        return launch(device, call, uploaded.native, None, (array,))  # type: ignore[no-any-return]
     finally:
         uploaded.release()

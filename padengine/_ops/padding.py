@@ -10,11 +10,11 @@ from padengine._errors import ArgumentError, DisposedError
 from padengine._ops.gather import gather_to_buffer
 from padengine._planning.box import Box, Pairs, pad_box, window_box
 from padengine._planning.call import Call
-from padengine._planning.fills import Fill, cast_fill, check_colour
+from padengine._planning.fills import Fill, cache_for, cast_fill, check_colour, zero
 from padengine._planning.layout import Order, Shape, dense_strides, order_of
 from padengine._planning.modes import check_mode
 from padengine._planning.paddings import as_pairs, as_window, negated, pair_per_axis
-from padengine._planning.plan import make_call, recalled
+from padengine._planning.plan import make_call
 from padengine._planning.quantization import Quantization, check_quantization, requantization_table
 from padengine._planning.sums import Elements
 from padengine._planning.values import as_array, check_paddable
@@ -163,11 +163,11 @@ def _operand(op: str, x: Any) -> Operand:
     if isinstance(x, Tensor):
         if x._storage is None:
             raise DisposedError(f"{op}: 'x' is a disposed tensor")
-        operand: Operand = x
-    else:
-        operand = as_array(op, "x", x)
-        if tapes.get() and isinstance(x, list | tuple):
-            operand = tensor(x)  # It may hold tensors, which the tape must hear of.
+        check_paddable(op, "x", x._shape, x._dtype)
+        return x
+    operand: Operand = as_array(op, "x", x)
+    if tapes.get() and isinstance(x, list | tuple):
+        operand = tensor(x)  # It may hold tensors, which the tape must hear of.
     check_paddable(op, "x", operand.shape, operand.dtype)
     return operand
 
@@ -192,9 +192,9 @@ def _gather(
     quantization = new or old
     if value is None and quantization and mode == "constant":
         value = quantization.zero_point
-    fill = cast_fill(op, value, dtype, len(shape), mode)
-    call = recalled(
-        fill, dtype, _call, op, make_box, shape, pairs, mode, fill, dtype, strides, order
+    fill = None if value is None else cast_fill(op, value, dtype, len(shape), mode)
+    call = cache_for(fill)(
+        _call, op, make_box, shape, pairs, mode, fill, dtype, id(dtype), strides, order
     )
     if not isinstance(x, Tensor):
         buffer = gather_to_buffer(active_device(), call, x)
@@ -214,12 +214,13 @@ def _call(
     shape: Shape,
     pairs: Pairs,
     mode: str,
-    fill: Fill,
+    fill: Fill | None,
     dtype: np.dtype[Any],
+    _dtype_id: int,
     strides: Shape | None,
     order: Order,
 ) -> Call:
-    box = make_box(op, shape, pairs, mode)
+    box, fill = make_box(op, shape, pairs, mode), fill or zero(dtype)
     check_colour(op, fill, box)
     strides = strides or dense_strides(shape, dtype.itemsize, order)
     return make_call(box, mode, fill, dtype, strides, order)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from padengine._errors import OutOfMemoryError
 from padengine._planning.box import Box, Span
 from padengine._planning.fills import Fill, Fills, fill_pairs
-from padengine._planning.layout import Order, Shape, c_order, dense_strides
+from padengine._planning.layout import Order, Shape, c_order
 from padengine._planning.modes import Modes, mode_pairs
 
 T = TypeVar("T")
@@ -20,30 +20,28 @@ PIECE = np.dtype([(name, np.int64) for name in (*Span._fields, "place")])
 
 
 class Work:
-    """What a launch needs to know: the kernel's name, its attrs and the layout of its result."""
+    """What a launch needs to know: the kernel's name and the layout of its result."""
 
     _kernel_name: str
-    _is_sum = False
     shape: Shape
     dtype: np.dtype[Any]
     order: Order
     strides: Shape
     nbytes: int
+    _is_row_major: bool
 
-    @property
-    def _attrs(self) -> Any:
-        """What the kernel is given."""
-        return self
-
-    def _lay_out(self, shape: Shape, dtype: np.dtype[Any], order: Order) -> None:
-        strides, nbytes = [0] * len(shape), dtype.itemsize
-        for axis in reversed(order):
+    def _lay_out(self, lengths: list[int], dtype: np.dtype[Any], order: Order) -> None:
+        strides, nbytes, is_row_major = lengths.copy(), dtype.itemsize, True
+        inner = len(order)
+        for axis in order[::-1]:
             strides[axis] = nbytes
-            nbytes *= shape[axis]
+            nbytes *= lengths[axis]
+            is_row_major, inner = is_row_major and axis < inner, axis
+        self.shape, self.dtype, self.order = tuple(lengths), dtype, order
         if not 0 < nbytes < MOST_BYTES:
-            check_addressable(shape, dtype.itemsize)
-        self.shape, self.dtype, self.order = shape, dtype, order
+            check_addressable(self.shape, dtype.itemsize)
         self.strides, self.nbytes = tuple(strides), nbytes
+        self._is_row_major = is_row_major or not nbytes
 
 
 class KernelWork(Work):
@@ -52,27 +50,21 @@ class KernelWork(Work):
     def __init__(
         self, kernel_name: str, attrs: Any, shape: Shape, dtype: np.dtype[Any], order: Order
     ) -> None:
-        self._kernel_name, self._given = kernel_name, attrs
-        self._is_sum = kernel_name in ("PadGrad", "PadRegionsGrad", "Add")
-        self._lay_out(shape, dtype, order)
-
-    @property
-    def _attrs(self) -> Any:
-        return self._given
+        self._kernel_name, self.attrs = kernel_name, attrs
+        self._lay_out(list(shape), dtype, order)
 
 
 class Target(NamedTuple):
-    """Where a call writes, if not to a dense array of its box's shape."""
+    """Where a call writes. Without `strides`, it lies densely in `order`."""
 
     shape: Shape
     order: Order
-    strides: Shape
+    strides: Shape | None = None
 
     @classmethod
-    def stack(cls, count: int, shape: Shape, itemsize: int) -> Self:
-        """A new row-major array with a slot of `shape` for each of `count` pieces."""
-        order = c_order(len(shape) + 1)
-        return cls((count, *shape), order, dense_strides((count, *shape), itemsize, order))
+    def stack(cls, count: int, shape: Shape) -> Self:
+        """A row-major array with a slot of `shape` for each of `count` pieces."""
+        return cls((count, *shape), c_order(len(shape) + 1))
 
 
 class Call(Work):
@@ -104,8 +96,8 @@ class Call(Work):
     ) -> None:
         self.box, self._mode, self._fill = box, mode, fill
         self.source_strides, self.pieces = source_strides, pieces
-        self._lay_out(target.shape, dtype, target.order)
-        self.strides = target.strides
+        self._lay_out(list(target.shape), dtype, target.order)
+        self.strides = target.strides or self.strides
         self._derived: dict[Callable[[Any], Any], Any] = {}
 
     @property

@@ -1,7 +1,9 @@
 """Fills: what the `constant` mode writes, as bytes."""
 
 import math
+import operator
 import reprlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,8 @@ from padengine._planning.box import Box
 from padengine._planning.cache import cached
 from padengine._planning.layout import Shape, c_order, dense_bytes
 from padengine._planning.values import exact_cast
+
+_LONGEST_CACHED = 1024
 
 
 class Fill(NamedTuple):
@@ -27,6 +31,16 @@ Fills = Fill | tuple[tuple[Fill, Fill], ...]
 def fill_pairs(fill: Fills, rank: int) -> tuple[tuple[Fill, Fill], ...]:
     """The fill before and after each axis."""
     return ((fill, fill),) * rank if isinstance(fill, Fill) else fill
+
+
+def cache_for(fill: Fills | None) -> Callable[..., Any]:
+    """`cached`, unless `fill` is a colour too long to live there: then a plain call."""
+    if (
+        fill is None
+        or len((fill if isinstance(fill, Fill) else fill[0][0]).data) <= _LONGEST_CACHED
+    ):
+        return cached
+    return operator.call
 
 
 def zero(dtype: np.dtype[Any]) -> Fill:

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
 Order = tuple[int, ...]
+_ROW_MAJOR = [tuple(range(rank)) for rank in range(8)]
 
 
 def c_order(rank: int) -> Order:
     """Row-major order."""
-    return tuple(range(rank))
+    return _ROW_MAJOR[rank] if rank < len(_ROW_MAJOR) else tuple(range(rank))
 
 
 def order_of(array: NDArray[Any]) -> Order:

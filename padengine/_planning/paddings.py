@@ -36,15 +36,20 @@ def plain_pairs(widths: Any, rank: int) -> Pairs | None:
         return None
     if len(widths) == 2 and type(widths[0]) is int:
         widths = (widths,) * rank
-    pairs = []
+    elif len(widths) != rank:
+        return None
+    is_frozen = kind is tuple
     for pair in widths:
-        if (type(pair) is not tuple and type(pair) is not list) or len(pair) != 2:
+        if type(pair) is not tuple:
+            if type(pair) is not list:
+                return None
+            is_frozen = False
+        if len(pair) != 2:
             return None
         before, after = pair
         if type(before) is not int or type(after) is not int or not 0 <= before | after < _WIDEST:
             return None
-        pairs.append((before, after))
-    return tuple(pairs) if len(pairs) == rank else None
+    return widths if is_frozen else tuple(map(tuple, widths))  # type: ignore[no-any-return]
 
 
 def pair_per_axis(op: str, paddings: Any, rank: int) -> Pairs:
@@ -106,6 +111,8 @@ def paddings_for(
 
 def grown(op: str, shape: Shape, size: PerAxis, multiple: PerAxis) -> Shape:
     """`shape` brought to `size`, then rounded up to `multiple`."""
+    if size is None and multiple is None:
+        return shape
     sizes = _per_axis(op, "size", size, len(shape))
     multiples = _per_axis(op, "multiple", multiple, len(shape))
     targets = []

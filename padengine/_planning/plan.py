@@ -1,19 +1,18 @@
 """The plan: a call with one mode, one fill and a dense result, as the `Pad` kernel takes it."""
 
-from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from padengine._planning.box import Box, lengths_of
 from padengine._planning.byte_form import Axis, ByteForm, byte_form
-from padengine._planning.cache import cached
 from padengine._planning.call import Call, Target
-from padengine._planning.fills import Fill, Fills
-from padengine._planning.layout import Order, Shape, dense_strides
+from padengine._planning.fills import Fill, Fills, cache_for
+from padengine._planning.layout import Order, Shape
 from padengine._planning.modes import Modes, check_mode
 
-_LARGEST_CACHED_FILL = 1024
+_length = attrgetter("length")
 
 
 class Plan(Call):
@@ -42,7 +41,7 @@ class Plan(Call):
         self.box, self.source_strides = box, source_strides
         self.mode = self._mode = mode
         self.fill = self._fill = fill
-        self._lay_out(lengths_of(box), dtype, order)
+        self._lay_out(list(map(_length, box)), dtype, order)
         self._derived = {}
 
     @property
@@ -88,27 +87,16 @@ def make_call(
     """The call that writes `box` densely in `order`: a `Plan` wherever one can say it."""
     if isinstance(mode, str) and isinstance(fill, Fill):
         return Plan(box, mode, fill, dtype, source_strides, order)
-    shape = lengths_of(box)
-    target = Target(shape, order, dense_strides(shape, dtype.itemsize, order))
-    return Call(box, mode, fill, dtype, source_strides, target)
+    return Call(box, mode, fill, dtype, source_strides, Target(lengths_of(box), order))
 
 
 def call_for(
     box: Box, mode: Modes, fill: Fills, dtype: np.dtype[Any], source_strides: Shape, order: Order
 ) -> Call:
     """`make_call`, through the cache."""
-    return recalled(fill, dtype, make_call, box, mode, fill, dtype, source_strides, order)
+    request = (box, mode, fill, dtype, source_strides, order)
+    return cache_for(fill)(_keyed_call, id(dtype), *request)  # type: ignore[no-any-return]
 
 
-def recalled(
-    fill: Fills, dtype: np.dtype[Any], build: Callable[..., Call], *arguments: Any
-) -> Call:
-    """`build(*arguments)`, a call with `fill` and `dtype`. No long colour may live in the cache."""
-    if len((fill if isinstance(fill, Fill) else fill[0][0]).data) > _LARGEST_CACHED_FILL:
-        return build(*arguments)
-    return cached(_built, id(dtype), build, *arguments)  # type: ignore[no-any-return]
-
-
-def _built(_dtype_id: int, build: Callable[..., Call], *arguments: Any) -> Call:
-    """The id is part of the key because equal dtypes can differ in their metadata."""
-    return build(*arguments)
+def _keyed_call(_dtype_id: int, *request: Any) -> Call:
+    return make_call(*request)

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, Token
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
@@ -52,6 +52,6 @@ def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
-def pushed(stack: ContextVar[tuple[T, ...]], entry: T) -> Any:
+def pushed(stack: ContextVar[tuple[T, ...]], entry: T) -> AbstractContextManager[None]:
     """Put `entry` on `stack` for the length of a block."""
     return holding(stack, (*stack.get(), entry))

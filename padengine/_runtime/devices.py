@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import asarray, empty, ndarray
 from numpy.typing import NDArray
 
 from padengine._errors import BackendError, OutOfMemoryError
@@ -52,10 +53,12 @@ class Device:
         """An uninitialised host array. Its memory is reused once no view can reach it."""
         nbytes = work.nbytes
         if nbytes < SMALLEST_POOLED_ARRAY:
-            return np.ndarray(work.shape, work.dtype, None, 0, work.strides if nbytes else None)
+            if work._is_row_major:
+                return empty(work.shape, work.dtype)
+            return ndarray(work.shape, work.dtype, None, 0, work.strides)
         lease = self._lease(None, nbytes, range(nbytes, 2 * nbytes), _host_block)
         lease.__array_struct__ = lease.block.native
-        return np.ndarray(work.shape, work.dtype, np.asarray(lease), 0, work.strides)
+        return ndarray(work.shape, work.dtype, asarray(lease), 0, work.strides)
 
     def new_block(self, nbytes: int) -> Lease:
         """An uninitialised device buffer. Its size is exact, since `to_native` may hand it out."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from padengine._planning.call import Work
+from padengine._planning.call import KernelWork, Work
 from padengine._planning.float_mode import in_ieee_mode
 from padengine._planning.layout import Shape
 from padengine._runtime.base import Kernel
@@ -37,14 +37,14 @@ recorders = task_local("recorders", tuple[list[KernelRecord], ...]())
 def launch(
     device: Device,
     work: Work,
-    sources: tuple[Any, ...],
+    source: Any,
     target: Any = None,
     operands: Sequence[Any] | None = None,
 ) -> Any:
-    """Run `work` on native `sources`, and return `target`, which by default is a new host array.
+    """Run `work`, and return `target`, which by default is a new host array.
 
-    If the sources are the buffers of tensors or of uploaded arrays, `operands` are those, and the
-    default target is a new `Buffer`.
+    `source` is native: one for a call, and a tuple for any other work. If it belongs to tensors or
+    to an uploaded array, `operands` are those, and the default target is a new `Buffer`.
     """
     kernel = device.kernel(work._kernel_name)
     buffer = None
@@ -54,10 +54,12 @@ def launch(
         buffer = new_buffer(device, work)
         target = buffer.native
     try:
-        if work._is_sum or recorders.get():
-            _run_with_care(device, kernel, work, (*sources, target), operands or sources)
+        if type(work) is KernelWork:
+            _run(device, kernel, work, (work.attrs, *source, target), operands or source)
+        elif recorders.get():
+            _run(device, kernel, work, (work, source, target), operands or (source,))
         elif work.nbytes:
-            kernel(device.backend, work._attrs, *sources, target)
+            kernel(device.backend, work, source, target)
     except BaseException:
         if buffer:
             buffer.release()
@@ -65,16 +67,16 @@ def launch(
     return buffer or target
 
 
-def _run_with_care(
-    device: Device, kernel: Kernel, work: Work, natives: tuple[Any, ...], operands: Sequence[Any]
+def _run(
+    device: Device, kernel: Kernel, work: Work, arguments: tuple[Any, ...], operands: Sequence[Any]
 ) -> None:
-    """Run in IEEE mode, and for each profile time the device too."""
+    """Run in IEEE mode, as a kernel that sums must, and for each profile time the device too."""
     records, stage = recorders.get(), None
     if records:
         device.backend.synchronize()
     began = time.perf_counter()
     if work.nbytes:
-        stage = in_ieee_mode(kernel, device.backend, work._attrs, *natives)
+        stage = in_ieee_mode(kernel, device.backend, *arguments)
     if records:
         device.backend.synchronize()
         seconds = time.perf_counter() - began

@@ -11,6 +11,9 @@ import numpy as np
 from padengine._errors import ArgumentError
 from padengine._runtime.contexts import task_local
 
+if sys.platform != "win32":
+    import posix
+
 # A front end sets this to its own library's thread count, for the length of a call.
 front_end_limit = task_local("front_end_limit", sys.maxsize)
 _limit: int | None = None
@@ -75,12 +78,15 @@ def _numba_threads() -> int:
     layer = sys.modules.get("numba.np.ufunc.parallel")
     if layer and getattr(layer, "_is_initialized", False):
         return int(layer.get_num_threads())
-    if configured := getattr(sys.modules.get("numba.core.config"), "NUMBA_NUM_THREADS", None):
-        return int(configured)
+    if config := sys.modules.get("numba.core.config"):
+        return int(getattr(config, "NUMBA_NUM_THREADS", 0))
     return _from_environment("NUMBA_NUM_THREADS")
 
 
 def _from_environment(name: str) -> int:
     """A count, or 0. OpenMP allows a list, whose first entry is for the outermost level."""
+    # `os.environ` takes as long to miss a name as a small pad takes; its own dict is quick.
+    if sys.platform != "win32" and name.encode() not in posix.environ:
+        return 0
     setting = os.environ.get(name, "").partition(",")[0].strip()
     return int(setting) if setting.isdecimal() else 0

@@ -51,10 +51,11 @@ def run_on_tensors(
         for x in inputs:
             buffers.append(buffer_on(x, device))
             natives.append(buffers[-1].native)
-        output = launch(device, work, tuple(natives), None, inputs)
+        source = tuple(natives) if type(work) is KernelWork else natives[0]
+        output = launch(device, work, source, None, inputs)
     finally:
         buffers.clear()  # A traceback must not keep them counted.
     result = make_tensor(Storage(output), work.shape, work.dtype, work.order, quantization)
     if tapes.get():
-        record(work._kernel_name, work._attrs, inputs, result)
+        record(work._kernel_name, work.attrs if type(work) is KernelWork else work, inputs, result)
     return result

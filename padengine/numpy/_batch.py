@@ -3,8 +3,9 @@
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import reduce
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,15 +22,15 @@ from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis, 
 from padengine._planning.values import plain_array
 
 _dtype, _ndim, _shape = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
+_LISTS_AT_ONCE = 64  # Their integers are read twice, and should stay in the cache meanwhile.
 
 
 class _Members(NamedTuple):
-    """A batch's arrays, or one array that holds them end to end, with where each begins."""
+    """A batch's arrays, or one array that holds them end to end."""
 
     source: NDArray[Any] | tuple[NDArray[Any], ...]
     first: NDArray[Any]
     shapes: NDArray[np.int64]
-    crops: NDArray[np.int64] | int = 0
 
 
 def pad_batch(
@@ -52,14 +53,14 @@ def pad_batch(
     """
     op = "pad_batch"
     check_mode(op, mode)
-    if not isinstance(arrays, Iterable):
+    if type(arrays) is not list and not isinstance(arrays, Iterable):
         raise ArgumentTypeError(f"{op}: 'arrays' is {arrays!r}; it must be a sequence of arrays")
     given = list(arrays)
     if not given:
         raise ArgumentError(f"{op}: 'arrays' is empty; it needs at least one array")
-    source, first, shapes, crops = _token_lists(given) or _arrays(op, given)
-    least = tuple(int(lengths.min()) for lengths in shapes.T)
-    target = grown(op, tuple(int(lengths.max()) for lengths in shapes.T), size, multiple)
+    source, first, shapes = _token_lists(given) or _arrays(op, given)
+    lengths = [(int(axis[axis.argmin()]), int(axis[axis.argmax()])) for axis in shapes.T]
+    least, target = tuple(map(min, lengths)), grown(op, tuple(map(max, lengths)), size, multiple)
     if mode != "constant" and 0 in least:
         for index in np.flatnonzero(~shapes.all(axis=1)):
             shape = tuple(shapes[index].tolist())
@@ -67,10 +68,11 @@ def pad_batch(
     # The smallest lengths show which axes any array pads: a colour may not vary along those.
     box = pad_box(op, least, aligned(op, least, target, align), "constant")
     fill = as_fill(op, constant_value, first.dtype, box, mode)
-    pieces = np.zeros(shapes.shape, PIECE)
-    stack = Target.stack(len(shapes), target, first.itemsize)
+    stack, pieces = Target.stack(len(shapes), target), np.zeros(shapes.shape, PIECE)
     call = Call(box, mode, fill, first.dtype, first.strides, stack, pieces)
-    pieces["crop"], pieces["size"], pieces["length"] = crops, shapes, target
+    pieces["size"], pieces["length"] = shapes, target
+    if type(source) is not tuple:
+        pieces["crop"] = shapes.cumsum(axis=0) - shapes
     if align != "start":
         pieces["start"] = -share_before(op, pieces["length"] - shapes, align)
     return gather_array(call, source), shapes
@@ -78,15 +80,17 @@ def pad_batch(
 
 def _token_lists(given: list[Any]) -> _Members | None:
     """Lists of Python integers, which NumPy would take three times as long to read."""
-    if list(map(type, given)).count(list) < len(given):
-        return None
-    if not all(tokens and type(tokens[0]) is int for tokens in given):
-        return None
+    for tokens in given:
+        if type(tokens) is not list or not tokens or type(tokens[0]) is not int:
+            return None
+    shapes = np.fromiter(map(len, given), np.int64, len(given))[:, None]
+    flat, done = np.empty(shapes.sum(), np.int64), 0
     with suppress(struct.error):
-        packed = b"".join([struct.pack(f"{len(tokens)}q", *tokens) for tokens in given])
-        flat = np.frombuffer(packed, np.int64)
-        shapes = np.fromiter(map(len, given), np.int64, len(given))[:, None]
-        return _Members(flat, flat, shapes, shapes.cumsum(axis=0) - shapes)
+        for first in range(0, len(given), _LISTS_AT_ONCE):
+            tokens = reduce(iadd, given[first : first + _LISTS_AT_ONCE], [])
+            struct.Struct(f"{len(tokens)}q").pack_into(flat.data, done * flat.itemsize, *tokens)
+            done += len(tokens)
+        return _Members(flat, flat, shapes)
     return None
 
 

@@ -46,7 +46,8 @@ def pad(
     is_a_copy = isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))
     if not (is_a_copy and shape and dtype.itemsize) or dtype.hasobject:
         return _hand_to_numpy(array, pad_width, mode, out, kwargs)
-    pairs, fill = width_pairs(pad_width, len(shape)), None
+    pairs = width_pairs(pad_width, len(shape))
+    fill = None
     if kwargs and mode == "constant":
         fill = constant_fills(kwargs["constant_values"], dtype, pairs)
     call = cached(_call, shape, array.strides, array.flags.fnc, dtype, id(dtype), pairs, mode, fill)
@@ -58,7 +59,7 @@ def _call(
     strides: Shape,
     is_fortran: bool,
     dtype: np.dtype[Any],
-    _dtype_id: int,  # Equal dtypes can differ in their metadata.
+    _dtype_id: int,
     pairs: Pairs,
     mode: str,
     fill: Fills | None,

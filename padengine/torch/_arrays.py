@@ -1,8 +1,8 @@
 """Tensors as arrays and back, with no copy."""
 
 import ctypes
-from collections.abc import Callable
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from padengine._planning.layout import Shape
 from padengine._planning.sums import BFLOAT16_BITS
+from padengine._runtime.contexts import holding
 from padengine._runtime.threads import front_end_limit
 
-T = TypeVar("T")
-_NEVER_SHARED = 64 * 1024
 SUMMED_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
     torch.float16: np.dtype(np.float16),
     torch.bfloat16: BFLOAT16_BITS,
@@ -24,6 +23,7 @@ SUMMED_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
 }
 # Any address as a buffer: the shape and strides say how much of it is read.
 _Memory: Any = ctypes.c_char * 2**62
+_at_address = _Memory.from_address
 
 
 def array_dtype(dtype: torch.dtype) -> np.dtype[Any]:
@@ -44,7 +44,7 @@ def borrow(x: torch.Tensor, shape: Shape, dtype: np.dtype[Any], strides: Shape) 
     address = x.data_ptr()
     if not address:
         return np.zeros(shape, dtype)
-    return np.ndarray(shape, dtype, _Memory.from_address(address), 0, strides)
+    return np.ndarray(shape, dtype, _at_address(address), 0, strides)
 
 
 def adopt(array: NDArray[Any], dtype: torch.dtype) -> torch.Tensor:
@@ -55,12 +55,6 @@ def adopt(array: NDArray[Any], dtype: torch.dtype) -> torch.Tensor:
     return result if result.dtype is dtype else result.view(dtype)
 
 
-def on_torchs_threads(nbytes: int, function: Callable[..., T], *arguments: Any) -> T:
-    """`function(*arguments)`, which writes `nbytes`, on no more threads than torch uses."""
-    if nbytes < _NEVER_SHARED:
-        return function(*arguments)
-    token = front_end_limit.set(torch.get_num_threads())
-    try:
-        return function(*arguments)
-    finally:
-        front_end_limit.reset(token)
+def on_torchs_threads() -> AbstractContextManager[None]:
+    """For a block, use no more threads than torch does."""
+    return holding(front_end_limit, torch.get_num_threads())

@@ -9,10 +9,8 @@ from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from padengine._errors import ArgumentError
 from padengine._planning.paddings import PerAxis
-from padengine._runtime.contexts import holding
-from padengine._runtime.threads import front_end_limit
 from padengine.numpy import pad_batch
-from padengine.torch._arrays import adopt, array_dtype, borrow, byte_strides
+from padengine.torch._arrays import adopt, array_dtype, borrow, byte_strides, on_torchs_threads
 from padengine.torch._conventions import MODES, check_mode, check_tensor, fill_bytes
 
 
@@ -47,7 +45,7 @@ def collate_fn(
         bits = array_dtype(dtype)
         fill = fill_bytes(op, value if mode == "constant" else None, dtype)
         arrays = [borrow(x, x.shape, bits, byte_strides(x.stride(), dtype)) for x in held]
-        with holding(front_end_limit, torch.get_num_threads()):
+        with on_torchs_threads():
             batch, shapes = pad_batch(
                 arrays,
                 mode=MODES[mode],

@@ -50,6 +50,18 @@ def check_mode(op: str, mode: Any, value: Any) -> None:
         )
 
 
+def check_widths(pad: Sequence[int], rank: int | None) -> None:
+    """Refuse widths that are not pairs, or are for more axes than there are."""
+    if len(pad) % 2:
+        raise TorchArgumentError(
+            f"pad: 'pad' has {len(pad)} entries; it needs two for each axis, the last axis first"
+        )
+    if rank is not None and len(pad) > 2 * rank:
+        raise TorchArgumentError(
+            f"pad: 'pad' has widths for {len(pad) // 2} axes, but 'input' has only {rank}"
+        )
+
+
 def pairs_of(pad: Sequence[int], rank: int) -> Pairs:
     """A (before, after) pair per axis. torch lists the last axis first."""
     pairs = tuple(zip(pad[::2], pad[1::2], strict=True))

@@ -5,21 +5,40 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
+from torch import _C
+from torch.autograd import forward_ad, profiler
+from torch.compiler import is_compiling
+from torch.overrides import has_torch_function_unary
 
 from padengine.torch._operators import adjoint_op, library, pad_op
+
+
+def is_unobserved(x: Any) -> bool:
+    """Whether `x` is plain data on the host, and no derivative, tracer or mode follows its ops."""
+    return (
+        not is_compiling()
+        and type(x) is torch.Tensor
+        and not has_torch_function_unary(x)
+        and not (x.requires_grad and torch.is_grad_enabled())
+        and forward_ad._current_level < 0
+        and not (_C._are_functorch_transforms_active() or _C._len_torch_dispatch_stack())
+        and not (_C._is_tracing() or profiler._is_profiler_enabled)
+        and x.is_cpu
+        and _C._has_storage(x)
+        and not (x.is_nested or x.is_quantized or x.is_conj() or x.is_neg())
+    )
 
 
 def call(op: Any, x: torch.Tensor, pad: Sequence[int], mode: str, value: Any = None) -> Any:
     """Run `pad_op` or `adjoint_op`, differentiably in every way."""
     # torch.library covers neither torch.func.grad nor forward mode, where it drops the tangent.
     is_forward_mode = forward_ad._current_level >= 0
-    if is_forward_mode or torch._C._are_functorch_transforms_active():
+    if is_forward_mode or _C._are_functorch_transforms_active():
         arguments = _Arguments(op, tuple(pad), mode, value)
-        if not torch.compiler.is_compiling():
+        if not is_compiling():
             return _Transformed.apply(x, arguments)  # type: ignore[no-untyped-call]
         # The compiler would inline `forward` and lose the rules. Only vmap can do without them.
-        if is_forward_mode or not torch._C._functorch.is_batchedtensor(x):
+        if is_forward_mode or not _C._functorch.is_batchedtensor(x):
             return torch.compiler.disable(_Transformed.apply)(x, arguments)
     return op(x, pad, mode, value) if op is pad_op else op(x, pad, mode)
 

@@ -22,8 +22,17 @@ from padengine.torch._arrays import (
     byte_strides,
     on_torchs_threads,
 )
-from padengine.torch._conventions import MODES, box_of, fill_bytes, resized, result_order
+from padengine.torch._conventions import (
+    MODES,
+    box_of,
+    check_mode,
+    check_widths,
+    fill_bytes,
+    resized,
+    result_order,
+)
 
+_NEVER_SHARED = 64 * 1024  # Below this, even asking torch for its threads would show.
 library = torch.library.Library("padengine", "DEF")
 _TAGS = (torch.Tag.pt2_compliant_tag,)
 library.define("pad(Tensor x, SymInt[] pad, str mode, Scalar? value) -> Tensor", tags=_TAGS)
@@ -35,17 +44,22 @@ adjoint_op = torch.ops.padengine.pad_adjoint.default
 def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch.Tensor:
     """The operator's CPU kernel."""
     shape, dtype = x.shape, x.dtype
+    key = None if value is None else repr(value)  # It tells 0.0 from -0.0.
+    call = cached(_call, shape, x.stride(), dtype, tuple(pad), mode, value, key)
     if not shape:
         return x.clone()
-    # The value's `repr` tells 0.0 from -0.0 in the cache.
-    call = cached(_call, shape, x.stride(), dtype, tuple(pad), mode, value, repr(value))
     source = borrow(x, shape, call.dtype, call.source_strides)
-    return adopt(on_torchs_threads(call.nbytes, gather_array, call, source), dtype)
+    if call.nbytes < _NEVER_SHARED:
+        return adopt(gather_array(call, source), dtype)
+    with on_torchs_threads():
+        return adopt(gather_array(call, source), dtype)
 
 
 def _call(
     shape: Shape, steps: Shape, dtype: torch.dtype, pad: Shape, mode: str, value: Any, _: object
 ) -> Call:
+    check_widths(pad, len(shape))
+    check_mode("pad", mode, value)
     box, strides = box_of(shape, pad, mode), byte_strides(steps, dtype)
     fill = Fill(fill_bytes("pad", value if mode == "constant" else None, dtype))
     order = result_order(shape, steps)
@@ -63,8 +77,10 @@ def _run_adjoint(dy: torch.Tensor, pad: list[int], mode: str) -> torch.Tensor:
         )
     terms = borrow(dy, dy.shape, array_dtype(dtype), byte_strides(steps, dtype))
     shape, order = resized(terms.shape, pad, -1), result_order(terms.shape, steps)
-    arguments = (terms, shape, box_of(shape, pad, mode), MODES[mode], order)
-    return adopt(on_torchs_threads(terms.nbytes, array_adjoint, *arguments), dtype)
+    with on_torchs_threads():
+        return adopt(
+            array_adjoint(terms, shape, box_of(shape, pad, mode), MODES[mode], order), dtype
+        )
 
 
 def _fake(sign: int, x: torch.Tensor, pad: Sequence[int], *_: Any) -> torch.Tensor:

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from padengine._errors import ArgumentTypeError
-from padengine.torch._conventions import TorchArgumentError, check_mode, check_tensor
-from padengine.torch._derivatives import call
-from padengine.torch._operators import pad_op
+from padengine.torch._conventions import check_mode, check_tensor, check_widths
+from padengine.torch._derivatives import call, is_unobserved
+from padengine.torch._operators import pad_op, run_pad
 
 _INTEGERS = (int, torch.SymInt)
 _NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat)
+_SEQUENCES, _PLAIN_VALUES = (tuple, list), (type(None), float, int)
 _BOXED = (np.generic, torch.Tensor)
 
 
@@ -24,6 +25,9 @@ def pad(
     >>> pad(torch.tensor([1, 2, 3]), (2, 4), "reflect")
     tensor([3, 2, 1, 2, 3, 2, 1, 2, 3])
     """
+    is_plain = type(pad) in _SEQUENCES and type(mode) is str and type(value) in _PLAIN_VALUES
+    if is_plain and is_unobserved(input) and _all_integers(pad):
+        return run_pad(input, pad, mode, value)  # All that the dispatcher would do, but slowly.
     if isinstance(input, torch.fx.Proxy):  # Symbolic tracing: there is nothing to check yet.
         return pad_op(input, pad, mode, value)
     check_tensor("pad", "input", input)
@@ -65,14 +69,7 @@ def _widths(pad: Any, rank: int | None) -> Sequence[int]:
         pad = [_unboxed(width) for width in pad] if np.iterable(pad) else pad
         if not (isinstance(pad, list) and _all_integers(pad)):
             raise ArgumentTypeError(f"pad: 'pad' is {pad!r}; it must be a sequence of integers")
-    if len(pad) % 2:
-        raise TorchArgumentError(
-            f"pad: 'pad' has {len(pad)} entries; it needs two for each axis, the last axis first"
-        )
-    if rank is not None and len(pad) > 2 * rank:
-        raise TorchArgumentError(
-            f"pad: 'pad' has widths for {len(pad) // 2} axes, but 'input' has only {rank}"
-        )
+    check_widths(pad, rank)
     return pad  # type: ignore[no-any-return]
 
 

@@ -48,6 +48,9 @@ PATHS = {
     "streamed runs": Forced(
         {**_RUNS, **_STREAMED, **_THREADED}, Path.STREAMED, Path.STREAMED, _NO_STEPS
     ),
+    "streamed directly": Forced(
+        {**_RUNS, **_STREAMED, "shortest_direct_run": 0}, Path.DIRECT, Path.STREAMED, _NO_STEPS
+    ),
     "streamed steps": Forced(
         {**_STEPS, **_STREAMED}, Path.STREAMED | Path.STAMPS, Path.STREAMED | Path.LISTS
     ),

@@ -22,7 +22,9 @@ def shapes(draw, least=1):
     rng = draw(randoms)
     rank = rng.randint(1, 5)
     longest = (300, 40, 12, 6, 4)[rank - 1]
-    return tuple(rng.randint(least, rng.choice((3, longest, longest, longest))) for _ in range(rank))
+    return tuple(
+        rng.randint(least, rng.choice((3, longest, longest, longest))) for _ in range(rank)
+    )
 
 
 @st.composite

@@ -25,14 +25,21 @@ class Grid(NamedTuple):
 
 @inlined
 def _copy_long(target: Address, source: Address, nbytes: int) -> None:
+    """An aligned store never straddles two cache lines, so only the first and last are not.
+
+    The loops do not depend on the alignment, which changes from row to row and would mispredict.
+    """
     move(target, source, _WIDE)
-    done = _WIDE - (target & _WIDE - 1)  # An aligned store never straddles two cache lines.
-    while done + _FOUR_WIDE <= nbytes:
+    done = _WIDE - (target & _WIDE - 1)
+    stop = done + (nbytes - _WIDE & -_WIDE)
+    while done + _FOUR_WIDE <= stop:
         move(target + done, source + done, _FOUR_WIDE)
         done += _FOUR_WIDE
-    while done + _WIDE < nbytes:
+    while done < stop:
         move(target + done, source + done, _WIDE)
         done += _WIDE
+    done = min(done, nbytes - _WIDE)
+    move(target + done, source + done, _WIDE)
     move(target + nbytes - _WIDE, source + nbytes - _WIDE, _WIDE)
 
 

@@ -27,13 +27,15 @@ from padengine_cpu._native.machine import (
     poll,
     view,
 )
-from padengine_cpu._native.produce import prepare, produce
+from padengine_cpu._native.produce import prepare
 from padengine_cpu._native.records import JOB, PROCESS, SEAT, THRESHOLDS, Job, Seat, Walk, seat_at
+from padengine_cpu._native.streams import write_units
 from padengine_cpu._native.workspace import large_enough, walk_in
 from padengine_cpu._shared import Address, Path, Process
 
 _IDLE, _ASLEEP, _INVITED, _WORKING = range(4)
 _FEWEST_CHUNKS = 4
+_ALIGNED_UNITS = 16
 _NAP_MICROSECONDS = 50
 _SHARED, _HELPED = int(Path.SHARED), int(Path.HELPED)
 
@@ -92,8 +94,10 @@ def _do_parts(job: Job, walk: Walk, prepared: int, first: int, stop: int) -> int
             prepared = piece
         count = min(job.parts - part, stop - first)
         units = walk.units if job.parts == 1 else divide(walk.units + job.parts - 1, job.parts)[0]
+        if units > _ALIGNED_UNITS**2:  # Parts then begin on cache lines, if the target does.
+            units += -units % _ALIGNED_UNITS
         if part * units < walk.units:
-            produce(job, walk, part * units, min((part + count) * units, walk.units))
+            write_units(job, walk, part * units, min((part + count) * units, walk.units))
         first, piece, part = first + count, piece + 1, 0
     return prepared
 

@@ -22,7 +22,14 @@ from padengine_cpu._native.sums import (
     is_read_once,
     sum_items,
 )
-from padengine_cpu._native.vectors import VECTOR, add_floats, load_vector, shuffle, store_vector
+from padengine_cpu._native.vectors import (
+    VECTOR,
+    add_floats,
+    load_vector,
+    shuffle,
+    store_vector,
+    zeros,
+)
 from padengine_cpu._native.walk import lengths_product
 from padengine_cpu._shared import Address, Path
 from padengine_cpu._tuning import Thresholds
@@ -118,11 +125,15 @@ def _run_steps(sample: Any, walk: Walk, sums: Address, terms: Address) -> None:
     while address < end:
         leader = view(STEP, address)
         target, last = sums + leader.target, address + leader.terms * STEP_BYTES
-        total = shuffle(load_vector(terms + leader.source), load_vector(address + PICKS_AT))
+        total = shuffle(
+            load_vector(terms + leader.source), load_vector(address + PICKS_AT), zeros()
+        )
         address += STEP_BYTES
         while address < last:
             vector = load_vector(terms + view(STEP, address).source)
-            total = add_floats(sample, total, shuffle(vector, load_vector(address + PICKS_AT)))
+            total = add_floats(
+                sample, total, shuffle(vector, load_vector(address + PICKS_AT), zeros())
+            )
             address += STEP_BYTES
         store_vector(target, total)
 

@@ -103,18 +103,27 @@ def move(_: Any, target: Any, source: Any, nbytes: Any) -> Any:
 
 
 @operation
-def stream_line(_: Any, target: Any, source: Any, upcoming: Any) -> Any:
-    """Write one aligned cache line past the caches, and prefetch `upcoming`, which cannot fault."""
+def prefetch(_: Any, address: Any) -> Any:
+    """Ask for the cache line at `address`. This cannot fault."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        upcoming = pointer_to(builder, args[2], I8)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), upcoming, I32(0), I32(3), I32(1))
+        line = pointer_to(builder, args[0], I8)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+    return types.void(types.int64), emit
+
+
+@operation
+def stream_line(_: Any, target: Any, source: Any) -> Any:
+    """Write one aligned cache line past the caches."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         line = ir.VectorType(I64, 8)
         value = builder.load(pointer_to(builder, args[1], line), align=1)
         write = builder.store(value, pointer_to(builder, args[0], line), align=64)
         write.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
 
-    return types.void(types.int64, types.int64, types.int64), emit
+    return types.void(types.int64, types.int64), emit
 
 
 @operation

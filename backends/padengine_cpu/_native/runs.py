@@ -52,7 +52,7 @@ def _whole_periods(axis: Axis, first: int, column: int) -> int:
 
 
 @inlined
-def _write_band(
+def _write_runs(
     job: Job, walk: Walk, band: Stretch, shift: int, rows: int, first: int, stop: int
 ) -> None:
     axis, outer = axis_at(walk.axes, 0), axis_at(walk.axes, 1)
@@ -83,6 +83,18 @@ def _write_band(
             if run.direction == 1:
                 walk.upcoming = read + (rows - 1) * source_row + count * axis.stride
         column += count
+
+
+@inlined
+def _write_band(
+    job: Job, walk: Walk, band: Stretch, shift: int, rows: int, first: int, stop: int
+) -> None:
+    """The first border comes last: by then the middle has brought its lines into the cache."""
+    middle = min(max(-axis_at(walk.axes, 0).start, first), stop)
+    for turn in range(2):
+        _write_runs(
+            job, walk, band, shift, rows, first if turn else middle, middle if turn else stop
+        )
 
 
 @native

@@ -6,7 +6,7 @@ are vector shuffles. A step may spill past its own bytes, which the next one the
 
 import numpy as np
 
-from padengine_cpu._native.machine import divide, inlined, load, native, store, view, word
+from padengine_cpu._native.machine import divide, inlined, load, native, prefetch, store, view, word
 from padengine_cpu._native.records import STEP, Job, Walk, axis_at, buffer_at
 from padengine_cpu._native.runs import write_items
 from padengine_cpu._native.steps import (
@@ -17,31 +17,34 @@ from padengine_cpu._native.steps import (
     block_items,
     map_block,
 )
-from padengine_cpu._native.vectors import VECTOR, load_vector, merge, shuffle, store_vector
+from padengine_cpu._native.vectors import FROM_FILL, VECTOR, load_vector, shuffle, store_vector
 from padengine_cpu._native.walk import locate
 from padengine_cpu._shared import Address, Path
 from padengine_cpu._tuning import Thresholds
 
 GROUP_BYTES = 256  # Smaller stamps are written several to a pass, so that the steps are full.
 _FEWEST_BYTES_A_STEP = 6
+_AHEAD = 1024
 _STAMPS = int(Path.STAMPS)
 
 
 @inlined
-def _group(width: int) -> int:
-    return max(divide(GROUP_BYTES, width)[0], 1)
+def _group(width: int, stride: int) -> int:
+    """As many stamps as one step holds, if they fill most of it."""
+    count = divide(VECTOR, max(width, abs(stride)))[0]
+    return count if 3 * count * width > 2 * VECTOR else max(divide(GROUP_BYTES, width)[0], 1)
 
 
 @inlined
-def _stamp_level(walk: Walk, limits: Thresholds) -> int:
+def _stamp_level(walk: Walk, limits: Thresholds, longest_row: int) -> int:
     """How many axes the best stamp has, or -1 if none pays."""
     columns = axis_at(walk.axes, 0)
     highest = walk.rank - 1
-    if columns.length * walk.item > limits.longest_stamped_row:
+    if columns.length * walk.item > longest_row:
         # In a long row each item can be a stamp, which pays if they lie close but not in order.
         is_close = abs(columns.stride) * 4 <= VECTOR and walk.item * 4 <= VECTOR
         highest = 0 if is_close and columns.stride not in (0, walk.item, -1, -2, -4, -8) else -1
-    if walk.units * walk.item < limits.fewest_stamps * GROUP_BYTES:
+    if highest < 0 or walk.units * walk.item < limits.fewest_stamps * GROUP_BYTES:
         return -1
     lowest = min(highest, 1)
     for level in range(walk.rank):
@@ -84,7 +87,12 @@ def _write_step(address: Address, offsets: Address, fills: Address, first: int, 
     for byte in range(stop - first):
         offset = word(offsets, first + byte)
         fill = load(np.uint8, fills, first + byte)
-        store(np.int8, address + PICKS_AT, byte, -1 if offset == FILLED else offset - low)
+        store(
+            np.int8,
+            address + PICKS_AT,
+            byte,
+            byte + FROM_FILL if offset == FILLED else offset - low,
+        )
         store(np.uint8, address + FILL_AT, byte, fill if offset == FILLED else 0)
     return stop
 
@@ -92,13 +100,15 @@ def _write_step(address: Address, offsets: Address, fills: Address, first: int, 
 @native
 def choose_stamps(job: Job, walk: Walk, limits: Thresholds) -> None:
     """If stamps pay, make their steps and make them the walk's units."""
-    level = _stamp_level(walk, limits)
+    # A streamed batch holds too few rows for a band to pay.
+    longest_row = limits.largest_stamp if job.is_streamed else limits.longest_stamped_row
+    level = _stamp_level(walk, limits, longest_row)
     if level < 0:
         return
     items = block_items(walk, level)
     width = items * walk.item
     offsets, fills = buffer_at(walk, job.offsets_at), buffer_at(walk, job.links_at)
-    walk.level, walk.group = level, _group(width)
+    walk.level, walk.group = level, _group(width, axis_at(walk.axes, level).stride)
     map_block(walk, level, 1, offsets, fills)
     _map_group(walk, width, offsets, fills)
     nbytes, steps = walk.group * width, buffer_at(walk, job.steps_at)
@@ -127,6 +137,15 @@ def _stamp(
     width, last_target = walk.unit_items * walk.item, limit - walk.write_high
     first_source, last_source = walk.source_begin - walk.read_low, walk.source_end - walk.read_high
     done = 0
+    if steps_end == steps + STEP_BYTES and stride > 0 and source >= first_source:
+        # A lone step stays in registers, and its bounds are checked once.
+        picks, fill = load_vector(steps + PICKS_AT), load_vector(steps + FILL_AT)
+        room = min((last_target - target) // width, (last_source - source) // stride, count)
+        offset = view(STEP, steps).source
+        while done < room:
+            prefetch(target + _AHEAD)
+            store_vector(target, shuffle(load_vector(source + offset), picks, fill))
+            target, source, done = target + group * width, source + group * stride, done + group
     while done < count and target <= last_target and first_source <= source <= last_source:
         address, nbytes = steps, (count - done) * width
         while address < steps_end:
@@ -134,8 +153,9 @@ def _stamp(
             at = step.target
             if at >= nbytes:
                 break
-            picked = shuffle(load_vector(source + step.source), load_vector(address + PICKS_AT))
-            store_vector(target + at, merge(picked, load_vector(address + FILL_AT)))
+            prefetch(target + at + _AHEAD)
+            picks, fill = load_vector(address + PICKS_AT), load_vector(address + FILL_AT)
+            store_vector(target + at, shuffle(load_vector(source + step.source), picks, fill))
             address += STEP_BYTES
         target, source, done = target + group * width, source + group * stride, done + group
     return min(done, count)

@@ -9,6 +9,7 @@ from numba.extending import models, register_model
 from padengine_cpu._native.machine import I8, I32, TRIPLE, call, has_feature, operation, pointer_to
 
 VECTOR = 64 if has_feature("avx512vbmi") else 16
+FROM_FILL = -64
 LINE = 32  # the bytes that `spread` and `reverse` write
 _BYTES = ir.VectorType(I8, VECTOR)
 
@@ -48,35 +49,35 @@ def store_vector(_: Any, address: Any, value: Any) -> Any:
 
 
 @operation
-def shuffle(_: Any, data: Any, picks: Any) -> Any:
-    """Byte `i` is `data[picks[i]]`, or 0 where the pick is -1."""
+def shuffle(_: Any, data: Any, picks: Any, fill: Any) -> Any:
+    """Byte `i` is `data[picks[i]]`, or `fill[i]` where the pick is `i + FROM_FILL`.
+
+    The other bytes of `fill` must be 0. If they all are, any pick from `FROM_FILL` to -1 gives 0.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, picks = args
+        data, picks, fill = args
         if VECTOR == 64:
-            picked = call(builder, "llvm.x86.avx512.permvar.qi.512", _BYTES, data, picks)
-        elif has_feature("ssse3"):
-            return call(builder, "llvm.x86.ssse3.pshuf.b.128", _BYTES, data, picks)
+            return call(builder, "llvm.x86.avx512.vpermi2var.qi.512", _BYTES, data, picks, fill)
+        if has_feature("ssse3"):
+            picked = call(builder, "llvm.x86.ssse3.pshuf.b.128", _BYTES, data, picks)
         elif TRIPLE.startswith(("aarch64", "arm64")):
-            return call(builder, "llvm.aarch64.neon.tbl1.v16i8", _BYTES, data, picks)
+            picked = call(builder, "llvm.aarch64.neon.tbl1.v16i8", _BYTES, data, picks)
         else:
             places, picked = builder.and_(picks, _BYTES([VECTOR - 1] * VECTOR)), _BYTES(None)
             for lane in map(I8, range(VECTOR)):
                 byte = builder.extract_element(data, builder.extract_element(places, lane))
                 picked = builder.insert_element(picked, byte, lane)
-        return builder.select(builder.icmp_signed("<", picks, _BYTES(None)), _BYTES(None), picked)
+            picked = builder.select(builder.icmp_signed("<", picks, _BYTES(None)), fill, picked)
+        return builder.or_(picked, fill)
 
-    return _vector(_vector, _vector), emit
+    return _vector(_vector, _vector, _vector), emit
 
 
 @operation
-def merge(_: Any, a: Any, b: Any) -> Any:
-    """The bits that are set in either."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.or_(*args)
-
-    return _vector(_vector, _vector), emit
+def zeros(_: Any) -> Any:
+    """A vector with no bit set."""
+    return _vector(), lambda *_: _BYTES(None)
 
 
 @operation

@@ -56,6 +56,8 @@ def _between_protected_pages(path):
         check()
 
 
-@pytest.mark.parametrize("path", ["runs", "repeats", "steps", "tiny steps", "streamed steps"])
+@pytest.mark.parametrize(
+    "path", ["runs", "repeats", "steps", "tiny steps", "streamed directly", "streamed steps"]
+)
 def test_no_access_past_either_end(path):
     run_isolated(_between_protected_pages, path, timeout=280)
