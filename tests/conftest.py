@@ -35,7 +35,7 @@ def _cpu_runs_machine_code():
 
 @pytest.fixture(params=[*BACKENDS, "cpu slices"])
 def backend(request):
-    """Run the test on each backend, and on both stages of `cpu`; the value is the backend's name."""
+    """Run the test on each backend, and on both stages of `cpu`; the value is its name."""
     name, _, stage = request.param.partition(" ")
     require_backend(name)
     with pe.use_backend(name), on_slices() if stage else nullcontext():

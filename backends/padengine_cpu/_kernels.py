@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -30,7 +31,7 @@ class _Sides(NamedTuple):
 
 
 def _sides(call: Call) -> _Sides:
-    names, fills = sum(call.modes, ()), sum(call.fills, ())
+    names, fills = [*chain(*call.modes)], [*chain(*call.fills)]
     if names.count(names[0]) == fills.count(fills[0]) == len(names):
         names, fills = names[:1], fills[:1]
     try:

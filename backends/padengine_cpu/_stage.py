@@ -47,7 +47,7 @@ class Stage:
             raise BackendError(f"backend 'cpu' stays on slices: {self._obstacle}")
 
     def describe(self) -> str:
-        """The stage that a process here can reach without compiling, and the reason if it is low."""
+        """The stage that a process here can reach without compiling, and why it is no better."""
         self._look(False)
         return MACHINE_CODE if self.machine else f"{SLICES}: {self._obstacle}"
 

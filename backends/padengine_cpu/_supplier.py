@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from padengine import BackendError
 from padengine.backend import at_fork
@@ -78,6 +79,7 @@ class Supplier:
             "OPENBLAS_NUM_THREADS": "1",
         }
         # Its own process group keeps the terminal's signals away, so that it can outlive the host.
+        apart: dict[str, Any]
         if sys.platform == "win32":
             apart = {
                 "creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP

@@ -14,7 +14,7 @@ def _last_level_cache() -> int:
 
 
 class Thresholds:
-    """Each launch reads these afresh and sizes its buffers by them: any value gives the same bytes."""
+    """Each launch reads these and sizes its buffers by them. Any values give the same bytes."""
 
     bytes_per_thread: int = 192 * 1024  # Less than this takes no longer than sharing it.
     largest_chunk: int = 256 * 1024  # what a thread claims at a time

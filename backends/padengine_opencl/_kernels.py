@@ -1,24 +1,24 @@
 """The registered kernels: each packs its plan and picks a program."""
 
 import math
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pyopencl as cl
 
 from padengine import BackendError
-from padengine.backend import MODES, Axis, Elements, Plan, lane_of
+from padengine.backend import Elements, Plan, lane_of
 from padengine_opencl._queue import Kernel
+from padengine_opencl._records import plan_bytes
 
 _UNIT_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 16: "uint4"}
-# In bytes, for CPU devices. The largest tile is fixed in pad_runs.cl.
+# In bytes, for CPU devices.
 SHARE = 256 * 1024
 WIDEST_ITEM = 4096
-LONGEST_TILED_ROW = 256
-_LARGEST_TILE = 512
-_RUNS = Kernel(("fold.cl", "pad_runs.cl"), "pad", group=1)
-_TILES = _RUNS._replace(name="pad_tiles")
+LONGEST_STAMPED_ROW = 256
+_LARGEST_STAMP = 512
+_RUNS = Kernel(("fold.cl", "pad_runs.cl"), "pad", f"-DSTAMP_BYTES={_LARGEST_STAMP}", group=1)
+_STAMPS = _RUNS._replace(name="pad_stamps")
 
 
 class _Launch(NamedTuple):
@@ -37,7 +37,7 @@ def _pad(backend: Any, plan: Plan, x: cl.Buffer, out: cl.Buffer) -> None:
 def _pad_grad(backend: Any, plan: Plan, dy: cl.Buffer, dx: cl.Buffer) -> None:
     width = lane_of(plan.dtype).itemsize
     lanes = plan.source_nbytes // width
-    constants = backend._queue.constants(_packed(plan, plan.axes, plan.item // width, lanes))
+    constants = backend._queue.constants(plan_bytes(plan, plan.axes, plan.item // width, lanes))
     backend._queue.launch(_summing(backend, plan, "pad_grad"), lanes, constants, dy, dx)
 
 
@@ -78,7 +78,7 @@ def _word_launch(plan: Plan) -> _Launch:
     cycle = math.lcm(plan.pattern_period, unit)
     if cycle != plan.pattern_period and any(axis.fill_stride for axis in plan.axes):
         unit, cycle = 1, plan.pattern_period
-    packed = _packed(plan, plan.axes, plan.item, plan.nbytes, cycle // plan.pattern_period)
+    packed = plan_bytes(plan, plan.axes, plan.item, plan.nbytes, cycle // plan.pattern_period)
     defines = f"-DUNIT={unit} -DUnit={_UNIT_TYPES[unit]}"
     return _Launch(
         packed, Kernel(("fold.cl", "pad_words.cl"), "pad", defines), -(-plan.nbytes // 16)
@@ -87,12 +87,12 @@ def _word_launch(plan: Plan) -> _Launch:
 
 def _run_launch(plan: Plan) -> _Launch:
     axes, item = plan.split_items(WIDEST_ITEM, plan.pattern_period)
-    packed = _packed(plan, axes, item, plan.nbytes)
+    packed = plan_bytes(plan, axes, item, plan.nbytes)
     lengths = [axis.length for axis in axes]
-    fitting = (n for n in range(1, len(axes)) if item * math.prod(lengths[n:]) <= _LARGEST_TILE)
+    fitting = (n for n in range(1, len(axes)) if item * math.prod(lengths[n:]) <= _LARGEST_STAMP)
     outer = next(fitting, 0)
     is_plain = all(axis.size and not axis.fill_stride for axis in axes)
-    if not (outer and is_plain and item * lengths[-1] <= LONGEST_TILED_ROW):
+    if not (outer and is_plain and item * lengths[-1] <= LONGEST_STAMPED_ROW):
         share = max(SHARE // item, 1)
         return _Launch(packed, _RUNS, -(-plan.nbytes // (share * item)), (share,))
     items = math.prod(lengths[outer:])
@@ -100,11 +100,4 @@ def _run_launch(plan: Plan) -> _Launch:
     group = max(16 // max(items * item, axes[outer - 1].stride), 1)
     source_end = plan.offset + item + sum((axis.size - 1) * axis.stride for axis in axes)
     shares = -(-plan.nbytes // (share * items * item))
-    return _Launch(packed, _TILES, shares, (share, outer, items, group, source_end))
-
-
-def _packed(plan: Plan, axes: Sequence[Axis], item: int, total: int, repeats: int = 1) -> bytes:
-    """The `Plan` struct of fold.cl."""
-    header = (MODES.index(plan.mode), len(axes), item, plan.offset, plan.pattern_period * repeats)
-    words = [*header, total, *(word for axis in axes for word in axis), *[0] * 5 * (len(axes) % 2)]
-    return struct.pack(f"{len(words)}q", *words) + plan.pattern * repeats
+    return _Launch(packed, _STAMPS, shares, (share, outer, items, group, source_end))

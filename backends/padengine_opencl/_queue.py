@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from padengine import BackendError
 from padengine_opencl._devices import is_hardware
+from padengine_opencl._records import DECLARATIONS
 from padengine_shaders import source
 
 # Each launch holds its buffers until it has run, so a caller far ahead of the device must wait.
@@ -90,6 +91,7 @@ class Queue:
     def _program(self, files: tuple[str, ...], defines: str) -> dict[str, cl.Kernel]:
         if (files, defines) not in self._kernels:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program = cl.Program(self.context, source(*files)).build(defines, [self.device])
+                code = DECLARATIONS + source(*files)
+                program = cl.Program(self.context, code).build(defines, [self.device])
             self._kernels[files, defines] = {k.function_name: k for k in program.all_kernels()}
         return self._kernels[files, defines]

@@ -1,17 +1,19 @@
 """The kernels that need no index map."""
 
-import struct
 from typing import Any
 
 from padengine import BackendError
 from padengine.backend import Elements, Lane, lane_of
 from padengine_webgpu._queue import Queue, Shader
-from padengine_webgpu._splitting import windows
+from padengine_webgpu._splitting import bindings
+from padengine_webgpu._uniforms import EXTENT_DECLARATION, Extent, words
 
 
-def float_shader(lane: Lane, entry: str, *files: str) -> Shader:
+def float_shader(lane: Lane, declarations: str, entry: str, *files: str) -> Shader:
     """An entry point that sums `lane`s."""
-    return Shader(("floats.wgsl", *files), f"const LANE = {lane.name.upper()};", entry)
+    return Shader(
+        ("floats.wgsl", *files), f"{declarations}const LANE = {lane.name.upper()};", entry
+    )
 
 
 def add(backend: Any, elements: Elements, a: Any, b: Any, out: Any) -> None:
@@ -25,7 +27,7 @@ def add(backend: Any, elements: Elements, a: Any, b: Any, out: Any) -> None:
 def lookup(backend: Any, elements: Elements, x: Any, table: Any, out: Any) -> None:
     """The `Lookup` kernel."""
     queue = backend._queue
-    if table.size > queue.window:
+    if table.size > queue.binding_bytes:
         raise BackendError(f"requantising {elements.dtype} needs bindings of {table.size} bytes")
     lane = Lane("float32", elements.dtype.itemsize)  # The shader sums nothing: any type will do.
     for part in _parts(queue, elements):
@@ -35,18 +37,20 @@ def lookup(backend: Any, elements: Elements, x: Any, table: Any, out: Any) -> No
 
 def round_sums(queue: Queue, lane: Lane, sums: Any, out: Any, nbytes: int) -> None:
     """Round float32 `sums` into `nbytes` of 16-bit floats."""
-    size = queue.window // 2 // queue.alignment * queue.alignment
+    size = queue.binding_bytes // 2 // queue.alignment * queue.alignment
     if not size:
         raise BackendError(f"a {lane.name} gradient needs bindings of {2 * queue.alignment} bytes")
-    for part in windows([range(nbytes)], size, queue.alignment):
+    for part in bindings([range(nbytes)], size, queue.alignment):
         bound = ((sums, range(2 * part.start, 2 * part.stop)), None, (out, part))
         _run(queue, lane, "round_sums", -(-len(part) // 4), bound)
 
 
 def _parts(queue: Queue, elements: Elements) -> list[range]:
-    return windows([range(elements.size * elements.dtype.itemsize)], queue.window, queue.alignment)
+    return bindings(
+        [range(elements.size * elements.dtype.itemsize)], queue.binding_bytes, queue.alignment
+    )
 
 
 def _run(queue: Queue, lane: Lane, entry: str, count: int, bound: Any) -> None:
-    shader = float_shader(lane, entry, "elementwise.wgsl")
-    queue.dispatch(shader, count, struct.pack("<2I", count, lane.itemsize), bound)
+    shader = float_shader(lane, EXTENT_DECLARATION, entry, "elementwise.wgsl")
+    queue.dispatch(shader, count, words(Extent(count, lane.itemsize)), bound)

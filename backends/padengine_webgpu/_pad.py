@@ -7,8 +7,8 @@ import numpy as np
 
 from padengine.backend import Axis, Plan, scratch
 from padengine_webgpu._queue import MOST_ITERATIONS, Queue, Shader
-from padengine_webgpu._splitting import source_ranges, windows
-from padengine_webgpu._uniforms import pass_words, plan_words
+from padengine_webgpu._splitting import bindings, source_ranges
+from padengine_webgpu._uniforms import PLAN_DECLARATIONS, pass_words, plan_words
 
 _FAST_RANK = 4
 # Bytes per invocation on a software device. A power of two would map its lanes to one cache set.
@@ -18,7 +18,7 @@ _USUAL_SPAN, _LONGEST_SPAN = 1600, 8000
 def _shader(aligned: bool, general: bool) -> Shader:
     values = {"ALIGNED": str(aligned), "GENERAL": str(general)}
     constants = "".join(f"const {name} = {value.lower()};" for name, value in values.items())
-    return Shader(("fold.wgsl", "pad.wgsl"), constants)
+    return Shader(("fold.wgsl", "pad.wgsl"), PLAN_DECLARATIONS + constants)
 
 
 _GENERAL = _shader(False, True)
@@ -33,15 +33,15 @@ def pad(backend: Any, plan: Plan, x: Any, out: Any) -> None:
             queue.pipeline(shader)
     uniforms, step, aligned = plan.derived(_for_gpu if backend._prefers_words else _for_cpu)
     # A binding's worth of output reads a little more than a binding, unless it is kept smaller.
-    size = queue.window
+    size = queue.binding_bytes
     if x.size > size:
         size = max(size // 2 // queue.alignment, 1) * queue.alignment
-    outputs = windows([range(plan.nbytes)], size, queue.alignment)
+    outputs = bindings([range(plan.nbytes)], size, queue.alignment)
     for output in outputs:
         sources = [range(x.size // 4 * 4)]
-        if x.size > queue.window:
+        if x.size > queue.binding_bytes:
             wanted = source_ranges(plan.axes, plan.mode, plan.offset, plan.item, output)
-            sources = windows(wanted, queue.window, queue.alignment) or [range(4)]
+            sources = bindings(wanted, queue.binding_bytes, queue.alignment) or [range(4)]
         for index, source in enumerate(sources):
             is_fast = len(sources) == 1 and len(plan.axes) <= _FAST_RANK
             shader = _FAST[aligned] if is_fast else _GENERAL
@@ -58,7 +58,7 @@ def _add_fill_table(
     queue: Queue = backend._queue
     with scratch(backend, len(plan.pattern)) as table:
         queue.write(table, np.frombuffer(plan.pattern, np.uint8))
-        for source in windows([range(len(plan.pattern))], queue.window, queue.alignment):
+        for source in bindings([range(len(plan.pattern))], queue.binding_bytes, queue.alignment):
             for output in outputs:
                 head = pass_words(output, source, continues=True, reads_fill=True)
                 parts = ((table, source), (out, output))

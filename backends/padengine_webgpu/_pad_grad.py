@@ -7,8 +7,8 @@ from typing import Any
 from padengine.backend import Axis, Lane, Plan, lane_of, nearest_start, period, scratch
 from padengine_webgpu._elementwise import float_shader, round_sums
 from padengine_webgpu._queue import MOST_ITERATIONS, Queue
-from padengine_webgpu._splitting import source_ranges, windows
-from padengine_webgpu._uniforms import pass_words, plan_words
+from padengine_webgpu._splitting import bindings, source_ranges
+from padengine_webgpu._uniforms import PLAN_DECLARATIONS, pass_words, plan_words
 
 Axes = tuple[Axis, ...]
 
@@ -32,21 +32,21 @@ def _sum(queue: Queue, plan: Plan, lane: Lane, dy: Any, sums: Any) -> None:
     steps = [math.prod(axis.length for axis in axes[at + 1 :]) for at in range(len(axes))]
     most_terms = max(MOST_ITERATIONS // (len(axes) + 2), 1)
     boxes = list(_boxes(axes, plan.mode, steps, 0, most_terms))
-    is_split = len(boxes) > 1 or max(plan.nbytes, sums.size) > queue.window
+    is_split = len(boxes) > 1 or max(plan.nbytes, sums.size) > queue.binding_bytes
     if is_split:
         queue.clear(sums)
-    shader = float_shader(lane, "main", "fold.wgsl", "pad_grad.wgsl")
+    shader = float_shader(lane, PLAN_DECLARATIONS, "main", "fold.wgsl", "pad_grad.wgsl")
     for box, offset in boxes:
         strided = [axis._replace(stride=step) for axis, step in zip(box, steps, strict=True)]
         uniforms = plan_words(strided, plan.mode, offset)
         extent = 1 + sum((axis.length - 1) * axis.stride for axis in strided)
         terms = [range(offset, offset + extent)]
-        for source in windows(terms, queue.window // width, queue.alignment // width):
+        for source in bindings(terms, queue.binding_bytes // width, queue.alignment // width):
             touched = [range(plan.source_nbytes // width)]
             if is_split:
                 read = source if len(boxes) == 1 else range(math.prod(a.length for a in box))
                 touched = source_ranges(box, plan.mode, 0, 1, read)
-            for output in windows(touched, queue.window // wide, queue.alignment // wide):
+            for output in bindings(touched, queue.binding_bytes // wide, queue.alignment // wide):
                 parts = ((dy, _in_bytes(source, width)), (sums, _in_bytes(output, wide)))
                 head = pass_words(output, source, continues=is_split)
                 queue.dispatch(shader, len(output), head + uniforms, parts)

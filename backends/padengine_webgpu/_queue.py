@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from padengine import BackendError
 from padengine_shaders import source
+from padengine_webgpu._uniforms import UNIFORM_BYTES
 
 GROUP = 128  # as in grid.wgsl
 # Mesa silently ends an invocation's loops after 65,535 iterations in all.
 MOST_ITERATIONS = 60_000
-_UNIFORM_BYTES = 4352  # the Plan of fold.wgsl
 _LARGEST_TRANSFER = 16 * 2**20
 # Each submission holds its buffers until it has run, so a caller far ahead of the device must wait.
 _MOST_IN_FLIGHT = 32
@@ -53,12 +53,12 @@ class Queue:
         self.alignment = max(limits["min-storage-buffer-offset-alignment"], 16)
         self._most_groups = limits["max-compute-workgroups-per-dimension"]
         # One binding, and one word per invocation of one dispatch.
-        window = min(limits["max-storage-buffer-binding-size"], 4 * GROUP * self._most_groups**2)
-        self.window: int = min(window, 2**31) // self.alignment * self.alignment
-        if not self.window:
+        largest = min(limits["max-storage-buffer-binding-size"], 4 * GROUP * self._most_groups**2)
+        self.binding_bytes: int = min(largest, 2**31) // self.alignment * self.alignment
+        if not self.binding_bytes:
             raise BackendError("the device's storage bindings are smaller than their alignment")
         self._uniforms = device.create_buffer(
-            size=_UNIFORM_BYTES, usage=_USAGE.UNIFORM | _USAGE.COPY_DST
+            size=UNIFORM_BYTES, usage=_USAGE.UNIFORM | _USAGE.COPY_DST
         )
         self._pipelines: dict[Shader, tuple[Any, Any]] = {}
         self._lock = threading.RLock()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from padengine.backend import Axis, fold, reads
 
 
-def windows(ranges: Iterable[range], size: int, alignment: int) -> list[range]:
+def bindings(ranges: Iterable[range], size: int, alignment: int) -> list[range]:
     """Ascending, disjoint ranges of at most `size` that start aligned and cover `ranges`."""
     found: list[range] = []
     for wanted in sorted(filter(None, ranges), key=lambda span: span.start):

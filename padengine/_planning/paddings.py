@@ -49,7 +49,7 @@ def plain_pairs(widths: Any, rank: int) -> Pairs | None:
         before, after = pair
         if type(before) is not int or type(after) is not int or not 0 <= before | after < _WIDEST:
             return None
-    return widths if is_frozen else tuple(map(tuple, widths))  # type: ignore[no-any-return]
+    return widths if is_frozen else tuple(map(tuple, widths))
 
 
 def pair_per_axis(op: str, paddings: Any, rank: int) -> Pairs:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._planning.float_mode import in_ieee_mode
 
 _DTYPES = tuple(map(np.dtype, ("int8", "uint8", "int16")))
 
@@ -26,8 +27,7 @@ class Quantization:
     def __post_init__(self) -> None:
         scale: Any = self.scale
         zero_point: Any = self.zero_point
-        limits = np.finfo(np.float32)
-        smallest, largest = float(limits.smallest_subnormal), float(limits.max)
+        smallest, largest = 2.0**-149, float(np.finfo(np.float32).max)
         if not (isinstance(scale, numbers.Real) and smallest <= float(scale) <= largest):
             raise ArgumentError(
                 f"Quantization: 'scale' is {scale!r}; it must be a positive, finite float32"
@@ -61,6 +61,10 @@ def requantization_table(
 
     As in ArmNN: decode and encode in float32, round half away from zero, then saturate.
     """
+    return in_ieee_mode(_table, old, new, dtype)
+
+
+def _table(old: Quantization, new: Quantization, dtype: np.dtype[Any]) -> NDArray[Any]:
     stored = np.arange(2 ** (8 * dtype.itemsize), dtype=f"u{dtype.itemsize}").view(dtype)
     with np.errstate(over="ignore", under="ignore"):
         real = (stored.astype(np.float32) - old.zero_point) * np.float32(old.scale)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from padengine._errors import BackendError
 
-Kernel = Callable[..., None]
+Kernel = Callable[..., object]
 
 
 class DeviceInfo(NamedTuple):

@@ -46,7 +46,9 @@ def launch(
     `source` is native: one for a call, and a tuple for any other work. If it belongs to tensors or
     to an uploaded array, `operands` are those, and the default target is a new `Buffer`.
     """
-    kernel = device.kernel(work._kernel_name)
+    kernel = device.kernels.get(work._kernel_name)
+    if kernel is None or device.is_inherited:
+        kernel = device.kernel(work._kernel_name)  # It says why not.
     buffer = None
     if target is None and operands is None:
         target = device.new_array(work)

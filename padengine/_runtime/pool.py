@@ -58,7 +58,7 @@ class Pool:
             if block.lease() is not None:
                 in_use += capacity
             elif block.home is home and capacity in sizes:
-                best, sizes = block, range(sizes.start, capacity + 1)
+                best = block if best is None or capacity <= best.capacity else best
         # Another thread may have taken it meanwhile.
         if best is None or not self.blocks.pop(best, False) or best.lease() is not None:
             best = self._new_block(sizes.start, allocate)

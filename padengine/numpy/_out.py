@@ -15,17 +15,17 @@ from padengine._planning.modes import Modes
 from padengine._planning.plan import call_for
 
 
-def result_order(rank: int, is_fortran: bool) -> Order:
+def result_order(array: NDArray[Any]) -> Order:
     """NumPy's rule: Fortran order stays, anything else becomes row-major."""
-    return c_order(rank)[::-1] if is_fortran else c_order(rank)
+    order = c_order(array.ndim)
+    return order[::-1] if array.flags.fnc else order
 
 
 def gather(
     op: str, array: NDArray[Any], box: Box, mode: Modes, fill: Fills, out: Any
 ) -> NDArray[Any]:
     """`box` of `array`, in `out` if there is one."""
-    order = result_order(array.ndim, array.flags.fnc)
-    call = call_for(box, mode, fill, array.dtype, array.strides, order)
+    call = call_for(box, mode, fill, array.dtype, array.strides, result_order(array))
     return gather_array(call if out is None else aimed_at(op, call, array, out), array, out)
 
 

@@ -1,21 +1,22 @@
 """The stand-in for `numpy.pad`."""
 
 from collections.abc import Callable
+from marshal import dumps
 from typing import Any
 
 import numpy as np
-from numpy import asarray
+from numpy import asarray, ndarray
 from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError, OutOfMemoryError
 from padengine._ops.gather import gather_array
-from padengine._planning.box import EmptyAxisError, Pairs, pad_box
-from padengine._planning.cache import cached
+from padengine._planning.box import EmptyAxisError, pad_box
+from padengine._planning.cache import cached, new_slot
 from padengine._planning.call import Call
-from padengine._planning.fills import Fills, zero
-from padengine._planning.layout import Shape
+from padengine._planning.fills import zero
 from padengine._planning.modes import MODES
-from padengine._planning.plan import make_call
+from padengine._planning.paddings import plain_pairs
+from padengine._planning.plan import call_for, make_call
 from padengine.numpy._conventions import constant_fills, width_pairs
 from padengine.numpy._out import aimed_at, check_out, result_order
 
@@ -42,40 +43,57 @@ def pad(
     array([3, 2, 1, 2, 3, 2])
     """
     array = asarray(array)
-    shape, dtype = array.shape, array.dtype
-    is_a_copy = isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))
-    if not (is_a_copy and shape and dtype.itemsize) or dtype.hasobject:
+    dtype = array.dtype
+    if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
+        pad_width = pad_width.tolist()
+    try:
+        # Unlike a tuple, this takes lists and dicts, and tells 1 from 1.0 and 0.0 from -0.0.
+        arguments = dumps((pad_width, mode, kwargs), 2)  # type: ignore[arg-type]
+    except ValueError:
+        arguments = None
+    known = cached(new_slot, arguments, array.shape, array.strides, dtype, id(dtype))
+    call = known[0] if known else _call(array, pad_width, mode, kwargs, known)
+    if call is None:
         return _hand_to_numpy(array, pad_width, mode, out, kwargs)
-    pairs = width_pairs(pad_width, len(shape))
-    fill = None
-    if kwargs and mode == "constant":
-        fill = constant_fills(kwargs["constant_values"], dtype, pairs)
-    call = cached(_call, shape, array.strides, array.flags.fnc, dtype, id(dtype), pairs, mode, fill)
     return gather_array(call if out is None else aimed_at("pad", call, array, out), array, out)
 
 
 def _call(
-    shape: Shape,
-    strides: Shape,
-    is_fortran: bool,
-    dtype: np.dtype[Any],
-    _dtype_id: int,
-    pairs: Pairs,
-    mode: str,
-    fill: Fills | None,
-) -> Call:
-    if fill is None:
-        is_clear = mode != "constant" or dtype.kind in _KINDS_THAT_ZERO_CLEARS
-        fill = zero(dtype) if is_clear else constant_fills(0, dtype, pairs)
+    array: NDArray[Any], pad_width: Any, mode: Any, kwargs: dict[str, Any], slot: list[Call]
+) -> Call | None:
+    """The call, if it only moves bytes. It goes in `slot` if the key said all there is to say."""
+    shape, dtype = array.shape, array.dtype
+    is_a_copy = isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))
+    if not (is_a_copy and shape and dtype.itemsize) or dtype.hasobject:
+        return None
+    plain = plain_pairs(pad_width, len(shape))
+    pairs = plain or width_pairs(pad_width, len(shape))
+    if mode == "constant" and (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS):
+        fill = constant_fills(kwargs.get("constant_values", 0), dtype, pairs)
+    else:
+        fill = zero(dtype)
+    is_keyed = (plain or _is_plain(pad_width)) and type(mode) is str
+    is_keyed = is_keyed and (not kwargs or _is_plain(*kwargs.values()))
     try:
-        box = pad_box("pad", shape, pairs, mode)
-        return make_call(box, mode, fill, dtype, strides, result_order(len(shape), is_fortran))
+        box, order = pad_box("pad", shape, pairs, mode), result_order(array)
+        call = (make_call if is_keyed else call_for)(box, mode, fill, dtype, array.strides, order)
     except EmptyAxisError as error:
         raise ArgumentError(
             f"can't extend empty axis {error.axis} using modes other than 'constant' or 'empty'"
         ) from None
     except OutOfMemoryError as error:
         raise _TooBigError(*error.args) from None
+    if is_keyed:
+        slot.append(call)
+    return call
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether `marshal` keeps all of `value`: of an array it keeps the bytes, but not the dtype."""
+    kind = type(value)
+    if kind is list or kind is tuple or kind is dict:
+        return all(map(_is_plain, value.items() if kind is dict else value))
+    return kind in (int, float, str, bool, complex)
 
 
 def _only_copy(mode: str, kwargs: dict[str, Any]) -> bool:

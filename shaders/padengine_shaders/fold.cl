@@ -1,21 +1,12 @@
-// The plan as kernels see it, and the index map of one axis, forwards and backwards.
+// The index map of one axis, forwards and backwards. The host declares the modes and records.
 
-enum { CONSTANT, REFLECT, SYMMETRIC, EDGE, WRAP };
 #define ENDLESS (1L << 62)
 
-typedef struct {
-    long size, length, start, stride, fill_stride;
-} Axis;
-
-// The axes follow in the same buffer, and the fill pattern follows them on a 16-byte boundary.
-typedef struct {
-    long mode, rank, item, offset, period, nbytes;
-} Plan;
-
+// The axes follow the plan in the same buffer, and the fill pattern follows them.
 global const Axis *axes_of(global const Plan *plan) { return (global const Axis *)(plan + 1); }
 
 global const uchar *pattern_of(global const Plan *plan) {
-    return (global const uchar *)(axes_of(plan) + plan->rank + (plan->rank & 1));
+    return (global const uchar *)(axes_of(plan) + plan->rank);
 }
 
 // Most numbers fit 32 bits, where division is several times faster.

@@ -14,21 +14,21 @@ fn term_at(lane: u32) -> vec2<u32> {
 @compute @workgroup_size(GROUP)
 fn main(invocation: Invocation) {
     let lane = number_of(invocation);
-    if lane >= plan.count { return; }
+    if lane >= uniforms.part.extent { return; }
     let word = select(lane, 2u * lane, LANE == FLOAT64);
     var sum = vec2(0u);
-    if plan.continues != 0u {
+    if uniforms.part.continues != 0u {
         sum.x = sums[word];
         if LANE == FLOAT64 { sum.y = sums[word + 1u]; }
     }
     var terms = 1u;
     for (var term = 0u; term < terms; term++) {
-        var rest = plan.begin + lane;
+        var rest = uniforms.part.begin + lane;
         var digits = term;
-        var at = plan.offset - plan.input_begin;
+        var at = uniforms.plan.offset - uniforms.part.input_begin;
         terms = 1u;
-        for (var a = 0u; a < plan.rank; a++) {
-            let axis = plan.axes[a];
+        for (var a = 0u; a < uniforms.plan.rank; a++) {
+            let axis = uniforms.axes[a];
             let found = readers(axis, rest % axis.size);
             let digit = digits % max(found.count, 1u);
             let reader = select(found.first, found.second, digit % 2u == 1u) + digit / 2u * found.step;
@@ -37,7 +37,7 @@ fn main(invocation: Invocation) {
             terms *= found.count;
             rest /= axis.size;
         }
-        if terms > 0u && at < plan.input_count { sum = plus(sum, term_at(at)); }
+        if terms > 0u && at < uniforms.part.input_extent { sum = plus(sum, term_at(at)); }
     }
     sums[word] = sum.x;
     if LANE == FLOAT64 { sums[word + 1u] = sum.y; }

@@ -4,7 +4,6 @@ typedef struct __attribute__((packed)) { uint8 bytes; } Bytes32;
 typedef struct __attribute__((packed)) { uchar16 bytes; } Bytes16;
 typedef struct __attribute__((packed)) { uint bytes; } Bytes4;
 #define MOVE(Type, at) (*(global Type *)(target + (at)) = *(global const Type *)(source + (at)))
-#define TILE_BYTES 512
 #define MOST_STEPS 64
 
 // PoCL's own `shuffle` moves one byte at a time.
@@ -66,7 +65,7 @@ kernel void pad(global const Plan *plan, global const uchar *x, global uchar *ou
     write_runs(plan, x, out, first, min(first + share, plan->nbytes / plan->item));
 }
 
-// One 16-byte shuffle of a tile. It may spill past its own bytes, which the next overwrites.
+// One 16-byte shuffle of a stamp. It may spill past its own bytes, which the next overwrites.
 typedef struct {
     char16 picks;
     uchar16 fill;
@@ -75,7 +74,7 @@ typedef struct {
 
 // Cover `nbytes` of output from item `first` on, greedily. Returns 0 if that takes too many steps.
 int plan_steps(global const Plan *plan, long first, int nbytes, long base, Step *steps) {
-    long offsets[TILE_BYTES];
+    long offsets[STAMP_BYTES];
     for (int byte = 0; byte < nbytes; byte++) {
         Place place = locate(plan, plan->rank, first + byte / plan->item);
         offsets[byte] = place.is_read ? place.source + byte % plan->item - base : -1;
@@ -101,41 +100,41 @@ int plan_steps(global const Plan *plan, long first, int nbytes, long base, Step 
     return count;
 }
 
-// A tile is the block under the first `outer` axes, of `items` items: a pixel, a short row or a
-// small plane. One list of shuffles serves `group` tiles at a time. It wins on short rows.
-kernel void pad_tiles(
+// A stamp is the block under the first `outer` axes, of `items` items: a pixel, a short row or a
+// small plane. One list of shuffles serves `group` stamps at a time. It wins on short rows.
+kernel void pad_stamps(
     global const Plan *plan, global const uchar *x, global uchar *out, long share,
     long outer, long items, long group, long source_end
 ) {
     Axis axis = axes_of(plan)[outer - 1];
-    long width = items * plan->item, tile = get_global_id(0) * share;
-    long stop = min(tile + share, plan->nbytes / width), reach = 0;
+    long width = items * plan->item, stamp = get_global_id(0) * share;
+    long stop = min(stamp + share, plan->nbytes / width), reach = 0;
     Step steps[MOST_STEPS];
     int count = -1;
-    while (tile < stop) {
-        long row = divide(tile, axis.length), column = tile - row * axis.length;
+    while (stamp < stop) {
+        long row = divide(stamp, axis.length), column = stamp - row * axis.length;
         Place place = locate(plan, outer - 1, row);
         Run run = fold(axis.start + column, axis.size, plan->mode);
-        long end = tile + min(min(run.count, axis.length - column), stop - tile);
+        long end = stamp + min(min(run.count, axis.length - column), stop - stamp);
         long at = place.source + run.index * axis.stride;
-        if (place.is_read && run.direction == 1 && tile + group <= end) {
+        if (place.is_read && run.direction == 1 && stamp + group <= end) {
             if (count < 0) {
-                count = plan_steps(plan, tile * items, group * width, at, steps);
+                count = plan_steps(plan, stamp * items, group * width, at, steps);
                 for (int s = 0; s < count; s++) reach = max(reach, steps[s].source + 16);
             }
             // No shuffle may read past the source, or spill into another work item's share.
             long last = min(end - group, stop - group - (15 + width) / width);
-            for (; count && tile <= last && at + reach <= source_end; tile += group) {
+            for (; count && stamp <= last && at + reach <= source_end; stamp += group) {
                 for (int s = 0; s < count; s++) {
                     uchar16 data = ((global const Bytes16 *)(x + at + steps[s].source))->bytes;
                     uchar16 picked = SHUFFLE(data, steps[s].picks);
-                    global uchar *target = out + tile * width + steps[s].target;
+                    global uchar *target = out + stamp * width + steps[s].target;
                     ((global Bytes16 *)target)->bytes = select(picked, steps[s].fill, steps[s].picks);
                 }
                 at += group * axis.stride;
             }
         }
-        if (tile < end) write_runs(plan, x, out, tile * items, end * items);
-        tile = end;
+        if (stamp < end) write_runs(plan, x, out, stamp * items, end * items);
+        stamp = end;
     }
 }

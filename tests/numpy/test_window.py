@@ -107,3 +107,31 @@ def test_a_batch_takes_a_colour_and_empty_members(backend):
 def test_bad_arguments(call, message):
     with pytest.raises(pe.PadEngineError, match=message):
         call()
+
+
+@pytest.mark.parametrize("name", ["cpu", "reference"])
+def test_a_batch_is_one_launch(name):
+    with pe.use_backend(name):
+        run = pe.profile(lambda: pad_batch([np.ones(n) for n in range(1, 300)]))
+    assert [(k.name, len(k.input_shapes)) for k in run.kernels] == [("PadRegions", 299)]
+    assert_same_bytes(run.result[0], np.tri(299))
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+@pytest.mark.parametrize(
+    "lists",
+    [
+        [[1, -100, 2**63 - 1], [4]],
+        [list(range(n)) for n in range(1, 200)],
+        [[2**63], [2**64 - 1, 2**63]],
+        [[1, 2.5], [3, 4.0, 5]],
+        [[True], [False, True]],
+        [[[1, 2]], [[3, 4], [5, 6]]],
+        [(1, 2), [3]],
+    ],
+)
+def test_lists_are_read_as_numpy_reads_them(backend, lists, mode):
+    got = pad_batch(lists, mode=mode, align="end")
+    want = pad_batch(list(map(np.array, lists)), mode=mode, align="end")
+    for a, b in zip(got, want, strict=True):
+        assert_same_bytes(a, b)

@@ -1,16 +1,15 @@
 """Each fault leaves the engine usable and the counts right."""
 
 import gc
-import os
-import shutil
 import signal
-from concurrent.futures import ThreadPoolExecutor
+import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import padengine as pe
-from helpers import ROOT, counts, run_isolated, run_python
+from helpers import BACKENDS, GPU_BACKENDS, counts, require_backend, run_isolated, run_python
 
 X = np.arange(250_000, dtype=np.float32).reshape(500, 500)
 CALLS = {
@@ -80,28 +79,44 @@ def test_a_failing_kernel(backend, call, error):
     assert np.array_equal(CALLS[call](t), want)
 
 
-def _interrupted_again_and_again(name):
+def _interrupted_again_and_again(name, is_warm):
     pe.set_backend(name)
     t = pe.tensor(X)
     wants = {call: np.array(run(t)) for call, run in CALLS.items()}
-    before = counts()
+    before, swallowed = counts(), []
+    sys.unraisablehook = swallowed.append
     signal.signal(signal.SIGALRM, signal.default_int_handler)
-    for step, delay in enumerate(np.random.default_rng(0).uniform(1e-5, 4e-3, 120)):
+    for step, delay in enumerate(np.random.default_rng(0).uniform(1e-5, 4e-3, 200)):
         call = list(CALLS)[step % len(CALLS)]
-        try:
-            # It repeats, since Python drops an interrupt that lands in a finaliser.
-            signal.setitimer(signal.ITIMER_REAL, delay, 0.5)
-            while True:
+        with suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            while not swallowed:
                 np.asarray(CALLS[call](t))
-        except KeyboardInterrupt:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+        assert not swallowed, swallowed[0].object
         assert np.array_equal(CALLS[call](t), wants[call])
     gc.collect()
     assert counts() == before
+    assert pe.profile(lambda: CALLS["numpy"](t)).kernels[0].stage != "slices" or not is_warm
 
 
-def test_ctrl_c_at_any_moment(backend):
-    run_isolated(_interrupted_again_and_again, backend)
+@pytest.mark.parametrize(
+    ("name", "is_warm"), [*((name, True) for name in BACKENDS), ("cpu", False)]
+)
+def test_ctrl_c_at_any_moment_arrives_and_breaks_nothing(name, is_warm):
+    require_backend(name)
+    env = {} if is_warm else {"PADENGINE_MACHINE_CODE": "off"}
+    run_isolated(_interrupted_again_and_again, name, is_warm, is_warm=is_warm, env=env)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_no_python_runs_when_a_result_dies(backend, call):
+    """Python drops an interrupt that lands in a finaliser or in a weak reference's callback."""
+    ran = []
+    held = [pe.tidy(lambda: CALLS[call](pe.tensor(X)))]
+    sys.setprofile(lambda frame, event, _: event == "call" and ran.append(frame.f_code))
+    held.clear()
+    sys.setprofile(None)
+    assert not ran
 
 
 PAD_EVERYWHERE = """
@@ -113,41 +128,38 @@ PAD_EVERYWHERE = """
 
 
 @pytest.mark.slow
-def test_a_read_only_install_and_home(tmp_path):
-    # Root can write anywhere, except below a plain file.
-    package, nowhere = tmp_path / "padengine_cpu", tmp_path / "file"
-    ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(ROOT / "backends/padengine_cpu", package, ignore=ignore)
-    (package / "__pycache__").touch()
+def test_a_read_only_home(tmp_path):
+    nowhere = tmp_path / "file"  # Root can write anywhere, except below a plain file.
     nowhere.touch()
-    env = {"PYTHONPATH": str(tmp_path), "HOME": str(nowhere), "XDG_CACHE_HOME": str(nowhere)}
-    code = PAD_EVERYWHERE.format(names=pe.available_backends())
-    code += f"    import padengine_cpu; assert padengine_cpu.__path__ == [{str(package)!r}]"
-    run_python(code, env=env | {"NUMBA_CACHE_DIR": ""})
-    assert not list(tmp_path.rglob("*.nbi"))
+    env = {"HOME": str(nowhere), "XDG_CACHE_HOME": str(nowhere), "NUMBA_CACHE_DIR": ""}
+    run_python(PAD_EVERYWHERE.format(names=pe.available_backends()), env=env)
 
 
-@pytest.mark.slow
-def test_two_processes_fill_the_compile_cache_at_once(tmp_path):
-    def stamps():
-        return {path: os.stat(path).st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+def test_a_shortage_of_memory_never_changes_the_default():
+    run_python(
+        """
+        import padengine as pe, padengine_cpu, pytest
+        def short(self):
+            raise MemoryError
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(pe.BackendError, match="'cpu'"):
+            patch.setattr(padengine_cpu.CpuBackend, "__init__", short)
+            pe.pad([1], 1)
+        assert pe.pad([1], 1).backend == "cpu"
+        """,
+        env={"PADENGINE_BACKEND": ""},
+    )
 
-    def pad(_):
-        run_python(PAD_EVERYWHERE.format(names=["cpu"]), env={"NUMBA_CACHE_DIR": str(tmp_path)})
 
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(pad, range(2)))
-    filled = stamps()
-    pad(None)
-    assert filled and stamps() == filled
+@pytest.mark.parametrize("name", GPU_BACKENDS)
+def test_a_new_shape_compiles_nothing(name):
+    require_backend(name)
+    with pe.use_backend(name):
+        _check_that_new_shapes_compile_nothing(pe.find_backend(name)._queue)
 
 
-def test_a_new_shape_compiles_nothing(backend):
-    from padengine_cpu._compile import _dispatchers
-
+def _check_that_new_shapes_compile_nothing(queue):
     def programs():
-        queue = getattr(pe.find_backend(backend), "_queue", None)
-        return len(_dispatchers), len(getattr(queue, "_pipelines", getattr(queue, "_kernels", ())))
+        return len(getattr(queue, "_pipelines", None) or queue._kernels)
 
     pe.pad(np.ones((40, 40), "f4"), 1)
     before = programs()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from helpers import assert_same_bytes, counts, random_bits, require_backend, run_isolated
+from helpers import MODES, assert_same_bytes, counts, random_bits, require_backend, run_isolated
 
 
 @pytest.fixture(autouse=True)
@@ -69,3 +69,16 @@ def _under_a_memory_cap(name):
 
 def test_under_a_memory_cap(backend):
     run_isolated(_under_a_memory_cap, backend)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_longest_axis(backend, mode):
+    for size in (2**60, 2**60 + 1, 2**62):
+        x = np.broadcast_to(np.uint8(7), (size,))
+        for start in (-2, size - 2):
+            if size > 2**60:
+                with pytest.raises(pe.ArgumentError, match="axis 0.*1,152,921,504,606,846,976"):
+                    pe.numpy.window(x, [start], [5], mode)
+            else:
+                got = pe.numpy.window(x, [start], [5], mode, 7 if mode == "constant" else None)
+                assert got.tolist() == [7] * 5

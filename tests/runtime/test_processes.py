@@ -49,10 +49,29 @@ def _fork_while_another_thread_loads_kernels():
 
 
 def test_a_fork_never_inherits_a_held_lock():
-    run_isolated(_fork_while_another_thread_loads_kernels, timeout=280)
+    run_isolated(_fork_while_another_thread_loads_kernels, is_warm=False)
 
 
-@pytest.mark.parametrize("first", ["pad()", ""])
+def test_a_fork_during_a_backends_import_hangs_nobody(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import __main__; __main__.importing.set(); __main__.forked.wait()\n"
+        "from padengine_reference import ReferenceBackend"
+    )
+    code = """
+        import logging, os, threading, padengine as pe
+        importing, forked = threading.Event(), threading.Event()
+        pe._runtime.backends._entries["slow"] = pe._runtime.backends._Entry("slow:ReferenceBackend", 0)
+        threading.Thread(target=pe.find_backend, args=["slow"]).start()
+        importing.wait()
+        if not (pid := os.fork()):
+            os._exit(pe.pad([1], 1).backend != "cpu" or pe.find_backend("slow") is not None)
+        forked.set()
+        assert os.waitpid(pid, 0)[1] == 0 and pe.find_backend("slow")
+    """
+    run_python(code, env={"PYTHONPATH": str(tmp_path), "PADENGINE_BACKEND": ""})
+
+
+@pytest.mark.parametrize("first", ["pe.warm_up(); pad()", "pe.warm_up()", ""])
 def test_cpu_works_at_interpreter_exit(first):
     code = f"""
         import atexit, padengine as pe

@@ -14,6 +14,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import padengine as pe
 import strategies as some
 from helpers import BACKENDS, MODES, counts, require_backend
+from padengine._planning.cache import cached
+from padengine._runtime.pool import POOL
+from padengine._tensors import tensor
 
 backends, picks = st.sampled_from(BACKENDS), st.integers(0, 99)
 has_tensors = precondition(lambda self: self.live)
@@ -86,23 +89,10 @@ TestCounts.settings = settings(max_examples=30, stateful_step_count=30)
 
 
 def _cache_sizes():
-    from padengine._planning.plan import _cached_plan
-    from padengine._runtime.pool import POOL
-    from padengine.numpy._pad import _known_calls
-    from padengine_cpu import _compile, _recipes, _workers
-
-    bounded = [_cached_plan, _recipes.tile_recipe, _recipes.sum_recipe, _workers._blank_ticket]
-    assert all(cache.cache_info().maxsize <= 1024 for cache in bounded)
-    assert len(_known_calls) <= 1024 and len(POOL.idle) <= 64
+    assert cached.cache_info().currsize <= 1024 and len(POOL.blocks) <= 64
     opencl, webgpu = (pe.find_backend(name)._queue for name in ("opencl", "webgpu"))
     assert len(opencl._in_flight) <= 32
-    fixed = (
-        _compile._dispatchers,
-        _workers._inboxes,
-        opencl._kernels,
-        webgpu._pipelines,
-        POOL.lent,
-    )
+    fixed = (opencl._kernels, webgpu._pipelines, POOL.blocks, tensor._uncollected)
     return list(map(len, fixed))
 
 

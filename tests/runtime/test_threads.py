@@ -1,5 +1,6 @@
 """Many threads at once, and the thread settings that the library owes its host."""
 
+import contextvars
 import gc
 import os
 import random
@@ -12,6 +13,7 @@ import pytest
 
 import padengine as pe
 from helpers import BACKENDS, MODES, counts, require_backend, run_isolated, run_python
+from padengine._runtime.threads import cpu_quota
 
 
 def _eight_threads():
@@ -82,23 +84,80 @@ def test_scopes_tapes_and_leak_checks_see_only_their_own_thread(backend):
     [
         ("", {}, True),
         ("", {"NUMBA_NUM_THREADS": "1"}, False),
+        ("", {"OMP_NUM_THREADS": "1,4"}, False),
+        ("pe.set_num_threads(2)", {"OMP_NUM_THREADS": "1"}, True),
         ("pe.set_num_threads(1)", {}, False),
         ("import numba; numba.set_num_threads(1)", {}, False),
         ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", {}, False),
+        ("pe._runtime.threads.cpu_quota = lambda *_: 1", {}, False),
     ],
 )
 def test_thread_settings_are_respected_and_idle_workers_sleep(setting, env, has_workers):
     code = f"""
-        import os, threading, time
+        import os, pathlib, time
         import numpy as np, padengine as pe
         {setting}
         pe.set_backend("cpu")
+        pe.warm_up()
+        tasks = pathlib.Path("/proc/self/task")
+        before = set(tasks.iterdir())
         pe.numpy.pad(np.ones((2000, 2000)), 1)
-        workers = [thread for thread in threading.enumerate() if thread.name == "padengine"]
+        workers = set(tasks.iterdir()) - before
         assert bool(workers) == {has_workers}
-        time.sleep(0.5)
         for worker in workers:
-            with open(f"/proc/self/task/{{worker.native_id}}/status") as status:
-                assert "sleeping" in status.read()
+            while "sleeping" not in (worker / "status").read_text():
+                time.sleep(0.01)
+            status = (worker / "status").read_text().partition("voluntary")[2]
+            time.sleep(0.3)
+            assert (worker / "status").read_text().endswith(status)  # It has not woken once.
     """
-    run_python(code, env=env)
+    run_python(code, env={"OMP_NUM_THREADS": "", **env})
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
+        ("0::/seen/from/outside", {"cpu.max": "10000 100000"}, 1),
+        ("2:memory:/\n1:cpu,cpuacct:/docker/1", {"cpu,cpuacct/cpu.cfs_quota_us": "400"}, 4),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1"}, None),
+        ("nonsense", {}, None),
+    ],
+)
+def test_a_containers_quota(tmp_path, membership, files, cores):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+        (tmp_path / name).with_name("cpu.cfs_period_us").write_text("100\n")
+    assert cpu_quota(tmp_path / "membership", tmp_path) == (cores or sys.maxsize)
+
+
+def _threads_that_inherit_context():
+    """Where threads do not inherit by themselves, copying the context does the same."""
+    made, pool = [], ThreadPoolExecutor(1)
+
+    def elsewhere(function):
+        return pool.submit(contextvars.copy_context().run, function).result()
+
+    pe.tidy(lambda: made.append(elsewhere(lambda: pe.tensor([1]))))
+    assert not made[0].is_disposed
+    with pe.use_backend("reference"):
+        assert (elsewhere(pe.get_backend), pe.get_backend()) == ("cpu", "reference")
+    assert not pe.profile(lambda: elsewhere(lambda: made[0].pad(1))).kernels
+
+
+def test_a_new_thread_inherits_no_scope_or_backend():
+    code = """
+        import sys, types
+        flags, sys.flags = sys.flags, types.SimpleNamespace(
+            **{name: getattr(sys.flags, name) for name in dir(sys.flags) if name[0] != "_"}
+        )
+        sys.flags.thread_inherit_context = 1
+        import padengine
+        sys.flags = flags
+        from tests.runtime.test_threads import _threads_that_inherit_context as check
+        check()
+    """
+    run_python(code, env={"PADENGINE_BACKEND": ""})

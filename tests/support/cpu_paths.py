@@ -16,7 +16,7 @@ NOTHING = Path(0)
 
 
 class Forced(NamedTuple):
-    """Thresholds, the paths that the pad and the gradient must then take, and those they may not."""
+    """Thresholds, the paths that the pad and the gradient must then take, and banned ones."""
 
     settings: dict
     pad: Path

@@ -188,10 +188,11 @@ def test_the_pytest_plugin_fails_only_the_test_that_leaks(tmp_path):
         "held = []\n"
         "def test_leaky(no_tensor_leaks): held.append(pe.pad([1], 1))\n"
         "def test_clean(no_tensor_leaks): local = pe.pad([1], 1)\n"
+        "def test_failing(no_tensor_leaks): local = pe.pad([1], 1); assert False\n"
     )
     report = run_python(
         f"import os, pytest; os.chdir({str(tmp_path)!r}); assert pytest.main(['-q']) == 1",
         env={"PADENGINE_BACKEND": "reference"},
     ).stdout
     assert "ERROR test_user.py::test_leaky" in report and "test_user.py:3" in report
-    assert "2 passed, 1 error" in report
+    assert "1 failed, 2 passed, 1 error" in report

@@ -1,12 +1,14 @@
 """padengine.torch, against torch itself wherever torch has an answer."""
 
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 from torch.nn import functional
+from torch.utils.flop_counter import FlopCounterMode
 
 import padengine as pe
 from helpers import run_python
@@ -271,3 +273,44 @@ def test_without_torch_the_error_names_the_extra():
             import padengine.torch
         """
     )
+
+
+def test_only_a_call_that_nothing_observes_skips_the_dispatcher(monkeypatch):
+    dispatched, x = [], whole_numbers(2, 3)
+    monkeypatch.setattr("padengine.torch._pad.call", lambda *arguments: dispatched.append(1))
+
+    def is_dispatched(x, context=None):
+        dispatched.clear()
+        with context or nullcontext():
+            pad(x, (1, 1))
+        return bool(dispatched)
+
+    leaf = x.clone().requires_grad_()
+    assert not is_dispatched(x) and not is_dispatched(leaf, torch.no_grad())
+    assert is_dispatched(leaf) and is_dispatched(torch.nn.Parameter(x, False))
+    assert is_dispatched(x.cfloat().conj()) and is_dispatched(x.to("meta"))
+    for context in (
+        torch.autograd.forward_ad.dual_level(),
+        torch.device("cpu"),
+        FlopCounterMode(display=False),
+        torch.autograd.profiler.profile(),
+    ):
+        assert is_dispatched(x, context), context
+
+
+def test_torchs_thread_count_is_respected(monkeypatch):
+    asked, x, count = [], torch.ones(1000, 1000, requires_grad=True), torch.get_num_threads()
+
+    def spy():
+        asked.append(pe.get_num_threads())
+        return asked[-1]
+
+    monkeypatch.setattr("padengine_cpu._kernels.get_num_threads", spy)
+    torch.set_num_threads(1)
+    try:
+        with pe.use_backend("cpu"):
+            pad(x, (1, 1), "reflect").sum().backward()
+            collate_fn([x.detach()])
+    finally:
+        torch.set_num_threads(count)
+    assert len(asked) >= 3 and set(asked) == {1}

@@ -86,7 +86,7 @@ def hire(process: Process, job: Job) -> None:
 
 @native
 def _do_parts(job: Job, walk: Walk, prepared: int, first: int, stop: int) -> int:
-    """Produce parts `first` to `stop`, given the piece that `walk` holds. Returns the last piece."""
+    """Produce parts `first` to `stop`. `walk` holds piece `prepared`, and then the one returned."""
     piece, part = divide(first, job.parts)
     while first < stop:
         if piece != prepared:

@@ -110,7 +110,7 @@ def _read_axes(given: Arguments, job: Job) -> None:
 @inlined
 def _read_colour(given: Arguments, job: Job) -> None:
     """Give a stride in the row-major fill to each axis that it varies along."""
-    stride = job.itemsize
+    stride, job.has_colour = job.itemsize, tuple_length(given.fill_shape)
     for number in range(tuple_length(given.fill_shape) - 1, -1, -1):
         count = integer_at(given.fill_shape, number)
         for level in range(job.rank):

@@ -23,7 +23,7 @@ class Run(NamedTuple):
 @inlined
 def period(size: int, mode: int) -> int:
     """How many positions apart an axis repeats, or 0 if it never does."""
-    if mode == CONSTANT or mode == EDGE or size == 1:
+    if size == 1 or mode == CONSTANT or mode == EDGE:  # noqa: SIM109  numba's `in` is a loop.
         return 0
     return size if mode == WRAP else 2 * size - 2 * (mode == REFLECT)
 

@@ -14,7 +14,7 @@ _OBJECT_HEADER = object.__basicsize__
 
 
 def _function(name: str, result: Any = I64) -> Callable[..., int]:
-    """A C function whose arguments are all pointers or integers, as each ABI passes in registers."""
+    """A C function of pointers and integers, which every ABI passes alike."""
 
     @operation
     def invoke(_: Any, *arguments: Any) -> Any:

@@ -126,7 +126,7 @@ write = _by_lane(
 
 
 def for_each_lane(loop: Callable[..., None]) -> Callable[..., None]:
-    """Compile `loop(sample, *integers)` for each type, to be called with a lane's number instead."""
+    """Compile `loop(sample, *integers)` for each type, to be called with a lane's number."""
     typed = inlined(loop)
 
     def by_number(lane: int, integers: Any) -> None:

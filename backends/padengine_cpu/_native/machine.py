@@ -41,7 +41,7 @@ def _numba_type(annotation: Any) -> Any:
 
 
 def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    """Annotations fix the types. Left open, numba would compile again for each constant argument."""
+    """Annotations fix the types. Otherwise numba compiles again for each constant argument."""
     kinds = [p.annotation for p in inspect.signature(function).parameters.values()]
     is_generic = Any in kinds or type in kinds
     signatures = None if is_generic else [tuple(map(_numba_type, kinds))]

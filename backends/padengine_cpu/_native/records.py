@@ -1,4 +1,4 @@
-"""The records that compiled code works on. `view(SOME_RECORD, address)` gives one's fields by name."""
+"""The records of compiled code. `view(SOME_RECORD, address)` gives one's fields by name."""
 
 from typing import Any
 
@@ -47,6 +47,7 @@ class Job:
     pieces: Address  # or 0
     piece_count: int
     has_side_fills: int
+    has_colour: int
     threads: int
     is_streamed: int
     # Each piece has `parts`, and a chunk is `chunk_parts` of them. A share is a thread's chunks.

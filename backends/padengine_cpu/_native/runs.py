@@ -26,7 +26,8 @@ def choose_band(walk: Walk, band_bytes: int) -> None:
 
 
 @inlined
-def _fill(walk: Walk, target: Grid, fill: Grid, rows: int, columns: int) -> None:
+def fill_items(walk: Walk, target: Grid, fill: Grid, rows: int, columns: int) -> None:
+    """Write a fill, which may be narrower than an item."""
     item, cycle = walk.item, walk.fill_period
     if item == cycle:
         copy_grid(target, fill, rows, columns, item)
@@ -75,7 +76,7 @@ def _write_runs(
             is_ours = run.first < 0 and axis.number > band.filler
             fill = side_fill(axis, column) if is_ours else band.fill
             fill += band.colour + column * axis.fill_stride
-            _fill(walk, target, Grid(fill, outer.fill_stride, axis.fill_stride), rows, count)
+            fill_items(walk, target, Grid(fill, outer.fill_stride, axis.fill_stride), rows, count)
         else:
             read = walk.source + band.source + run.first * axis.stride
             source = Grid(read, source_row, run.direction * axis.stride)

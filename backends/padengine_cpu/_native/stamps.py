@@ -6,9 +6,10 @@ are vector shuffles. A step may spill past its own bytes, which the next one the
 
 import numpy as np
 
+from padengine_cpu._native.copies import Grid
 from padengine_cpu._native.machine import divide, inlined, load, native, prefetch, store, view, word
 from padengine_cpu._native.records import STEP, Job, Walk, axis_at, buffer_at
-from padengine_cpu._native.runs import write_items
+from padengine_cpu._native.runs import fill_items, write_items
 from padengine_cpu._native.steps import (
     FILL_AT,
     FILLED,
@@ -23,7 +24,7 @@ from padengine_cpu._shared import Address, Path
 from padengine_cpu._tuning import Thresholds
 
 GROUP_BYTES = 256  # Smaller stamps are written several to a pass, so that the steps are full.
-_FEWEST_BYTES_A_STEP = 6
+_FEWEST_BYTES_A_STEP, _FEWEST_ITEMS_A_STEP = 6, 8
 _AHEAD = 1024
 _STAMPS = int(Path.STAMPS)
 
@@ -42,10 +43,9 @@ def _stamp_level(walk: Walk, limits: Thresholds, longest_row: int) -> int:
     highest = walk.rank - 1
     if columns.length * walk.item > longest_row:
         # In a long row each item can be a stamp, which pays if they lie close but not in order.
-        is_close = abs(columns.stride) * 4 <= VECTOR and walk.item * 4 <= VECTOR
-        highest = 0 if is_close and columns.stride not in (0, walk.item, -1, -2, -4, -8) else -1
-    if highest < 0 or walk.units * walk.item < limits.fewest_stamps * GROUP_BYTES:
-        return -1
+        is_close = max(abs(columns.stride), walk.item) * _FEWEST_ITEMS_A_STEP <= VECTOR
+        is_line = columns.stride == walk.item or (columns.stride == -walk.item and walk.item != 3)
+        highest = 0 if is_close and columns.stride and not is_line else -1
     lowest = min(highest, 1)
     for level in range(walk.rank):
         axis = axis_at(walk.axes, level)
@@ -56,7 +56,9 @@ def _stamp_level(walk: Walk, limits: Thresholds, longest_row: int) -> int:
     for level in range(min(highest, walk.dense_levels - 1), max(lowest, 0) - 1, -1):
         items = block_items(walk, level)
         width = items * walk.item
-        if width <= limits.largest_stamp and walk.units >= limits.fewest_stamps * items:
+        # A band spans many rows but only one plane, so planes repay their steps much sooner.
+        fewest = limits.fewest_stamps * (width // 4 if level > 1 else max(width, GROUP_BYTES))
+        if width <= limits.largest_stamp and walk.units * walk.item >= max(fewest, 2 * width):
             return level
     return -1
 
@@ -163,14 +165,19 @@ def _stamp(
 
 @native
 def write_stamps(job: Job, walk: Walk, shift: int, room: int, first: int, stop: int) -> None:
-    """Write stamps `first` to `stop` as `write_items` does. `room` bytes past them may be spoilt."""
+    """Write stamps `first` to `stop` as `write_items` does. It may spoil `room` bytes more."""
     items, width = walk.unit_items, walk.unit_items * walk.item
     is_dense, stride = walk.dense_levels == walk.rank, axis_at(walk.axes, walk.level).stride
     while first < stop:
         stretch = locate(walk, walk.level, walk.rank, first)
         count, done = min(stretch.cells, stop - first), 0
-        if stretch.filler < 0 and (stretch.direction == 1 or walk.group == 1):
-            target, source = walk.target + shift + stretch.target, walk.source + stretch.source
+        target, source = walk.target + shift + stretch.target, walk.source + stretch.source
+        if stretch.filler >= 0 and not (job.has_side_fills or job.has_colour):
+            fill_items(walk, Grid(target, 0, walk.item), Grid(stretch.fill, 0, 0), 1, count * items)
+            done = count
+        elif stretch.filler < 0 and (stretch.direction == 1 or walk.group == 1 or walk.level > 1):
+            if stretch.direction != 1 and walk.group > 1:
+                count = 1
             limit = target + ((stop - first) * width + room if is_dense else count * width)
             done = _stamp(walk, target, limit, source, stretch.direction * stride, count)
             walk.upcoming = source + count * stride

@@ -19,10 +19,10 @@ class _VectorType(types.Type):
         super().__init__("vector")
 
 
-@register_model(_VectorType)  # type: ignore[untyped-decorator]
+@register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _BYTES)
+        super().__init__(manager, kind, _BYTES)  # type: ignore[no-untyped-call]
 
 
 _vector = _VectorType()

@@ -1,0 +1,69 @@
+"""The bits do not depend on a thread's floating-point mode."""
+
+import ctypes
+import platform
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+
+import oracles
+import padengine as pe
+from helpers import assert_same_bytes, run_isolated
+
+UPWARD = {"x86_64": 0x800, "aarch64": 0x400000}
+
+
+@contextmanager
+def flushing():
+    assert torch.set_flush_denormal(True)
+    try:
+        yield lambda: np.float32(1e-20) * np.float32(1e-20) == 0
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@contextmanager
+def rounding_up():
+    libm = ctypes.CDLL(None)
+    assert libm.fesetround(UPWARD[platform.machine()]) == 0
+    try:
+        yield lambda: np.float32(1) + np.float32(1e-20) > 1
+    finally:
+        libm.fesetround(0)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize(("mode", "seed"), [(flushing, 3), (rounding_up, 1)])
+def test_sums_and_fills_ignore_the_callers_mode(backend, mode, seed, dtype):
+    x, dy = np.zeros((400, 400), dtype), oracles.hard_floats((600, 600), np.dtype(dtype), seed)
+
+    def results(fill):
+        twice = pe.grad(lambda t: [t.pad(100, "reflect"), t.pad(100, "wrap")])(x, [dy, dy])
+        stored = pe.tensor(np.arange(-99, 99, dtype="i1"), quantization=pe.Quantization(1e-39, 0))
+        moved = stored.pad(0, output_quantization=tiny)
+        return twice.numpy(), pe.pad(x[0], 1, constant_value=fill).numpy(), moved.numpy()
+
+    tiny = pe.Quantization(2e-39, 0)
+    want = results([1e-40])
+    with mode() as is_in_force:
+        got = results([1e-40])
+        assert is_in_force()
+    for a, b in zip(got, want, strict=True):
+        assert_same_bytes(a, b)
+
+
+def _workers_born_flushing():
+    x, dy = np.zeros((1500, 1500), "f4"), np.full((1502, 1502), 1e-40, "f4")
+    with pe.use_backend("reference"):
+        want = pe.grad(lambda t: t.pad(1, "reflect"))(x, dy).numpy()
+    with pe.use_backend("cpu"):
+        with flushing():
+            pe.numpy.pad(x, 1)
+        for _ in range(10):
+            assert_same_bytes(pe.grad(lambda t: t.pad(1, "reflect"))(x, dy), want)
+
+
+def test_workers_do_not_keep_the_mode_that_they_started_in():
+    run_isolated(_workers_born_flushing)
