@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCH := $(BIN)/pytest -q -p no:padengine --benchmark-max-time=0.1 --benchmark-min-rounds=3 \
 	--benchmark-quiet
 
-.PHONY: demo test lint wheel soak bench bench-gpu bench-large drivers
+.PHONY: demo test lint wheel platforms soak bench bench-gpu bench-large drivers
 
 demo: drivers $(VENV)/.demo
 	$(BIN)/python examples/demo.py docs/modes.jpg
@@ -21,6 +21,10 @@ lint: $(VENV)/.dev
 
 wheel: $(VENV)/.dev
 	bash .ci/check-wheel $(BIN)/python
+
+PLATFORMS ?= floors python3.14 python3.14t windows aarch64
+platforms: $(BIN)/pip
+	for name in $(PLATFORMS); do bash .ci/check-platform $(BIN)/python $$name || exit; done
 
 soak: drivers $(VENV)/.dev
 	PADENGINE_SOAK_CALLS=100000 $(BIN)/pytest -q -s tests/runtime/test_soak.py

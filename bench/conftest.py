@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pytest
 
+import padengine as pe
 import workloads
 
 PASSES = int(os.environ.get("BENCH_PASSES", 5))
@@ -17,7 +18,7 @@ def pytest_collection_modifyitems(items):
 
     def place(item):
         params = item.callspec.params
-        return params["repeat"], item.path.name, params.get("name", "")
+        return params["repeat"], item.path.name, str(params.get("name", ""))
 
     items.sort(key=place)
 
@@ -25,6 +26,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(params=range(PASSES))
 def repeat(request):
     return request.param
+
+
+@pytest.fixture
+def on_machine_code():
+    """Run on `cpu` at full speed. Nothing timed may then have run on the slices."""
+    pe.warm_up()
+    with pe.use_backend("cpu"):
+        assert pe.profile(lambda: pe.numpy.pad([1], 1)).kernels[0].stage == "machine code"
+        yield
 
 
 @lru_cache(1)
@@ -44,7 +54,7 @@ def case(name):
 def measure(benchmark, repeat):
     """`measure(table, row, column, contender, expected)` checks the result and then times it."""
 
-    def run(table, row, column, contender, expected, **facts):
+    def run(table, row, column, contender, expected, before_each=None, **facts):
         if contender is None:
             pytest.skip(f"{column} cannot do this")
         call, read = contender
@@ -55,6 +65,13 @@ def measure(benchmark, repeat):
             call()
         benchmark.group = f"{table}: {row}"
         benchmark.extra_info.update(table=table, row=row, column=column, **facts)
-        benchmark(lambda: call() is None)  # Freeing the result is part of the cost.
+
+        def timed():
+            return call() is None  # Freeing the result is part of the cost.
+
+        if before_each:
+            benchmark.pedantic(timed, setup=before_each, rounds=7)
+        else:
+            benchmark(timed)
 
     return run

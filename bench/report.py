@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from contenders import COPIES, CORES, RIVALS
+from varied import FORMS, LAYOUTS, SERIES
 from workloads import ALL, HEADLINE, OTHERS
 
 ROOT = Path(__file__).parent.parent
@@ -20,7 +21,9 @@ def load(run):
     passes, devices = defaultdict(list), {}
     for result in run["benchmarks"]:
         info = result["extra_info"]
-        passes[info["table"], info["row"], info["column"]].append(result["stats"]["median"])
+        timed = {info["column"]: result["stats"]["median"]} if "column" in info else {}
+        for column, figure in (timed | info.get("figures", {})).items():
+            passes[info["table"], info["row"], column].append(figure)
         devices[info["table"]] = info.get("device")
     times = defaultdict(lambda: defaultdict(dict))
     for (table, row, column), seconds in passes.items():
@@ -37,7 +40,7 @@ def ms(seconds):
     return "" if seconds is None else f"{float(f'{1000 * seconds:.3g}'):g}"
 
 
-def table(times, names, columns, ratios):
+def table(times, names, columns, ratios, has_means=True):
     """Milliseconds in `columns`, then each of `ratios`, whose geometric means close the table."""
     rows, found = [], defaultdict(list)
     for name in (name for name in names if name in times):
@@ -47,7 +50,7 @@ def table(times, names, columns, ratios):
             rows[-1].append(f"{value:.2f}" if value else "")
             found[title] += [value] if value else []
     means = [f"**{geometric_mean(values):.2f}**" if values else "" for values in found.values()]
-    if len(rows) > 2:
+    if has_means and len(rows) > 2:
         rows.append(["geometric mean", *[""] * len(columns), *means])
     return markdown(["", *columns, *ratios], rows)
 
@@ -58,6 +61,9 @@ def over(top, bottom, least_bytes=0):
         return times[top] / times[bottom] if is_counted and top in times else None
 
     return ratio
+
+
+BY_FORM = {f"speed-up, {form}": over(f"NumPy, {form}", f"padengine, {form}") for form in FORMS}
 
 
 def host_blocks(times):
@@ -72,8 +78,8 @@ def host_blocks(times):
         "on NumPy": over("NumPy", "padengine"),
     }
     floor = {"out / copy": over("padengine out", "copy", 10**6)}
-    backward, batch, startup = times["backward"], times["batch"], times["startup"]
-    loops = ["pad_sequence", "numpy.pad and stack"]
+    backward, batch, startup, small = (times[n] for n in ("backward", "batch", "startup", "small"))
+    loops = ["zeros and a loop", "pad_sequence"]
     return {
         "rivals": table(pads, HEADLINE, ["padengine", *RIVALS], speedups),
         "others": table(pads, OTHERS, ["padengine", *RIVALS], speedups),
@@ -100,10 +106,33 @@ def host_blocks(times):
             ["padengine", *loops],
             {f"speed-up on {loop}": over(loop, "padengine") for loop in loops},
         ),
-        "startup": table(
-            startup, [*startup], ["padengine", "baseline"], {"ratio": over("padengine", "baseline")}
+        "shapes": table(times["shapes"], SERIES, ["padengine, tuples", "NumPy, tuples"], BY_FORM),
+        "sweep": sweep_block(times["sweep"]),
+        "small": table(
+            small,
+            [*small],
+            ["padengine", "baseline"],
+            {"share": over("padengine", "baseline")},
+            False,
         ),
+        "startup": table(
+            startup,
+            [*startup],
+            ["padengine", "NumPy", "padengine, MB", "NumPy, MB"],
+            {"time ratio": over("padengine", "NumPy")},
+        ),
+        "stages": table(times["stages"], [*startup], ["longest call", "time to full speed"], {}),
     }
+
+
+def summary(ratios):
+    return [f"{geometric_mean(ratios):.1f}x", f"{min(ratios):.2f}x"]
+
+
+def sweep_block(times):
+    ratios = [times[number]["NumPy"] / times[number]["padengine"] for number in sorted(times)]
+    rows = [[name, *summary(ratios[at :: len(LAYOUTS)])] for at, name in enumerate(LAYOUTS)]
+    return markdown(["layout", "geometric mean", "worst"], [*rows, ["all", *summary(ratios)]])
 
 
 def device_block(times, device):
@@ -115,15 +144,14 @@ def device_block(times, device):
     return f"Device: {device}.\n\n{table(times, ALL, columns, ratios)}"
 
 
-def headline(pads):
-    def speedups(rival):
-        rows = [pads[name] for name in HEADLINE if rival in pads[name]]
-        ratios = [row[rival] / row["padengine"] for row in rows]
-        return f"{geometric_mean(ratios):.1f}x", f"{min(ratios):.2f}x"
+def headline(times):
+    def repeated(rival):
+        rows = [times["pad"][name] for name in HEADLINE]
+        return summary([row[rival] / row["padengine"] for row in rows if rival in row])
 
-    rivals = ["best rival", *RIVALS]
-    means, worst = zip(*map(speedups, rivals), strict=True)
-    header = ["speed-up on", "the best on each", *RIVALS]
+    new = [ratio(*row) for row in times["shapes"].items() for ratio in BY_FORM.values()]
+    means, worst = zip(summary(new), *map(repeated, [*RIVALS, "best rival"]), strict=True)
+    header = ["speed-up on", "NumPy, new shapes", *RIVALS, "the best on each"]
     return markdown(header, [["geometric mean", *means], ["worst workload", *worst]])
 
 
@@ -165,7 +193,7 @@ def main():
     if "pad" in times:
         versions = ", ".join(f"{library} {version(library)}" for library in LIBRARIES)
         blocks |= host_blocks(times) | {"machine": f"Measured on {hardware}, with {versions}."}
-        blocks["headline"] = f"{headline(times['pad'])}\n\nFrom `make bench` on {hardware}."
+        blocks["headline"] = f"{headline(times)}\n\nFrom `make bench` on {hardware}."
     print("\n\n".join(f"## {name}\n\n{block}" for name, block in blocks.items()))
     if args.write:
         write_blocks(blocks)

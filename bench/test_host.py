@@ -14,11 +14,7 @@ from padengine._planning.box import pad_box
 from workloads import HEADLINE, OTHERS
 
 FLOATS = [name for name, work in (HEADLINE | OTHERS).items() if "float" in work.dtype]
-
-
-@pytest.fixture(autouse=True)
-def _on_the_cpu():
-    pe.set_backend("cpu")
+pytestmark = pytest.mark.usefixtures("on_machine_code")
 
 
 @pytest.mark.parametrize("contender", contenders.HOST)
@@ -70,17 +66,20 @@ def test_torch_backward(measure, shape, mode, library):
     measure("backward", f"{shape} {mode}", library, contender, backward(theirs).numpy())
 
 
-@pytest.mark.parametrize("library", ["padengine", "pad_sequence", "numpy.pad and stack"])
-def test_batch(measure, library):
-    rng = np.random.default_rng(0)
-    arrays = [rng.random((length, 80), np.float32) for length in rng.integers(50, 501, 256)]
-    tensors, longest = list(map(torch.from_numpy, arrays)), max(map(len, arrays))
-    calls = {
-        "padengine": lambda: pe.numpy.pad_batch(arrays)[0],
-        "pad_sequence": lambda: torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True).numpy(),
-        "numpy.pad and stack": lambda: np.stack(
-            [np.pad(array, ((0, longest - len(array)), (0, 0))) for array in arrays]
-        ),
-    }
-    expected = calls["numpy.pad and stack"]()
-    measure("batch", "256 x (50 to 500) x 80", library, (calls[library], np.asarray), expected)
+@pytest.mark.parametrize("library", ["padengine", "baseline"])
+def test_small_tensor(measure, library):
+    work = HEADLINE["small image"]
+    x = work.data()
+    call = partial(np.pad, x) if library == "baseline" else partial(pe.pad, pe.tensor(x))
+    contender = partial(call, work.pairs, work.mode), np.asarray
+    row = "`pe.pad` of a 32x32 RGB tensor; `numpy.pad`"
+    measure("small", row, library, contender, np.pad(x, work.pairs, work.mode))
+
+
+@pytest.mark.parametrize("library", ["padengine", "baseline"])
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_small_torch(measure, mode, library):
+    x, theirs = torch.rand(1, 3, 32, 32), torch.nn.functional.pad
+    call = partial(theirs if library == "baseline" else padengine.torch.pad, x, (4,) * 4, mode)
+    row = f"`padengine.torch.pad` of 1x3x32x32, {mode}; `F.pad`"
+    measure("small", row, library, (call, torch.Tensor.numpy), theirs(x, (4,) * 4, mode).numpy())

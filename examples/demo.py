@@ -21,6 +21,7 @@ def padded(mode):
     return pe.pad(photo, WIDTHS, mode, FILLS[mode]).numpy()
 
 
+pe.warm_up()  # Times are wanted at once. Any other program gets there as it goes.
 with pe.use_backend("reference"):
     expected = {mode: padded(mode) for mode in FILLS}
 
@@ -36,6 +37,28 @@ for name in pe.available_backends():
     device = info.name + ("" if info.is_hardware else " (a software device, not a GPU)")
     print(f"{name:10}" + "".join(f"{1000 * time:10.2f}" for time in times), "", device)
 print("All backends gave the same bytes.")
+
+# Each crop has a size of its own, so every call is the first for its shape.
+rng = np.random.default_rng(0)
+sizes = {tuple(size) for size in rng.integers(24, 225, (400, 2)).tolist()}
+crops = [
+    photo[rng.integers(288) :, rng.integers(288) :][:height, :width] for height, width in sizes
+]
+jobs = [(crop, pe.paddings_for(crop.shape, size=(224, 224, None)), "reflect") for crop in crops]
+
+
+def pad_each(pad):
+    for job in jobs:
+        pad(*job)
+
+
+ours, numpys = (timeit.timeit(lambda f=f: pad_each(f), number=1) for f in (pe.numpy.pad, np.pad))
+if not all(np.array_equal(pe.numpy.pad(*job), np.pad(*job)) for job in jobs):
+    sys.exit("a crop differs from NumPy's")
+print(
+    f"{len(jobs)} crops of differing sizes, to 224x224: {1000 * ours:.1f} ms, "
+    f"{numpys / ours:.1f}x as fast as numpy.pad, with the same bytes."
+)
 
 SIDE, GAP = 208, 8
 sheet = Image.new("RGB", (len(FILLS) * (SIDE + GAP) + GAP, SIDE + 40), "white")

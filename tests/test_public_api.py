@@ -1,7 +1,7 @@
 """The public names and signatures, as recorded in public_api.txt.
 
 A line may be added, and a signature may gain an optional parameter. Any other change breaks users.
-To record additions: python tests/test_public_api.py > tests/public_api.txt
+To record additions: python -m tests.test_public_api > tests/public_api.txt
 """
 
 import argparse

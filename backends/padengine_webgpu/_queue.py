@@ -3,9 +3,7 @@
 Buffers are never destroyed, only dropped: wgpu aborts the process on any use of a destroyed one.
 """
 
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 
 from padengine import BackendError
 from padengine_shaders import source
+from padengine_webgpu._driver_thread import adopted, on_driver_thread, start
 from padengine_webgpu._uniforms import UNIFORM_BYTES
 
 GROUP = 128  # as in grid.wgsl
@@ -33,17 +32,6 @@ class Shader(NamedTuple):
     entry: str = "main"
 
 
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except wgpu.GPUError as error:
-        # A full device is reported as a validation error.
-        if isinstance(error, wgpu.GPUOutOfMemoryError) or "memory" in str(error).lower():
-            raise MemoryError(" ".join(str(error).split())) from None
-        raise BackendError(f"WebGPU failed: {error}") from error
-
-
 class Queue:
     """All the calls that the backend makes into wgpu."""
 
@@ -61,66 +49,39 @@ class Queue:
             size=UNIFORM_BYTES, usage=_USAGE.UNIFORM | _USAGE.COPY_DST
         )
         self._pipelines: dict[Shader, tuple[Any, Any]] = {}
-        self._lock = threading.RLock()
         self._in_flight = 0
-        self._awaited: list[Any] = []
+        start()
 
     def allocate(self, nbytes: int) -> Any:
         """A new storage buffer."""
         usage = _USAGE.STORAGE | _USAGE.COPY_SRC | _USAGE.COPY_DST
-        with self._lock, _translated():
-            return self.device.create_buffer(size=nbytes, usage=usage)
+        return on_driver_thread(self._new_buffer, nbytes, usage)
 
     def write(self, buffer: Any, data: NDArray[np.uint8]) -> None:
         """Copy `data` to the start of `buffer`."""
-        for start in range(0, len(data), _LARGEST_TRANSFER):
-            part = data[start : start + _LARGEST_TRANSFER]
-            whole = len(part) // 4 * 4
-            with self._lock, _translated():
-                if whole:
-                    self.device.queue.write_buffer(buffer, start, part[:whole])
-                if whole < len(part):
-                    tail = part[whole:].tobytes().ljust(4, b"\0")
-                    self.device.queue.write_buffer(buffer, start + whole, tail)
-                self._submit(self.device.create_command_encoder())
+        for first in range(0, len(data), _LARGEST_TRANSFER):
+            on_driver_thread(self._write, buffer, first, data[first : first + _LARGEST_TRANSFER])
 
     def read(self, buffer: Any, data: NDArray[np.uint8]) -> None:
         """Fill `data` from the start of `buffer`."""
-        with self._lock, _translated():
-            size = min(len(data) + -len(data) % 4, _LARGEST_TRANSFER)
-            staging = self.device.create_buffer(size=size, usage=_USAGE.MAP_READ | _USAGE.COPY_DST)
-            for start in range(0, len(data), size):
-                part = data[start : start + size]
-                encoder = self.device.create_command_encoder()
-                encoder.copy_buffer_to_buffer(buffer, start, staging, 0, len(part) + -len(part) % 4)
-                self._submit(encoder)
-                self._wait(staging.map_async(wgpu.MapMode.READ))
-                part[:] = np.frombuffer(staging.read_mapped(copy=False), np.uint8, len(part))
-                staging.unmap()
+        size = min(len(data) + -len(data) % 4, _LARGEST_TRANSFER)
+        staging = on_driver_thread(self._new_buffer, size, _USAGE.MAP_READ | _USAGE.COPY_DST)
+        for first in range(0, len(data), size):
+            part = data[first : first + size]
+            mapped = on_driver_thread(self._map, buffer, first, len(part) + -len(part) % 4, staging)
+            part[:] = np.frombuffer(mapped, np.uint8, len(part))
 
     def clear(self, buffer: Any) -> None:
         """Set every byte to zero."""
-        with self._lock, _translated():
-            encoder = self.device.create_command_encoder()
-            encoder.clear_buffer(buffer)
-            self._submit(encoder)
+        on_driver_thread(self._clear, buffer)
 
     def finish(self) -> None:
         """Wait for every submission."""
-        with self._lock, _translated():
-            self._wait(self.device.queue.on_submitted_work_done_async())
+        on_driver_thread(self._finish)
 
     def pipeline(self, shader: Shader) -> tuple[Any, Any]:
         """The compiled shader and the layout of its bindings."""
-        with self._lock, _translated():
-            if shader not in self._pipelines:
-                code = shader.constants + source("grid.wgsl", *shader.files)
-                module = self.device.create_shader_module(code=code)
-                pipeline = self.device.create_compute_pipeline(
-                    layout="auto", compute={"module": module, "entry_point": shader.entry}
-                )
-                self._pipelines[shader] = pipeline, pipeline.get_bind_group_layout(0)
-            return self._pipelines[shader]
+        return self._pipelines.get(shader) or on_driver_thread(self._compile, shader)
 
     def dispatch(
         self,
@@ -130,7 +91,50 @@ class Queue:
         parts: Sequence[tuple[Any, range] | None],
     ) -> None:
         """Run `shader` with a byte range of a buffer at each binding from 1 on."""
-        pipeline, layout = self.pipeline(shader)
+        on_driver_thread(self._dispatch, *self.pipeline(shader), invocations, uniforms, parts)
+
+    def _new_buffer(self, nbytes: int, usage: int) -> Any:
+        return adopted(self.device.create_buffer(size=nbytes, usage=usage))
+
+    def _write(self, buffer: Any, offset: int, data: NDArray[np.uint8]) -> None:
+        whole = len(data) // 4 * 4
+        if whole:
+            self.device.queue.write_buffer(buffer, offset, data[:whole])
+        if whole < len(data):
+            tail = data[whole:].tobytes().ljust(4, b"\0")
+            self.device.queue.write_buffer(buffer, offset + whole, tail)
+        self._submit(self.device.create_command_encoder())
+
+    def _map(self, buffer: Any, offset: int, nbytes: int, staging: Any) -> Any:
+        if staging.map_state == "mapped":
+            staging.unmap()
+        encoder = self.device.create_command_encoder()
+        encoder.copy_buffer_to_buffer(buffer, offset, staging, 0, nbytes)
+        self._submit(encoder)
+        staging.map_sync(wgpu.MapMode.READ)
+        self._in_flight = 0
+        return staging.read_mapped(copy=False)
+
+    def _clear(self, buffer: Any) -> None:
+        encoder = self.device.create_command_encoder()
+        encoder.clear_buffer(buffer)
+        self._submit(encoder)
+
+    def _finish(self) -> None:
+        self.device.queue.on_submitted_work_done_sync()
+        self._in_flight = 0
+
+    def _compile(self, shader: Shader) -> tuple[Any, Any]:
+        code = shader.constants + source("grid.wgsl", *shader.files)
+        module = self.device.create_shader_module(code=code)
+        pipeline = self.device.create_compute_pipeline(
+            layout="auto", compute={"module": module, "entry_point": shader.entry}
+        )
+        return self._pipelines.setdefault(shader, (pipeline, pipeline.get_bind_group_layout(0)))
+
+    def _dispatch(
+        self, pipeline: Any, layout: Any, invocations: int, uniforms: bytes, parts: Any
+    ) -> None:
         entries = [{"binding": 0, "resource": {"buffer": self._uniforms}}]
         for binding, part in enumerate(parts, 1):
             if part:
@@ -140,26 +144,18 @@ class Queue:
                 entries.append({"binding": binding, "resource": resource})
         groups = -(-invocations // GROUP)
         rows = -(-groups // self._most_groups)
-        with self._lock, _translated():
-            self.device.queue.write_buffer(self._uniforms, 0, uniforms)
-            bindings = self.device.create_bind_group(layout=layout, entries=entries)
-            encoder = self.device.create_command_encoder()
-            compute = encoder.begin_compute_pass()
-            compute.set_pipeline(pipeline)
-            compute.set_bind_group(0, bindings)
-            compute.dispatch_workgroups(-(-groups // rows), rows)
-            compute.end()
-            self._submit(encoder)
+        self.device.queue.write_buffer(self._uniforms, 0, uniforms)
+        bindings = self.device.create_bind_group(layout=layout, entries=entries)
+        encoder = self.device.create_command_encoder()
+        compute = encoder.begin_compute_pass()
+        compute.set_pipeline(pipeline)
+        compute.set_bind_group(0, bindings)
+        compute.dispatch_workgroups(-(-groups // rows), rows)
+        compute.end()
+        self._submit(encoder)
 
     def _submit(self, encoder: Any) -> None:
         self.device.queue.submit([encoder.finish()])
         self._in_flight += 1
         if self._in_flight > _MOST_IN_FLIGHT:
-            self.finish()
-
-    def _wait(self, promise: Any) -> None:
-        # A promise owns the callback that the driver will call, so it must outlive a Ctrl-C.
-        self._awaited.append(promise)
-        promise.sync_wait()
-        self._awaited.pop()
-        self._in_flight = 0
+            self._finish()

@@ -29,6 +29,7 @@ class _Count(weakref.ref["Buffer"]):
     __slots__ = ("nbytes", "tally")
     nbytes: int
     tally: Tally
+    __hash__ = object.__hash__  # A weak reference's own fails once its buffer has gone.
 
 
 TOTAL = Tally()

@@ -2,36 +2,50 @@
 
 import ctypes
 import platform
+import sys
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
-import torch
 
 import oracles
 import padengine as pe
 from helpers import assert_same_bytes, run_isolated
 
-UPWARD = {"x86_64": 0x800, "aarch64": 0x400000}
+# A word of the C library's fenv_t, and its bits that flush subnormals and that round up.
+BITS = {"x86_64": (7, 0x8040, 0x4000), "aarch64": (0, 1 << 24, 1 << 22)}
+
+
+@contextmanager
+def _in_mode(is_flushing):
+    c = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    saved, changed = (ctypes.c_uint32 * 64)(), (ctypes.c_uint32 * 64)()
+    c.fegetenv(saved), c.fegetenv(changed)
+    if sys.platform == "win32":
+        c._controlfp(0x0100_0000 if is_flushing else 0x200, 0x0300_0300)
+    elif sys.platform == "linux":
+        word, flush, upward = BITS[platform.machine()]
+        changed[word] |= flush if is_flushing else upward
+        c.fesetenv(changed)
+    else:
+        pytest.skip("the layout of fenv_t is not known here")
+    try:
+        yield
+    finally:
+        c.fesetenv(saved)
 
 
 @contextmanager
 def flushing():
-    assert torch.set_flush_denormal(True)
-    try:
+    """As after `torch.set_flush_denormal(True)`."""
+    with _in_mode(True):
         yield lambda: np.float32(1e-20) * np.float32(1e-20) == 0
-    finally:
-        torch.set_flush_denormal(False)
 
 
 @contextmanager
 def rounding_up():
-    libm = ctypes.CDLL(None)
-    assert libm.fesetround(UPWARD[platform.machine()]) == 0
-    try:
+    with _in_mode(False):
         yield lambda: np.float32(1) + np.float32(1e-20) > 1
-    finally:
-        libm.fesetround(0)
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])

@@ -92,7 +92,7 @@ def _interrupted_again_and_again(name, is_warm):
             signal.setitimer(signal.ITIMER_REAL, delay)
             while not swallowed:
                 np.asarray(CALLS[call](t))
-        assert not swallowed, swallowed[0].object
+        assert not swallowed, (swallowed[0].object, swallowed[0].exc_value)
         assert np.array_equal(CALLS[call](t), wants[call])
     gc.collect()
     assert counts() == before

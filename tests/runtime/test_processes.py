@@ -1,5 +1,6 @@
 """Fork, spawn and interpreter exit."""
 
+import ctypes
 import multiprocessing
 import os
 import sys
@@ -60,7 +61,8 @@ def test_a_fork_during_a_backends_import_hangs_nobody(tmp_path):
     code = """
         import logging, os, threading, padengine as pe
         importing, forked = threading.Event(), threading.Event()
-        pe._runtime.backends._entries["slow"] = pe._runtime.backends._Entry("slow:ReferenceBackend", 0)
+        registry = pe._runtime.backends
+        registry._entries["slow"] = registry._Entry("slow:ReferenceBackend", 0)
         threading.Thread(target=pe.find_backend, args=["slow"]).start()
         importing.wait()
         if not (pid := os.fork()):
@@ -105,6 +107,8 @@ def _fork_after_starting(name):
     pe.empty_pool()
     pe.remove_backend(name)
     _pad_on_many_threads()
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc._exit, None)  # Mesa's own exit handler joins threads that the child lacks.
     sys.exit(0)  # An orderly exit finalises every object that came through the fork.
 
 

@@ -40,8 +40,9 @@ from pathlib import Path
 def object_file():
     from padengine_cpu._cache import Entry
     notes = Path(os.environ["NOTES"])
+    streams = [os.readlink(f"/proc/self/fd/{n}") for n in range(3)]
     with open(notes / "compiles", "a") as file:
-        print(os.getpid(), os.nice(0), *(os.readlink(f"/proc/self/fd/{n}") for n in range(3)), file=file)
+        print(os.getpid(), os.nice(0), *streams, file=file)
     print("noise"), print("noise", file=sys.stderr)
     while (notes / "hold").exists():
         time.sleep(0.02)

@@ -128,6 +128,7 @@ def test_wgpu_holds_no_more_buffers_after_a_thousand_pads():
     def native_buffers():
         gc.collect()
         pe.empty_pool()
+        pe.synchronize()
         return wgpu.diagnostics.wgpu_native_counts.get_dict()["Buffer"]["count"]
 
     with pe.use_backend("webgpu"):
