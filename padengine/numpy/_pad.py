@@ -107,6 +107,8 @@ def _hand_to_numpy(
     array: NDArray[Any], pad_width: Any, mode: Any, out: NDArray[Any] | None, kwargs: dict[str, Any]
 ) -> NDArray[Any]:
     """Statistics, ramps, odd reflection, `empty`, callables, objects, 0-d input, bad keywords."""
+    if isinstance(pad_width, dict) and array.ndim:  # NumPy takes one only from 2.4 on.
+        pad_width = width_pairs(pad_width, array.ndim)
     result: NDArray[Any] = _numpy_pad(array, pad_width, mode, **kwargs)
     if out is None:
         return result

@@ -7,7 +7,7 @@ import pytest
 
 import padengine as pe
 import properties
-from helpers import ROOT, assert_same_bytes, random_bits, temporary_backend
+from helpers import ROOT, assert_same_bytes, numpy_pad, random_bits, temporary_backend
 from padengine.backend import Plan, Span, fold, period, run_kernel
 from padengine_reference import ReferenceBackend
 
@@ -16,7 +16,8 @@ RELEASED_EXAMPLE = (ROOT / "tests/backends/released_example.txt").read_text("utf
 
 
 @pytest.fixture
-def released_backend():
+def released_backend(monkeypatch):
+    monkeypatch.setattr(np, "pad", numpy_pad)
     exec(RELEASED_EXAMPLE, {})
     with pe.use_backend("bytes"):
         yield

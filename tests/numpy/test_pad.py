@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from helpers import MODES, assert_same_bytes, random_bits
+from helpers import MODES, assert_same_bytes, numpy_pad, random_bits
 from padengine.numpy import pad
 
 GRID = np.arange(1, 7).reshape(2, 3)
@@ -12,7 +12,7 @@ GRID = np.arange(1, 7).reshape(2, 3)
 
 def assert_like_numpy(array, *arguments, **keywords):
     try:
-        want = np.pad(array, *arguments, **keywords)
+        want = numpy_pad(array, *arguments, **keywords)
     except Exception as error:
         with pytest.raises(type(error)):
             pad(array, *arguments, **keywords)
@@ -48,6 +48,11 @@ def test_constants_are_cast_as_numpy_casts_them(backend, dtype):
         *((300, -1), (1, 2.5), [[300], [1]], ((1, 2), (3, 300)), np.float32(1.5), [[[4]]]),
     ):
         assert_like_numpy(GRID.astype(dtype), 1, constant_values=value)
+
+
+@pytest.mark.parametrize("mode", ["mean", "median", "maximum", "linear_ramp"])
+def test_a_dict_of_widths_serves_every_mode(mode):
+    assert_same_bytes(pad(GRID, {-1: (1, 2)}, mode), np.pad(GRID, [(0, 0), (1, 2)], mode))
 
 
 def test_later_axes_win_the_corners(backend):

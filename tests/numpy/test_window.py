@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from helpers import MODES, assert_same_bytes, random_bits
+from helpers import MODES, assert_same_bytes, numpy_pad, random_bits
 from padengine.numpy import batch_mask, pad_batch, unpad, window
 
 
@@ -49,7 +49,7 @@ def test_a_window_of_a_huge_memmap_costs_only_the_window(backend, mode, tmp_path
 def test_unpad_undoes_each_form_of_pad_width(backend):
     x = random_bits((3, 4), "f4").T
     for width in (0, 2, (1, 3), [[1], [2]], {-1: (0, 2)}):
-        padded = np.pad(x, width, "edge")
+        padded = numpy_pad(x, width, "edge")
         got = unpad(padded, width)
         assert_same_bytes(got, x)
         assert got.flags.f_contiguous and not np.shares_memory(got, padded)

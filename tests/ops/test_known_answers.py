@@ -175,7 +175,7 @@ def test_numpys_odd_reflection():
 
 
 def test_torchs_channels_last():
-    import torch  # Slow to import, so only here.
+    torch = pytest.importorskip("torch")  # Slow to import, so only here.
 
     from padengine.torch import pad
 

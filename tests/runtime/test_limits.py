@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from helpers import MODES, assert_same_bytes, counts, random_bits, require_backend, run_isolated
+from helpers import (
+    MODES,
+    assert_same_bytes,
+    counts,
+    numpy_pad,
+    random_bits,
+    require_backend,
+    run_isolated,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +45,7 @@ def test_the_highest_rank(backend):
     x = np.arange(1, 9, dtype="f4").reshape((2, 2, 2) + (1,) * 61)
     widths = dict.fromkeys([0, 2, 9, 17, 30, 44, 63], (1, 0))
     y, dx = pe.value_and_grad(lambda t: t.pad(widths, "edge"))(x)
-    assert_same_bytes(y, np.pad(x, widths, "edge"))
+    assert_same_bytes(y, numpy_pad(x, widths, "edge"))
     assert dx.numpy().sum() == y.size
 
 

@@ -33,6 +33,15 @@ def require_backend(name):
         missing(str(error))
 
 
+def numpy_pad(array, widths, *arguments, _pad=np.pad, **options):
+    """`numpy.pad`, which takes a dict of widths only from version 2.4 on."""
+    if isinstance(widths, dict) and np.lib.NumpyVersion(np.__version__) < "2.4.0":
+        by_axis, widths = widths, [(0, 0)] * np.ndim(array)
+        for axis, width in by_axis.items():
+            widths[axis] = np.broadcast_to(width, 2)
+    return _pad(array, widths, *arguments, **options)
+
+
 def random_bits(shape, dtype, seed=0):
     """An array of arbitrary bit patterns: NaN payloads, subnormals and all."""
     dtype = np.dtype(dtype)

@@ -6,7 +6,7 @@ import pytest
 import padengine as pe
 import properties
 from cpu_paths import PATHS, forcing, watching
-from helpers import assert_same_bytes, random_bits, run_isolated
+from helpers import assert_same_bytes, numpy_pad, random_bits, run_isolated
 from padengine_cpu._shared import ADD, GRADIENT, LOOKUP, PAD, Path
 
 PROPERTIES = {PAD: properties.OF_THE_PAD, GRADIENT: properties.OF_THE_GRADIENT}
@@ -52,7 +52,7 @@ def test_elementwise_kernels_stream_and_share(dtype):
 )
 def test_the_usual_thresholds_choose_the_path(x, widths, mode, wanted):
     with watching() as seen:
-        assert_same_bytes(pe.numpy.pad(x, widths, mode), np.pad(x, widths, mode))
+        assert_same_bytes(pe.numpy.pad(x, widths, mode), numpy_pad(x, widths, mode))
     assert wanted in seen[PAD][0]
 
 

@@ -12,6 +12,7 @@ from helpers import (
     assert_same_bytes,
     forget_plans,
     missing,
+    numpy_pad,
     random_bits,
     require_backend,
     run_isolated,
@@ -154,7 +155,7 @@ def _under_oclgrind():
                 properties.check(prop, max_examples=12)
             for shape in [(300, 3), (20, 5, 5)]:  # long stretches of tiles
                 x = random_bits(shape, "u1")
-                assert_same_bytes(pe.pad(x, {-1: 1}), np.pad(x, {-1: 1}))
+                assert_same_bytes(pe.pad(x, {-1: 1}), numpy_pad(x, {-1: 1}))
             names = {name for program in backend._queue._kernels.values() for name in program}
             assert names >= {"pad", "pad_grad", "add", "lookup"}
 
