@@ -101,6 +101,8 @@ def _cast(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:
     if dtype.kind in "mM":
         if given.dtype.kind in "mM" and given.dtype.kind != dtype.kind:
             return given, False
+        if given.dtype.kind in "SU" and (np.strings.lower(given.astype(str)) == "nat").all():
+            return np.asarray(values, dtype), True  # It has no unit to compare in.
         given = given if given.dtype.kind in "iub" else np.asarray(values, dtype.kind + "8")
         cast = given.astype(dtype)
         return cast, bool(((cast.astype(given.dtype) == given) | (given != given)).all())

@@ -68,7 +68,7 @@ def test_a_tensor_is_immutable(backend):
         t.numpy()[0] = 5
     with pytest.raises(AttributeError):
         t.shape = (1, 2)
-    t.numpy().shape = (1, 2)
+    assert t.numpy() is not t.numpy()  # Or reshaping one in place would change the tensor.
     np.array(t)[0] = 5
     assert t.tolist() == [1, 2]
 
