@@ -13,6 +13,7 @@ from varied import FORMS, LAYOUTS, SERIES
 from workloads import ALL, HEADLINE, OTHERS
 
 ROOT = Path(__file__).parent.parent
+BOUNDARIES = ("mixed", "halo", "windows", "computed", "recipes")
 LIBRARIES = ("numpy", "torch", "opencv-python-headless", "jax", "onnxruntime", "numba")
 
 
@@ -121,8 +122,14 @@ def host_blocks(times):
             ["padengine", "NumPy", "padengine, MB", "NumPy, MB"],
             {"time ratio": over("padengine", "NumPy")},
         ),
+        **{name: against_baseline(times[name]) for name in BOUNDARIES},
         "stages": table(times["stages"], [*startup], ["longest call", "time to full speed"], {}),
     }
+
+
+def against_baseline(times):
+    ratios = {"speed-up": over("baseline", "padengine")}
+    return table(times, [*times], ["padengine", "baseline"], ratios, False)
 
 
 def summary(ratios):

@@ -13,7 +13,7 @@ from padengine._errors import (
 )
 from padengine._ops.autodiff import grad, grads, value_and_grad
 from padengine._ops.gradients import register_gradient
-from padengine._ops.interop import from_native, to_native
+from padengine._ops.interop import fill_halo, from_native, to_native
 from padengine._ops.padding import mirror_pad, pad, pad1d, pad2d, pad3d, pad4d, unpad, window
 from padengine._planning.paddings import paddings_for
 from padengine._planning.quantization import Quantization
@@ -60,6 +60,7 @@ __all__ = [
     "copy_registered_kernels",
     "dispose",
     "empty_pool",
+    "fill_halo",
     "find_backend",
     "from_native",
     "get_backend",

@@ -46,7 +46,7 @@ def _pad(backend: HostBackend, call: Call, x: Any, out: Array) -> None:
 
 
 def _pad_box(call: Call, box: Box, x: Array, out: Array) -> None:
-    source = x[(*(slice(span.crop, span.crop + span.size) for span in box), ...)]
+    source = x[tuple(slice(span.crop, span.crop + span.size) for span in box)]
     if source.size and out.size:
         axes, maps = _index_maps(call, box, tuple(range(len(box))))
         written = np.ix_(*(np.flatnonzero(indices >= 0) for indices in maps))

@@ -23,6 +23,7 @@ _EXAMPLES = """examples:
   padengine pad in.npy out.npy --width 2                    2 cells on every side
   padengine pad in.npy out.npy --width 0,8 --mode wrap      0 before, 8 after, on every axis
   padengine pad in.npy out.npy --width '(0,0),(1,2)'        a pair per axis
+  padengine pad in.npy out.npy --width 1 --mode edge,wrap   a mode per axis
   padengine pad in.zarr out.zarr --multiple None,64,64 --value nan
   padengine pad in.zarr out.zarr --width 16 --scheduler tcp://127.0.0.1:8786
   padengine pad in.jpg out.png --size 1080,1920 --align center --value white
@@ -53,7 +54,12 @@ def add_parser(commands: Any) -> None:
         choices=("start", "center", "end"),
         help="where the data sits, with --size or --multiple (default: start)",
     )
-    add("--mode", choices=MODES, default="constant", help="(default: constant)")
+    add(
+        "--mode",
+        type=_modes,
+        default="constant",
+        help=f"{', '.join(MODES)} (default: constant); or per axis, a name or (BEFORE,AFTER)",
+    )
     add("--value", help="the constant: a number, one per channel, or an image's colour")
     add("--backend", help="a name from `padengine devices`")
     add("--scheduler", metavar="ADDRESS", help="run a Zarr job on this Dask cluster")
@@ -66,8 +72,19 @@ def _literal(text: str) -> Any:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         raise argparse.ArgumentTypeError(
-            f"cannot read {text!r}; write integers, with commas between them"
+            f"cannot read {text!r}; put commas between the entries"
         ) from None
+
+
+def _modes(text: str) -> Any:
+    def quoted(word: re.Match[str]) -> str:
+        if word[1] not in MODES:
+            raise argparse.ArgumentTypeError(
+                f"there is no mode {word[1]!r}; choose from {', '.join(MODES)}"
+            )
+        return repr(word[1])
+
+    return _literal(re.sub(r"""['"]?([A-Za-z]\w*)['"]?""", quoted, text))
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -99,10 +116,11 @@ def _request(args: argparse.Namespace) -> Request:
         raise ArgumentError("give --width, --size or --multiple")
     if args.width is not None and (has_target or args.align):
         raise ArgumentError("--width does not go with --size, --multiple or --align")
-    if args.value is not None and args.mode != "constant":
-        raise ArgumentError(f"--value goes with --mode constant, but the mode is {args.mode}")
     options = {name: getattr(args, name) for name in Request._fields}
-    return Request(**options | {"align": args.align or "start"})
+    request = Request(**options | {"align": args.align or "start"})
+    if args.value is not None and not request.has_fill:
+        raise ArgumentError(f"--value goes with --mode constant, but the mode is {args.mode}")
+    return request
 
 
 @contextmanager

@@ -8,10 +8,9 @@ from padengine._errors import ArgumentError
 from padengine._extras import needs_extra
 from padengine._files.request import Request
 from padengine._ops.gather import gather_array
-from padengine._planning.box import pad_box
-from padengine._planning.fills import as_fill
 from padengine._planning.layout import c_order
 from padengine._planning.plan import call_for
+from padengine._planning.sides import Outline
 
 with needs_extra("images"):
     from PIL import ExifTags, Image, ImageOps
@@ -42,15 +41,13 @@ def _padded(original: Image.Image, request: Request) -> Image.Image:
     # Pillow widens 16-bit PGM to 32 bits.
     is_widened = (original.format, original.mode) == ("PPM", "I")
     image = original.convert("I;16") if is_widened else original
-    value = colours.fill_for(image, request.value) if request.mode == "constant" else None
+    value = colours.fill_for(image, request.value) if request.has_fill else None
     pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
-    pairs = request.pairs(pixels.shape[:2]) + ((0, 0),) * (pixels.ndim - 2)
-    box = pad_box("pad", pixels.shape, pairs, request.mode)
+    box, mode, fill = request.padding(Outline(pixels.shape, pixels.dtype), (0, 1), value)
     height, width = box[0].length, box[1].length
     if not 0 < min(height, width) <= max(height, width) < 2**31:
         raise ArgumentError(f"an image cannot be {height} pixels high and {width} wide")
-    fill = as_fill("--value", value, pixels.dtype, box, request.mode)
-    call = call_for(box, request.mode, fill, pixels.dtype, pixels.strides, c_order(len(box)))
+    call = call_for(box, mode, fill, pixels.dtype, pixels.strides, c_order(len(box)))
     result = gather_array(call, pixels)
     layout = "1;8" if image.mode == "1" else image.mode
     padded = Image.frombytes(image.mode, (width, height), result.data, "raw", layout)

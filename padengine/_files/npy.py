@@ -22,7 +22,7 @@ from padengine.numpy._out import gather
 def pad_file(source: Path, target: Path, request: Request, progress: Progress) -> None:
     """Write the padded array to `target`, with the same dtype and memory order."""
     array = _open(source)
-    box, fill = request.resolve(array.shape, array.dtype)
+    box, mode, fill = request.resolve(array.shape, array.dtype)
     shape = tuple(span.length for span in box)
     out = _create(target, shape, array.dtype, array.flags.fnc)
     if not out.size:
@@ -31,8 +31,8 @@ def pad_file(source: Path, target: Path, request: Request, progress: Progress) -
     step = -1 if array.flags.fnc else 1
     for cells in tiles(shape[::step], slab(shape[::step], out.itemsize, tile_sizes.TILE_BYTES)):
         region = cells[::step]
-        part, tile = box_over(box, request.mode, region), out[region]
-        gather("pad", array, part, request.mode, fill_over(fill, region), tile)
+        part, tile = box_over(box, mode, region), out[region]
+        gather("pad", array, part, mode, fill_over(fill, region), tile)
         progress(tile.nbytes, out.nbytes)
     out.flush()
 

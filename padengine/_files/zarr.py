@@ -20,8 +20,8 @@ from padengine._extras import needs_extra
 from padengine._files import tile_sizes
 from padengine._files.request import Progress, Request
 from padengine._planning.box import Box
-from padengine._planning.fills import Fill
-from padengine._planning.modes import mode_pairs
+from padengine._planning.fills import Fills
+from padengine._planning.modes import Modes, mode_pairs
 from padengine._planning.regions import Region, box_over, fill_over, reading, tiles
 
 with needs_extra("zarr"):
@@ -45,8 +45,8 @@ class _TileWriter:
     source: Path
     target: Path
     box: Box
-    mode: str
-    fill: Fill
+    mode: Modes
+    fill: Fills
     backend: str | None
 
     def __call__(self, region: Region) -> int:
@@ -97,13 +97,13 @@ def _is_close(stored: Any, values: NDArray[Any]) -> bool:
 def pad_file(source: Path, target: Path, request: Request, progress: Progress) -> None:
     """Write the padded array to `target`. Of its metadata, only the shape differs."""
     array = _open(source)
-    box, fill = request.resolve(array.shape, array.dtype)
+    box, mode, fill = request.resolve(array.shape, array.dtype)
     shape = tuple(span.length for span in box)
     tile = tile_sizes.of_whole_chunks(shape, array.shards or array.chunks, array.dtype.itemsize)
     if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
         raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
     _copy_metadata(source, target, array.metadata.zarr_format, shape)
-    write = _TileWriter(source.resolve(), target, box, request.mode, fill, request.backend)
+    write = _TileWriter(source.resolve(), target, box, mode, fill, request.backend)
     regions = list(tiles(shape, tile))
     total = math.prod(shape) * array.dtype.itemsize
     if request.scheduler:

@@ -9,12 +9,16 @@ from numpy.typing import DTypeLike
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._ops.gather import in_order
-from padengine._planning.layout import c_order
+from padengine._ops.in_place import users_buffer
+from padengine._planning.halo import halo_call
+from padengine._planning.layout import c_order, dense_strides
 from padengine._planning.paddings import int_per_axis
-from padengine._planning.values import fixed_dtype
+from padengine._planning.sides import ModeLike, Outline
+from padengine._planning.values import check_paddable, fixed_dtype
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer
 from padengine._runtime.devices import Device
+from padengine._runtime.launch import launch
 from padengine._runtime.pool import POOL
 from padengine._tensors.tensor import Storage, Tensor, buffer_on, make_tensor
 
@@ -22,7 +26,8 @@ from padengine._tensors.tensor import Storage, Tensor, buffer_on, make_tensor
 def from_native(buffer: Any, shape: Sequence[int], dtype: DTypeLike) -> Tensor:
     """A tensor on the row-major data at the start of a buffer of the active backend's device.
 
-    padengine never writes to, pools or destroys `buffer`. Keep it unchanged while the tensor lives.
+    padengine never pools or destroys `buffer`, and writes to it only through `fill_halo` or `out=`.
+    An op reads what the buffer holds when the op runs.
 
     >>> with pe.use_backend("opencl"):  # doctest: +SKIP
     ...     image = from_native(my_cl_buffer, (480, 640), "float32")
@@ -55,6 +60,31 @@ def to_native(t: Tensor) -> Any:
     if buffer.lease:
         POOL.forget(buffer.lease.block)  # The caller may hold it for ever.
     return buffer.native
+
+
+def fill_halo(
+    t: Tensor, widths: Any, mode: ModeLike = "constant", constant_value: Any = None
+) -> None:
+    """`padengine.numpy.fill_halo` in your own device buffer: `t` must come from `from_native`.
+
+    >>> with pe.use_backend("opencl"):  # doctest: +SKIP
+    ...     fill_halo(from_native(my_cl_buffer, (66, 66), "float32"), 1, "wrap")
+    """
+    op = "fill_halo"
+    buffer = users_buffer(op, "t", t)
+    check_paddable(op, "t", t.shape, t.dtype)
+    request = (
+        Outline(t.shape, t.dtype),
+        dense_strides(t.shape, t.dtype.itemsize, t._order),
+        t._order,
+    )
+    call = halo_call(*request, widths, mode, constant_value)
+    if call and not buffer.device.offers(call._kernel_name):
+        raise BackendError(
+            f"{op}: backend {buffer.device.name!r} has no kernel {call._kernel_name!r}"
+        )
+    if call:
+        launch(buffer.device, call, buffer.native, buffer.native, (t,))
 
 
 def _device(op: str) -> Device:

@@ -1,25 +1,34 @@
 """The public ops on tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, DisposedError
-from padengine._ops.gather import gather_to_buffer
-from padengine._planning.box import Box, Pairs, pad_box, window_box
+from padengine._ops.gather import gather_to_buffer, run_call
+from padengine._ops.lazy import is_lazy, lazy_window
+from padengine._planning.box import Pairs, pad_box, window_box
 from padengine._planning.call import Call
-from padengine._planning.fills import Fill, cache_for, cast_fill, check_colour, zero
+from padengine._planning.fills import Fills, cache_for, zero
 from padengine._planning.layout import Order, Shape, dense_strides, order_of
-from padengine._planning.modes import check_mode
 from padengine._planning.paddings import as_pairs, as_window, negated, pair_per_axis
 from padengine._planning.plan import make_call
 from padengine._planning.quantization import Quantization, check_quantization, requantization_table
+from padengine._planning.sides import (
+    BoxMaker,
+    GivenModes,
+    ModeLike,
+    Outline,
+    as_fills,
+    as_modes,
+    sided_box,
+)
 from padengine._planning.sums import Elements
 from padengine._planning.values import as_array, check_paddable
 from padengine._runtime.backends import active_device
-from padengine._tensors.dispatch import run_kernel, run_on_tensors
+from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import tidy
 from padengine._tensors.tape import tapes
 from padengine._tensors.tensor import (
@@ -32,7 +41,6 @@ from padengine._tensors.tensor import (
 )
 
 Operand = Tensor | NDArray[Any]
-BoxMaker = Callable[[str, Shape, Pairs, str], Box]
 
 
 class _Zero(int):
@@ -45,7 +53,7 @@ _ZERO = _Zero()
 def pad(
     x: Any,
     paddings: Any,
-    mode: str = "constant",
+    mode: ModeLike = "constant",
     constant_value: Any = None,
     *,
     output_quantization: Quantization | None = None,
@@ -53,15 +61,21 @@ def pad(
     """Pad `x` in mode `constant`, `reflect`, `symmetric`, `edge` or `wrap`, by any width.
 
     `paddings` is an int, one pair, a pair per axis or `{axis: int or pair}`. Negative widths crop
-    first. `constant_value` is a scalar, or an array that broadcasts over the unpadded axes.
+    first. `constant_value` is a scalar, or an array that broadcasts over the unpadded axes: so
+    `(0, 100)` is a colour, and not before and after as in NumPy's `constant_values`.
+
+    For sides that differ, `mode` is an entry per axis or `{axis: entry}`, where an entry is a name
+    or a (before, after) pair, and `constant_value` is `{axis: value or (before, after)}`.
 
     >>> pad([1, 2, 3], (2, 1), "reflect").tolist()
     [3.0, 2.0, 1.0, 2.0, 3.0, 2.0]
+    >>> pad([1, 2, 3], 1, [("constant", "edge")], {0: 9}).tolist()
+    [9.0, 1.0, 2.0, 3.0, 3.0]
     """
     x = _operand("pad", x)
-    check_mode("pad", mode)
-    pairs = as_pairs("pad", paddings, len(x.shape))
-    return _gather("pad", x, pad_box, pairs, mode, constant_value, output_quantization)
+    rank = len(x.shape)
+    modes, pairs = as_modes("pad", mode, rank), as_pairs("pad", paddings, rank)
+    return _gather("pad", x, pad_box, pairs, modes, constant_value, output_quantization)
 
 
 def pad1d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
@@ -101,7 +115,7 @@ def pad4d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
 
 
 def mirror_pad(
-    x: Any, paddings: Any, mode: str, *, output_quantization: Quantization | None = None
+    x: Any, paddings: Any, mode: ModeLike, *, output_quantization: Quantization | None = None
 ) -> Tensor:
     """The strict mirror: on an axis of n cells, `reflect` pads 0 to n - 1 and `symmetric` 0 to n.
 
@@ -110,23 +124,25 @@ def mirror_pad(
     """
     op = "mirror_pad"
     x = _operand(op, x)
-    check_mode(op, mode, ("reflect", "symmetric"))
+    modes = as_modes(op, mode, x.ndim, ("reflect", "symmetric"))
     pairs = as_pairs(op, paddings, x.ndim)
     for axis, (size, pair) in enumerate(zip(x.shape, pairs, strict=True)):
-        widest = max(size - (mode == "reflect"), 0)
-        if min(pair) < 0 or max(pair) > widest:
-            raise ArgumentError(
-                f"{op}: 'paddings' is {pair} on axis {axis}, of length {size}; "
-                f"mode {mode!r} allows 0 to {widest} a side (pad takes any width)"
-            )
-    return _gather(op, x, pad_box, pairs, mode, None, output_quantization)
+        names = (modes, modes) if isinstance(modes, str) else modes[axis] or ("symmetric",) * 2
+        for width, name in zip(pair, names, strict=True):
+            widest = max(size - (name == "reflect"), 0)
+            if not 0 <= width <= widest:
+                raise ArgumentError(
+                    f"{op}: 'paddings' is {pair} on axis {axis}, of length {size}; "
+                    f"mode {name!r} allows 0 to {widest} a side (pad takes any width)"
+                )
+    return _gather(op, x, pad_box, pairs, modes, None, output_quantization)
 
 
 def window(
     x: Any,
     start: Sequence[int],
     shape: Sequence[int],
-    mode: str = "constant",
+    mode: ModeLike = "constant",
     constant_value: Any = None,
 ) -> Tensor:
     """The box of `shape` at `start` in the endlessly padded `x`. It costs the box, not `x`.
@@ -134,9 +150,12 @@ def window(
     >>> window([1, 2, 3], [-2], [4], "wrap").tolist()
     [2.0, 3.0, 1.0, 2.0]
     """
-    x = _operand("window", x)
-    check_mode("window", mode)
-    return _gather("window", x, window_box, as_window(start, shape, x.ndim), mode, constant_value)
+    op = "window"
+    if is_lazy(x):
+        return tensor(lazy_window(x, start, shape, mode, constant_value))
+    x = _operand(op, x)
+    modes = as_modes(op, mode, x.ndim)
+    return _gather(op, x, window_box, as_window(start, shape, x.ndim), modes, constant_value)
 
 
 def unpad(x: Any, paddings: Any) -> Tensor:
@@ -177,7 +196,7 @@ def _gather(
     x: Operand,
     make_box: BoxMaker,
     pairs: Pairs,
-    mode: str,
+    mode: GivenModes,
     value: Any,
     new: Quantization | None = None,
 ) -> Tensor:
@@ -190,9 +209,11 @@ def _gather(
         if old is None:
             raise ArgumentError(f"{op}: 'output_quantization' needs a quantised 'x'")
     quantization = new or old
-    if value is None and quantization and mode == "constant":
-        value = quantization.zero_point
-    fill = None if value is None else cast_fill(op, value, dtype, len(shape), mode)
+    fill = None
+    if value is not None or quantization:
+        fill = as_fills(
+            op, value, dtype, len(shape), mode, quantization and quantization.zero_point
+        )
     call = cache_for(fill)(
         _call, op, make_box, shape, pairs, mode, fill, dtype, id(dtype), strides, order
     )
@@ -202,7 +223,7 @@ def _gather(
     elif old and new and new != old:
         result = _requantized(call, x, old, new)
     else:
-        result = run_on_tensors(call, (x,), quantization)
+        result = run_call(call, x, quantization)
     if value is not None:
         record_host_reads(value, result)
     return result
@@ -213,17 +234,15 @@ def _call(
     make_box: BoxMaker,
     shape: Shape,
     pairs: Pairs,
-    mode: str,
-    fill: Fill | None,
+    mode: GivenModes,
+    fill: Fills | None,
     dtype: np.dtype[Any],
     _dtype_id: int,
     strides: Shape | None,
     order: Order,
 ) -> Call:
-    box, fill = make_box(op, shape, pairs, mode), fill or zero(dtype)
-    check_colour(op, fill, box)
-    strides = strides or dense_strides(shape, dtype.itemsize, order)
-    return make_call(box, mode, fill, dtype, strides, order)
+    padding = sided_box(op, make_box, Outline(shape, dtype), pairs, mode, fill or zero(dtype))
+    return make_call(*padding, dtype, strides or dense_strides(shape, dtype.itemsize, order), order)
 
 
 def _requantized(call: Call, x: Tensor, old: Quantization, new: Quantization) -> Tensor:
@@ -231,7 +250,7 @@ def _requantized(call: Call, x: Tensor, old: Quantization, new: Quantization) ->
         inputs = (x, tensor(requantization_table(old, new, x.dtype)))
         attrs = Elements(x.size, x.dtype)
         converted = run_kernel("Lookup", inputs, attrs, x.shape, x.dtype, order=x._order)
-        return run_on_tensors(call, (converted,), new)
+        return run_call(call, converted, new)
 
     return tidy(convert_and_pad)
 

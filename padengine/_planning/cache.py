@@ -14,3 +14,15 @@ cached = lru_cache(1024)(operator.call)
 def new_slot(*key: object) -> list[Any]:
     """`cached(new_slot, *key)` is a list that stays empty until a caller puts its result there."""
     return []
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `marshal` keeps all of `value`: of an array it keeps the bytes, but not the dtype.
+
+    Its bytes make a key of unvalidated arguments. Unlike a tuple they take lists and dicts, and
+    tell 1 from 1.0 and 0.0 from -0.0.
+    """
+    kind = type(value)
+    if kind is list or kind is tuple or kind is dict:
+        return all(map(is_plain, value.items() if kind is dict else value))
+    return value is None or kind in (int, float, str, bool, complex)

@@ -48,13 +48,6 @@ def zero(dtype: np.dtype[Any]) -> Fill:
     return tuple.__new__(Fill, (bytes(dtype.itemsize), ()))  # Half the time of `Fill(...)`.
 
 
-def as_fill(op: str, value: Any, dtype: np.dtype[Any], box: Box, mode: str) -> Fill:
-    """The fill for `value`, which must fit `dtype` and vary only along unpadded axes."""
-    fill = cast_fill(op, value, dtype, len(box), mode)
-    check_colour(op, fill, box)
-    return fill
-
-
 def cast_fill(op: str, value: Any, dtype: np.dtype[Any], rank: int, mode: str) -> Fill:
     """The fill for `value`, which must fit `dtype`."""
     if value is None:

@@ -10,21 +10,24 @@ from padengine._planning.box import Pairs
 from padengine._planning.layout import Shape
 
 PerAxis = int | Sequence[int | None] | None
+ALIGNMENTS = ("start", "center", "end")
+OVERFLOWS = ("error", "crop", "keep")
 _WIDEST = 2**63  # NumPy refuses a larger width as not integral.
 
 
-def as_pairs(op: str, paddings: Any, rank: int) -> Pairs:
+def as_pairs(op: str, paddings: Any, rank: int, name: str = "paddings") -> Pairs:
     """A (before, after) pair per axis, from an int, a pair, a pair per axis or a dict of axes."""
     if pairs := plain_pairs(paddings, rank):
         return pairs
     paddings = plain(paddings)
     if isinstance(paddings, Mapping):
-        return _from_mapping(op, paddings, rank)
+        entries = by_axis(op, name, paddings, rank)
+        return pair_per_axis(op, [_both(plain(entries.get(a, 0))) for a in range(rank)], rank, name)
     if not _is_sequence(paddings):
-        return (_pair(op, paddings, "'paddings'"),) * rank
+        return (_pair(op, _both(paddings), f"'{name}'"),) * rank
     if len(paddings) == 2 and not any(_is_sequence(plain(entry)) for entry in paddings):
-        return (_pair(op, paddings, "'paddings'"),) * rank
-    return pair_per_axis(op, paddings, rank)
+        return (_pair(op, paddings, f"'{name}'"),) * rank
+    return pair_per_axis(op, paddings, rank, name)
 
 
 def plain_pairs(widths: Any, rank: int) -> Pairs | None:
@@ -52,24 +55,33 @@ def plain_pairs(widths: Any, rank: int) -> Pairs | None:
     return widths if is_frozen else tuple(map(tuple, widths))
 
 
-def pair_per_axis(op: str, paddings: Any, rank: int) -> Pairs:
+def pair_per_axis(op: str, paddings: Any, rank: int, name: str = "paddings") -> Pairs:
     """The strict form: `paddings` has shape (rank, 2)."""
     paddings = plain(paddings)
     rows = [plain(row) for row in paddings] if _is_sequence(paddings) else []
     if len(rows) != rank or not all(map(_is_sequence, rows)):
         raise ArgumentError(
-            f"{op}: 'paddings' is {reprlib.repr(paddings)}; for a tensor of rank {rank} "
+            f"{op}: '{name}' is {reprlib.repr(paddings)}; for a tensor of rank {rank} "
             f"it must hold one (before, after) pair per axis, shape ({rank}, 2)"
         )
-    return tuple(_pair(op, row, f"'paddings' on axis {axis}") for axis, row in enumerate(rows))
+    return tuple(_pair(op, row, f"'{name}' on axis {axis}") for axis, row in enumerate(rows))
 
 
-def int_per_axis(op: str, name: str, values: Any, rank: int) -> Shape:
+def int_per_axis(op: str, name: str, values: Any, rank: int, least: int | None = None) -> Shape:
     """One integer per axis; a bare integer serves every axis."""
     return tuple(
-        value if type(value) is int else _integer(op, value, f"'{name}' on axis {axis}")
+        value
+        if type(value) is int and (least is None or value >= least)
+        else _integer(op, value, f"'{name}' on axis {axis}", least)
         for axis, value in enumerate(_per_axis(op, name, values, rank))
     )
+
+
+def as_shape(op: str, shape: Any) -> Shape:
+    """`shape`, which must be a sequence of lengths."""
+    if not _is_sequence(plain(shape)):
+        raise ArgumentError(f"{op}: 'shape' is {shape!r}; it must be a sequence of integers")
+    return int_per_axis(op, "shape", shape, len(shape), least=0)
 
 
 def as_window(start: Any, shape: Any, rank: int) -> Pairs:
@@ -90,27 +102,36 @@ def negated(op: str, pairs: Pairs) -> Pairs:
 
 
 def paddings_for(
-    shape: Sequence[int], *, size: PerAxis = None, multiple: PerAxis = None, align: str = "start"
+    shape: Sequence[int],
+    *,
+    size: PerAxis = None,
+    multiple: PerAxis = None,
+    align: str = "start",
+    overflow: str = "error",
 ) -> Pairs:
     """The pairs that bring `shape` to `size`, then up to a `multiple`.
 
     `size` and `multiple` are each an int, or one entry per axis with `None` for "leave".
     `align` is where the data sits: `start`, `center` (the odd cell goes after) or `end`.
+    For an axis longer than `size`, `overflow` is `error`, `crop` or `keep`.
 
     >>> paddings_for((30, 45, 3), multiple=(8, 8, None), align="center")
     ((1, 1), (1, 2), (0, 0))
+    >>> paddings_for((9, 2), size=4, align="end", overflow="crop")
+    ((-5, 0), (2, 0))
     """
     op = "paddings_for"
     if size is None and multiple is None:
         raise ArgumentError(f"{op}: give 'size', 'multiple' or both")
-    if not _is_sequence(plain(shape)):
-        raise ArgumentError(f"{op}: 'shape' is {shape!r}; it must be a sequence of integers")
-    lengths = int_per_axis(op, "shape", shape, len(shape))
-    return aligned(op, lengths, grown(op, lengths, size, multiple), align)
+    lengths = as_shape(op, shape)
+    return aligned(op, lengths, grown(op, lengths, size, multiple, overflow), align)
 
 
-def grown(op: str, shape: Shape, size: PerAxis, multiple: PerAxis) -> Shape:
+def grown(
+    op: str, shape: Shape, size: PerAxis, multiple: PerAxis, overflow: str = "error"
+) -> Shape:
     """`shape` brought to `size`, then rounded up to `multiple`."""
+    _check_choice(op, "overflow", overflow, OVERFLOWS)
     if size is None and multiple is None:
         return shape
     sizes = _per_axis(op, "size", size, len(shape))
@@ -119,7 +140,13 @@ def grown(op: str, shape: Shape, size: PerAxis, multiple: PerAxis) -> Shape:
     for axis, (length, wanted, step) in enumerate(zip(shape, sizes, multiples, strict=True)):
         _integer(op, length, f"'shape' on axis {axis}", least=0)
         if wanted is not None:
-            length = _integer(op, wanted, f"'size' on axis {axis}", least=length)
+            wanted = _integer(op, wanted, f"'size' on axis {axis}", least=0)
+            if wanted < length and overflow == "error":
+                raise ArgumentError(
+                    f"{op}: 'size' on axis {axis} is {wanted}; it must be {length} or more, "
+                    "unless 'overflow' is crop or keep"
+                )
+            length = max(length, wanted) if overflow == "keep" else wanted
         if step is not None:
             length += -length % _integer(op, step, f"'multiple' on axis {axis}", least=1)
         targets.append(length)
@@ -127,17 +154,23 @@ def grown(op: str, shape: Shape, size: PerAxis, multiple: PerAxis) -> Shape:
 
 
 def aligned(op: str, shape: Shape, target: Shape, align: str) -> Pairs:
-    """The pairs that place `shape` inside `target`."""
+    """The pairs that place `shape` inside `target`, or crop it to that."""
     extras = [wanted - length for length, wanted in zip(shape, target, strict=True)]
     return tuple((before := share_before(op, extra, align), extra - before) for extra in extras)
 
 
 def share_before(op: str, extra: Any, align: str) -> Any:
-    """How many of `extra` cells, an integer or an array of them, go before the data."""
-    places = ("start", "center", "end")
-    if align not in places:
-        raise ArgumentError(f"{op}: 'align' is {align!r}; it must be one of {', '.join(places)}")
-    return extra * places.index(align) // 2
+    """How many of `extra` cells, an integer or an array of them, go before the data.
+
+    An odd cell goes after the data, or if `extra` is negative, is cropped there.
+    """
+    _check_choice(op, "align", align, ALIGNMENTS)
+    return (extra * ALIGNMENTS.index(align) + (extra < 0)) // 2
+
+
+def _check_choice(op: str, name: str, value: Any, allowed: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise ArgumentError(f"{op}: '{name}' is {value!r}; it must be one of {', '.join(allowed)}")
 
 
 def plain(value: Any) -> Any:
@@ -145,23 +178,26 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _from_mapping(op: str, paddings: Mapping[Any, Any], rank: int) -> Pairs:
-    pairs: dict[int, tuple[int, int]] = {}
-    for key, widths in paddings.items():
-        axis = _integer(op, key, "an axis in 'paddings'")
+def by_axis(op: str, name: str, given: Mapping[Any, Any], rank: int) -> dict[int, Any]:
+    """The entries of a dict of axes, under axes from 0 up."""
+    entries: dict[int, Any] = {}
+    for key, entry in given.items():
+        axis = _integer(op, key, f"an axis in '{name}'")
         if not -rank <= axis < rank:
             raise ArgumentError(
-                f"{op}: 'paddings' names axis {axis}; allowed are {-rank} to {rank - 1}"
+                f"{op}: '{name}' names axis {axis}; allowed are {-rank} to {rank - 1}"
             )
-        if axis % rank in pairs:
-            raise ArgumentError(f"{op}: 'paddings' names axis {axis % rank} twice")
-        pairs[axis % rank] = _pair(op, plain(widths), f"'paddings' on axis {axis}")
-    return tuple(pairs.get(axis, (0, 0)) for axis in range(rank))
+        if axis % rank in entries:
+            raise ArgumentError(f"{op}: '{name}' names axis {axis % rank} twice")
+        entries[axis % rank] = entry
+    return entries
+
+
+def _both(widths: Any) -> Any:
+    return widths if _is_sequence(widths) else (widths, widths)
 
 
 def _pair(op: str, widths: Any, what: str) -> tuple[int, int]:
-    if not _is_sequence(widths):
-        widths = (widths, widths)
     if len(widths) != 2:
         raise ArgumentError(
             f"{op}: {what} is {reprlib.repr(widths)}; it must be a (before, after) pair"

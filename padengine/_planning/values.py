@@ -1,5 +1,6 @@
 """Turning the caller's values into arrays without losing any."""
 
+import math
 import reprlib
 from collections.abc import Iterator
 from typing import Any
@@ -52,6 +53,17 @@ def check_paddable(op: str, name: str, shape: Shape, dtype: np.dtype[Any]) -> No
         raise ArgumentTypeError(f"{op}: '{name}' has dtype {dtype}; it must be a fixed-size dtype")
     if not shape:
         raise ArgumentError(f"{op}: '{name}' is a scalar; it needs rank 1 or more")
+
+
+def check_lazy(op: str, name: str, array: Any) -> None:
+    """`check_paddable`, for an array that has not been read."""
+    check_paddable(op, name, array.shape, array.dtype)
+    for axis, size in enumerate(array.shape):
+        if math.isnan(size):
+            raise ArgumentError(
+                f"{op}: the chunk sizes of '{name}' on axis {axis} are unknown; "
+                f"call {name}.compute_chunk_sizes() first"
+            )
 
 
 def _rectangular(op: str, name: str, values: Any) -> NDArray[Any]:

@@ -65,6 +65,9 @@ class DeviceBackend(Backend):
         """Raise unless kernels can read `nbytes` from the user's `buffer`."""
         raise BackendError(f"{type(self).__name__} cannot wrap native buffers")
 
+    def _check_writable(self, op: str, name: str, buffer: Any) -> None:
+        """Raise unless kernels can write to the user's `buffer`."""
+
 
 def _physical_memory() -> int:
     if sys.platform == "win32":

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from padengine._errors import ArgumentTypeError, DisposedError
 from padengine._planning.layout import Order, Shape, order_of
 from padengine._planning.quantization import Quantization, check_quantization
+from padengine._planning.sides import ModeLike
 from padengine._planning.values import as_array
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer, download, upload
@@ -126,7 +127,7 @@ class Tensor:
     def pad(
         self,
         paddings: Any,
-        mode: str = "constant",
+        mode: ModeLike = "constant",
         constant_value: Any = None,
         *,
         output_quantization: Quantization | None = None,
@@ -136,7 +137,7 @@ class Tensor:
         return op(self, paddings, mode, constant_value, output_quantization=output_quantization)
 
     def mirror_pad(
-        self, paddings: Any, mode: str, *, output_quantization: Quantization | None = None
+        self, paddings: Any, mode: ModeLike, *, output_quantization: Quantization | None = None
     ) -> "Tensor":
         """`padengine.mirror_pad` of this tensor."""
         op = chained_ops["mirror_pad"]
@@ -215,8 +216,8 @@ def record_host_reads(values: Any, result: Tensor) -> None:
     """
     if isinstance(values, Tensor):
         record("ReadAsNumbers", None, (values,), result)
-    elif tapes.get() and isinstance(values, list | tuple):
-        for value in values:
+    elif tapes.get() and isinstance(values, list | tuple | Mapping):
+        for value in values.values() if isinstance(values, Mapping) else values:
             record_host_reads(value, result)
 
 

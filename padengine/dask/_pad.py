@@ -11,13 +11,13 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
-from padengine._errors import ArgumentError, ArgumentTypeError, BackendError, OutOfMemoryError
+from padengine._errors import ArgumentTypeError, BackendError, OutOfMemoryError
 from padengine._planning.box import Pairs, pad_box
-from padengine._planning.fills import as_fill
-from padengine._planning.modes import check_mode, mode_pairs
+from padengine._planning.modes import mode_pairs
 from padengine._planning.paddings import as_pairs
 from padengine._planning.regions import fill_over
-from padengine._planning.values import as_array, check_paddable
+from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
+from padengine._planning.values import as_array, check_lazy
 from padengine._runtime.backends import backend_names
 from padengine._tensors.tensor import Tensor
 from padengine.dask._chunk import Window
@@ -31,7 +31,7 @@ _CELLS_IN_A_NEW_CHUNK = 2**22
 def pad(
     x: Any,
     paddings: Any,
-    mode: str = "constant",
+    mode: ModeLike = "constant",
     constant_value: Any = None,
     *,
     backend: str | None = None,
@@ -45,13 +45,11 @@ def pad(
     >>> padded.chunks, padded.compute().tolist()
     (((1, 2, 2, 2, 2, 1),), [1, 0, 1, 2, 3, 2, 1, 0, 1, 2])
     """
-    if constant_value is None and mode == "constant" and isinstance(x, Tensor) and x.quantization:
-        constant_value = x.quantization.zero_point
+    default = x.quantization.zero_point if isinstance(x, Tensor) and x.quantization else None
     x = _operand(x)
-    check_mode("pad", mode)
-    pairs = as_pairs("pad", paddings, x.ndim)
-    box = pad_box("pad", x.shape, pairs, mode)
-    fill = as_fill("pad", constant_value, x.dtype, box, mode)
+    given, pairs = as_modes("pad", mode, x.ndim), as_pairs("pad", paddings, x.ndim)
+    fills = as_fills("pad", constant_value, x.dtype, x.ndim, given, default)
+    box, modes, fill = sided_box("pad", pad_box, x, pairs, given, fills)
     if backend is not None and backend not in backend_names():
         raise BackendError(
             f"pad: there is no backend {backend!r}; choose from {', '.join(backend_names())}"
@@ -59,10 +57,10 @@ def pad(
     if not any(map(any, pairs)):
         return x.copy()  # type: ignore[no-any-return]
     limits = _chunk_limits(x, pairs)
-    axes = list(map(cuts, x.chunks, pairs, limits, mode_pairs(mode, x.ndim)))
+    axes = list(map(cuts, x.chunks, pairs, limits, mode_pairs(modes, x.ndim)))
     chunks = tuple(tuple(cut.reading.span.length for cut in axis) for axis in axes)
     source, dtype = x.name, x.dtype
-    name = f"pad-{tokenize(source, pairs, mode, tuple(fill), backend)}"
+    name = f"pad-{tokenize(source, pairs, modes, fill, backend)}"
     if not all(span.length for span in box):
         return da.empty(tuple(map(sum, chunks)), chunks=chunks, dtype=dtype, name=name)  # type: ignore[no-any-return]
 
@@ -93,19 +91,13 @@ def _operand(x: Any) -> da.Array:
     # `as_array` would read a Zarr, HDF5 or xarray array whole, and drop a mask.
     is_kept = hasattr(x, "chunks") or isinstance(x, np.ma.MaskedArray)
     array: da.Array = da.asanyarray(x if is_kept else as_array("pad", "x", x))
-    check_paddable("pad", "x", array.shape, array.dtype)
+    check_lazy("pad", "x", array)
     chunk = array._meta
     if not isinstance(chunk, np.ndarray) or isinstance(chunk, np.ma.MaskedArray):
         raise ArgumentTypeError(
             f"pad: the chunks of 'x' are of type {type(chunk).__name__}; "
             "they must be plain NumPy arrays"
         )
-    for axis, size in enumerate(array.shape):
-        if math.isnan(size):
-            raise ArgumentError(
-                f"pad: the chunk sizes of 'x' on axis {axis} are unknown; "
-                "call x.compute_chunk_sizes() first"
-            )
     return array
 
 

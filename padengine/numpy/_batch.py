@@ -9,17 +9,16 @@ from operator import attrgetter, iadd
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
 from padengine._planning.box import pad_box
 from padengine._planning.call import PIECE, Call, Target
-from padengine._planning.fills import as_fill
 from padengine._planning.layout import Shape
-from padengine._planning.modes import check_mode
 from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis, share_before
-from padengine._planning.values import plain_array
+from padengine._planning.sides import ModeLike, Outline, as_fills, as_modes, sided_box
+from padengine._planning.values import exact_cast, fixed_dtype, plain_array
 
 _dtype, _ndim, _shape = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
 _LISTS_AT_ONCE = 64  # Their integers are read twice, and should stay in the cache meanwhile.
@@ -36,84 +35,110 @@ class _Members(NamedTuple):
 def pad_batch(
     arrays: Iterable[ArrayLike],
     *,
-    mode: str = "constant",
+    mode: ModeLike = "constant",
     constant_value: Any = None,
     size: PerAxis = None,
     multiple: PerAxis = None,
     align: str = "start",
+    overflow: str = "error",
+    dtype: DTypeLike | None = None,
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Pad arrays of one rank and dtype straight into a stack; return it and their shapes.
 
     Each axis grows to the longest array, or to `size`, then up to `multiple`, as in
-    `paddings_for`. The shapes are an int64 array with one row per input.
+    `paddings_for`, whose `align` and `overflow` these are. The shapes are an int64 array with a
+    row for each input, after any crop. The arrays are cast to `dtype`, which must hold them.
 
     >>> batch, shapes = pad_batch([[1, 2, 3], [4]], constant_value=-1)
     >>> batch.tolist(), shapes.tolist()
     ([[1, 2, 3], [4, -1, -1]], [[3], [1]])
     """
     op = "pad_batch"
-    check_mode(op, mode)
     if type(arrays) is not list and not isinstance(arrays, Iterable):
         raise ArgumentTypeError(f"{op}: 'arrays' is {arrays!r}; it must be a sequence of arrays")
     given = list(arrays)
     if not given:
         raise ArgumentError(f"{op}: 'arrays' is empty; it needs at least one array")
-    source, first, shapes = _token_lists(given) or _arrays(op, given)
+    wanted = None if dtype is None else fixed_dtype(op, dtype)
+    source, first, shapes = _token_lists(op, given, wanted) or _arrays(op, given, wanted)
     lengths = [(int(axis[axis.argmin()]), int(axis[axis.argmax()])) for axis in shapes.T]
-    least, target = tuple(map(min, lengths)), grown(op, tuple(map(max, lengths)), size, multiple)
-    if mode != "constant" and 0 in least:
+    least, most = tuple(map(min, lengths)), tuple(map(max, lengths))
+    target = grown(op, most, size, multiple, overflow)
+    modes = as_modes(op, mode, len(least))
+    fill = as_fills(op, constant_value, first.dtype, len(least), modes)
+    if modes != "constant" and 0 in least:
         for index in np.flatnonzero(~shapes.all(axis=1)):
-            shape = tuple(shapes[index].tolist())
-            pad_box(f"{op}: 'arrays[{index}]'", shape, aligned(op, shape, target, align), mode)
-    # The smallest lengths show which axes any array pads: a colour may not vary along those.
-    box = pad_box(op, least, aligned(op, least, target, align), "constant")
-    fill = as_fill(op, constant_value, first.dtype, box, mode)
+            empty = Outline(tuple(shapes[index].tolist()), first.dtype)
+            pairs = aligned(op, empty.shape, target, align)
+            sided_box(f"{op}: 'arrays[{index}]'", pad_box, empty, pairs, modes, fill)
+    # The smallest lengths show which sides any array reaches.
+    pairs = aligned(op, least, target, align)
+    box, modes, fill = sided_box(op, pad_box, Outline(least, first.dtype), pairs, modes, fill)
     stack, pieces = Target.stack(len(shapes), target), np.zeros(shapes.shape, PIECE)
-    call = Call(box, mode, fill, first.dtype, first.strides, stack, pieces)
+    call = Call(box, modes, fill, first.dtype, first.strides, stack, pieces)
     pieces["size"], pieces["length"] = shapes, target
     if type(source) is not tuple:
         pieces["crop"] = shapes.cumsum(axis=0) - shapes
     if align != "start":
         pieces["start"] = -share_before(op, pieces["length"] - shapes, align)
-    return gather_array(call, source), shapes
+    return gather_array(call, source), np.minimum(shapes, target) if overflow == "crop" else shapes
 
 
-def _token_lists(given: list[Any]) -> _Members | None:
+def _token_lists(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> _Members | None:
     """Lists of Python integers, which NumPy would take three times as long to read."""
     for tokens in given:
-        if type(tokens) is not list or not tokens or type(tokens[0]) is not int:
+        if type(tokens) is not list or (tokens and type(tokens[0]) is not int):
             return None
     shapes = np.fromiter(map(len, given), np.int64, len(given))[:, None]
     flat, done = np.empty(shapes.sum(), np.int64), 0
-    with suppress(struct.error):
+    with suppress(struct.error, ArgumentError):  # The general way names the list at fault.
         for first in range(0, len(given), _LISTS_AT_ONCE):
             tokens = reduce(iadd, given[first : first + _LISTS_AT_ONCE], [])
             struct.Struct(f"{len(tokens)}q").pack_into(flat.data, done * flat.itemsize, *tokens)
             done += len(tokens)
-        return _Members(flat, flat, shapes)
+        flat = flat if dtype is None else exact_cast(op, "arrays", flat, dtype)
+        return _Members(flat, flat, shapes) if done else None
     return None
 
 
-def _arrays(op: str, given: list[Any]) -> _Members:
+def _arrays(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> _Members:
     """Each check is a pass that stays in C. Only a failure is looked at member by member."""
-    first, count = plain_array(op, "arrays[0]", given[0]), len(given)
-    rank, dtype = first.ndim, first.dtype
+    count = len(given)
     try:
         arrays = tuple(map(np.asarray, given))
     except ValueError:
         arrays = ()
-    if list(map(_ndim, arrays)).count(rank) + list(map(_dtype, arrays)).count(dtype) < 2 * count:
-        for index, member in enumerate(given):
-            array = plain_array(op, f"arrays[{index}]", member)
-            if array.ndim != rank or array.dtype != dtype:
-                raise ArgumentError(
-                    f"{op}: 'arrays[{index}]' has rank {array.ndim} and dtype {array.dtype}; "
-                    f"all must match the first, with rank {rank} and dtype {dtype}"
-                )
+    first = plain_array(op, "arrays[0]", given[0])
+    rank, wanted = first.ndim, first.dtype if dtype is None else dtype
+    if list(map(_ndim, arrays)).count(rank) + list(map(_dtype, arrays)).count(wanted) < 2 * count:
+        arrays = _made_alike(op, given, dtype)
+        first, rank = arrays[0], arrays[0].ndim
     lengths = map(len, arrays) if rank == 1 else chain.from_iterable(map(_shape, arrays))
     return _Members(
         arrays, first, np.fromiter(lengths, np.int64, count * rank).reshape(count, rank)
     )
+
+
+def _made_alike(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> tuple[NDArray[Any], ...]:
+    """The members in `dtype`. An empty list has no dtype or rank, and takes those of the rest."""
+    arrays: dict[int, NDArray[Any]] = {}
+    first = np.empty(0, dtype)
+    for index, member in enumerate(given):
+        if isinstance(member, list | tuple) and not member:
+            continue
+        array = plain_array(op, f"arrays[{index}]", member)
+        if dtype is not None:
+            values = member if isinstance(member, list | tuple) else array
+            array = exact_cast(op, f"arrays[{index}]", values, dtype)
+        first = first if arrays else array
+        if array.ndim != first.ndim or array.dtype != first.dtype:
+            raise ArgumentError(
+                f"{op}: 'arrays[{index}]' has rank {array.ndim} and dtype {array.dtype}; "
+                f"all must match the first, with rank {first.ndim} and dtype {first.dtype}"
+            )
+        arrays[index] = array
+    empty = np.empty((0, *first.shape[1:]), first.dtype)
+    return tuple(arrays.get(index, empty) for index in range(len(given)))
 
 
 def batch_mask(

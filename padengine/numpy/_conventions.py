@@ -1,5 +1,6 @@
 """NumPy's forms of `pad_width` and its casts of `constant_values`, in the engine's terms."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from padengine._planning.cache import cached
 from padengine._planning.fills import Fill, Fills, number_key
 from padengine._planning.layout import raw_items
 from padengine._planning.paddings import plain_pairs
+from padengine._planning.sides import side_values
 
 
 def width_pairs(pad_width: Any, rank: int) -> Pairs:
@@ -38,6 +40,10 @@ def constant_fills(values: Any, dtype: np.dtype[Any], pairs: Pairs) -> Fills:
     """`constant_values`, cast as NumPy's own assignment casts them."""
     if key := number_key(values):
         return cached(_number_fill, values, dtype, key)  # type: ignore[no-any-return]
+    if isinstance(values, Mapping):
+        given = side_values("pad", "constant_values", values, len(pairs))
+        values = [given.get(axis, [0, 0]) for axis in range(len(pairs))]
+        return _fewest(tuple((_cast(a, dtype), _cast(b, dtype)) for a, b in values), pairs)
     values = np.array(values)
     if values.size == 1 and values.ndim < 3:
         return _cast(values.flat[0], dtype)
@@ -47,6 +53,10 @@ def constant_fills(values: Any, dtype: np.dtype[Any], pairs: Pairs) -> Fills:
     else:
         sides = _per_side("constant_values", values, len(pairs)).tolist()
         fills = tuple((_cast(before, dtype), _cast(after, dtype)) for before, after in sides)
+    return _fewest(fills, pairs)
+
+
+def _fewest(fills: tuple[tuple[Fill, Fill], ...], pairs: Pairs) -> Fills:
     used = {sides[i] for sides, pair in zip(fills, pairs, strict=True) for i in (0, 1) if pair[i]}
     return fills if len(used) > 1 else max(used, default=fills[0][0])
 

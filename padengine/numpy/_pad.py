@@ -1,26 +1,27 @@
 """The stand-in for `numpy.pad`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from marshal import dumps
 from typing import Any
 
-import numpy as np
 from numpy import asarray, ndarray
 from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError, OutOfMemoryError
 from padengine._ops.gather import gather_array
 from padengine._planning.box import EmptyAxisError, pad_box
-from padengine._planning.cache import cached, new_slot
+from padengine._planning.cache import cached, is_plain, new_slot
 from padengine._planning.call import Call
 from padengine._planning.fills import zero
 from padengine._planning.modes import MODES
 from padengine._planning.paddings import plain_pairs
 from padengine._planning.plan import call_for, make_call
+from padengine._planning.sides import GivenModes, ModeLike, as_modes, fill_mode, settled
+from padengine._planning.values import check_paddable
+from padengine.numpy._computed import SMALLEST, computed_pad, numpy_pad
 from padengine.numpy._conventions import constant_fills, width_pairs
 from padengine.numpy._out import aimed_at, check_out, result_order
 
-_numpy_pad = np.pad  # Still NumPy's own if a program points `numpy.pad` at ours.
 _KEYWORDS = {"constant": "constant_values", "reflect": "reflect_type", "symmetric": "reflect_type"}
 _KINDS_THAT_ZERO_CLEARS = "biufcmM"
 
@@ -32,7 +33,7 @@ class _TooBigError(OutOfMemoryError, ValueError):
 def pad(
     array: ArrayLike,
     pad_width: Any,
-    mode: str | Callable[..., Any] = "constant",
+    mode: ModeLike | Callable[..., Any] = "constant",
     *,
     out: NDArray[Any] | None = None,
     **kwargs: Any,
@@ -47,7 +48,6 @@ def pad(
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
         pad_width = pad_width.tolist()
     try:
-        # Unlike a tuple, this takes lists and dicts, and tells 1 from 1.0 and 0.0 from -0.0.
         arguments = dumps((pad_width, mode, kwargs), 2)  # type: ignore[arg-type]
     except ValueError:
         arguments = None
@@ -63,20 +63,28 @@ def _call(
 ) -> Call | None:
     """The call, if it only moves bytes. It goes in `slot` if the key said all there is to say."""
     shape, dtype = array.shape, array.dtype
-    is_a_copy = isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))
-    if not (is_a_copy and shape and dtype.itemsize) or dtype.hasobject:
+    modes, name = mode, mode
+    if isinstance(mode, list | tuple | Mapping):
+        modes = _mixed_modes(array, mode, kwargs)
+        name = fill_mode(modes)
+    elif not (isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))):
+        return None
+    if not (shape and dtype.itemsize) or dtype.hasobject:
         return None
     plain = plain_pairs(pad_width, len(shape))
     pairs = plain or width_pairs(pad_width, len(shape))
-    if mode == "constant" and (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS):
+    if name == "constant" and (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS):
         fill = constant_fills(kwargs.get("constant_values", 0), dtype, pairs)
     else:
         fill = zero(dtype)
-    is_keyed = (plain or _is_plain(pad_width)) and type(mode) is str
-    is_keyed = is_keyed and (not kwargs or _is_plain(*kwargs.values()))
+    if modes is not name:
+        reached = [(before > 0, after > 0) for before, after in pairs]
+        modes, fill = settled("pad", reached, modes, fill, dtype)
+    is_keyed = (plain or is_plain(pad_width)) and (type(mode) is str or is_plain(mode))
+    is_keyed = is_keyed and (not kwargs or is_plain(kwargs))
     try:
-        box, order = pad_box("pad", shape, pairs, mode), result_order(array)
-        call = (make_call if is_keyed else call_for)(box, mode, fill, dtype, array.strides, order)
+        box, order = pad_box("pad", shape, pairs, modes), result_order(array)
+        call = (make_call if is_keyed else call_for)(box, modes, fill, dtype, array.strides, order)
     except EmptyAxisError as error:
         raise ArgumentError(
             f"can't extend empty axis {error.axis} using modes other than 'constant' or 'empty'"
@@ -88,12 +96,15 @@ def _call(
     return call
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether `marshal` keeps all of `value`: of an array it keeps the bytes, but not the dtype."""
-    kind = type(value)
-    if kind is list or kind is tuple or kind is dict:
-        return all(map(_is_plain, value.items() if kind is dict else value))
-    return kind in (int, float, str, bool, complex)
+def _mixed_modes(array: NDArray[Any], mode: Any, kwargs: dict[str, Any]) -> GivenModes:
+    """NumPy has no mixed modes, so whatever the kernels cannot do is refused here."""
+    check_paddable("pad", "array", array.shape, array.dtype)
+    modes = as_modes("pad", mode, array.ndim)
+    for keyword, value in kwargs.items():
+        is_fill = keyword == "constant_values" and fill_mode(modes) == "constant"
+        if not (is_fill or (keyword, str(value)) == ("reflect_type", "even")):
+            raise ArgumentError(f"pad: {keyword}={value!r} does not go with mode {mode!r}")
+    return modes
 
 
 def _only_copy(mode: str, kwargs: dict[str, Any]) -> bool:
@@ -109,7 +120,9 @@ def _hand_to_numpy(
     """Statistics, ramps, odd reflection, `empty`, callables, objects, 0-d input, bad keywords."""
     if isinstance(pad_width, dict) and array.ndim:  # NumPy takes one only from 2.4 on.
         pad_width = width_pairs(pad_width, array.ndim)
-    result: NDArray[Any] = _numpy_pad(array, pad_width, mode, **kwargs)
+    result = computed_pad(array, pad_width, mode, kwargs) if array.nbytes >= SMALLEST else None
+    if result is None:
+        result = numpy_pad(array, pad_width, mode, **kwargs)
     if out is None:
         return result
     check_out("pad", out, array, result.shape)

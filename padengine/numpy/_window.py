@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from padengine._ops.lazy import is_lazy
 from padengine._planning.box import pad_box, window_box
-from padengine._planning.fills import as_fill, zero
-from padengine._planning.modes import check_mode
+from padengine._planning.fills import zero
 from padengine._planning.paddings import as_window, negated
-from padengine._planning.values import plain_array
+from padengine._planning.regions import narrowed
+from padengine._planning.sides import ModeLike, padding_of
+from padengine._planning.values import check_lazy, plain_array
 from padengine.numpy._conventions import width_pairs
 from padengine.numpy._out import gather
 
@@ -18,21 +21,33 @@ def window(
     array: ArrayLike,
     start: Sequence[int],
     shape: Sequence[int],
-    mode: str = "constant",
+    mode: ModeLike = "constant",
     constant_value: Any = None,
     *,
     out: NDArray[Any] | None = None,
 ) -> NDArray[Any]:
     """The box of `shape` at `start` in the endlessly padded `array`. It reads only that box.
 
+    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array.
+
     >>> window(np.array([1, 2, 3]), [-2], [4], "edge")
     array([1, 1, 1, 2])
     """
-    source = plain_array("window", "array", array)
-    check_mode("window", mode)
-    box = window_box("window", source.shape, as_window(start, shape, source.ndim), mode)
-    fill = as_fill("window", constant_value, source.dtype, box, mode)
-    return gather("window", source, box, mode, fill, out)
+    op = "window"
+    source = readable(op, array)
+    pairs = as_window(start, shape, len(source.shape))
+    box, modes, fill = padding_of(op, window_box, source, pairs, mode, constant_value)
+    if type(source) is not np.ndarray:
+        source, box, modes = narrowed(source, box, modes)
+    return gather(op, source, box, modes, fill, out)
+
+
+def readable(op: str, array: Any) -> Any:
+    """`array` as a plain NumPy array, unless it is lazy: then it stays unread."""
+    if type(array) is not np.ndarray and is_lazy(array):
+        check_lazy(op, "array", array)
+        return array
+    return plain_array(op, "array", array)
 
 
 def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) -> NDArray[Any]:

@@ -7,7 +7,10 @@ import torch
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._planning.box import Box, EmptyAxisError, Pairs, check_crop, pad_box, window_box
+from padengine._planning.fills import Fill, Fills
 from padengine._planning.layout import Order, Shape, c_order
+from padengine._planning.modes import Modes, mode_pairs
+from padengine._planning.sides import Outline, Padding, check_colours, settled
 
 MODES = {
     "constant": "constant",
@@ -39,17 +42,6 @@ def check_tensor(op: str, name: str, x: Any) -> None:
         )
 
 
-def check_mode(op: str, mode: Any, value: Any) -> None:
-    """Refuse an unknown mode, and a fill that the mode would ignore."""
-    if not isinstance(mode, str) or mode not in MODES:
-        raise TorchArgumentError(f"{op}: 'mode' is {mode!r}; it must be one of {', '.join(MODES)}")
-    if mode != "constant" and value is not None and value != 0:
-        raise TorchArgumentError(
-            f"{op}: 'value' is {value!r}, but mode {mode!r} has no fill; "
-            "leave it out or use mode 'constant'"
-        )
-
-
 def check_widths(pad: Sequence[int], rank: int | None) -> None:
     """Refuse widths that are not pairs, or are for more axes than there are."""
     if len(pad) % 2:
@@ -62,10 +54,10 @@ def check_widths(pad: Sequence[int], rank: int | None) -> None:
         )
 
 
-def pairs_of(pad: Sequence[int], rank: int) -> Pairs:
-    """A (before, after) pair per axis. torch lists the last axis first."""
-    pairs = tuple(zip(pad[::2], pad[1::2], strict=True))
-    return ((0, 0),) * (rank - len(pairs)) + pairs[::-1]
+def pairs_of(sides: Sequence[Any], rank: int, other: Any = 0) -> tuple[tuple[Any, Any], ...]:
+    """A (before, after) pair per axis. torch lists the last axis first, and may leave some out."""
+    pairs = tuple(zip(sides[::2], sides[1::2], strict=True))
+    return ((other, other),) * (rank - len(pairs)) + pairs[::-1]
 
 
 def resized(shape: Sequence[int], pad: Sequence[int], sign: int) -> Shape:
@@ -74,21 +66,54 @@ def resized(shape: Sequence[int], pad: Sequence[int], sign: int) -> Shape:
     return tuple(n + sign * sum(pair) for n, pair in zip(shape, pairs, strict=True))
 
 
-def box_of(shape: Shape, pad: Sequence[int], mode: str) -> Box:
-    """The box of a pad. `constant` and `circular` crop first; the rest read the uncropped data."""
-    pairs = pairs_of(pad, len(shape))
+def side_names(mode: str, count: int) -> list[str]:
+    """The mode of each of `count` widths. An operator's `mode` is one name, or one for each."""
+    names = mode.split(",") if "," in mode else [mode] * count
+    if len(names) != count or not all(name in MODES for name in mode.split(",")):
+        raise unknown_mode("pad", "'mode'", mode)
+    return names
+
+
+def unknown_mode(op: str, what: str, mode: Any) -> TorchArgumentError:
+    """The error for a mode that torch's names do not cover."""
+    return TorchArgumentError(f"{op}: {what} is {mode!r}; it must be one of {', '.join(MODES)}")
+
+
+def padding_of(x: Outline, pad: Sequence[int], mode: str, fill: Fills) -> Padding:
+    """The box and the sides of a pad.
+
+    On an axis that is cropped on one side, the other side's mode decides what it reads: `constant`
+    and `circular` crop first, and the rest read the uncropped data.
+    """
+    rank, names = len(x.shape), side_names(mode, len(pad))
+    pairs = pairs_of(pad, rank)
     try:
-        if mode in ("constant", "circular") or min(pad, default=0) >= 0:
-            return pad_box("pad", shape, pairs, MODES[mode])
-        window = []
-        for axis, (size, (before, after)) in enumerate(zip(shape, pairs, strict=True)):
-            check_crop("pad", axis, size, -before - after)
-            window.append((-before, before + size + after))
-        return window_box("pad", shape, tuple(window), MODES[mode])
+        modes: Modes = MODES.get(mode, "constant")
+        if mode not in MODES or not isinstance(fill, Fill):
+            given = pairs_of([MODES[name] for name in names], rank, "constant")
+            reached = [(before > 0, after > 0) for before, after in pairs]
+            modes, fill = settled("pad", reached, given, fill, x.dtype)
+        box = _box(x.shape, pairs, modes)
+        check_colours("pad", fill, box)
     except EmptyAxisError as error:
-        raise TorchArgumentError(str(EmptyAxisError("pad", error.axis, mode))) from None
+        name = next(name for name in MODES if MODES[name] == error.mode)
+        raise TorchArgumentError(str(EmptyAxisError("pad", error.axis, name))) from None
     except ArgumentError as error:
-        raise TorchArgumentError(*error.args) from None
+        raise TorchArgumentError(str(error).replace("'constant_value'", "'value'")) from None
+    return Padding(box, modes, fill)
+
+
+def _box(shape: Shape, pairs: Pairs, modes: Modes) -> Box:
+    if min(map(min, pairs), default=0) >= 0:
+        return pad_box("pad", shape, pairs, modes)
+    cropped, windows = list(pairs), {}
+    for axis, (before, after) in enumerate(pairs):
+        if mode_pairs(modes, len(shape))[axis][before < 0] not in ("constant", "wrap"):
+            check_crop("pad", axis, shape[axis], -before - after)
+            cropped[axis], windows[axis] = (0, 0), (-before, before + shape[axis] + after)
+    window = tuple(windows.get(axis, (0, size)) for axis, size in enumerate(shape))
+    boxes = pad_box("pad", shape, tuple(cropped), modes), window_box("pad", shape, window, modes)
+    return tuple(boxes[axis in windows][axis] for axis in range(len(shape)))
 
 
 def result_order(shape: Sequence[int], strides: Sequence[int]) -> Order:

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad, profiler
 from torch.compiler import is_compiling
 from torch.overrides import has_torch_function_unary
 
-from padengine.torch._operators import adjoint_op, library, pad_op
+from padengine.torch._operators import adjoint_op, library, pad_op, sides_op
 
 
 def is_unobserved(x: Any) -> bool:
@@ -29,18 +29,18 @@ def is_unobserved(x: Any) -> bool:
     )
 
 
-def call(op: Any, x: torch.Tensor, pad: Sequence[int], mode: str, value: Any = None) -> Any:
-    """Run `pad_op` or `adjoint_op`, differentiably in every way."""
+def call(op: Any, x: torch.Tensor, pad: Sequence[int], mode: str, *fill: Any) -> Any:
+    """Run one of the operators, differentiably in every way."""
     # torch.library covers neither torch.func.grad nor forward mode, where it drops the tangent.
     is_forward_mode = forward_ad._current_level >= 0
     if is_forward_mode or _C._are_functorch_transforms_active():
-        arguments = _Arguments(op, tuple(pad), mode, value)
+        arguments = _Arguments(op, tuple(pad), mode, fill)
         if not is_compiling():
             return _Transformed.apply(x, arguments)  # type: ignore[no-untyped-call]
         # The compiler would inline `forward` and lose the rules. Only vmap can do without them.
         if is_forward_mode or not _C._functorch.is_batchedtensor(x):
             return torch.compiler.disable(_Transformed.apply)(x, arguments)
-    return op(x, pad, mode, value) if op is pad_op else op(x, pad, mode)
+    return op(x, pad, mode, *fill)
 
 
 @dataclass(slots=True)
@@ -50,12 +50,18 @@ class _Arguments:
     op: Any
     pad: Sequence[int]
     mode: str
-    value: Any = None
+    fill: tuple[Any, ...] = ()
+
+
+def _linear_part(is_adjoint: bool, x: torch.Tensor, a: _Arguments) -> Any:
+    if is_adjoint:
+        return call(adjoint_op, x, a.pad, a.mode)
+    return call(pad_op, x, a.pad, a.mode, None)
 
 
 def _backward(ctx: Any, dy: torch.Tensor) -> tuple[Any, ...]:
     a = ctx.arguments
-    dx = call(adjoint_op if a.op is pad_op else pad_op, dy, a.pad, a.mode)
+    dx = _linear_part(a.op is not adjoint_op, dy, a)
     return dx, *(None for _ in ctx.needs_input_grad[1:])
 
 
@@ -67,7 +73,7 @@ class _Transformed(torch.autograd.Function):
 
     @staticmethod
     def forward(x: torch.Tensor, a: _Arguments) -> Any:
-        return a.op(x, a.pad, a.mode, a.value) if a.op is pad_op else a.op(x, a.pad, a.mode)
+        return a.op(x, a.pad, a.mode, *a.fill)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -76,15 +82,16 @@ class _Transformed(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, tangent: torch.Tensor, _: None) -> Any:
         a = ctx.arguments
-        return call(a.op, tangent, a.pad, a.mode)
+        return _linear_part(a.op is adjoint_op, tangent, a)
 
 
 def _register(op: Any) -> None:
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.arguments = _Arguments(op, *inputs[1:])
+        ctx.arguments = _Arguments(op, *inputs[1:3])
 
     torch.library.register_autograd(op, _backward, setup_context=remember, lib=library)
 
 
 _register(pad_op)
+_register(sides_op)
 _register(adjoint_op)

@@ -1,5 +1,6 @@
-"""`padengine::pad` and its adjoint, registered with `torch.library`."""
+"""`padengine::pad`, its form with a fill for each side, and its adjoint, as torch operators."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,9 +12,10 @@ from padengine._ops.adjoint import array_adjoint
 from padengine._ops.gather import gather_array
 from padengine._planning.cache import cached
 from padengine._planning.call import Call
-from padengine._planning.fills import Fill
+from padengine._planning.fills import Fill, Fills, zero
 from padengine._planning.layout import Shape
 from padengine._planning.plan import make_call
+from padengine._planning.sides import Outline
 from padengine.torch._arrays import (
     SUMMED_DTYPES,
     adopt,
@@ -23,20 +25,26 @@ from padengine.torch._arrays import (
     on_torchs_threads,
 )
 from padengine.torch._conventions import (
-    MODES,
-    box_of,
-    check_mode,
+    TorchArgumentError,
     check_widths,
     fill_bytes,
+    padding_of,
+    pairs_of,
     resized,
     result_order,
 )
+from padengine.torch._sides import Colours, check_mode
 
 _NEVER_SHARED = 64 * 1024  # Below this, even asking torch for its threads would show.
 library = torch.library.Library("padengine", "DEF")
 _TAGS = (torch.Tag.pt2_compliant_tag,)
 library.define("pad(Tensor x, SymInt[] pad, str mode, Scalar? value) -> Tensor", tags=_TAGS)
 library.define("pad_adjoint(Tensor dy, SymInt[] pad, str mode) -> Tensor", tags=_TAGS)
+library.define(
+    "pad_sides(Tensor x, SymInt[] pad, str mode, Scalar[] values, int[] shape) -> Tensor",
+    tags=_TAGS,
+)
+sides_op = torch.ops.padengine.pad_sides.default
 pad_op = torch.ops.padengine.pad.default
 adjoint_op = torch.ops.padengine.pad_adjoint.default
 
@@ -46,6 +54,23 @@ def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch
     shape, dtype = x.shape, x.dtype
     key = None if value is None else repr(value)  # It tells 0.0 from -0.0.
     call = cached(_call, shape, x.stride(), dtype, tuple(pad), mode, value, key)
+    return _run(call, x, shape, dtype)
+
+
+def _run_sides(
+    x: torch.Tensor, pad: list[int], mode: str, values: list[Any], colour: list[int]
+) -> torch.Tensor:
+    shape, dtype = x.shape, x.dtype
+    sides = Colours(tuple(values), tuple(colour))
+    return _run(
+        cached(_call, shape, x.stride(), dtype, tuple(pad), mode, sides, repr(values)),
+        x,
+        shape,
+        dtype,
+    )
+
+
+def _run(call: Call, x: torch.Tensor, shape: Shape, dtype: torch.dtype) -> torch.Tensor:
     if not shape:
         return x.clone()
     source = borrow(x, shape, call.dtype, call.source_strides)
@@ -59,28 +84,45 @@ def _call(
     shape: Shape, steps: Shape, dtype: torch.dtype, pad: Shape, mode: str, value: Any, _: object
 ) -> Call:
     check_widths(pad, len(shape))
-    check_mode("pad", mode, value)
-    box, strides = box_of(shape, pad, mode), byte_strides(steps, dtype)
-    fill = Fill(fill_bytes("pad", value if mode == "constant" else None, dtype))
-    order = result_order(shape, steps)
-    return make_call(box, MODES[mode], fill, array_dtype(dtype), strides, order)
+    if "," not in mode:
+        check_mode("pad", mode, value.values if isinstance(value, Colours) else value)
+    fill: Fills
+    if isinstance(value, Colours):
+        fill = _side_fills(value, len(pad), len(shape), dtype)
+    else:
+        fill = Fill(fill_bytes("pad", value if "constant" in mode else None, dtype))
+    x = Outline(tuple(shape), array_dtype(dtype))
+    padding = padding_of(x, pad, mode, fill)
+    return make_call(*padding, x.dtype, byte_strides(steps, dtype), result_order(shape, steps))
+
+
+def _side_fills(colours: Colours, count: int, rank: int, dtype: torch.dtype) -> Fills:
+    cells = math.prod(colours.shape)
+    shape = (*[1] * (rank - len(colours.shape)), *colours.shape) if colours.shape else ()
+    if len(colours.values) != count * cells or len(shape) > rank:
+        raise TorchArgumentError(f"pad: 'values' must hold a fill of shape {shape} for each width")
+    data = [fill_bytes("pad", value, dtype) for value in colours.values]
+    fills = [
+        Fill(b"".join(data[side * cells : (side + 1) * cells]), shape) for side in range(count)
+    ]
+    unused = Fill(bytes(cells * dtype.itemsize), shape)
+    return pairs_of(fills, rank, unused) or unused
 
 
 def _run_adjoint(dy: torch.Tensor, pad: list[int], mode: str) -> torch.Tensor:
     if not dy.ndim:
         return dy.clone()
     dtype, steps = dy.dtype, dy.stride()
-    if mode != "constant" and dtype not in SUMMED_DTYPES:
+    terms = borrow(dy, dy.shape, array_dtype(dtype), byte_strides(steps, dtype))
+    shape, order = resized(terms.shape, pad, -1), result_order(terms.shape, steps)
+    box, modes, _ = padding_of(Outline(shape, terms.dtype), pad, mode, zero(terms.dtype))
+    if modes != "constant" and dtype not in SUMMED_DTYPES:
         raise ArgumentTypeError(
             f"pad: the gradient of mode {mode!r} needs one of "
             f"{', '.join(map(str, SUMMED_DTYPES))}, but got {dtype}"
         )
-    terms = borrow(dy, dy.shape, array_dtype(dtype), byte_strides(steps, dtype))
-    shape, order = resized(terms.shape, pad, -1), result_order(terms.shape, steps)
     with on_torchs_threads():
-        return adopt(
-            array_adjoint(terms, shape, box_of(shape, pad, mode), MODES[mode], order), dtype
-        )
+        return adopt(array_adjoint(terms, shape, box, modes, order), dtype)
 
 
 def _fake(sign: int, x: torch.Tensor, pad: Sequence[int], *_: Any) -> torch.Tensor:
@@ -93,7 +135,7 @@ def _batched(op: Any, _: Any, dims: Any, x: torch.Tensor, *rest: Any) -> tuple[t
     return op(x.movedim(dims[0], 0), *rest), 0
 
 
-for _op, _kernel, _sign in ((pad_op, run_pad, 1), (adjoint_op, _run_adjoint, -1)):
+for _op, _kernel in ((pad_op, run_pad), (sides_op, _run_sides), (adjoint_op, _run_adjoint)):
     library.impl(_op, _kernel, "CPU")
-    torch.library.register_fake(_op, partial(_fake, _sign), lib=library)
+    torch.library.register_fake(_op, partial(_fake, -1 if _op is adjoint_op else 1), lib=library)
     torch.library.register_vmap(_op, partial(_batched, _op), lib=library)

@@ -135,3 +135,27 @@ def test_lists_are_read_as_numpy_reads_them(backend, lists, mode):
     want = pad_batch(list(map(np.array, lists)), mode=mode, align="end")
     for a, b in zip(got, want, strict=True):
         assert_same_bytes(a, b)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", [("wrap", "constant")]])
+@pytest.mark.parametrize("align", ["start", "center", "end"])
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_a_batch_crops_what_is_too_long(backend, mode, align, kind):
+    members = [kind(range(1, n)) for n in (2, 5, 8, 9)]
+    batch, shapes = pad_batch(members, mode=mode, size=4, align=align, overflow="crop")
+    for row, x in zip(batch, map(np.array, members), strict=True):
+        pairs = pe.paddings_for(x.shape, size=4, align=align, overflow="crop")
+        assert_same_bytes(row, pe.pad(x, pairs, mode))
+    assert shapes.tolist() == [[1], [4], [4], [4]]
+    assert pad_batch(members, size=4, overflow="keep")[0].shape == (4, 8)
+
+
+def test_a_batch_takes_a_dtype_and_empty_lists():
+    assert_same_bytes(pad_batch([[], [1, 2]])[0], np.array([[0, 0], [1, 2]]))
+    assert_same_bytes(pad_batch([[], [[1.5]]])[0], np.array([[[0]], [[1.5]]]))
+    assert_same_bytes(pad_batch([[], []], dtype="i2", size=1)[0], np.zeros((2, 1), "i2"))
+    for members in ([[1], [2, 3]], [np.ones(1), (2, 3)]):
+        assert_same_bytes(pad_batch(members, dtype="u1")[0], np.array([[1, 0], [2, 3]], "u1"))
+    for bad in ([300], [0.5]):
+        with pytest.raises(pe.ArgumentError, match=r"'arrays\[1\]'.*uint8 cannot hold"):
+            pad_batch([[1], bad], dtype="u1")

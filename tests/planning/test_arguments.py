@@ -95,12 +95,12 @@ FILLS = [
     ("?", [True, 0, 1.0], [2, -1, 0.5, np.nan, "x"]),
     ("u1", [255, 3.0, True, 2 + 0j, np.int64(7)], [256, -1, 2.5, 1j, "1", np.int64(-1)]),
     ("u1", [np.array(7), np.array([7.0])], [np.array(-1), np.array([256]), np.array(np.nan)]),
-    (">i4", [-(2**31), 258], [2**31, 2.7, np.nan, np.inf, [1, [2]], {}, [None]]),
+    (">i4", [-(2**31), 258], [2**31, 2.7, np.nan, np.inf, [1, [2]], {1}, [None]]),
     ("i8", [2**63 - 1, np.uint64(2**60 + 3)], [2**63, 2.0**63, np.array(2**63, "u8")]),
     ("i8", [Decimal(3)], [Decimal("3.5"), np.array(2.0**63), np.datetime64("2020")]),
     ("u8", [2**64 - 1, [2**63 + 1]], [2**64, -1, np.array(-1)]),
     ("f2", [0.1, -0.0, np.nan, -np.inf, 2049, 1e-10], [1e5, 70_000, 1j, "1.5"]),
-    (">f4", [1.1, 2**70, Decimal("1.5")], [1e39, 10**400, {}, [None]]),
+    (">f4", [1.1, 2**70, Decimal("1.5")], [1e39, 10**400, {1}, [None]]),
     ("c8", [1 + 2j, 3, complex(np.nan, -0.0)], [1e39j, complex(np.inf, 1e39), "1"]),
     (ml_dtypes.bfloat16, [1.1, 7, np.nan, np.inf], [1e39, 1j]),
     (ml_dtypes.float8_e4m3fn, [1.5, np.nan], [1000, np.inf]),
@@ -166,7 +166,7 @@ def test_paddings_for(keywords, want):
 @pytest.mark.parametrize(
     ("shape", "keywords", "message"),
     [
-        ((5, 8), {}, "'size', 'multiple' or both"),
+        ((5, 8), {1}, "'size', 'multiple' or both"),
         ((5, 8), {"size": 6}, "'size' on axis 1 is 6; it must be 8 or more"),
         ((5, 8), {"multiple": (2, 0)}, "'multiple' on axis 1 is 0"),
         ((5, 8), {"multiple": (2,)}, "'multiple' has 1 entries"),

@@ -215,55 +215,6 @@ def test_the_module():
         Pad((1, 1), "mirror")
 
 
-def test_collate_equals_pad_sequence(backend):
-    samples = [whole_numbers(3, n, dtype=torch.bfloat16).T for n in (2, 5, 0)]
-    batch, shapes = collate_fn(samples, value=-1)
-    assert_equal(batch, torch.nn.utils.rnn.pad_sequence(samples, True, -1))
-    assert shapes.tolist() == [[2, 3], [5, 3], [0, 3]]
-
-
-def test_collate_keeps_the_structure_of_a_sample():
-    samples = [{"x": np.arange(n), "y": torch.tensor(n), "name": str(n)} for n in (2, 3)]
-    got = collate_fn(samples, mode="replicate", multiple=4, align="end")
-    assert got["x"][0].tolist() == [[0, 0, 0, 1], [0, 0, 1, 2]]
-    assert (got["y"].tolist(), got["name"]) == ([2, 3], ["2", "3"])
-
-
-@pytest.mark.parametrize(
-    ("other", "message"),
-    [
-        (torch.ones(2, dtype=torch.int32), "dtype"),
-        (torch.ones(2, requires_grad=True), "gradient"),
-        (torch.ones(2, 2), "rank"),
-    ],
-)
-def test_collate_names_the_bad_sample(other, message):
-    with pytest.raises(pe.ArgumentError, match=rf"\[1\].*{message}"):
-        collate_fn([torch.ones(1), other])
-
-
-def test_collate_in_forked_workers_after_a_threaded_pad():
-    run_python(
-        """
-        import torch
-        from padengine.torch import collate_fn, pad
-
-        pad(torch.ones(2000, 2000), (1, 1), "reflect")
-        data = [(torch.rand(300 + 50 * i, 1000), i) for i in range(8)]
-        loader = torch.utils.data.DataLoader(
-            data, 2, num_workers=2, collate_fn=collate_fn, multiprocessing_context="fork"
-        )
-        batches = list(loader)
-        assert len(batches) == 4
-        for (batch, shapes), labels in batches:
-            samples = [data[i][0] for i in labels]
-            assert torch.equal(batch, torch.nn.utils.rnn.pad_sequence(samples, True))
-            assert shapes.tolist() == [list(sample.shape) for sample in samples]
-        """,
-        env={"PADENGINE_BACKEND": "cpu"},
-    )
-
-
 def test_without_torch_the_error_names_the_extra():
     run_python(
         """

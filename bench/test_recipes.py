@@ -1,0 +1,125 @@
+"""The five jobs of docs/recipes.md from end to end, against the best plain NumPy or torch."""
+
+from functools import lru_cache
+
+import numpy as np
+import pytest
+import torch
+import zarr
+from torch.nn import functional
+
+import padengine as pe
+import padengine.torch
+from test_boundaries import crops_by_numpy, crops_by_padengine
+
+pytestmark = pytest.mark.usefixtures("on_machine_code")
+
+
+def convolution(is_ours):
+    torch.manual_seed(0)
+    x = torch.randint(4, (4, 16, 180, 360)).float().requires_grad_()
+    weight = torch.randint(3, (16, 16, 3, 3)).float()
+
+    def run():
+        if is_ours:
+            padded = padengine.torch.pad(x, (1, 1, 1, 1), {-1: "circular", -2: "replicate"})
+        else:
+            padded = functional.pad(
+                torch.cat([x[..., -1:], x, x[..., :1]], -1), (0, 0, 1, 1), "replicate"
+            )
+        return torch.autograd.grad(functional.conv2d(padded, weight).sum(), x)[0].numpy()
+
+    return run
+
+
+def heat(is_ours):
+    def run():
+        u = np.zeros((130, 130))
+        for _ in range(100):
+            if is_ours:
+                pe.numpy.fill_halo(u, 1, [("constant", "edge"), "wrap"], {0: 100})
+            else:
+                u[0], u[-1] = 100, u[-2]
+                u[:, 0], u[:, -1] = u[:, -2], u[:, 1]
+            u[1:-1, 1:-1] = (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4
+        return u
+
+    return run
+
+
+def tiled_inference(is_ours):
+    """Plain NumPy reads each box, clipped, and pads what is missing: the volume need not fit."""
+    volume = zarr.create_array({}, shape=(128,) * 3, chunks=(32,) * 3, dtype="f4")
+    volume[...] = np.random.default_rng(0).integers(0, 9, volume.shape)
+    out, starts = zarr.empty_like(volume), pe.numpy.tile_starts(volume.shape, 64, halo=4)
+
+    def model(x):
+        return x + np.roll(x, 4, -1)
+
+    def ours():
+        batches = np.array_split(starts, 4)
+        results = (model(pe.numpy.windows(volume, some, 72, "reflect")) for some in batches)
+        return pe.numpy.stitch(results, starts, out, halo=4)
+
+    def theirs():
+        for start in starts.tolist():
+            box = volume[tuple(slice(max(at, 0), at + 72) for at in start)]
+            box = np.pad(box, [(max(-at, 0), max(at + 72 - 128, 0)) for at in start], "reflect")
+            out[tuple(slice(at + 4, at + 68) for at in start)] = model(box)[4:-4, 4:-4, 4:-4]
+        return out
+
+    return ours if is_ours else theirs
+
+
+def augmentation(is_ours):
+    data = np.random.default_rng(0).integers(0, 256, (5000, 32, 32, 3), np.uint8)
+
+    def run():
+        rng = np.random.default_rng(1)
+        images, shifts = data[rng.integers(0, len(data), 512)], rng.integers(-4, 5, (512, 2))
+        return (crops_by_padengine if is_ours else crops_by_numpy)(images, shifts) / np.float32(255)
+
+    return run
+
+
+def collator(is_ours):
+    rng = np.random.default_rng(0)
+    lists = [rng.integers(1, 50_000, length).tolist() for length in rng.integers(5, 600, 64)]
+    samples = [{"ids": tokens, "labels": tokens[::-1]} for tokens in lists]
+    fields = {"ids": {"mask": True}, "labels": {"value": -100}}
+
+    def ours():
+        batch = padengine.torch.collate_fn(samples, size=512, overflow="crop", fields=fields)
+        return *batch["ids"], batch["labels"][0]
+
+    def theirs():
+        ids, labels = np.zeros((64, 512), np.int64), np.full((64, 512), -100)
+        mask = np.zeros((64, 512), bool)
+        for row, sample in enumerate(samples):
+            count = min(len(sample["ids"]), 512)
+            ids[row, :count], labels[row, :count] = sample["ids"][:512], sample["labels"][:512]
+            mask[row, :count] = True
+        return tuple(map(torch.from_numpy, (ids, mask, labels)))
+
+    return ours if is_ours else theirs
+
+
+JOBS = {
+    "convolution on a globe, forward and backward": convolution,
+    "heat solver, 100 steps of 128x128": heat,
+    "tiled inference, a 128^3 Zarr volume": tiled_inference,
+    "random crops, a batch of 512 to float32": augmentation,
+    "token collator, 64 samples": collator,
+}
+_job = lru_cache(2)(lambda name, is_ours: JOBS[name](is_ours))
+
+
+def _values(result):
+    return np.stack(result) if isinstance(result, tuple) else result[...]
+
+
+@pytest.mark.parametrize("library", ["padengine", "baseline"])
+@pytest.mark.parametrize("name", JOBS)
+def test_recipe(measure, name, library):
+    want = _values(_job(name, False)())
+    measure("recipes", name, library, (_job(name, library == "padengine"), _values), want)

@@ -1,0 +1,30 @@
+"""Windows of arrays that are read on demand: Zarr, h5py, Dask and their like."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from padengine._ops.gather import gather_array
+from padengine._planning.box import window_box
+from padengine._planning.layout import c_order
+from padengine._planning.paddings import as_window
+from padengine._planning.plan import call_for
+from padengine._planning.regions import narrowed
+from padengine._planning.sides import padding_of
+from padengine._planning.values import check_lazy
+
+
+def is_lazy(array: Any) -> bool:
+    """Whether `numpy.asarray` might read all of `array` from a disk, or compute it."""
+    return hasattr(array, "chunks") and hasattr(array, "dtype")
+
+
+def lazy_window(array: Any, start: Any, shape: Any, mode: Any, value: Any) -> NDArray[Any]:
+    """A window of `array`, which is asked only for the cells that the window reads."""
+    check_lazy("window", "x", array)
+    window = as_window(start, shape, len(array.shape))
+    box, mode, fill = padding_of("window", window_box, array, window, mode, value)
+    part, box, mode = narrowed(array, box, mode)
+    return gather_array(
+        call_for(box, mode, fill, part.dtype, part.strides, c_order(part.ndim)), part
+    )

@@ -1,0 +1,195 @@
+"""A mode and a fill for each side of each axis, in each form that callers write them.
+
+Only the sides that a call reaches count. If those agree, it has one mode and one fill after all.
+"""
+
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, compress
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from padengine._errors import ArgumentError
+from padengine._planning.box import Box, Pairs
+from padengine._planning.fills import Fill, Fills, cast_fill, check_colour, fill_pairs, zero
+from padengine._planning.layout import Shape
+from padengine._planning.modes import MODES, Modes, check_mode, simplest_modes
+from padengine._planning.paddings import by_axis
+
+ModeEntry = str | Sequence[str]
+# What callers may give as `mode`.
+ModeLike = str | Sequence[ModeEntry] | Mapping[int, ModeEntry]
+# One name, or a (before, after) pair of names for each axis. `None` is an axis left out.
+GivenModes = str | tuple[tuple[str, str] | None, ...]
+# For each axis, whether a call reaches past its first cell and past its last.
+Reached = Sequence[tuple[bool, bool]]
+BoxMaker = Callable[[str, Shape, Pairs, Modes], Box]
+
+
+class Shaped(Protocol):
+    """An array of any kind, or an `Outline`."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+
+class Outline(NamedTuple):
+    """All that planning needs to know of an array."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+
+
+class Sides(NamedTuple):
+    """What lies on the sides that a call reaches."""
+
+    mode: Modes
+    fill: Fills
+
+
+class Padding(NamedTuple):
+    """A box, and what lies on its sides."""
+
+    box: Box
+    mode: Modes
+    fill: Fills
+
+
+def as_modes(op: str, mode: Any, rank: int, allowed: tuple[str, ...] = MODES) -> GivenModes:
+    """Read a name, an entry per axis, or a dict of axes. An entry is a name or a pair of names."""
+    if isinstance(mode, str) or not isinstance(mode, list | tuple | Mapping):
+        check_mode(op, mode, allowed)
+        return mode
+    if isinstance(mode, Mapping):
+        entries = by_axis(op, "mode", mode, rank)
+    elif len(mode) == rank:
+        entries = dict(enumerate(mode))
+    else:
+        hint = f"; for the two sides of one axis, write [{tuple(mode)!r}]"
+        raise ArgumentError(
+            f"{op}: 'mode' has {len(mode)} entries; it needs {rank}, one per axis"
+            + (hint if (len(mode), rank) == (2, 1) else "")
+        )
+    return tuple(
+        _mode_pair(op, axis, entries[axis], allowed) if axis in entries else None
+        for axis in range(rank)
+    )
+
+
+def _mode_pair(op: str, axis: int, entry: Any, allowed: tuple[str, ...]) -> tuple[str, str]:
+    pair = tuple(entry) if isinstance(entry, list | tuple) else (entry, entry)
+    if len(pair) != 2 or not all(isinstance(name, str) and name in allowed for name in pair):
+        raise ArgumentError(
+            f"{op}: 'mode' on axis {axis} is {reprlib.repr(entry)}; it must be one of "
+            f"{', '.join(allowed)}, or a (before, after) pair of them"
+        )
+    return str(pair[0]), str(pair[1])
+
+
+def fill_mode(modes: GivenModes) -> str:
+    """`constant` if any side has a fill, and else a mode to name in refusing one."""
+    if isinstance(modes, str):
+        return modes
+    names = [*chain(*filter(None, modes))]
+    return "constant" if "constant" in names or not names else names[0]
+
+
+def two_sides(entry: Any) -> list[Any]:
+    """An axis's fills before and after. A tuple or list of two is always a pair, not a colour."""
+    return list(entry) if isinstance(entry, list | tuple) and len(entry) == 2 else [entry] * 2
+
+
+def side_values(op: str, name: str, values: Mapping[Any, Any], rank: int) -> dict[int, list[Any]]:
+    """The fills before and after each axis that `values` names."""
+    return {axis: two_sides(entry) for axis, entry in by_axis(op, name, values, rank).items()}
+
+
+def as_fills(
+    op: str, value: Any, dtype: np.dtype[Any], rank: int, modes: GivenModes, default: Any = None
+) -> Fills:
+    """Read one fill, or a dict of axes. `default` serves each constant side that has none."""
+    if not isinstance(value, Mapping):
+        return _fill(op, value, dtype, rank, fill_mode(modes), default)
+    given, fills = side_values(op, "constant_value", value, rank), []
+    for axis in range(rank):
+        mode = fill_mode(modes if isinstance(modes, str) else modes[axis : axis + 1])
+        for side in given.get(axis, [None, None]):
+            fills.append(_fill(f"{op}, axis {axis}", side, dtype, rank, mode, default))
+    return paired(op, fills, dtype)
+
+
+def _fill(op: str, value: Any, dtype: np.dtype[Any], rank: int, mode: str, default: Any) -> Fill:
+    is_default = value is None and mode == "constant"
+    return cast_fill(op, default if is_default else value, dtype, rank, mode)
+
+
+def paired(op: str, fills: list[Fill], dtype: np.dtype[Any]) -> Fills:
+    """The fills before and after each axis, given end to end, as pairs of one shape."""
+    shapes = {fill.shape for fill in fills}
+    if len(shapes) > 1:
+        try:
+            shape = np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise ArgumentError(
+                f"{op}: 'constant_value' has colours of shapes {sorted(filter(None, shapes))}, "
+                "which do not broadcast together"
+            ) from None
+        cells = (np.ndarray(fill.shape, f"V{dtype.itemsize}", fill.data) for fill in fills)
+        fills = [Fill(np.broadcast_to(values, shape).tobytes(), shape) for values in cells]
+    return tuple(zip(fills[::2], fills[1::2], strict=True))
+
+
+def reached_by(box: Box) -> Reached:
+    """The sides that a box reaches. It must have been made for mode `constant`."""
+    return [(span.start < 0, span.start + span.length > span.size) for span in box]
+
+
+def settled(
+    op: str, reached: Reached, modes: GivenModes, fill: Fills, dtype: np.dtype[Any]
+) -> Sides:
+    """The simplest modes and fills that give the same on the `reached` sides."""
+    if isinstance(modes, str) and isinstance(fill, Fill):
+        return Sides(modes, fill)
+    given = ((modes, modes),) * len(reached) if isinstance(modes, str) else modes
+    fills, names, used = fill_pairs(fill, len(reached)), [], set()
+    for axis, (pair, sides) in enumerate(zip(given, reached, strict=True)):
+        if any(sides) and not pair:
+            raise ArgumentError(f"{op}: 'mode' leaves out axis {axis}, which is padded")
+        names.append([*compress(pair or (), sides)])
+        for name, side in zip(names[-1], compress(fills[axis], sides), strict=True):
+            used |= {side} if name == "constant" else set()
+    any_name = next(chain(*names), "constant")
+    mode = simplest_modes([(own[0], own[-1]) if own else (any_name, any_name) for own in names])
+    return Sides(mode, fills if len(used) > 1 else max(used, default=zero(dtype)))
+
+
+def check_colours(op: str, fill: Fills, box: Box) -> None:
+    """Refuse fills that vary along a padded axis of `box`, or do not match an unpadded one."""
+    check_colour(op, fill_pairs(fill, 1)[0][0], box)
+
+
+def sided_box(
+    op: str, make_box: BoxMaker, x: Shaped, pairs: Pairs, modes: GivenModes, fill: Fills
+) -> Padding:
+    """The box that `make_box` makes of `pairs`, with its sides settled."""
+    if isinstance(modes, str) and isinstance(fill, Fill):
+        mode: Modes = modes
+    else:
+        reached = reached_by(make_box(op, x.shape, pairs, "constant"))
+        mode, fill = settled(op, reached, modes, fill, x.dtype)
+    box = make_box(op, x.shape, pairs, mode)
+    check_colours(op, fill, box)
+    return Padding(box, mode, fill)
+
+
+def padding_of(
+    op: str, make_box: BoxMaker, x: Shaped, pairs: Pairs, mode: Any, value: Any
+) -> Padding:
+    """`sided_box` for the caller's own `mode` and `value`."""
+    modes = as_modes(op, mode, len(x.shape))
+    fill = as_fills(op, value, x.dtype, len(x.shape), modes)
+    return sided_box(op, make_box, x, pairs, modes, fill)

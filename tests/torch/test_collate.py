@@ -1,0 +1,121 @@
+"""The collator."""
+
+from collections import namedtuple
+
+import numpy as np
+import pytest
+import torch
+
+import padengine as pe
+from helpers import run_python
+from padengine.torch import collate_fn
+from torch_helpers import assert_equal, whole_numbers
+
+TOKENS = [
+    {"ids": [1, 2, 3], "labels": [4, 5, 6], "name": "a", "one_hot": torch.eye(2)[0]},
+    {"ids": [], "labels": [], "name": "b", "one_hot": torch.eye(2)[1]},
+]
+
+
+def test_collate_equals_pad_sequence(backend):
+    samples = [whole_numbers(3, n, dtype=torch.bfloat16).T for n in (2, 5, 0)]
+    batch, shapes = collate_fn(samples, value=-1)
+    assert_equal(batch, torch.nn.utils.rnn.pad_sequence(samples, True, -1))
+    assert shapes.tolist() == [[2, 3], [5, 3], [0, 3]]
+
+
+def test_collate_keeps_the_structure_of_a_sample():
+    samples = [{"x": np.arange(n), "y": torch.tensor(n), "name": str(n)} for n in (2, 3)]
+    got = collate_fn(samples, mode="replicate", multiple=4, align="end")
+    assert got["x"][0].tolist() == [[0, 0, 0, 1], [0, 0, 1, 2]]
+    assert (got["y"].tolist(), got["name"]) == ([2, 3], ["2", "3"])
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (torch.ones(2, dtype=torch.int32), "dtype"),
+        (torch.ones(2, requires_grad=True), "gradient"),
+        (torch.ones(2, 2), "rank"),
+    ],
+)
+def test_collate_names_the_bad_sample(other, message):
+    with pytest.raises(pe.ArgumentError, match=rf"\[1\].*{message}"):
+        collate_fn([torch.ones(1), other])
+
+
+def test_collate_in_forked_workers_after_a_threaded_pad():
+    run_python(
+        """
+        import torch
+        from padengine.torch import collate_fn, pad
+
+        pad(torch.ones(2000, 2000), (1, 1), "reflect")
+        data = [(torch.rand(300 + 50 * i, 1000), i) for i in range(8)]
+        loader = torch.utils.data.DataLoader(
+            data, 2, num_workers=2, collate_fn=collate_fn, multiprocessing_context="fork"
+        )
+        batches = list(loader)
+        assert len(batches) == 4
+        for (batch, shapes), labels in batches:
+            samples = [data[i][0] for i in labels]
+            assert torch.equal(batch, torch.nn.utils.rnn.pad_sequence(samples, True))
+            assert shapes.tolist() == [list(sample.shape) for sample in samples]
+        """,
+        env={"PADENGINE_BACKEND": "cpu"},
+    )
+
+
+def test_each_field_has_its_own_options_and_the_rest_are_left(backend):
+    fields = {"ids": {"mask": True}, "labels": {"value": -100}}
+    got = collate_fn(TOKENS, multiple=4, fields=fields)
+    assert_equal(got["ids"][0], torch.tensor([[1, 2, 3, 0], [0] * 4]))
+    assert_equal(got["ids"][1], got["ids"][0] > 0)
+    assert got["labels"][0].tolist() == [[4, 5, 6, -100], [-100] * 4]
+    assert got["name"] == ["a", "b"] and torch.equal(got["one_hot"], torch.eye(2))
+
+
+def test_truncation_keeps_the_last_tokens():
+    batch, mask = collate_fn([[1, 2, 3], [4]], size=2, align="end", overflow="crop", mask=True)
+    assert (batch.tolist(), mask.tolist()) == ([[2, 3], [0, 4]], [[True, True], [False, True]])
+
+
+@pytest.mark.parametrize("lists", [[[], []], [[1.5], [2]], [[True], [False]], [[[1, 2]], [[3, 4]]]])
+def test_lists_get_the_dtype_of_torchs_tensor(lists):
+    want = torch.tensor(lists) if lists[0] else torch.zeros(2, 0, dtype=torch.int64)
+    assert_equal(collate_fn([(x,) for x in lists], fields={0: {}})[0][0], want)
+
+
+def test_fields_by_position_and_by_name():
+    Sample = namedtuple("Sample", "label clip")
+    samples = [Sample(0, torch.ones(1, 2)), Sample(1, torch.ones(2, 2))]
+    for key in (1, -1, "clip"):
+        got = collate_fn(samples, fields={key: {"value": (7, 8)}})
+        assert got.label.tolist() == [0, 1] and got.clip[0][0].tolist() == [[1, 1], [7, 8]]
+
+
+def test_mixed_modes():
+    options = {"mode": {0: ("constant", "replicate")}, "value": {0: 9}, "align": "center"}
+    assert collate_fn([torch.tensor([1, 2])], size=4, **options)[0].tolist() == [[9, 1, 2, 2]]
+
+
+def test_lists_that_nothing_asks_to_pad_are_torchs_to_collate():
+    samples = [[torch.ones(n), {"box": [1, n]}] for n in (1, 2)]
+    (batch, _), rest = collate_fn(samples)
+    assert batch.shape == (2, 2) and [x.tolist() for x in rest["box"]] == [[1, 1], [1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "unlike lengths.*'fields'"),
+        ({"fields": {"ids": {}}}, "field 'labels'.*name it in 'fields'"),
+        ({"fields": {"id": {}}}, "'fields' names 'id'"),
+        ({"fields": {"ids": {"fill": 1}}}, "'fields' has.*value"),
+        ({"fields": ["ids"]}, "'fields' must be a dict"),
+        ({"fields": {"ids": {"size": 2}}}, "field 'ids'.*'size' on axis 0.*'overflow'"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(pe.PadEngineError, match=message):
+        collate_fn(TOKENS, **options)
