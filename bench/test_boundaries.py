@@ -105,7 +105,7 @@ CASES = {
         "odd `reflect`, 36 MB": partial(_computed, 3000, "reflect", reflect_type="odd"),
         "`mean`, 36 MB": partial(_computed, 3000, "mean"),
         "`maximum`, 36 MB": partial(_computed, 3000, "maximum"),
-        "`linear_ramp`, 4 MB": partial(_computed, 1024, "linear_ramp"),
+        "`linear_ramp`, 16 MB": partial(_computed, 2000, "linear_ramp"),
         "`linear_ramp`, 4 KB": partial(_computed, 32, "linear_ramp"),
     },
 }

@@ -28,6 +28,8 @@ class _Sides(NamedTuple):
 
     modes: bytes
     fill: _Fill
+    piece_count: int
+    written: int  # in bytes: a halo is far smaller than its target
 
 
 def _sides(call: Call) -> _Sides:
@@ -38,7 +40,11 @@ def _sides(call: Call) -> _Sides:
         modes = bytes(map(MODE_NUMBERS.__getitem__, names))
     except KeyError as error:
         raise BackendError(f"backend 'cpu' has no mode {error}") from None
-    return _Sides(modes, _Fill(b"".join([fill.data for fill in fills]), fills[0].shape))
+    pieces, written = call.pieces, call.nbytes
+    if pieces is not None and len(call.shape) == len(call.box):
+        written = int(pieces["length"].prod(axis=1).sum()) * call.dtype.itemsize
+    fill = _Fill(b"".join([fill.data for fill in fills]), fills[0].shape)
+    return _Sides(modes, fill, 0 if pieces is None else len(pieces), written)
 
 
 def _kernel(number: int, on_slices: Callable[[Call, Any, Array], None]) -> Callable[..., str]:
@@ -46,11 +52,10 @@ def _kernel(number: int, on_slices: Callable[[Call, Any, Array], None]) -> Calla
 
     def run(backend: Backend, call: Call, source: Any, target: Array) -> str:
         if type(call) is Plan and call.mode in _ONE_MODE:
-            modes, fill, piece_count = _ONE_MODE[call.mode], call.fill, 0
+            modes, fill, piece_count, written = _ONE_MODE[call.mode], call.fill, 0, call.nbytes
         else:
-            modes, fill = call.derived(_sides)  # type: ignore[assignment]
-            piece_count = 0 if call.pieces is None else len(call.pieces)
-        machine = STAGE.machine or STAGE.advance(call.nbytes)
+            modes, fill, piece_count, written = call.derived(_sides)  # type: ignore[assignment]
+        machine = STAGE.machine or STAGE.advance(written)
         if not machine:
             began = time.perf_counter()
             on_slices(call, source, target)
@@ -60,7 +65,7 @@ def _kernel(number: int, on_slices: Callable[[Call, Any, Array], None]) -> Calla
             number,
             LANES.index(lane_of(call.dtype).name) if is_sum else 0,
             # Even counting the threads would show in the time of a small pad.
-            get_num_threads() if call.nbytes >= 2 * Tuning.bytes_per_thread else 1,
+            get_num_threads() if written >= 2 * Tuning.bytes_per_thread else 1,
             call.box,
             call.order,
             call.dtype.itemsize,

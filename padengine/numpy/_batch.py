@@ -24,12 +24,21 @@ _dtype, _ndim, _shape = attrgetter("dtype"), attrgetter("ndim"), attrgetter("sha
 _LISTS_AT_ONCE = 64  # Their integers are read twice, and should stay in the cache meanwhile.
 
 
-class _Members(NamedTuple):
+class Members(NamedTuple):
     """A batch's arrays, or one array that holds them end to end."""
 
     source: NDArray[Any] | tuple[NDArray[Any], ...]
     first: NDArray[Any]
     shapes: NDArray[np.int64]
+
+
+class Fit(NamedTuple):
+    """The options of `paddings_for`."""
+
+    size: PerAxis
+    multiple: PerAxis
+    align: str
+    overflow: str
 
 
 def pad_batch(
@@ -60,7 +69,16 @@ def pad_batch(
     if not given:
         raise ArgumentError(f"{op}: 'arrays' is empty; it needs at least one array")
     wanted = None if dtype is None else fixed_dtype(op, dtype)
-    source, first, shapes = _token_lists(op, given, wanted) or _arrays(op, given, wanted)
+    members = token_lists(op, given, wanted) or members_of(op, given, wanted)
+    return stacked(op, members, Fit(size, multiple, align, overflow), mode, constant_value)
+
+
+def stacked(
+    op: str, members: Members, fit: Fit, mode: ModeLike, constant_value: Any
+) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The result of `pad_batch`, for members that have been read."""
+    source, first, shapes = members
+    size, multiple, align, overflow = fit
     lengths = [(int(axis[axis.argmin()]), int(axis[axis.argmax()])) for axis in shapes.T]
     least, most = tuple(map(min, lengths)), tuple(map(max, lengths))
     target = grown(op, most, size, multiple, overflow)
@@ -84,7 +102,7 @@ def pad_batch(
     return gather_array(call, source), np.minimum(shapes, target) if overflow == "crop" else shapes
 
 
-def _token_lists(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> _Members | None:
+def token_lists(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> Members | None:
     """Lists of Python integers, which NumPy would take three times as long to read."""
     for tokens in given:
         if type(tokens) is not list or (tokens and type(tokens[0]) is not int):
@@ -97,11 +115,11 @@ def _token_lists(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> _Mem
             struct.Struct(f"{len(tokens)}q").pack_into(flat.data, done * flat.itemsize, *tokens)
             done += len(tokens)
         flat = flat if dtype is None else exact_cast(op, "arrays", flat, dtype)
-        return _Members(flat, flat, shapes) if done else None
+        return Members(flat, flat, shapes) if done else None
     return None
 
 
-def _arrays(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> _Members:
+def members_of(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> Members:
     """Each check is a pass that stays in C. Only a failure is looked at member by member."""
     count = len(given)
     try:
@@ -114,9 +132,7 @@ def _arrays(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> _Members:
         arrays = _made_alike(op, given, dtype)
         first, rank = arrays[0], arrays[0].ndim
     lengths = map(len, arrays) if rank == 1 else chain.from_iterable(map(_shape, arrays))
-    return _Members(
-        arrays, first, np.fromiter(lengths, np.int64, count * rank).reshape(count, rank)
-    )
+    return Members(arrays, first, np.fromiter(lengths, np.int64, count * rank).reshape(count, rank))
 
 
 def _made_alike(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> tuple[NDArray[Any], ...]:
@@ -163,7 +179,11 @@ def batch_mask(
         grown(op, tuple(extreme.tolist()), target, None)
     mask = np.ones(len(lengths), np.bool_)
     for axis, (held, length) in enumerate(zip(lengths.astype(np.int64).T, target, strict=True)):
-        first, cells = share_before(op, length - held, align)[:, None], np.arange(length)
-        inside = (cells >= first) & (cells < first + held[:, None])
-        mask = mask[..., None] & inside.reshape(len(lengths), *[1] * axis, length)
+        # Each row is three runs, which are quicker to repeat than its cells are to compare.
+        runs = np.empty((len(held), 3), np.int64)
+        runs[:, 0] = first = share_before(op, length - held, align)
+        runs[:, 1], runs[:, 2] = held, length - held - first
+        inside = np.repeat(np.arange(runs.size) % 3 == 1, runs.ravel())
+        inside = inside.reshape(len(lengths), *[1] * axis, length)
+        mask = mask[..., None] & inside if axis else inside
     return mask

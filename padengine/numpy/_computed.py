@@ -14,12 +14,11 @@ from padengine._planning.box import Pairs, pad_box
 from padengine._planning.fills import zero
 from padengine._planning.plan import call_for
 from padengine._runtime.backends import active_device
-from padengine.numpy._conventions import width_pairs
+from padengine.numpy._conventions import value_pairs, width_pairs
 from padengine.numpy._out import result_order
 
-numpy_pad: Any = np.pad  # Still NumPy's own if a program points `numpy.pad` at ours.
 # Below this many bytes, or with a border over this share of its axis, the copy is not what costs.
-SMALLEST = 4 * 2**20
+SMALLEST = 12 * 2**20
 _WIDEST_SHARE = 1 / 8
 _STATISTICS = {"maximum": np.amax, "minimum": np.amin, "mean": np.mean, "median": np.median}
 _KEYWORDS = {"linear_ramp": "end_values", "reflect": "reflect_type", "symmetric": "reflect_type"}
@@ -40,6 +39,7 @@ def computed_pad(
     is_wide = any(max(pairs[axis]) + 1 > array.shape[axis] * _WIDEST_SHARE for axis in padded)
     if is_wide or not padded or not lengths:
         return None
+    end_values = value_pairs("end_values", kwargs.get("end_values", 0), array.ndim)
     box, fill = pad_box("pad", array.shape, pairs, "constant"), zero(array.dtype)
     call = call_for(box, "constant", fill, array.dtype, array.strides, result_order(array))
     result = gather_array(call, array)
@@ -50,8 +50,10 @@ def computed_pad(
         cells = view[(*leading, inside[axis])]
         if mode in _STATISTICS:
             before, after = _statistics(cells, axis, lengths[axis], _STATISTICS[mode])
+        elif mode == "linear_ramp":
+            before, after = _ramps(cells, axis, pairs[axis], end_values[axis])
         else:
-            before, after = _from_the_ends(cells, axis, pairs[axis], mode, kwargs)
+            before, after = _odd_mirrors(cells, axis, pairs[axis], mode)
         view[(*leading, slice(inside[axis].start))] = before
         view[(*leading, slice(inside[axis].stop, None))] = after
     return result
@@ -85,11 +87,20 @@ def _statistics(
     return [values[0], values[-1]]
 
 
-def _from_the_ends(
-    cells: NDArray[Any], axis: int, pair: tuple[int, int], mode: str, kwargs: dict[str, Any]
+def _ramps(
+    cells: NDArray[Any], axis: int, pair: tuple[int, int], end_values: Any
 ) -> list[NDArray[Any]]:
-    """The borders that NumPy gives to just the cells that they depend on."""
-    depth = 1 if mode == "linear_ramp" else max(pair) + 1
-    strip = np.concatenate(_ends(cells, axis, (depth, depth)), axis, dtype=cells.dtype)
-    widths = [pair if other == axis else (0, 0) for other in range(cells.ndim)]
-    return _ends(numpy_pad(strip, widths, mode, **kwargs), axis, pair)
+    before, after = (
+        np.linspace(value, edge.squeeze(axis), width, endpoint=False, dtype=cells.dtype, axis=axis)
+        for value, edge, width in zip(end_values, _ends(cells, axis, (1, 1)), pair, strict=True)
+    )
+    return [before, np.flip(after, axis)]
+
+
+def _odd_mirrors(
+    cells: NDArray[Any], axis: int, pair: tuple[int, int], mode: str
+) -> list[NDArray[Any]]:
+    skip = int(mode == "reflect")
+    inner = cells[(slice(None),) * axis + (slice(skip, cells.shape[axis] - skip),)]
+    sides = zip(_ends(cells, axis, (1, 1)), _ends(inner, axis, pair), strict=True)
+    return [2 * edge - np.flip(mirrored, axis) for edge, mirrored in sides]

@@ -43,22 +43,24 @@ def constant_fills(values: Any, dtype: np.dtype[Any], pairs: Pairs) -> Fills:
     if isinstance(values, Mapping):
         given = side_values("pad", "constant_values", values, len(pairs))
         values = [given.get(axis, [0, 0]) for axis in range(len(pairs))]
-        return _fewest(tuple((_cast(a, dtype), _cast(b, dtype)) for a, b in values), pairs)
-    values = np.array(values)
-    if values.size == 1 and values.ndim < 3:
+    elif (values := np.array(values)).size == 1 and values.ndim < 3:
         return _cast(values.flat[0], dtype)
-    # NumPy casts a single pair from array scalars, which may wrap, and the rest from Python's.
-    if values.size == 2 and values.shape != (2, 1) and values.ndim < 3:
-        fills = ((_cast(values.flat[0], dtype), _cast(values.flat[1], dtype)),) * len(pairs)
     else:
-        sides = _per_side("constant_values", values, len(pairs)).tolist()
-        fills = tuple((_cast(before, dtype), _cast(after, dtype)) for before, after in sides)
-    return _fewest(fills, pairs)
-
-
-def _fewest(fills: tuple[tuple[Fill, Fill], ...], pairs: Pairs) -> Fills:
+        values = value_pairs("constant_values", values, len(pairs))
+    fills = tuple((_cast(before, dtype), _cast(after, dtype)) for before, after in values)
     used = {sides[i] for sides, pair in zip(fills, pairs, strict=True) for i in (0, 1) if pair[i]}
     return fills if len(used) > 1 else max(used, default=fills[0][0])
+
+
+def value_pairs(name: str, values: Any, rank: int) -> Any:
+    """A (before, after) pair per axis, in the types that NumPy computes with.
+
+    It takes a single pair as array scalars, which may wrap in a cast, and the rest as Python's.
+    """
+    values = np.array(values)
+    if values.ndim < 3 and values.size in (1, 2) and values.shape != (2, 1):
+        return [(values.flat[0], values.flat[-1])] * rank
+    return _per_side(name, values, rank).tolist()
 
 
 def _number_fill(number: complex, dtype: np.dtype[Any], _: object) -> Fill:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from marshal import dumps
 from typing import Any
 
+import numpy as np
 from numpy import asarray, ndarray
 from numpy.typing import ArrayLike, NDArray
 
@@ -18,10 +19,11 @@ from padengine._planning.paddings import plain_pairs
 from padengine._planning.plan import call_for, make_call
 from padengine._planning.sides import GivenModes, ModeLike, as_modes, fill_mode, settled
 from padengine._planning.values import check_paddable
-from padengine.numpy._computed import SMALLEST, computed_pad, numpy_pad
+from padengine.numpy._computed import SMALLEST, computed_pad
 from padengine.numpy._conventions import constant_fills, width_pairs
 from padengine.numpy._out import aimed_at, check_out, result_order
 
+_numpy_pad = np.pad  # Still NumPy's own if a program points `numpy.pad` at ours.
 _KEYWORDS = {"constant": "constant_values", "reflect": "reflect_type", "symmetric": "reflect_type"}
 _KINDS_THAT_ZERO_CLEARS = "biufcmM"
 
@@ -122,7 +124,7 @@ def _hand_to_numpy(
         pad_width = width_pairs(pad_width, array.ndim)
     result = computed_pad(array, pad_width, mode, kwargs) if array.nbytes >= SMALLEST else None
     if result is None:
-        result = numpy_pad(array, pad_width, mode, **kwargs)
+        result = _numpy_pad(array, pad_width, mode, **kwargs)
     if out is None:
         return result
     check_out("pad", out, array, result.shape)

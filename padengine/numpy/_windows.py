@@ -31,6 +31,7 @@ from padengine.numpy._out import aimed_at, check_out, gather
 from padengine.numpy._window import readable
 
 _OP = "windows"
+_LARGEST_CACHED = 16 * 2**20  # In a smaller source, the order of the windows does not matter.
 Starts = NDArray[np.int64]
 
 
@@ -69,10 +70,24 @@ def windows(
         source = gather(_OP, *narrowed(source, box, sides.mode), sides.fill, None)
         corners = corners - corners.min(axis=0)
     pieces = np.zeros(corners.shape, PIECE)
-    call = Call(whole_box(source.shape), *sides, source.dtype, source.strides, stack, pieces)
-    if call.nbytes:
+    request = (whole_box(source.shape), *sides, source.dtype, source.strides)
+    call = Call(*request, stack, pieces)
+    if out is not None:
+        call = aimed_at(_OP, call, source, out)
+    if not call.nbytes:
+        return gather_array(call, source, out)
+    is_scattered = rank > 1 and source.nbytes > _LARGEST_CACHED and active_device().is_host
+    if not (is_scattered and (out is None or out.flags.c_contiguous)):
         _describe(pieces, corners, source.shape, lengths, sides)
-    return gather_array(call if out is None else aimed_at(_OP, call, source, out), source, out)
+        return gather_array(call, source, out)
+    # Windows that share rows go in turn, while those rows' pages are still at hand.
+    turns = np.lexsort((*corners.T[:0:-1], corners[:, 0] // lengths[0]))
+    _describe(pieces, corners[turns], source.shape, lengths, sides)
+    pieces["place"][:, 0] = turns * lengths[0]
+    joined = Target((len(corners) * lengths[0], *lengths[1:]), c_order(rank))
+    out = active_device().new_array(call) if out is None else out
+    gather_array(Call(*request, joined, pieces), source, np.asarray(out).reshape(joined.shape))
+    return out
 
 
 def as_starts(op: str, starts: Any, rank: int) -> Starts:

@@ -14,7 +14,7 @@ from torch.utils.data._utils.collate import collate, default_collate_fn_map
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.paddings import PerAxis
 from padengine._planning.sides import two_sides
-from padengine.numpy import batch_mask, pad_batch
+from padengine.numpy._batch import Fit, Members, batch_mask, members_of, stacked, token_lists
 from padengine.torch._arrays import adopt, array_dtype, borrow, byte_strides, on_torchs_threads
 from padengine.torch._conventions import TorchArgumentError, check_tensor, fill_bytes
 from padengine.torch._sides import Mode, Value, check_mode, engine_modes, unboxed
@@ -123,12 +123,15 @@ def _padded(samples: Sequence[Any], options: _Options, takes_lists: bool) -> Any
         held = [_checked(f"samples[{index}]", x, dtype) for index, x in enumerate(column)]
         bits = array_dtype(dtype)
         arrays = [borrow(x, x.shape, bits, byte_strides(x.stride(), dtype)) for x in held]
-        return _stacked(arrays, dtype, options)
+        return _stacked(members_of(_OP, arrays, None), dtype, options)
 
     def lists(column: Sequence[Any], **rest: Any) -> Any:
         # Whether lists are padded must not hang on their lengths, which some batch has all alike.
+        if takes_lists and (tokens := token_lists(_OP, list(column), None)):
+            return _stacked(tokens, torch.int64, options)
         if takes_lists and (dtype := _dtype_of_lists(column)):
-            return _stacked(column, dtype, options)
+            stored = torch.empty(0, dtype=dtype).numpy().dtype
+            return _stacked(members_of(_OP, list(column), stored), dtype, options)
         if len(set(map(len, column))) > 1:
             raise TorchArgumentError(
                 f"{_OP}: the samples have lists of unlike lengths; to pad Python lists of numbers, "
@@ -153,21 +156,12 @@ def _dtype_of_lists(column: Sequence[Any]) -> torch.dtype | None:
     return None
 
 
-def _stacked(members: Sequence[Any], dtype: torch.dtype, options: _Options) -> Any:
+def _stacked(members: Members, dtype: torch.dtype, options: _Options) -> Any:
     has_fill = options.value is not None and "constant" in repr(options.mode)
-    is_lists = not isinstance(members[0], np.ndarray)
-    stored = torch.empty(0, dtype=dtype).numpy().dtype if is_lists else array_dtype(dtype)
+    fill = _fill(options.value, dtype, members.first.dtype) if has_fill else None
+    fit = Fit(options.size, options.multiple, options.align, options.overflow)
     with on_torchs_threads():
-        batch, shapes = pad_batch(
-            members,
-            mode=engine_modes(options.mode),
-            constant_value=_fill(options.value, dtype, stored) if has_fill else None,
-            size=options.size,
-            multiple=options.multiple,
-            align=options.align,
-            overflow=options.overflow,
-            dtype=stored,
-        )
+        batch, shapes = stacked(_OP, members, fit, engine_modes(options.mode), fill)
     second = batch_mask(shapes, batch.shape[1:], align=options.align) if options.mask else shapes
     return adopt(batch, dtype), torch.from_numpy(second)
 

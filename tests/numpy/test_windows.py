@@ -132,3 +132,14 @@ def test_bad_arguments_write_nothing(call, message):
     with pytest.raises(pe.PadEngineError, match=message):
         call(out)
     assert not out.any()
+
+
+@pytest.mark.parametrize("name", ["cpu", "reference"])
+def test_windows_of_a_large_array_are_read_in_order_but_stacked_as_asked(name, monkeypatch):
+    monkeypatch.setattr("padengine.numpy._windows._LARGEST_CACHED", 0)
+    x, starts = random_bits((30, 20), "u2"), np.random.default_rng(0).integers(-9, 30, (40, 2))
+    for out in (None, np.empty((40, 3, 4), "u2")):
+        with pe.use_backend(name):
+            run = pe.profile(lambda out=out: windows(x, starts, (3, 4), "reflect", out=out))
+        assert run.kernels[0].output_shape == (120, 4) and (out is None or run.result is out)
+        assert_same_bytes(run.result, np.stack([window(x, s, (3, 4), "reflect") for s in starts]))

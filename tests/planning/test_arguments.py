@@ -166,7 +166,7 @@ def test_paddings_for(keywords, want):
 @pytest.mark.parametrize(
     ("shape", "keywords", "message"),
     [
-        ((5, 8), {1}, "'size', 'multiple' or both"),
+        ((5, 8), {}, "'size', 'multiple' or both"),
         ((5, 8), {"size": 6}, "'size' on axis 1 is 6; it must be 8 or more"),
         ((5, 8), {"multiple": (2, 0)}, "'multiple' on axis 1 is 0"),
         ((5, 8), {"multiple": (2,)}, "'multiple' has 1 entries"),
