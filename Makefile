@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCH := $(BIN)/pytest -q -p no:padengine --benchmark-max-time=0.1 --benchmark-min-rounds=3 \
 	--benchmark-quiet
 
-.PHONY: demo test lint wheel platforms soak bench bench-gpu bench-large drivers
+.PHONY: demo test lint wheel platforms soak bench bench-gpu bench-large instructions drivers
 
 demo: drivers $(VENV)/.demo
 	$(BIN)/python examples/demo.py docs/modes.jpg
@@ -35,10 +35,10 @@ bench: drivers $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/python bench/report.py build/bench.json --write
 
 bench-gpu: $(VENV)/.bench-gpu
-	mkdir -p build
-	$(BIN)/padengine devices
-	$(BENCH) bench/test_devices.py --benchmark-json=build/bench-gpu.json
-	$(BIN)/python bench/report.py build/bench-gpu.json
+	$(BIN)/python bench/on_a_card.py
+
+instructions: drivers $(VENV)/.dev
+	$(BIN)/python bench/instructions.py --write
 
 bench-large: $(VENV)/.dev
 	$(BIN)/python bench/large_arrays.py

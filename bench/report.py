@@ -2,17 +2,16 @@
 
 import argparse
 import json
-import re
 from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean, median
 
 from contenders import COPIES, CORES, RIVALS
+from pages import ROOT, device_block, markdown, over, table, write_blocks
 from varied import FORMS, LAYOUTS, SERIES
 from workloads import ALL, HEADLINE, OTHERS
 
-ROOT = Path(__file__).parent.parent
 BOUNDARIES = ("mixed", "halo", "windows", "computed", "recipes")
 LIBRARIES = ("numpy", "torch", "opencv-python-headless", "jax", "onnxruntime", "numba")
 
@@ -30,38 +29,6 @@ def load(run):
     for (table, row, column), seconds in passes.items():
         times[table][row][column] = median(seconds)
     return times, devices
-
-
-def markdown(header, rows):
-    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
-
-
-def ms(seconds):
-    return "" if seconds is None else f"{float(f'{1000 * seconds:.3g}'):g}"
-
-
-def table(times, names, columns, ratios, has_means=True):
-    """Milliseconds in `columns`, then each of `ratios`, whose geometric means close the table."""
-    rows, found = [], defaultdict(list)
-    for name in (name for name in names if name in times):
-        rows.append([name, *(ms(times[name].get(column)) for column in columns)])
-        for title, ratio in ratios.items():
-            value = ratio(name, times[name])
-            rows[-1].append(f"{value:.2f}" if value else "")
-            found[title] += [value] if value else []
-    means = [f"**{geometric_mean(values):.2f}**" if values else "" for values in found.values()]
-    if has_means and len(rows) > 2:
-        rows.append(["geometric mean", *[""] * len(columns), *means])
-    return markdown(["", *columns, *ratios], rows)
-
-
-def over(top, bottom, least_bytes=0):
-    def ratio(name, times):
-        is_counted = not least_bytes or ALL[name].nbytes > least_bytes
-        return times[top] / times[bottom] if is_counted and top in times else None
-
-    return ratio
 
 
 BY_FORM = {f"speed-up, {form}": over(f"NumPy, {form}", f"padengine, {form}") for form in FORMS}
@@ -122,6 +89,17 @@ def host_blocks(times):
             ["padengine", "NumPy", "padengine, MB", "NumPy, MB"],
             {"time ratio": over("padengine", "NumPy")},
         ),
+        "launch": table(
+            times["launch"],
+            [*times["launch"]],
+            ["pad", "bare launch", "small numpy.pad"],
+            {
+                "extra / numpy.pad": lambda _, t: (
+                    (t["pad"] - t["bare launch"]) / t["small numpy.pad"]
+                )
+            },
+            False,
+        ),
         **{name: against_baseline(times[name]) for name in BOUNDARIES},
         "stages": table(times["stages"], [*startup], ["longest call", "time to full speed"], {}),
     }
@@ -140,15 +118,6 @@ def sweep_block(times):
     ratios = [times[number]["NumPy"] / times[number]["padengine"] for number in sorted(times)]
     rows = [[name, *summary(ratios[at :: len(LAYOUTS)])] for at, name in enumerate(LAYOUTS)]
     return markdown(["layout", "geometric mean", "worst"], [*rows, ["all", *summary(ratios)]])
-
-
-def device_block(times, device):
-    columns = ["resident", "with transfers", "copy"]
-    ratios = {"resident / copy": over("resident", "copy", 10**6)}
-    if any("PyTorch CUDA" in row for row in times.values()):
-        columns.append("PyTorch CUDA")
-        ratios["speed-up on CUDA"] = over("PyTorch CUDA", "resident")
-    return f"Device: {device}.\n\n{table(times, ALL, columns, ratios)}"
 
 
 def headline(times):
@@ -177,15 +146,6 @@ def draw_chart(pads, hardware):
     axes.set(xlim=(0, 1.3 * max(speedups)), xlabel=f"times as fast as the best rival ({hardware})")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(ROOT / "docs/speed.png", dpi=110)
-
-
-def write_blocks(blocks):
-    for page in (ROOT / "README.md", ROOT / "docs/benchmarks.md"):
-        text = page.read_text("utf-8")
-        for name, block in blocks.items():
-            pattern = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
-            text = re.sub(pattern, rf"\g<1>{block}\n\2", text, flags=re.DOTALL)
-        page.write_text(text, "utf-8")
 
 
 def main():

@@ -37,17 +37,12 @@ def test_gradient(measure, case, name, direction):
     if direction == "forward":
         measure("gradient", name, "forward", (lambda: pad(t), np.asarray), expected)
         return
-    # Each cell of the padded input equals its source, so its gradient is a count times the input.
-    readers = np.ones((), x.dtype)
-    for size, pair in zip(x.shape, work.pairs, strict=True):
-        counts = np.bincount(np.pad(np.arange(1, size + 1), pair, work.mode))[1:]
-        readers = np.multiply.outer(readers, counts.astype(x.dtype))
     box, order = pad_box("pad", x.shape, work.pairs, work.mode), tuple(range(x.ndim))
     calls = {
         "gradient": partial(tensor_adjoint, dy, x.shape, box, work.mode, order),
         "grad": partial(pe.grad(pad), t, dy),
     }
-    measure("gradient", name, direction, (calls[direction], np.asarray), readers * x)
+    measure("gradient", name, direction, (calls[direction], np.asarray), work.gradient(x))
 
 
 @pytest.mark.parametrize("library", ["padengine", "PyTorch"])

@@ -29,6 +29,14 @@ class Workload:
     def options(self):
         return {"constant_values": self.fill} if self.fill else {}
 
+    def gradient(self, x):
+        """With the padded `x` as `dy`, each cell's gradient is a count of its readers times `x`."""
+        readers = np.ones((), x.dtype)
+        for size, pair in zip(x.shape, self.pairs, strict=True):
+            counts = np.bincount(np.pad(np.arange(1, size + 1), pair, self.mode))[1:]
+            readers = np.multiply.outer(readers, counts.astype(x.dtype))
+        return readers * x
+
     def data(self):
         return np.random.default_rng(0).integers(1, 100, self.shape, np.uint8).astype(self.dtype)
 

@@ -11,6 +11,9 @@ from padengine.backend import DeviceBackend, DeviceInfo, claim_driver
 from padengine_opencl._devices import choose_device, is_hardware
 from padengine_opencl._kernels import KERNELS
 from padengine_opencl._queue import Queue
+from padengine_shaders.launches import LARGEST_BINDING, Limits, is_gpu_kind
+
+_MOST_STEPS = 2**18  # a tenth of a second, if each waits for a GPU's memory
 
 
 class OpenCLBackend(DeviceBackend):
@@ -32,7 +35,9 @@ class OpenCLBackend(DeviceBackend):
         self._queue = Queue(queue)
         chosen = queue.device
         # A GPU wants neighbouring work items on neighbouring words; a CPU wants long runs.
-        self._prefers_runs = not is_hardware(chosen)
+        self._is_gpu_kind = is_gpu_kind(is_hardware(chosen))
+        self._limits = Limits(LARGEST_BINDING, 16, _MOST_STEPS)
+        self._pool_bytes = chosen.global_mem_size // 4
         self._keeps_subnormals = bool(chosen.single_fp_config & cl.device_fp_config.DENORM)
         self._has_float64 = "cl_khr_fp64" in chosen.extensions
         self.info = DeviceInfo(
@@ -71,3 +76,7 @@ class OpenCLBackend(DeviceBackend):
             raise ArgumentError("from_native: 'buffer' is write-only; kernels must read it")
         if buffer.size < nbytes:
             raise ArgumentError(f"from_native: 'buffer' has {buffer.size} bytes; it needs {nbytes}")
+
+    def _check_writable(self, op: str, name: str, buffer: Any) -> None:
+        if buffer.flags & cl.mem_flags.READ_ONLY:
+            raise ArgumentError(f"{op}: the buffer of '{name}' is read-only")

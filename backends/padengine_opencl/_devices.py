@@ -24,12 +24,23 @@ def choose_device(name: str | None) -> cl.Device:
     if not matching:
         names = ", ".join(repr(device.name) for device in devices)
         raise BackendError(f"no OpenCL device is named {name!r}; there are {names}")
-    return max(matching, key=lambda device: (is_hardware(device), device.max_compute_units))
+    return max(matching, key=_merit)
 
 
 def is_hardware(device: cl.Device) -> bool:
     """Whether the device is a GPU or accelerator, rather than a driver that runs on the CPU."""
-    return not device.type & cl.device_type.CPU
+    return not (device.type & cl.device_type.CPU or _is_emulator(device))
+
+
+def _is_emulator(device: cl.Device) -> bool:
+    return "emulat" in f"{device.name} {device.platform.name}".lower()
+
+
+def _merit(device: cl.Device) -> tuple[bool, bool, bool, int]:
+    """Compute units mean something else to each vendor, so memory decides among equals."""
+    is_gpu = is_hardware(device) and bool(device.type & cl.device_type.GPU)
+    is_discrete = is_gpu and not device.host_unified_memory
+    return is_discrete, is_gpu, not _is_emulator(device), device.global_mem_size
 
 
 def _all_devices() -> list[cl.Device]:

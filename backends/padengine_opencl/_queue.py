@@ -2,8 +2,6 @@
 
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,33 +10,52 @@ from numpy.typing import NDArray
 
 from padengine import BackendError
 from padengine_opencl._devices import is_hardware
-from padengine_opencl._records import DECLARATIONS
 from padengine_shaders import source
+from padengine_shaders.launches import Arena, Launch
+from padengine_shaders.records import integers
 
 # Each launch holds its buffers until it has run, so a caller far ahead of the device must wait.
 _MOST_IN_FLIGHT = 32
+_LEAST_BUFFER = 4096  # about what a driver spends on any
+_LAUNCH_TYPES = (None, np.uint32, None, np.uint64, None, np.uint64)  # as in launch.cl
 
 
-class Kernel(NamedTuple):
-    """A kernel of the program in the joined `files`, and its work-group size."""
+class Program(NamedTuple):
+    """The joined `files`, after the host's `declarations`, and its kernels' work-group size."""
 
     files: tuple[str, ...]
-    name: str
-    defines: str = ""
+    declarations: str
     group: int = 128
 
 
-@contextmanager
-def _translated() -> Iterator[None]:
+class _Kernel(NamedTuple):
+    native: cl.Kernel
+    group: int
+
+
+class _Placed(NamedTuple):
+    """A launch's arguments, around its two buffers."""
+
+    constants: cl.Buffer
+    table_at: int
+    input_begin: int
+    rest: tuple[int, ...]
+
+
+class _Translated:
     """pyopencl's errors are not the built-ins that their names suggest."""
-    try:
-        yield
-    except cl.MemoryError as error:
-        raise MemoryError(str(error)) from None
-    except cl.Error as error:
-        if "OUT_OF_" in str(error):
-            raise MemoryError(str(error)) from None
-        raise BackendError(f"OpenCL failed: {error}") from error
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, cl.Error):
+            if isinstance(error, cl.MemoryError) or "OUT_OF_" in str(error):
+                raise MemoryError(str(error)) from None
+            raise BackendError(f"OpenCL failed: {error}") from error
+
+
+_translated = _Translated()
 
 
 class Queue:
@@ -47,9 +64,10 @@ class Queue:
     def __init__(self, native: cl.CommandQueue) -> None:
         self.native = native
         self.context, self.device = native.context, native.device
-        self._kernels: dict[tuple[tuple[str, ...], str], dict[str, cl.Kernel]] = {}
+        self._kernels: dict[Program, dict[str, _Kernel]] = {}
         self._lock = threading.Lock()  # Two threads in one Kernel object abort the process.
         self._in_flight: list[cl.Event] = []
+        self._arena: Arena[_Placed] = Arena(Arena.BYTES)
 
     def allocate(self, nbytes: int) -> cl.Buffer:
         """A new buffer."""
@@ -57,41 +75,77 @@ class Queue:
         if not is_hardware(self.device):
             # Otherwise PoCL allocates at first use, and aborts then if memory is short.
             flags |= cl.mem_flags.ALLOC_HOST_PTR
-        with _translated():
+        with _translated:
             return cl.Buffer(self.context, flags, nbytes)
 
-    def constants(self, data: bytes) -> cl.Buffer:
-        """A small read-only buffer for one launch."""
-        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-        with _translated():
-            return cl.Buffer(self.context, flags, hostbuf=data)
+    def clear(self, buffer: cl.Buffer) -> None:
+        """Set every byte to zero."""
+        with self._lock, _translated:
+            self._track(cl.enqueue_fill_buffer(self.native, buffer, bytes(4), 0, buffer.size))
 
     def copy(self, target: Any, origin: cl.Buffer | NDArray[np.uint8]) -> None:
         """Copy between the host and the device, and wait."""
-        with _translated():
+        with _translated:
             cl.enqueue_copy(self.native, target, origin)
 
     def finish(self) -> None:
         """Wait for every launch."""
-        with _translated():
+        with _translated:
             self.native.finish()
 
-    def launch(self, wanted: Kernel, items: int, *args: Any) -> None:
-        """Run a kernel on at least `items` work items."""
-        with self._lock, _translated():
-            kernel = self._program(wanted.files, wanted.defines)[wanted.name]
-            info = cl.kernel_work_group_info.WORK_GROUP_SIZE
-            group = min(wanted.group, cast(int, kernel.get_work_group_info(info, self.device)))
-            kernel.set_args(*(np.int64(arg) if isinstance(arg, int) else arg for arg in args))
-            size = (items + -items % group,)
-            self._in_flight.append(cl.enqueue_nd_range_kernel(self.native, kernel, size, (group,)))
-            if len(self._in_flight) > _MOST_IN_FLIGHT:
-                self._in_flight.pop(0).wait()
+    def launch(self, program: Program, launch: Launch, x: cl.Buffer, out: cl.Buffer) -> None:
+        """Run one of the program's kernels that take `LAUNCH_PARAMETERS`."""
+        with self._lock, _translated:
+            placed = self._arena.placed.get(launch) or self._place(launch)
+            arguments = (
+                placed.constants,
+                placed.table_at,
+                x,
+                placed.input_begin,
+                out,
+                *placed.rest,
+            )
+            self._run(program, launch.kernel, launch.work_items, arguments)
 
-    def _program(self, files: tuple[str, ...], defines: str) -> dict[str, cl.Kernel]:
-        if (files, defines) not in self._kernels:
-            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                code = DECLARATIONS + source(*files)
-                program = cl.Program(self.context, code).build(defines, [self.device])
-            self._kernels[files, defines] = {k.function_name: k for k in program.all_kernels()}
-        return self._kernels[files, defines]
+    def for_each(self, program: Program, name: str, count: int, *buffers: cl.Buffer) -> None:
+        """Run a kernel whose arguments are `buffers`, and then the `count` of its work items."""
+        with self._lock, _translated:
+            self._run(program, name, count, (*buffers, count))
+
+    def _run(self, program: Program, name: str, items: int, arguments: tuple[Any, ...]) -> None:
+        kernel, group = (self._kernels.get(program) or self._build(program))[name]
+        self._track(kernel(self.native, (items + -items % group,), (group,), *arguments))
+
+    def _track(self, event: cl.Event) -> None:
+        self._in_flight.append(event)
+        if len(self._in_flight) > _MOST_IN_FLIGHT:
+            self._in_flight.pop(0).wait()
+
+    def _place(self, launch: Launch) -> _Placed:
+        data = launch.records + launch.table
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        constants = cl.Buffer(self.context, flags, hostbuf=data)
+        read, written = (cells.start if cells else 0 for cells in launch.buffers)
+        placed = _Placed(
+            constants, len(launch.records) // 4, read, (written, *integers(launch.header))
+        )
+        if len(data) <= Arena.BYTES:
+            self._arena.reserve(max(len(data), _LEAST_BUFFER))
+            self._arena.placed[launch] = placed
+        return placed
+
+    def _build(self, program: Program) -> dict[str, _Kernel]:
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            code = program.declarations + source(*program.files)
+            built = cl.Program(self.context, code).build("", [self.device])
+        kernels = {}
+        for kernel in built.all_kernels():
+            count = kernel.num_args
+            if count < len(_LAUNCH_TYPES):
+                kernel.set_scalar_arg_dtypes([*[None] * (count - 1), np.int64])
+            else:
+                kernel.set_scalar_arg_dtypes([*_LAUNCH_TYPES, *[np.uint32] * count][:count])
+            info = cl.kernel_work_group_info.WORK_GROUP_SIZE
+            most = cast(int, kernel.get_work_group_info(info, self.device))
+            kernels[kernel.function_name] = _Kernel(kernel, min(program.group, most))
+        return self._kernels.setdefault(program, kernels)

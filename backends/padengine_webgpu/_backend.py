@@ -6,16 +6,18 @@ import numpy as np
 import wgpu
 from numpy.typing import NDArray
 
-from padengine import ArgumentError, ArgumentTypeError
+from padengine import ArgumentError, ArgumentTypeError, BackendError
 from padengine.backend import DeviceBackend, DeviceInfo, claim_driver
+from padengine_shaders.launches import LARGEST_BINDING, LARGEST_TABLE, Limits, is_gpu_kind
 from padengine_webgpu._adapters import choose_adapter, is_hardware
-from padengine_webgpu._elementwise import add, lookup
-from padengine_webgpu._pad import pad
-from padengine_webgpu._pad_grad import pad_grad
+from padengine_webgpu._dispatcher import GROUP
+from padengine_webgpu._kernels import KERNELS
 from padengine_webgpu._queue import Queue
 
 _SHOWN_LIMITS = ("max-storage-buffer-binding-size", "max-compute-workgroups-per-dimension")
 _LARGEST_TENSOR = 2**31 - 16  # Shaders count bytes in 31 bits.
+# Mesa's software driver silently ends an invocation's loops after 65,535 turns in all.
+_MOST_STEPS = 60_000
 
 
 class WebGPUBackend(DeviceBackend):
@@ -30,15 +32,18 @@ class WebGPUBackend(DeviceBackend):
             device = choose_adapter(adapter).request_device_sync(label="padengine")
         elif not isinstance(device, wgpu.GPUDevice) or adapter is not None:
             raise ArgumentTypeError("WebGPUBackend: give a wgpu 'device' or an 'adapter' name")
-        self._queue = Queue(device)
-        self._prefers_words = is_hardware(device.adapter)
-        self.kernels = {"Pad": pad, "PadGrad": pad_grad, "Add": add, "Lookup": lookup}
+        self._limits = _limits_of(device)
+        self._queue = Queue(device, self._limits.table)
+        self._is_gpu_kind = is_gpu_kind(is_hardware(device.adapter))
+        self._has_pads = False
+        self.kernels = dict(KERNELS)
         self.info = DeviceInfo(
             f"{device.adapter.info['device']} on {device.adapter.info['backend_type']}",
             is_hardware(device.adapter),
             min(device.limits["max-buffer-size"] // 16 * 16, _LARGEST_TENSOR),
             {name: device.limits[name] for name in _SHOWN_LIMITS},
         )
+        self._pool_bytes = 2 * self.info.max_bytes  # WebGPU does not tell a device's memory.
 
     @property
     def device(self) -> Any:
@@ -71,3 +76,19 @@ class WebGPUBackend(DeviceBackend):
         needed = max(nbytes + -nbytes % 4, 4)
         if buffer.size < needed:
             raise ArgumentError(f"from_native: 'buffer' has {buffer.size} bytes; it needs {needed}")
+
+
+def _limits_of(device: Any) -> Limits:
+    limits = device.limits
+    alignment = max(limits["min-storage-buffer-offset-alignment"], 16)
+    # An invocation may write a single byte, and the arena's table must fit a buffer with room over.
+    invocations = GROUP * limits["max-compute-workgroups-per-dimension"] ** 2
+    largest = min(limits["max-storage-buffer-binding-size"], invocations, LARGEST_BINDING)
+    if largest < alignment:
+        raise BackendError("the device's storage bindings are smaller than their alignment")
+    return Limits(
+        largest // alignment * alignment,
+        alignment,
+        _MOST_STEPS,
+        min(largest, limits["max-buffer-size"] // 4, LARGEST_TABLE) // 4 * 4,
+    )

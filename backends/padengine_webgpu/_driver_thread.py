@@ -15,7 +15,7 @@ import wgpu
 from padengine import BackendError
 
 T = TypeVar("T")
-_inbox: SimpleQueue[Any] = SimpleQueue()  # calls, and buffers that have died
+_inbox: SimpleQueue[Any] = SimpleQueue()  # calls, and handles that have died
 _has_started = threading.Lock()
 _twins: dict[type, type] = {}
 
@@ -40,14 +40,14 @@ def on_driver_thread(function: Callable[..., T], *arguments: Any) -> T:
     return call.result  # type: ignore[no-any-return]
 
 
-def adopted(buffer: T) -> T:
-    """`buffer`, with a finaliser of built-in code that sends it to the thread, for wgpu's own."""
-    kind = type(buffer)
+def adopted(handle: T) -> T:
+    """`handle`, with a finaliser of built-in code that sends it to the thread, for wgpu's own."""
+    kind = type(handle)
     if kind not in _twins:
         members = {"__del__": property(partial(partial, _inbox.put)), "__slots__": ()}
         _twins[kind] = type(kind.__name__, (kind,), members)
-    buffer.__class__ = _twins[kind]
-    return buffer
+    handle.__class__ = _twins[kind]
+    return handle
 
 
 def start() -> None:
@@ -64,6 +64,9 @@ def _serve() -> None:
 def _handle(job: Any) -> None:
     if type(job) is not _Call:
         super(type(job), job).__del__()
+        # A buffer's bind groups hold its memory, so they go now, before any later call.
+        for group in vars(job).pop("_padengine_views", {}).values():
+            _handle(group)
         return
     try:
         job.result = job.function(*job.arguments)

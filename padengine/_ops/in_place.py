@@ -2,11 +2,17 @@
 
 from typing import Any
 
-from padengine._errors import ArgumentError, ArgumentTypeError
+import numpy as np
+
+from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
+from padengine._planning.call import PIECE, Call, Target
+from padengine._planning.layout import c_order
+from padengine._planning.plan import Plan, make_call
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer
+from padengine._runtime.launch import launch
 from padengine._tensors.tape import tapes
-from padengine._tensors.tensor import Tensor, storage_of
+from padengine._tensors.tensor import Tensor, buffer_on, storage_of
 
 
 def users_buffer(op: str, name: str, t: Any) -> Buffer:
@@ -30,3 +36,36 @@ def users_buffer(op: str, name: str, t: Any) -> Buffer:
         raise ArgumentError(f"{op}: no gradient passes through a write to '{name}'")
     device.driver()._check_writable(op, name, storage_of(t).buffer.native)
     return storage_of(t).buffer
+
+
+def launch_into(op: str, call: Call, source: Any, buffer: Buffer, operand: Any) -> None:
+    """Run `call` with the user's buffer as its target."""
+    if type(call) is not Plan and not buffer.device.offers(call._kernel_name):
+        raise BackendError(
+            f"{op}: backend {buffer.device.name!r} has no kernel {call._kernel_name!r}"
+        )
+    launch(buffer.device, call, source, buffer.native, (operand,))
+
+
+def pad_into(call: Call, x: Tensor, out: Any) -> Tensor:
+    """Write the result of `call` to the tensor `out`, and return that."""
+    buffer = users_buffer("pad", "out", out)
+    if (out.shape, out.dtype) != (call.shape, call.dtype):
+        raise ArgumentError(
+            f"pad: 'out' has shape {out.shape} and dtype {out.dtype}; "
+            f"the result has {call.shape} and {call.dtype}"
+        )
+    source = buffer_on(x, buffer.device)
+    if source.native is buffer.native:
+        raise ArgumentError("pad: 'out' is the buffer of 'x'; to pad in place, use fill_halo")
+    launch_into("pad", call.derived(_exactly), source.native, buffer, x)
+    return out  # type: ignore[no-any-return]
+
+
+def _exactly(call: Call) -> Call:
+    """Row-major, and as a piece if need be: only then must a kernel stop at the last byte."""
+    request = (call.box, call._mode, call._fill, call.dtype, call.source_strides)
+    if not call.nbytes % 16:
+        return make_call(*request, c_order(len(call.box)))
+    pieces = np.array([[(*span, 0) for span in call.box]], PIECE)
+    return Call(*request, Target(call.shape, c_order(len(call.box))), pieces)

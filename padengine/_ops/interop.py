@@ -9,16 +9,15 @@ from numpy.typing import DTypeLike
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._ops.gather import in_order
-from padengine._ops.in_place import users_buffer
-from padengine._planning.halo import halo_call
+from padengine._ops.in_place import launch_into, users_buffer
+from padengine._planning.halo import cached_halo_call
 from padengine._planning.layout import c_order, dense_strides
 from padengine._planning.paddings import int_per_axis
-from padengine._planning.sides import ModeLike, Outline
-from padengine._planning.values import check_paddable, fixed_dtype
+from padengine._planning.sides import ModeLike
+from padengine._planning.values import fixed_dtype
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer
 from padengine._runtime.devices import Device
-from padengine._runtime.launch import launch
 from padengine._runtime.pool import POOL
 from padengine._tensors.tensor import Storage, Tensor, buffer_on, make_tensor
 
@@ -72,19 +71,9 @@ def fill_halo(
     """
     op = "fill_halo"
     buffer = users_buffer(op, "t", t)
-    check_paddable(op, "t", t.shape, t.dtype)
-    request = (
-        Outline(t.shape, t.dtype),
-        dense_strides(t.shape, t.dtype.itemsize, t._order),
-        t._order,
-    )
-    call = halo_call(*request, widths, mode, constant_value)
-    if call and not buffer.device.offers(call._kernel_name):
-        raise BackendError(
-            f"{op}: backend {buffer.device.name!r} has no kernel {call._kernel_name!r}"
-        )
-    if call:
-        launch(buffer.device, call, buffer.native, buffer.native, (t,))
+    strides = dense_strides(t.shape, t.dtype.itemsize, t._order)
+    if call := cached_halo_call("t", t, strides, widths, mode, constant_value):
+        launch_into(op, call, buffer.native, buffer, t)
 
 
 def _device(op: str) -> Device:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, DisposedError
 from padengine._ops.gather import gather_to_buffer, run_call
+from padengine._ops.in_place import pad_into
 from padengine._ops.lazy import is_lazy, lazy_window
 from padengine._planning.box import Pairs, pad_box, window_box
 from padengine._planning.call import Call
@@ -57,6 +58,7 @@ def pad(
     constant_value: Any = None,
     *,
     output_quantization: Quantization | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Pad `x` in mode `constant`, `reflect`, `symmetric`, `edge` or `wrap`, by any width.
 
@@ -66,6 +68,7 @@ def pad(
 
     For sides that differ, `mode` is an entry per axis or `{axis: entry}`, where an entry is a name
     or a (before, after) pair, and `constant_value` is `{axis: value or (before, after)}`.
+    `out` is a tensor from `from_native`: the result is written to your own device buffer.
 
     >>> pad([1, 2, 3], (2, 1), "reflect").tolist()
     [3.0, 2.0, 1.0, 2.0, 3.0, 2.0]
@@ -75,7 +78,7 @@ def pad(
     x = _operand("pad", x)
     rank = len(x.shape)
     modes, pairs = as_modes("pad", mode, rank), as_pairs("pad", paddings, rank)
-    return _gather("pad", x, pad_box, pairs, modes, constant_value, output_quantization)
+    return _gather("pad", x, pad_box, pairs, modes, constant_value, output_quantization, out)
 
 
 def pad1d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
@@ -199,7 +202,10 @@ def _gather(
     mode: GivenModes,
     value: Any,
     new: Quantization | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
+    if out is not None and not isinstance(x, Tensor):
+        return tidy(lambda: _gather(op, tensor(x), make_box, pairs, mode, value, new, out))
     if isinstance(x, Tensor):
         shape, dtype, strides, order, old = x._shape, x._dtype, None, x._order, x._quantization
     else:
@@ -221,9 +227,9 @@ def _gather(
         buffer = gather_to_buffer(active_device(), call, x)
         result = make_tensor(Storage(buffer), call.shape, dtype, order)
     elif old and new and new != old:
-        result = _requantized(call, x, old, new)
+        result = _requantized(call, x, old, new, out)
     else:
-        result = run_call(call, x, quantization)
+        result = run_call(call, x, quantization) if out is None else pad_into(call, x, out)
     if value is not None:
         record_host_reads(value, result)
     return result
@@ -245,12 +251,14 @@ def _call(
     return make_call(*padding, dtype, strides or dense_strides(shape, dtype.itemsize, order), order)
 
 
-def _requantized(call: Call, x: Tensor, old: Quantization, new: Quantization) -> Tensor:
+def _requantized(
+    call: Call, x: Tensor, old: Quantization, new: Quantization, out: Tensor | None
+) -> Tensor:
     def convert_and_pad() -> Tensor:
         inputs = (x, tensor(requantization_table(old, new, x.dtype)))
         attrs = Elements(x.size, x.dtype)
         converted = run_kernel("Lookup", inputs, attrs, x.shape, x.dtype, order=x._order)
-        return run_call(call, converted, new)
+        return run_call(call, converted, new) if out is None else pad_into(call, converted, out)
 
     return tidy(convert_and_pad)
 

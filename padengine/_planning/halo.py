@@ -1,23 +1,42 @@
 """The call that rewrites an array's outer cells from its inner ones, in place."""
 
+from marshal import dumps
 from typing import Any
 
 import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._planning.box import Pairs, Span, pad_box, simplest
+from padengine._planning.cache import cached, is_plain, new_slot
 from padengine._planning.call import PIECE, Call, Target
-from padengine._planning.layout import Order, Shape
+from padengine._planning.layout import Shape
 from padengine._planning.modes import mode_pairs
 from padengine._planning.paddings import as_pairs
 from padengine._planning.sides import Outline, Shaped, as_fills, as_modes, sided_box
+from padengine._planning.values import check_paddable
 
 _OP = "fill_halo"
 
 
-def halo_call(
-    x: Shaped, strides: Shape, order: Order, widths: Any, mode: Any, value: Any
+def cached_halo_call(
+    name: str, x: Shaped, strides: Shape, widths: Any, mode: Any, value: Any
 ) -> Call | None:
+    """The call for the argument `name`. A solver repeats it, so it is looked up first."""
+    try:
+        arguments = dumps((widths, mode, value), 2)
+    except ValueError:
+        arguments = None
+    known = cached(new_slot, _OP, arguments, x.shape, strides, x.dtype)
+    if known:
+        return known[0]  # type: ignore[no-any-return]
+    check_paddable(_OP, name, x.shape, x.dtype)
+    call = _call(x, strides, widths, mode, value)
+    if is_plain((widths, mode, value)):
+        known.append(call)
+    return call
+
+
+def _call(x: Shaped, strides: Shape, widths: Any, mode: Any, value: Any) -> Call | None:
     """A piece for each side, which reads the interior alone. `None` if there is nothing to write.
 
     A piece spans all of the axes inside its own in memory, so that its rows are as long as can be.
@@ -34,6 +53,7 @@ def halo_call(
         span = Span(before, interior.shape[axis], place - before, length)
         return (*simplest(span, sides[axis]), place)
 
+    order = tuple(sorted(range(rank), key=lambda axis: -abs(strides[axis])))
     rest, pieces = [cells(axis, 0, size) for axis, size in enumerate(x.shape)], []
     for axis in order:
         before, after = pairs[axis]

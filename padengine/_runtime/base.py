@@ -28,6 +28,7 @@ class Backend(ABC):
 
     info: DeviceInfo
     kernels: Mapping[str, Kernel] = {}
+    _pool_bytes = 0  # what the pool may keep of its memory, if that is more than the default
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all the work sent so far."""

@@ -117,7 +117,11 @@ def upload(device: Device, array: NDArray[Any], order: Order) -> Buffer:
         if array.nbytes and device.is_host:
             raw_items(buffer.native)[...] = raw_items(array)
         elif array.nbytes:
-            device.driver().upload(buffer.native, dense_bytes(array, order))
+            data = dense_bytes(array, order)
+            try:
+                device.driver().upload(buffer.native, data)
+            except MemoryError as error:
+                device.retry(error, len(data), lambda: device.driver().upload(buffer.native, data))
     except BaseException:
         buffer.release()
         raise

@@ -11,7 +11,7 @@ from padengine._errors import BackendError, OutOfMemoryError
 from padengine._planning.call import Work
 from padengine._runtime.base import Backend, DeviceBackend, Kernel
 from padengine._runtime.forks import inherited_error
-from padengine._runtime.pool import POOL, Block, Lease
+from padengine._runtime.pool import POOL, Block, Lease, empty_pool
 
 # Below this, malloc recycles memory without page faults, and faster than the pool.
 SMALLEST_POOLED_ARRAY = 256 * 1024
@@ -63,8 +63,24 @@ class Device:
     def new_block(self, nbytes: int) -> Lease:
         """An uninitialised device buffer. Its size is exact, since `to_native` may hand it out."""
         capacity, allocate = max(nbytes + -nbytes % 16, 16), self.driver().allocate
-        sizes = range(capacity, capacity + 1)
-        return self._lease(self, nbytes, sizes, lambda size: Block(self, size, allocate(size)))
+        sizes, allowance = range(capacity, capacity + 1), self.backend._pool_bytes
+        return self._lease(self, nbytes, sizes, lambda n: Block(self, n, allocate(n), allowance))
+
+    def retry(self, error: MemoryError, nbytes: int, action: Callable[[], object]) -> None:
+        """Run `action` again with the pool emptied: a driver may allocate only at first use."""
+        if self.is_host or isinstance(error, OutOfMemoryError):
+            raise error
+        try:
+            empty_pool()
+            self.backend.synchronize()
+            action()
+        except MemoryError as again:
+            raise self._no_room(nbytes, again) from None
+
+    def _no_room(self, nbytes: int, error: MemoryError) -> OutOfMemoryError:
+        return OutOfMemoryError(
+            f"backend {self.name!r} has no room for {nbytes:,} more bytes: {error}"
+        )
 
     def check_fits(self, nbytes: int) -> None:
         """Refuse a tensor that is past the backend's limit."""
@@ -81,9 +97,7 @@ class Device:
         try:
             return POOL.lend(home, self.name, sizes, allocate)
         except MemoryError as error:
-            raise OutOfMemoryError(
-                f"backend {self.name!r} has no room for {nbytes:,} more bytes: {error}"
-            ) from None
+            raise self._no_room(nbytes, error) from None
 
 
 def _host_block(nbytes: int) -> Block:

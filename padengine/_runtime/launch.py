@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from padengine._planning.call import KernelWork, Work
@@ -56,12 +57,14 @@ def launch(
         buffer = new_buffer(device, work)
         target = buffer.native
     try:
-        if type(work) is KernelWork:
-            _run(device, kernel, work, (work.attrs, *source, target), operands or source)
-        elif recorders.get():
-            _run(device, kernel, work, (work, source, target), operands or (source,))
-        elif work.nbytes:
-            kernel(device.backend, work, source, target)
+        try:
+            if type(work) is KernelWork or recorders.get():
+                _run(device, kernel, work, source, target, operands)
+            elif work.nbytes:
+                kernel(device.backend, work, source, target)
+        except MemoryError as error:
+            again = partial(_run, device, kernel, work, source, target, operands)
+            device.retry(error, work.nbytes, again)
     except BaseException:
         if buffer:
             buffer.release()
@@ -70,19 +73,20 @@ def launch(
 
 
 def _run(
-    device: Device, kernel: Kernel, work: Work, arguments: tuple[Any, ...], operands: Sequence[Any]
+    device: Device, kernel: Kernel, work: Work, source: Any, target: Any, operands: Any
 ) -> None:
     """Run in IEEE mode, as a kernel that sums must, and for each profile time the device too."""
     records, stage = recorders.get(), None
+    attrs, sources = (work.attrs, source) if type(work) is KernelWork else (work, (source,))
     if records:
         device.backend.synchronize()
     began = time.perf_counter()
     if work.nbytes:
-        stage = in_ieee_mode(kernel, device.backend, *arguments)
+        stage = in_ieee_mode(kernel, device.backend, attrs, *sources, target)
     if records:
         device.backend.synchronize()
         seconds = time.perf_counter() - began
-        inputs = (x for group in operands for x in (group if type(group) is tuple else (group,)))
+        inputs = (x for own in operands or sources for x in (own if type(own) is tuple else (own,)))
         shapes = tuple(x.shape for x in inputs)
         record = KernelRecord(
             work._kernel_name, device.name, shapes, work.shape, work.nbytes, seconds

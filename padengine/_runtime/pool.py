@@ -23,12 +23,14 @@ _FADING = 1 - 1 / 128
 class Block:
     """Reusable memory of one `home`: a device, or `None` for the host."""
 
-    __slots__ = ("backend_name", "capacity", "home", "lease", "native")
+    __slots__ = ("backend_name", "capacity", "charge", "home", "lease", "native")
     backend_name: str
     lease: "weakref.ref[Lease]"
 
-    def __init__(self, home: object, capacity: int, native: Any) -> None:
+    def __init__(self, home: object, capacity: int, native: Any, allowance: int = 0) -> None:
         self.home, self.capacity, self.native = home, capacity, native
+        # Under the default limit, a roomy device's whole `allowance` counts as just that limit.
+        self.charge = capacity * DEFAULT_LIMIT // max(allowance, DEFAULT_LIMIT)
 
 
 class Lease:
@@ -65,7 +67,7 @@ class Pool:
             held += best.capacity
         lease = Lease()
         lease.block, best.lease, best.backend_name = best, weakref.ref(lease), backend_name
-        if best.capacity <= self.limit:
+        if self._charge(best) <= self.limit:
             self.blocks[best] = True
             in_use += best.capacity
         self._lately_in_use = lately = max(in_use, self._lately_in_use * _FADING)
@@ -76,12 +78,12 @@ class Pool:
     def trim(self) -> None:
         """Forget the oldest blocks until the rest fit: idle ones, and past the limits any."""
         blocks = tuple(self.blocks)
-        held = sum(block.capacity for block in blocks)
+        held, charged = sum(block.capacity for block in blocks), sum(map(self._charge, blocks))
         for block in blocks:
             is_spare = held > _SLACK * self._lately_in_use and block.lease() is None
-            if is_spare or held > self.limit or len(self.blocks) > MOST_BLOCKS:
+            if is_spare or charged > self.limit or len(self.blocks) > MOST_BLOCKS:
                 self.forget(block)
-                held -= block.capacity
+                held, charged = held - block.capacity, charged - self._charge(block)
 
     def forget(self, block: Block) -> None:
         """Never lend `block` again."""
@@ -90,6 +92,9 @@ class Pool:
     def idle(self) -> list[Block]:
         """The blocks that nothing can reach."""
         return [block for block in tuple(self.blocks) if block.lease() is None]
+
+    def _charge(self, block: Block) -> int:
+        return block.charge if self.limit == DEFAULT_LIMIT else block.capacity
 
     def _new_block(self, nbytes: int, allocate: Callable[[int], Block]) -> Block:
         try:
@@ -113,6 +118,8 @@ def empty_pool() -> None:
 
 def set_pool_limit(nbytes: int) -> int:
     """Cap the memory kept for reuse (512 MiB at first), and return the previous cap.
+
+    At that first value, a device may keep more, by the size of its memory.
 
     >>> previous = set_pool_limit(0)
     >>> set_pool_limit(previous)

@@ -1,6 +1,5 @@
 """Ghost cells, refreshed in place."""
 
-from marshal import dumps
 from typing import Any
 
 from numpy import ndarray
@@ -8,10 +7,7 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
-from padengine._planning.cache import cached, is_plain, new_slot
-from padengine._planning.call import Call
-from padengine._planning.halo import halo_call
-from padengine._planning.layout import order_of
+from padengine._planning.halo import cached_halo_call
 from padengine._planning.sides import ModeLike
 from padengine._planning.values import plain_array
 
@@ -32,13 +28,7 @@ def fill_halo(
         array = _as_base_class(array)
     if not array.flags.writeable:
         raise ArgumentError("fill_halo: 'array' is read-only")
-    try:
-        arguments = dumps((widths, mode, constant_value), 2)  # type: ignore[arg-type]
-    except ValueError:
-        arguments = None
-    known = cached(new_slot, fill_halo, arguments, array.shape, array.strides, array.dtype)
-    call = known[0] if known else _call(array, widths, mode, constant_value, known)
-    if call:
+    if call := cached_halo_call("array", array, array.strides, widths, mode, constant_value):
         gather_array(call, array, array)
 
 
@@ -49,11 +39,3 @@ def _as_base_class(array: Any) -> NDArray[Any]:
             "as it is changed in place"
         )
     return plain_array("fill_halo", "array", array)
-
-
-def _call(array: NDArray[Any], widths: Any, mode: Any, value: Any, slot: list[Any]) -> Call | None:
-    plain_array("fill_halo", "array", array)
-    call = halo_call(array, array.strides, order_of(array), widths, mode, value)
-    if is_plain((widths, mode, value)):
-        slot.append(call)
-    return call

@@ -1,4 +1,8 @@
-"""The OpenCL C and WGSL sources."""
+"""The GPU kernels: their OpenCL C and WGSL, and the one description that feeds both.
+
+`blocks` turns a call into blocks that fit a device. `rows`, `regions` and `sums` each turn a block
+into a `Launch` of the kernel of that name, and `planner` chooses among them.
+"""
 
 from importlib.resources import files
 
@@ -8,7 +12,7 @@ __all__ = ["source"]
 def source(*names: str) -> str:
     """The named files, joined in order: neither language can import from a package.
 
-    >>> "fn fold" in source("fold.wgsl")
+    >>> "fn divide" in source("common.wgsl")
     True
     """
     return "\n".join(files(__name__).joinpath(name).read_text("utf-8") for name in names)

@@ -1,16 +1,15 @@
 // The kernels that need no index map. Each invocation writes one word, or one float64.
 
-@group(0) @binding(0) var<uniform> extent: Extent;
-@group(0) @binding(1) var<storage, read> a: array<u32>;
-@group(0) @binding(2) var<storage, read> b: array<u32>;
-@group(0) @binding(3) var<storage, read_write> output: array<u32>;
+@group(1) @binding(0) var<storage, read> a: array<u32>;
+@group(2) @binding(0) var<storage, read> b: array<u32>;
+@group(3) @binding(0) var<storage, read_write> output: array<u32>;
 
 fn sum32(p: u32, q: u32) -> u32 { return plus32(plus32(0u, p), q); }
 
 @compute @workgroup_size(GROUP)
-fn add(invocation: Invocation) {
-    let i = number_of(invocation);
-    if i >= extent.invocations { return; }
+fn add(@builtin(global_invocation_id) place: vec3<u32>) {
+    let i = number_of(place);
+    if i >= uniforms.header.invocations { return; }
     if LANE == FLOAT64 {
         let first = plus64(vec2(0u), vec2(a[2u * i], a[2u * i + 1u]));
         let sum = plus64(first, vec2(b[2u * i], b[2u * i + 1u]));
@@ -26,17 +25,18 @@ fn add(invocation: Invocation) {
 
 // `a` holds float32 sums, two for each word of 16-bit floats.
 @compute @workgroup_size(GROUP)
-fn round_sums(invocation: Invocation) {
-    let i = number_of(invocation);
-    if i < extent.invocations { output[i] = narrow(a[2u * i]) | (narrow(a[2u * i + 1u]) << 16u); }
+fn round_sums(@builtin(global_invocation_id) place: vec3<u32>) {
+    let i = number_of(place);
+    if i >= uniforms.header.invocations { return; }
+    output[i] = narrow(a[2u * i]) | (narrow(a[2u * i + 1u]) << 16u);
 }
 
 // `b` is a table of 8- or 16-bit elements, indexed by those of `a`.
 @compute @workgroup_size(GROUP)
-fn lookup(invocation: Invocation) {
-    let i = number_of(invocation);
-    if i >= extent.invocations { return; }
-    let bits = 8u * extent.itemsize;
+fn lookup(@builtin(global_invocation_id) place: vec3<u32>) {
+    let i = number_of(place);
+    if i >= uniforms.header.invocations { return; }
+    let bits = 8u * LANE_BYTES;
     var word = 0u;
     for (var at = 0u; at < 32u; at += bits) {
         let entry = extractBits(a[i], at, bits) * bits;

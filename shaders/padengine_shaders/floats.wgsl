@@ -1,29 +1,41 @@
-// Exact float sums on bit patterns. The host defines LANE as one of the four types below.
-// A sum is (low, high) for float64, and (float32 bits, 0) otherwise. Every NaN is the same NaN.
+// Sums of one lane type, by the rule for sums. The host defines LANE and LANE_BYTES.
+// WGSL promises no rounding mode, subnormal, infinity or NaN, so there is no float here: all is
+// done on the bits. A sum is (low, high) words for float64, and (float32 bits, 0) otherwise.
 
 const FLOAT16 = 0u;
 const BFLOAT16 = 1u;
 const FLOAT32 = 2u;
 const FLOAT64 = 3u;
 const SIGN = 0x80000000u;
+const INFINITE = 0x7F800000u;
 
-fn enlarged(bits: u32) -> f32 {
-    let tiny = bitcast<u32>(f32(bits & 0x7FFFFFu) * 0x1p-85f) | (bits & SIGN);
-    return bitcast<f32>(select(bits + (64u << 23u), tiny, (bits & 0x7F800000u) == 0u));
+fn rounded_shift(bits: u32, n: u32) -> u32 {
+    return (bits + (1u << (n - 1u)) - 1u + ((bits >> n) & 1u)) >> n;
 }
 
-// A device may flush subnormals, so tiny terms are added 2^64 times larger. Beside a larger term,
-// a flushed one is below half its last place and changes nothing.
-fn plus32(a: u32, b: u32) -> u32 {
-    if max(a & ~SIGN, b & ~SIGN) >= 32u << 23u {
-        let sum = bitcast<u32>(bitcast<f32>(a) + bitcast<f32>(b));
-        return select(sum, 0x7FC00000u, (sum & ~SIGN) > 0x7F800000u);
-    }
-    let sum = enlarged(a) + enlarged(b);
-    let bits = bitcast<u32>(sum);
-    if (bits & ~SIGN) == 0u { return a & b & SIGN; }  // Compilers may drop an added zero.
-    if (bits & ~SIGN) >= 65u << 23u { return bits - (64u << 23u); }
-    return u32(abs(sum) * 0x1p85f) | (bits & SIGN);
+// The 24-bit significand, with three more bits below it for rounding.
+fn significand32(magnitude: u32) -> u32 {
+    return ((magnitude & 0x7FFFFFu) | select(0u, 0x800000u, magnitude >= 0x800000u)) << 3u;
+}
+
+// IEEE 754 addition.
+fn plus32(p: u32, q: u32) -> u32 {
+    let a = max(p & ~SIGN, q & ~SIGN);
+    let b = min(p & ~SIGN, q & ~SIGN);
+    let sign = select(q, p, (p & ~SIGN) == a) & SIGN;
+    let subtracts = (p ^ q) >= SIGN;
+    let exponent = max(a >> 23u, 1u);
+    let distance = min(exponent - max(b >> 23u, 1u), 31u);
+    let kept = significand32(b) >> distance;
+    let term = kept | u32((kept << distance) != significand32(b));
+    let sum = significand32(a) + select(term, 0u - term, subtracts);
+    let carry = sum >> 27u;
+    let shift = min(countLeadingZeros(sum) + carry - 5u, exponent - 1u);
+    let normal = ((sum >> carry) | (sum & carry)) << shift;
+    let bits = min(rounded_shift(normal, 3u) + ((exponent + carry - shift - 1u) << 23u), INFINITE);
+    let finite = select(bits | sign, p & q & SIGN, sum == 0u);
+    let is_nan = a > INFINITE || (subtracts && b == INFINITE);
+    return select(select(finite, a | sign, a == INFINITE), 0x7FC00000u, is_nan);
 }
 
 fn add64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
@@ -53,7 +65,6 @@ fn significand_of(a: vec2<u32>) -> vec2<u32> {
     return shift_left(vec2(a.x, (a.y & 0xFFFFFu) | (u32(exponent_of(a) != 0u) << 20u)), 3u);
 }
 
-// IEEE 754 addition in integers, since WebGPU has no float64.
 fn plus64(p: vec2<u32>, q: vec2<u32>) -> vec2<u32> {
     let swaps = (q.y & ~SIGN) > (p.y & ~SIGN) || ((q.y & ~SIGN) == (p.y & ~SIGN) && q.x > p.x);
     let a = select(p, q, swaps);
@@ -91,12 +102,9 @@ fn widen(half: u32) -> u32 {
     if LANE == BFLOAT16 { return half << 16u; }
     let magnitude = half & 0x7FFFu;
     let normal = (magnitude << 13u) + select(0x38000000u, 0x70000000u, magnitude >= 0x7C00u);
-    let wide = select(normal, bitcast<u32>(f32(magnitude) * 0x1p-24f), magnitude < 0x400u);
-    return wide | ((half & 0x8000u) << 16u);
-}
-
-fn rounded_shift(bits: u32, n: u32) -> u32 {
-    return (bits + (1u << (n - 1u)) - 1u + ((bits >> n) & 1u)) >> n;
+    let zeros = countLeadingZeros(magnitude | 1u);
+    let tiny = select((magnitude << (zeros - 8u)) + ((133u - zeros) << 23u), 0u, magnitude == 0u);
+    return select(normal, tiny, magnitude < 0x400u) | ((half & 0x8000u) << 16u);
 }
 
 // float32 bits as the nearest 16-bit float, ties to even.
@@ -106,7 +114,28 @@ fn narrow(bits: u32) -> u32 {
     if magnitude > 0x7F800000u { return 0x7E00u; }
     var half = min(rounded_shift(magnitude - 0x38000000u, 13u), 0x7C00u);
     if magnitude < 0x38800000u {
-        half = rounded_shift((magnitude & 0x7FFFFFu) | 0x800000u, min(126u - (magnitude >> 23u), 25u));
+        let shift = min(126u - (magnitude >> 23u), 25u);
+        half = rounded_shift((magnitude & 0x7FFFFFu) | 0x800000u, shift);
     }
     return half | ((bits >> 16u) & 0x8000u);
+}
+
+fn settled(terms: vec4<u32>, sign: u32, infinite: u32, nan: u32) -> vec4<u32> {
+    let magnitudes = terms & vec4(sign - 1u);
+    let number = select(terms, vec4(0u), magnitudes == vec4(0u));
+    return select(number, vec4(nan), magnitudes > vec4(infinite));
+}
+
+// Sums of one term each: -0 becomes +0, and every NaN the same one.
+fn alone(terms: vec4<u32>) -> vec4<u32> {
+    if LANE == FLOAT32 { return settled(terms, SIGN, INFINITE, 0x7FC00000u); }
+    if LANE == FLOAT64 {
+        let magnitudes = (terms.yyww & vec4(~SIGN)) | min(terms.xxzz, vec4(1u));
+        let number = select(terms, vec4(0u), magnitudes == vec4(0u));
+        return select(number, vec2(0u, 0x7FF80000u).xyxy, magnitudes > vec4(0x7FF00000u));
+    }
+    let infinite = select(0x7C00u, 0x7F80u, LANE == BFLOAT16);
+    let nan = select(0x7E00u, 0x7FC0u, LANE == BFLOAT16);
+    let low = settled(terms & vec4(0xFFFFu), 0x8000u, infinite, nan);
+    return low | (settled(terms >> vec4(16u), 0x8000u, infinite, nan) << vec4(16u));
 }

@@ -1,4 +1,4 @@
-// The index map of one axis, forwards and backwards. The host declares the modes and records.
+// The index map, for pad_runs.cl. The host declares the modes and records.
 
 #define ENDLESS (1L << 62)
 
@@ -34,33 +34,6 @@ Run fold(long position, long size, long mode) {
     if (phase < 0 || phase >= cycle) phase = modulo(phase, cycle);
     if (phase < size) return (Run){phase, 1, size - phase};
     return (Run){cycle - phase - (mode == SYMMETRIC), -1, cycle - phase};
-}
-
-// The outputs that read one source index: how many, the first two, and the step to the next two.
-typedef struct {
-    long count, first, second, step;
-} Readers;
-
-Readers readers(Axis axis, long index, long mode) {
-    long own = index - axis.start;
-    long border = max(-axis.start, axis.length + axis.start - axis.size);
-    if (border < index && index < axis.size - 1 - border && index > 0 && index < axis.size - 1)
-        return (Readers){0 <= own && own < axis.length, own, 0, 0};
-    if (mode == EDGE || axis.size == 1) {
-        long first = index == 0 ? 0 : max(own, 0L);
-        long stop = index == axis.size - 1 ? axis.length : min(own + 1, axis.length);
-        return (Readers){max(stop - first, 0L), first, first + 1, 2};
-    }
-    long step = period(axis.size, mode);
-    long direct = modulo(own, step);
-    long mirrored = mode == WRAP ? direct : modulo(-index - (mode == SYMMETRIC) - axis.start, step);
-    long first = min(direct, mirrored), second = max(direct, mirrored);
-    if (first == second) {
-        second = first + step;
-        step *= 2;
-    }
-    long last = axis.length + step - 1;
-    return (Readers){divide(last - first, step) + divide(last - second, step), first, second, step};
 }
 
 // Where the output row that is number `row` over the first `rank` axes reads the source and fill.

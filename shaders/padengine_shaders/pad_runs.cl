@@ -60,9 +60,10 @@ void write_runs(
     }
 }
 
-kernel void pad(global const Plan *plan, global const uchar *x, global uchar *out, long share) {
-    long first = get_global_id(0) * share;
-    write_runs(plan, x, out, first, min(first + share, plan->nbytes / plan->item));
+kernel void pad(LAUNCH_PARAMETERS) {
+    global const Plan *plan = RECORDS(Plan);
+    long first = get_global_id(0) * plan->share;
+    write_runs(plan, input, output, first, min(first + plan->share, plan->nbytes / plan->item));
 }
 
 // One 16-byte shuffle of a stamp. It may spill past its own bytes, which the next overwrites.
@@ -102,10 +103,12 @@ int plan_steps(global const Plan *plan, long first, int nbytes, long base, Step 
 
 // A stamp is the block under the first `outer` axes, of `items` items: a pixel, a short row or a
 // small plane. One list of shuffles serves `group` stamps at a time. It wins on short rows.
-kernel void pad_stamps(
-    global const Plan *plan, global const uchar *x, global uchar *out, long share,
-    long outer, long items, long group, long source_end
-) {
+kernel void pad_stamps(LAUNCH_PARAMETERS) {
+    global const Plan *plan = RECORDS(Plan);
+    global const uchar *x = input;
+    global uchar *out = output;
+    long share = plan->share, outer = plan->outer, items = plan->items, group = plan->group;
+    long source_end = plan->source_end;
     Axis axis = axes_of(plan)[outer - 1];
     long width = items * plan->item, stamp = get_global_id(0) * share;
     long stop = min(stamp + share, plan->nbytes / width), reach = 0;
@@ -128,8 +131,8 @@ kernel void pad_stamps(
                 for (int s = 0; s < count; s++) {
                     uchar16 data = ((global const Bytes16 *)(x + at + steps[s].source))->bytes;
                     uchar16 picked = SHUFFLE(data, steps[s].picks);
-                    global uchar *target = out + stamp * width + steps[s].target;
-                    ((global Bytes16 *)target)->bytes = select(picked, steps[s].fill, steps[s].picks);
+                    global Bytes16 *to = (global Bytes16 *)(out + stamp * width + steps[s].target);
+                    to->bytes = select(picked, steps[s].fill, steps[s].picks);
                 }
                 at += group * axis.stride;
             }

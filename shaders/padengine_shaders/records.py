@@ -1,15 +1,29 @@
 """One definition for the host and the device.
 
 A record is a `NamedTuple` of integers and other records. Its declaration in either language and
-its bytes both come from the class. Each record is padded to 16 bytes, and those inside it come
-first, as WGSL's uniforms require.
+its bytes both come from the class. Each record is padded to whole lines of 16 bytes, and those
+inside it come first, as WGSL's uniforms require.
 """
 
 import struct
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-_ALIGNMENT = 16
+LINE = 16
+
+
+class Divisor(NamedTuple):
+    """Divides a number below 2^31 by a multiplication and a shift."""
+
+    value: int
+    factor: int
+    shift: int
+
+
+def divisor(value: int) -> Divisor:
+    """The `Divisor` of a positive number below 2^31."""
+    shift = (value - 1).bit_length()
+    return Divisor(value, -(-(2 ** (31 + shift)) // value), shift)
 
 
 def constants(language: str, names: Sequence[str], known: Sequence[str]) -> str:
@@ -26,39 +40,74 @@ def declared(language: str, integer: str, *records: Any) -> str:
     """The structs of `records`, whose integers are of type `integer`: "u32", "uint" or "long"."""
     text = ""
     for record in records:
-        fields = [
-            (name, integer if kind is int else kind.__name__)
-            for name, kind in record.__annotations__.items()
-        ]
-        count = sum(kind == integer for _, kind in fields)
-        spare = -count % (_ALIGNMENT // _size(integer))
-        fields += [(f"unused_{number}", integer) for number in range(spare)]
+        fields = _fields(record, LINE // _size(integer))
+        typed = [(name, integer if kind is int else kind.__name__) for name, kind in fields]
         if language == "wgsl":
-            members = ", ".join(f"{name}: {kind}" for name, kind in fields)
+            members = ", ".join(f"{name}: {kind}" for name, kind in typed)
             text += f"struct {record.__name__} {{ {members} }}\n"
         else:
-            members = " ".join(f"{kind} {name};" for name, kind in fields)
+            members = " ".join(f"{kind} {name};" for name, kind in typed)
             text += f"typedef struct {{ {members} }} {record.__name__};\n"
     return text
 
 
+def as_parameters(record: Any) -> str:
+    """OpenCL macros that take a record as scalar arguments, which cost a kernel no loads."""
+    paths, name = list(_paths(record)), record.__name__.upper()
+    parameters = ", ".join(f"uint {path.replace('.', '_')}" for path in paths)
+    members = ", ".join(f".{path} = {path.replace('.', '_')}" for path in paths)
+    return f"#define {name}_PARAMETERS {parameters}\n#define {name}_ARGUMENTS {{ {members} }}\n"
+
+
+def line_reader(record: Any) -> str:
+    """The WGSL function `Record_at(n)`, which reads record `n` of those in `uniforms.lines`."""
+    words = 0
+
+    def value(kind: Any) -> str:
+        nonlocal words
+        if kind is not int:
+            return f"{kind.__name__}({', '.join(value(k) for _, k in _fields(kind, LINE // 4))})"
+        words += 1
+        return f"uniforms.lines[first + {(words - 1) // 4}u][{(words - 1) % 4}]"
+
+    body, name = value(record), record.__name__
+    return f"fn {name}_at(n: u32) -> {name} {{ let first = n * {words // 4}u; return {body}; }}\n"
+
+
+def integers(record: tuple[Any, ...]) -> list[int]:
+    """The arguments for `as_parameters`."""
+    return [
+        n for value in record for n in (integers(value) if isinstance(value, tuple) else [value])
+    ]
+
+
 def packed(integer: str, *records: tuple[Any, ...]) -> bytes:
     """The bytes of `records`, end to end."""
-    per_line = _ALIGNMENT // _size(integer)
-    words = [word for record in records for word in _words(record, per_line)]
+    words: list[int] = []
+    for record in records:
+        _append(words, record, LINE // _size(integer))
     return struct.pack(f"<{len(words)}{'q' if integer == 'long' else 'I'}", *words)
 
 
-def _words(record: tuple[Any, ...], per_line: int) -> Iterator[int]:
-    count = 0
+def _append(words: list[int], record: tuple[Any, ...], per_line: int) -> None:
     for value in record:
         if isinstance(value, tuple):
-            assert not count, "records come before integers"
-            yield from _words(value, per_line)
+            assert not len(words) % per_line, "records come before integers"
+            _append(words, value, per_line)
         else:
-            count += 1
-            yield value
-    yield from [0] * (-count % per_line)
+            words.append(value)
+    words += [0] * (-len(words) % per_line)
+
+
+def _fields(record: Any, per_line: int) -> list[tuple[str, Any]]:
+    fields = list(record.__annotations__.items())
+    spare = -sum(kind is int for _, kind in fields) % per_line
+    return fields + [(f"unused_{number}", int) for number in range(spare)]
+
+
+def _paths(record: Any) -> Iterator[str]:
+    for name, kind in record.__annotations__.items():
+        yield from [name] if kind is int else (f"{name}.{inner}" for inner in _paths(kind))
 
 
 def _size(integer: str) -> int:

@@ -1,87 +1,183 @@
-// The gradient kernels. One of FLOAT16, BFLOAT16, FLOAT32 and FLOAT64 is defined.
-// A sum starts at +0 and takes its terms in memory order, and every NaN becomes the same NaN.
+// The gradient: each lane of dx sums, in memory order, the lanes of dy that read it. See sums.py.
 
-#if defined(FLOAT64)
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-typedef ulong Stored;
-typedef double Sum;
-Sum widen(global const Stored *at) { return as_double(*at); }
-void narrow(global Stored *at, Sum sum) { *at = isnan(sum) ? 0x7FF8UL << 48 : as_ulong(sum); }
-#else
-typedef float Sum;
-uint bits_of(Sum sum) { return isnan(sum) ? 0x7FC00000 : as_uint(sum); }
-#endif
+#define LANES (16 / (uint)sizeof(Stored))
 
-#if defined(FLOAT32)
-typedef uint Stored;
-Sum widen(global const Stored *at) { return as_float(*at); }
-void narrow(global Stored *at, Sum sum) { *at = bits_of(sum); }
-#elif defined(BFLOAT16)
-typedef ushort Stored;
-Sum widen(global const Stored *at) { return as_float((uint)*at << 16); }
-void narrow(global Stored *at, Sum sum) {
-    *at = (bits_of(sum) + 0x7FFF + (bits_of(sum) >> 16 & 1)) >> 16;
-}
-#elif defined(FLOAT16)
-typedef ushort Stored;
-Sum widen(global const Stored *at) { return vload_half(0, (global const half *)at); }
-void narrow(global Stored *at, Sum sum) {
-    if (isnan(sum)) *at = 0x7E00;
-    else vstore_half_rte(sum, 0, (global half *)at);
-}
-#endif
+// The outputs from `next` up to `stop` that read one cell. Two gaps, which add up to `step`, take
+// turns between them.
+typedef struct { uint next, stop, gap, step; } Readers;
 
-#if defined(FLUSHES_SUBNORMALS) && !defined(FLOAT64)
-// Tiny terms are added 2^64 times larger, where none is subnormal. Beside a larger term, a flushed
-// one is below half its last place and changes nothing.
-float enlarged(uint bits) {
-    if (bits & 0x7F800000) return as_float(bits + (64 << 23));
-    return as_float(as_uint((bits & 0x7FFFFF) * 0x1p-85f) | (bits & 0x80000000));
+INLINE Readers readers(Section s, uint cell) {
+    if (!s.period) return (Readers){cell == s.phase ? s.begin : s.stop, s.stop, 1, 2};
+    uint direct = cell - s.phase + (cell < s.phase ? s.period : 0);
+    uint image = s.mirror - cell - s.phase;
+    image = !s.mirror ? direct : (int)image < 0 ? image + s.period : image == s.period ? 0 : image;
+    if (image == direct) return (Readers){s.begin + direct, s.stop, s.period, 2 * s.period};
+    return (Readers){s.begin + min(direct, image), s.stop, abs_diff(direct, image), s.period};
 }
 
-Sum plus(Sum a, Sum b) {
-    if (max(as_uint(a) << 1, as_uint(b) << 1) >> 24 >= 32) return a + b;
-    float sum = enlarged(as_uint(a)) + enlarged(as_uint(b));
-    if (fabs(sum) >= 0x1p-62f) return as_float(as_uint(sum) - (64 << 23));
-    return as_float((uint)(fabs(sum) * 0x1p85f) | (as_uint(sum) & 0x80000000));
-}
-#else
-Sum plus(Sum a, Sum b) { return a + b; }
-#endif
+INLINE bool is_quiet(SumAxis axis, uint cell) { return cell - axis.quiet_low < axis.quiet_count; }
 
-// One work item per lane of dx. Here the plan's `item` and `nbytes` count lanes of dx.
-kernel void pad_grad(global const Plan *plan, global const Stored *dy, global Stored *dx) {
-    long lane = get_global_id(0);
-    if (lane >= plan->nbytes) return;
-    long cell = divide(lane, plan->item), inner = lane - cell * plan->item;
-    Axis last = axes_of(plan)[plan->rank - 1];
-    long row = divide(cell, last.size);
-    Readers columns = readers(last, cell - row * last.size, plan->mode);
-    Sum sum = 0;
-    for (long term = 0, terms = 1; term < terms; term++) {
-        long rest = row, digits = term, at = 0, stride = last.length;
-        terms = 1;
-        for (long a = plan->rank - 2; a >= 0 && terms; a--) {
-            Axis axis = axes_of(plan)[a];
-            long outer = divide(rest, axis.size);
-            Readers r = readers(axis, rest - outer * axis.size, plan->mode);
-            long carry = r.count > 1 ? divide(digits, r.count) : digits;
-            long digit = digits - carry * r.count;
-            at += ((digit & 1 ? r.second : r.first) + (digit >> 1) * r.step) * stride;
-            terms *= r.count;
-            stride *= axis.length;
-            rest = outer;
-            digits = carry;
+INLINE uint own_term(SumAxis axis, uint cell) {
+    return (cell - axis.quiet_low + axis.first_reader) * axis.stride;
+}
+
+#define FOR_READERS(r, axis, cell) \
+    for (uint s = axis.first_section; s < axis.section_stop; s++) \
+        for (Readers r = readers(((global const Section *)records)[s], cell); r.next < r.stop; \
+             r.next += r.gap, r.gap = r.step - r.gap)
+
+// Each `add` serves `count` neighbouring lanes, which have their terms side by side.
+INLINE void add_term(Sum *sums, uint count, global const Stored *term) {
+#pragma unroll
+    for (uint k = 0; k < LANES; k++)
+        if (k < count) sums[k] = plus(sums[k], widen(term + k));
+}
+
+INLINE void add_row(
+    Sum *sums, uint count, SumAxis columns, global const uint *records, global const Stored *row,
+    uint column
+) {
+    if (is_quiet(columns, column)) add_term(sums, count, row + own_term(columns, column));
+    else FOR_READERS(r, columns, column) add_term(sums, count, row + r.next * columns.stride);
+}
+
+// Where one term of a plane's outer axes lies, and how many such terms there are.
+typedef struct { uint at, count; } Outer;
+
+INLINE uint count_from(uint first, Readers r) {
+    return first < r.stop ? (r.stop - 1 - first) / r.step + 1 : 0;
+}
+
+INLINE uint count_of(Readers r) { return count_from(r.next, r) + count_from(r.next + r.gap, r); }
+
+// This divides, but only for a cell that a third padded axis reads more than once.
+INLINE Outer outer_reader(SumAxis axis, global const uint *records, uint cell, uint digits) {
+    global const Section *sections = (global const Section *)records;
+    Outer found = {0, 0};
+    for (uint s = axis.first_section; s < axis.section_stop; s++)
+        found.count += count_of(readers(sections[s], cell));
+    uint digit = digits % max(found.count, 1u);
+    for (uint s = axis.first_section; s < axis.section_stop; s++) {
+        Readers r = readers(sections[s], cell);
+        uint count = count_of(r);
+        if (digit < count) found.at = r.next + (digit >> 1) * r.step + (digit & 1) * r.gap;
+        digit -= count;
+    }
+    return found;
+}
+
+INLINE Outer outer_term(Sums p, global const uint *records, uint plane, uint term) {
+    Outer outer = {p.terms, 1};
+    for (uint a = 0; a < p.outer_axes; a++) {
+        SumAxis axis = ((global const SumAxis *)records)[a];
+        uint rest = divide(plane, axis.size), cell = plane - rest * axis.size.value;
+        plane = rest;
+        if (is_quiet(axis, cell)) {
+            outer.at += own_term(axis, cell);
+            continue;
         }
-        for (long k = 0; terms && k < columns.count; k++) {
-            long column = (k & 1 ? columns.second : columns.first) + (k >> 1) * columns.step;
-            sum = plus(sum, widen(dy + (at + column) * plan->item + inner));
+        Outer own = outer_reader(axis, records, cell, term / max(outer.count, 1u));
+        outer = (Outer){outer.at + own.at * axis.stride, outer.count * own.count};
+    }
+    return (Outer){outer.at + plane * p.batch_stride, outer.count};
+}
+
+// A lane of dx, with the first of its plane's outer terms.
+typedef struct { uint inner, column, row, plane; Outer outer; } Place;
+
+INLINE Place place_of(Sums p, global const uint *records, uint lane) {
+    uint cell = divide(lane, p.item), row = divide(cell, p.columns.size);
+    uint plane = divide(row, p.rows.size);
+    return (Place){
+        lane - cell * p.item.value, cell - row * p.columns.size.value,
+        row - plane * p.rows.size.value, plane, outer_term(p, records, plane, 0),
+    };
+}
+
+INLINE bool is_read_once(Sums p, Place at) {
+    return is_quiet(p.columns, at.column) & is_quiet(p.rows, at.row) & (at.outer.count == 1);
+}
+
+INLINE uint only_term(Sums p, Place at) {
+    return at.outer.at + own_term(p.rows, at.row) + own_term(p.columns, at.column) + at.inner;
+}
+
+INLINE void add_plane(
+    Sum *sums, uint count, Sums p, global const uint *records, global const Stored *plane, Place at
+) {
+    if (is_quiet(p.rows, at.row))
+        add_row(sums, count, p.columns, records, plane + own_term(p.rows, at.row), at.column);
+    else FOR_READERS(r, p.rows, at.row)
+        add_row(sums, count, p.columns, records, plane + r.next * p.rows.stride, at.column);
+}
+
+INLINE void add_terms(
+    Sum *sums, uint count, Sums p, global const uint *records, global const Stored *dy, Place at
+) {
+    if (!at.outer.count) return;
+    for (uint term = 1;; term++) {
+        add_plane(sums, count, p, records, dy + (at.outer.at + at.inner), at);
+        if (term == at.outer.count) return;
+        at.outer.at = outer_term(p, records, at.plane, term).at;
+    }
+}
+
+kernel void sum_groups(LAUNCH_PARAMETERS, SUMS_PARAMETERS) {
+    Sums p = SUMS_ARGUMENTS;
+    uint lane = (uint)get_global_id(0) * LANES;
+    if (lane >= p.lanes) return;
+    global const uint *records = RECORDS(uint);
+    global const Stored *dy = INPUT(Stored);
+    global Stored *results = OUTPUT(Stored) + lane;
+    Place at = place_of(p, records, lane);
+    uint along = (at.column - p.columns.quiet_low) * p.item.value + at.inner;
+    bool is_run = is_quiet(p.columns, at.column)
+        & (along + LANES <= p.columns.quiet_count * p.item.value);
+    if (is_run & is_read_once(p, at)) {
+        *(global Group *)results = alone(load_group(dy + only_term(p, at)));
+    } else if (is_run | (at.inner + LANES <= p.item.value)) {
+        Sum sums[LANES] = {0};
+        add_terms(sums, LANES, p, records, dy, at);
+#pragma unroll
+        for (uint k = 0; k < LANES; k++) results[k] = narrow(sums[k]);
+    } else {
+#pragma nounroll
+        for (uint k = 0, count = min(LANES, p.lanes - lane); k < count; k++) {
+            at = place_of(p, records, lane + k);
+            Sum sum = 0;
+            if (is_read_once(p, at)) add_term(&sum, 1, dy + only_term(p, at));
+            else add_terms(&sum, 1, p, records, dy, at);
+            results[k] = narrow(sum);
         }
     }
-    narrow(dx + lane, sum);
+}
+
+kernel void accumulate(LAUNCH_PARAMETERS, SUMS_PARAMETERS) {
+    Sums p = SUMS_ARGUMENTS;
+    if (get_global_id(0) >= p.lanes) return;
+    global const uint *records = RECORDS(uint);
+    Place at = place_of(p, records, get_global_id(0));
+    uint lane = p.sums + at.inner + at.column * p.columns.sum_stride + at.row * p.rows.sum_stride;
+    uint plane = at.plane;
+    for (uint a = 0; a < p.outer_axes; a++) {
+        SumAxis axis = ((global const SumAxis *)records)[a];
+        uint rest = divide(plane, axis.size);
+        lane += (plane - rest * axis.size.value) * axis.sum_stride;
+        plane = rest;
+    }
+    global Sum *result = OUTPUT(Sum) + (lane + plane * p.batch_sum_stride);
+    Sum sum = *result;
+    add_terms(&sum, 1, p, records, INPUT(Stored), at);
+    if (sizeof(Stored) == sizeof(Sum)) *(global Stored *)result = narrow(sum);
+    else *result = sum;
+}
+
+kernel void round_sums(global const Sum *wide, global Stored *out, long count) {
+    long lane = get_global_id(0);
+    if (lane < count) out[lane] = narrow(wide[lane]);
 }
 
 kernel void add(global const Stored *a, global const Stored *b, global Stored *out, long count) {
     long lane = get_global_id(0);
-    if (lane < count) narrow(out + lane, plus(plus(0, widen(a + lane)), widen(b + lane)));
+    if (lane < count) out[lane] = narrow(plus(plus(0, widen(a + lane)), widen(b + lane)));
 }

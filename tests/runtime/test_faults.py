@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import padengine as pe
+from gpu_paths import launching
 from helpers import BACKENDS, GPU_BACKENDS, counts, require_backend, run_isolated, run_python
 
 X = np.arange(250_000, dtype=np.float32).reshape(500, 500)
@@ -151,18 +152,19 @@ def test_a_shortage_of_memory_never_changes_the_default():
 
 
 @pytest.mark.parametrize("name", GPU_BACKENDS)
-def test_a_new_shape_compiles_nothing(name):
-    require_backend(name)
-    with pe.use_backend(name):
-        _check_that_new_shapes_compile_nothing(pe.find_backend(name)._queue)
+@pytest.mark.parametrize("kind", ["gpu", "cpu"])
+def test_a_new_shape_compiles_nothing(name, kind):
+    with launching(name, kind):
+        _check_that_new_shapes_compile_nothing(pe.find_backend("temporary")._queue)
 
 
 def _check_that_new_shapes_compile_nothing(queue):
     def programs():
-        return len(getattr(queue, "_pipelines", None) or queue._kernels)
+        return len(queue.dispatcher.pipelines if hasattr(queue, "dispatcher") else queue._kernels)
 
     pe.pad(np.ones((40, 40), "f4"), 1)
     before = programs()
     for shape in [(5,), (900, 3), (70, 7, 7), (2, 3, 4, 5, 6), (600, 600)]:
         pe.pad(np.ones(shape, "f4"), 2, "reflect")
+        pe.pad(np.ones(shape, "u1"), 3)
     assert programs() == before

@@ -92,7 +92,7 @@ def _cache_sizes():
     assert cached.cache_info().currsize <= 1024 and len(POOL.blocks) <= 64
     opencl, webgpu = (pe.find_backend(name)._queue for name in ("opencl", "webgpu"))
     assert len(opencl._in_flight) <= 32
-    fixed = (opencl._kernels, webgpu._pipelines, POOL.blocks, tensor._uncollected)
+    fixed = (opencl._kernels, webgpu.dispatcher.pipelines, POOL.blocks, tensor._uncollected)
     return list(map(len, fixed))
 
 

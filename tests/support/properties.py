@@ -64,7 +64,7 @@ def _draw_function(data):
     x, mode = data.draw(some.arrays(some.FLOATS)), data.draw(some.modes)
     if not data.draw(st.integers(0, 2)):
         modes = [data.draw(st.tuples(some.modes, some.modes)) for _ in x.shape]
-        window = _window_of(x.shape, data.draw(some.widths(x.shape)))
+        window = window_of(x.shape, data.draw(some.widths(x.shape)))
         numbers = np.arange(x.size).reshape(x.shape)
         indices = oracles.side_by_side(numbers, window, modes, np.full((x.ndim, 2), -1))
         return x, lambda t: pe.window(t, *zip(*window, strict=True), modes), indices
@@ -111,7 +111,7 @@ def requantizing_has_the_bits_of_the_reference(data):
     assert_same_bytes(requantized(), want)
 
 
-def _draw_sides(data, x, unpadded):
+def draw_sides(data, x, unpadded):
     """A mode and a fill for each side. The fills may be colours, over `unpadded` axes."""
     modes = tuple(data.draw(st.tuples(some.modes, some.modes)) for _ in x.shape)
     varies = [is_free and data.draw(st.booleans()) for is_free in unpadded]
@@ -148,11 +148,11 @@ def _expected_memory(out, memory, values):
 def sides_equal_numpy_one_at_a_time(data):
     x = data.draw(some.arrays())
     pairs = data.draw(some.widths(x.shape))
-    window = _window_of(x.shape, pairs)
+    window = window_of(x.shape, pairs)
     if not data.draw(st.integers(0, 2)):
         window = list(zip(*data.draw(some.windows(x.shape)), strict=True))
     unpadded = [span == (0, size) for span, size in zip(window, x.shape, strict=True)]
-    modes, values, fills = _draw_sides(data, x, unpadded)
+    modes, values, fills = draw_sides(data, x, unpadded)
     want = oracles.side_by_side(x, window, modes, values)
     out, memory = _draw_target(data, want.shape, x.dtype)
     expected = _expected_memory(out, memory, want)
@@ -165,7 +165,7 @@ def sides_equal_numpy_one_at_a_time(data):
 def pieces_are_windows_in_their_places(data):
     x, count = data.draw(some.arrays()), data.draw(st.integers(1, 4))
     is_stack, is_ragged = data.draw(st.booleans()), data.draw(st.booleans())
-    modes, values, fills = _draw_sides(data, x, [False] * x.ndim)
+    modes, values, fills = draw_sides(data, x, [False] * x.ndim)
     if data.draw(st.booleans()):
         modes, values[...], fills = ((modes[0][0],) * 2,) * x.ndim, values[0, 0], fills[0][0]
     lengths = [max(length, 1) for length in data.draw(some.windows(x.shape))[1]]
@@ -198,7 +198,7 @@ def a_batch_equals_a_loop_of_pads(data):
         assert_same_bytes(slot, oracles.gathered(array, oracles.source_indices(shape, pairs, mode)))
 
 
-def _as_written(data, modes, values):
+def as_written(data, modes, values):
     """Modes and fills in one of the forms that a caller may write."""
     entries = [pair[0] if pair[0] == pair[1] else pair for pair in modes]
     fills = {axis: list(values[axis]) for axis, pair in enumerate(modes) if "constant" in pair}
@@ -206,43 +206,43 @@ def _as_written(data, modes, values):
     return data.draw(st.sampled_from((entries, by_axis))), fills
 
 
-def _window_of(shape, pairs):
+def window_of(shape, pairs):
     return [(-before, before + n + after) for n, (before, after) in zip(shape, pairs, strict=True)]
 
 
 def mixed_modes_equal_numpy_one_side_at_a_time(data):
     x = data.draw(some.arrays())
     pairs = data.draw(some.widths(x.shape, crops=True))
-    modes, values, _ = _draw_sides(data, x, [pair == (0, 0) for pair in pairs])
+    modes, values, _ = draw_sides(data, x, [pair == (0, 0) for pair in pairs])
     kept = x[
         tuple(slice(max(-a, 0), n - max(-b, 0)) for n, (a, b) in zip(x.shape, pairs, strict=True))
     ]
-    want = oracles.side_by_side(kept, _window_of(kept.shape, np.maximum(pairs, 0)), modes, values)
-    assert_same_bytes(pe.pad(maybe_tensor(data, x), pairs, *_as_written(data, modes, values)), want)
+    want = oracles.side_by_side(kept, window_of(kept.shape, np.maximum(pairs, 0)), modes, values)
+    assert_same_bytes(pe.pad(maybe_tensor(data, x), pairs, *as_written(data, modes, values)), want)
 
 
 def a_halo_is_the_pad_of_the_interior(data):
     x = data.draw(some.arrays())
     pairs = data.draw(some.widths(x.shape))
-    modes, values, _ = _draw_sides(data, x, [pair == (0, 0) for pair in pairs])
-    want = oracles.side_by_side(x, _window_of(x.shape, pairs), modes, values)
+    modes, values, _ = draw_sides(data, x, [pair == (0, 0) for pair in pairs])
+    want = oracles.side_by_side(x, window_of(x.shape, pairs), modes, values)
     array, memory = _draw_target(data, want.shape, x.dtype)
     expected = _expected_memory(array, memory, want)
     inside = tuple(slice(a, a + n) for n, (a, _) in zip(x.shape, pairs, strict=True))
     array.view(f"V{x.itemsize}")[inside] = x.view(f"V{x.itemsize}")
-    pe.numpy.fill_halo(array, pairs, *_as_written(data, modes, values))
+    pe.numpy.fill_halo(array, pairs, *as_written(data, modes, values))
     assert_same_bytes(memory, expected)
 
 
 def windows_are_a_stack_of_windows(data):
     x, count = data.draw(some.arrays()), data.draw(st.integers(1, 5))
-    modes, values, _ = _draw_sides(data, x, [False] * x.ndim)
+    modes, values, _ = draw_sides(data, x, [False] * x.ndim)
     starts = [data.draw(some.windows(x.shape))[0] for _ in range(count)]
     shape, bits = data.draw(some.windows(x.shape))[1], f"V{x.itemsize}"
     boxes = [list(zip(start, shape, strict=True)) for start in starts]
     want = np.stack([oracles.side_by_side(x, box, modes, values).view(bits) for box in boxes])
     out = _draw_target(data, want.shape, x.dtype)[0] if data.draw(st.booleans()) else None
-    got = pe.numpy.windows(x, starts, shape, *_as_written(data, modes, values), out=out)
+    got = pe.numpy.windows(x, starts, shape, *as_written(data, modes, values), out=out)
     assert_same_bytes(got, want.view(x.dtype))
 
 
@@ -255,11 +255,13 @@ OF_REGIONS = [
     sides_equal_numpy_one_at_a_time,
     pieces_are_windows_in_their_places,
     a_batch_equals_a_loop_of_pads,
+]
+OF_BOUNDARIES = [
     mixed_modes_equal_numpy_one_side_at_a_time,
     a_halo_is_the_pad_of_the_interior,
     windows_are_a_stack_of_windows,
 ]
-OF_THE_PAD = [*OF_THE_PLAIN_PAD, *OF_REGIONS]
+OF_THE_PAD = [*OF_THE_PLAIN_PAD, *OF_REGIONS, *OF_BOUNDARIES]
 OF_THE_GRADIENT = [gradient_is_the_adjoint, gradient_has_the_bits_of_the_reference]
 ALL = [*OF_THE_PAD, *OF_THE_GRADIENT, requantizing_has_the_bits_of_the_reference]
 

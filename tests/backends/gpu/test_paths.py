@@ -1,14 +1,20 @@
 """The paths of the GPU backends that a roomy software device would never take."""
 
+import itertools
+import re
 import shutil
-from functools import cache
+from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
 
 import padengine as pe
 import properties
+from gpu_paths import launching
 from helpers import (
+    GPU_BACKENDS,
+    ROOT,
     assert_same_bytes,
     forget_plans,
     missing,
@@ -16,63 +22,95 @@ from helpers import (
     random_bits,
     require_backend,
     run_isolated,
-    temporary_backend,
 )
+from padengine._planning.box import pad_box
+from padengine._planning.fills import zero
+from padengine._planning.plan import make_call
+from padengine_shaders.launches import Limits, is_gpu_kind
+from padengine_shaders.sums import GradientPlanner
 
-PAD_AND_GRADIENT = [*properties.OF_THE_PLAIN_PAD, *properties.OF_THE_GRADIENT]
-
-
-def like_a_gpu():
-    """The kernels and the float handling that OpenCL picks for a graphics card."""
-    from padengine_opencl import OpenCLBackend
-
-    backend = OpenCLBackend()
-    backend._prefers_runs = backend._keeps_subnormals = False
-    return backend
+each_gpu = pytest.mark.parametrize("name", GPU_BACKENDS)
 
 
-@cache
-def small_webgpu(binding, groups, buffer=2**28):
-    import wgpu
+def kernel_for(prop):
+    if prop in properties.OF_THE_GRADIENT:
+        return "sum_groups"
+    return "regions" if prop is properties.windows_are_a_stack_of_windows else "rows"
 
-    from padengine_webgpu import WebGPUBackend
 
-    limits = {
-        "max-storage-buffer-binding-size": binding,
-        "max-compute-workgroups-per-dimension": groups,
-        "max-buffer-size": buffer,
-        "min-storage-buffer-offset-alignment": 256,
-        "max-compute-invocations-per-workgroup": 256,
+@each_gpu
+@pytest.mark.parametrize(
+    "prop", [*properties.OF_THE_PLAIN_PAD, *properties.OF_BOUNDARIES, *properties.OF_THE_GRADIENT]
+)
+def test_the_kernels_for_graphics_cards(name, prop):
+    with launching(name) as seen:
+        properties.check(prop)
+    assert seen[kernel_for(prop)] >= 10
+    assert seen.keys() <= {
+        "rows",
+        "regions",
+        "sum_groups",
+        "accumulate",
+        "add",
+        "round_sums",
+        "at an offset",
     }
-    device = wgpu.gpu.request_adapter_sync().request_device_sync(required_limits=limits)
-    assert device.limits["max-storage-buffer-binding-size"] == binding
-    return WebGPUBackend(device=device)
 
 
-@pytest.mark.parametrize("prop", PAD_AND_GRADIENT)
-def test_opencl_kernels_for_graphics_cards(prop):
-    require_backend("opencl")
-    with temporary_backend(like_a_gpu):
-        properties.check(prop)
+@each_gpu
+@pytest.mark.parametrize(("kind", "kernels"), [("gpu", {"rows"}), ("cpu", {"pad", "aligned runs"})])
+def test_the_kind_of_device_can_be_overridden(name, kind, kernels):
+    with launching(name, kind) as seen:
+        pe.pad(np.ones((3, 200), "f4"), 1, "wrap")
+    assert len((+seen).keys() & kernels) == len(+seen) == 1
 
 
-@pytest.mark.parametrize("prop", properties.OF_THE_PLAIN_PAD)
-def test_webgpu_spans_for_graphics_cards(prop, monkeypatch):
-    require_backend("webgpu")
-    monkeypatch.setattr(pe.find_backend("webgpu"), "_prefers_words", True)
-    with pe.use_backend("webgpu"):
-        properties.check(prop)
+def test_an_unknown_kind_of_device_is_refused(monkeypatch):
+    monkeypatch.setenv("PADENGINE_DEVICE_KIND", "tpu")
+    with pytest.raises(pe.BackendError, match="PADENGINE_DEVICE_KIND is 'tpu'"):
+        is_gpu_kind(True)
+
+
+@each_gpu
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_borders_of_every_width_around_the_seam(name, dtype):
+    modes = ["constant", "wrap", ("constant", "reflect"), ("edge", "constant")]
+    widths = [(0, 1), (15, 0), (16, 17), (70, 3)]
+    with launching(name) as seen:
+        for size, pair, mode in itertools.product((1, 15, 16, 17, 67), widths, modes):
+            call = partial(
+                pe.pad, random_bits((3, size), dtype), [(2, 1), pair], ["constant", mode], 7
+            )
+            with pe.use_backend("reference"):
+                want = call().numpy()
+            assert_same_bytes(call(), want)
+    assert seen["rows"] >= 76  # The rest are smaller than a group.
+
+
+@each_gpu
+def test_tables_stay_small_beside_the_data(name):
+    for shape, widths, mode, kernel in [
+        ((2**20,), 2**20, "constant", "rows"),
+        ((2**20,), 2**20, "wrap", "regions"),
+        ((2**18, 3), {1: (0, 1)}, "edge", "rows"),
+        ((2**16, 40), 3, "reflect", "rows"),
+        ((0, 0), 500, "constant", "rows"),
+    ]:
+        x = random_bits(shape, "u1")
+        with launching(name) as seen:
+            assert_same_bytes(pe.pad(x, widths, mode), numpy_pad(x, widths, mode))
+        assert +seen == {kernel: 1} and seen.largest_table < 16384
 
 
 @pytest.mark.parametrize("prop", properties.OF_THE_PLAIN_PAD)
 def test_opencl_shares_meet_anywhere(prop, monkeypatch):
-    require_backend("opencl")
-    monkeypatch.setattr("padengine_opencl._kernels.SHARE", 700)
-    monkeypatch.setattr("padengine_opencl._kernels.WIDEST_ITEM", 24)
+    monkeypatch.setattr("padengine_opencl._runs.SHARE", 700)
+    monkeypatch.setattr("padengine_opencl._runs.WIDEST_ITEM", 24)
     forget_plans()
-    with pe.use_backend("opencl"):
+    with launching("opencl", "cpu") as seen:
         properties.check(prop)
     forget_plans()
+    assert seen["pad"] and seen["pad_stamps"]
 
 
 def test_opencl_says_when_the_device_has_no_float64(monkeypatch):
@@ -84,35 +122,114 @@ def test_opencl_says_when_the_device_has_no_float64(monkeypatch):
             pe.grad(lambda t: t.pad(1, "edge"))(np.ones(3))
 
 
-@pytest.mark.parametrize("prop", PAD_AND_GRADIENT)
-@pytest.mark.parametrize(("binding", "groups"), [(2048, 65535), (2**20, 3)])
-def test_webgpu_splits_to_lowered_limits(binding, groups, prop):
-    require_backend("webgpu")
-    with temporary_backend(lambda: small_webgpu(binding, groups)):
+@pytest.mark.parametrize(
+    "prop",
+    [
+        *properties.OF_THE_PLAIN_PAD,
+        *properties.OF_THE_GRADIENT,
+        properties.mixed_modes_equal_numpy_one_side_at_a_time,
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "kind", "limits"),
+    [
+        ("opencl", "gpu", {"binding": 1024}),
+        ("webgpu", "gpu", {"binding": 2048}),
+        ("webgpu", "cpu", {"binding": 2048}),
+        ("webgpu", "gpu", {"groups": 5}),
+    ],
+    ids=str,
+)
+def test_work_is_cut_to_lowered_limits(name, kind, limits, prop):
+    with launching(name, kind, **limits) as seen:
         properties.check(prop, max_examples=40)
+    assert seen["at an offset"]
 
 
+@each_gpu
 @pytest.mark.parametrize("prop", properties.OF_THE_GRADIENT)
-def test_webgpu_splits_long_sums(prop, monkeypatch):
-    require_backend("webgpu")
-    monkeypatch.setattr("padengine_webgpu._pad_grad.MOST_ITERATIONS", 150)
-    with temporary_backend(lambda: small_webgpu(8192, 65535)):
-        properties.check(prop, max_examples=40)
+def test_long_sums_are_cut_and_keep_their_order(name, prop):
+    with launching(name, steps=60) as seen:
+        properties.check(prop, max_examples=25)
+    assert seen["accumulate"] > 50
 
 
-def test_webgpu_splits_a_colour_table():
-    require_backend("webgpu")
+def test_no_work_item_gets_a_long_sum_and_the_work_grows_with_the_terms():
+    def launches(shape, widths):
+        box = pad_box("pad", shape, widths, "edge")
+        call = make_call(
+            box, "edge", zero(np.dtype("f4")), np.dtype("f4"), (4 * shape[1], 4), (0, 1)
+        )
+        return GradientPlanner(Limits(2**27, 256, 60_000))(call).launches
+
+    assert len(launches((1, 1), ((4000, 4000),) * 2)) > 8001**2 / 60_000
+    small, large = (
+        sum(launch.work_items for launch in launches((4, n), ((0, 0), (0, n))))
+        for n in (50_000, 500_000)
+    )
+    assert large < 11 * small
+
+
+@each_gpu
+def test_a_colour_longer_than_a_table(name):
     x, colour = random_bits((3, 1500), "u2"), random_bits(1500, "u2", 1)
-    with temporary_backend(lambda: small_webgpu(2048, 65535)):
+    with launching(name, binding=2048):
         assert_same_bytes(pe.pad(x, {0: 1}, constant_value=colour), np.vstack([colour, x, colour]))
 
 
+@each_gpu
+def test_launches_outlive_the_arenas_turns(name, monkeypatch):
+    x = random_bits((5, 40), "u1")
+    with launching(name):
+        queue = pe.find_backend("temporary")._queue
+        monkeypatch.setattr(getattr(queue, "dispatcher", queue)._arena, "nbytes", 8192)
+        results = [(width, pe.pad(x, width, "wrap")) for width in [*range(40)] * 2]
+        for width, result in results:
+            assert_same_bytes(result, np.pad(x, width, "wrap"))
+
+
 def test_webgpu_refuses_a_tensor_past_the_buffer_limit():
-    require_backend("webgpu")
-    with temporary_backend(lambda: small_webgpu(2048, 65535, 2**16)):
+    with launching("webgpu", binding=2048, buffer=2**16):
         with pytest.raises(MemoryError, match="at most 65,536 bytes"):
             pe.pad([1], 2**13)
         assert pe.pad([1], (0, 2**14 - 1)).numpy().sum() == 1
+
+
+@pytest.mark.slow
+@each_gpu
+def test_large_tensors_on_the_kernels_for_graphics_cards(name):
+    """Past one binding, and past one row of a dispatch."""
+    x = np.resize(np.arange(1, 250, dtype="f4"), (6000, 6001))
+    with launching(name) as seen:
+        y, dx = pe.value_and_grad(lambda t: t.pad(2, ["wrap", "reflect"]))(x)
+        assert np.array_equal(
+            y, np.pad(np.pad(x, [(2, 2), (0, 0)], "wrap"), [(0, 0), (2, 2)], "reflect")
+        )
+        readers = [
+            np.bincount(np.pad(np.arange(n), 2, m)) for n, m in ((6000, "wrap"), (6001, "reflect"))
+        ]
+        assert np.array_equal(dx, np.outer(*readers))
+    assert seen["rows"] and (name == "opencl" or seen["at an offset"])
+    pe.empty_pool()
+
+
+@pytest.mark.slow
+def test_opencl_kernels_for_graphics_cards_past_32_bits():
+    x = np.resize(random_bits(1_000_003, "u1"), (2**15 + 1, 2**16))
+    with launching("opencl") as seen:
+        y = pe.pad(x, {-1: (0, 2)}, "reflect").numpy()
+    assert_same_bytes(y[:, -2:], x[:, [-2, -3]])
+    assert all(map(np.array_equal, np.array_split(y[:, :-2], 64), np.array_split(x, 64)))
+    assert seen["rows"] > 2
+    pe.empty_pool()
+
+
+def test_no_shader_rests_on_what_a_driver_may_choose():
+    for path in (ROOT / "shaders/padengine_shaders").glob("*.wgsl"):
+        code = re.sub("//.*", "", path.read_text())
+        bindings = re.findall(r"@group\(\d\) @binding\(\d\)", code)
+        assert len(set(bindings)) == len(bindings), path  # HLSL would give two one register.
+        assert not re.search(r"num_workgroups|\b[fi]32\b", code), path
 
 
 def test_a_sum_of_more_terms_than_a_shader_may_loop(backend):
@@ -143,21 +260,22 @@ def test_wgpu_holds_no_more_buffers_after_a_thousand_pads():
 
 
 def _under_oclgrind():
-    from padengine_opencl import OpenCLBackend, _kernels
+    from padengine_opencl import _runs
 
-    _kernels.SHARE = 700
-    for prefers_runs in (True, False):
-        forget_plans()
-        with temporary_backend(OpenCLBackend) as backend:
-            assert "Oclgrind" in backend.info.name
-            backend._prefers_runs = backend._keeps_subnormals = prefers_runs
-            for prop in (*PAD_AND_GRADIENT, properties.requantizing_has_the_bits_of_the_reference):
-                properties.check(prop, max_examples=12)
-            for shape in [(300, 3), (20, 5, 5)]:  # long stretches of tiles
+    _runs.SHARE = 700
+    pe.set_pool_limit(0)  # Oclgrind loses track of a buffer that was uploaded to in part.
+    ran = Counter()
+    for options in ({"kind": "cpu"}, {"kind": "gpu"}, {"binding": 1024, "steps": 300}):
+        with launching("opencl", **options) as seen:
+            assert "Oclgrind" in pe.find_backend("temporary").info.name
+            for prop in properties.ALL:
+                if prop not in properties.OF_REGIONS:  # Those are composed of plain pads.
+                    properties.check(prop, max_examples=6)
+            for shape in [(300, 3), (20, 5, 5)]:  # long stretches of stamps
                 x = random_bits(shape, "u1")
                 assert_same_bytes(pe.pad(x, {-1: 1}), numpy_pad(x, {-1: 1}))
-            names = {name for program in backend._queue._kernels.values() for name in program}
-            assert names >= {"pad", "pad_grad", "add", "lookup"}
+        ran += seen
+    assert ran.keys() >= {"pad", "pad_stamps", "rows", "regions", "sum_groups", "accumulate"}
 
 
 def _planted_overrun():

@@ -1,0 +1,108 @@
+"""The registered kernels: each picks its shader and its launches."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from padengine import BackendError
+from padengine.backend import Call, Elements, Lane, lane_of, scratch
+from padengine_shaders.declarations import REGIONS, ROWS, SUMS, Records
+from padengine_shaders.launches import Launch
+from padengine_shaders.planner import PadPlanner
+from padengine_shaders.rows import rows_launch
+from padengine_shaders.sums import GradientPlanner
+from padengine_webgpu._dispatcher import Shader
+from padengine_webgpu._runs import SHADERS, runs_launch
+
+
+class Extent(NamedTuple):
+    """The header of an elementwise kernel."""
+
+    invocations: int
+
+
+_PADS = {
+    "rows": Shader(("rows.wgsl",), ROWS, "rows", (False, True)),
+    "regions": Shader(("regions.wgsl",), REGIONS, "regions", (True, True)),
+}
+_SOFTWARE_PADS = _PADS | SHADERS
+
+
+@cache
+def _lane_shader(lane: Lane, entry: str) -> Shader:
+    constants = f"const LANE = {lane.name.upper()}; const LANE_BYTES = {lane.itemsize}u;"
+    if entry in ("sum_groups", "accumulate"):
+        return Shader(
+            ("floats.wgsl", "sums.wgsl", f"{entry}.wgsl"), SUMS, entry, (False, True), constants
+        )
+    files = ("floats.wgsl", "elementwise.wgsl")
+    return Shader(files, Records(Extent), entry, (False, False, True), constants)
+
+
+def _pad(backend: Any, call: Call, x: Any, out: Any) -> None:
+    shaders = _PADS if backend._is_gpu_kind else _SOFTWARE_PADS
+    if not backend._has_pads:
+        backend._queue.compile(*shaders.values())  # all now, so that no later shape compiles
+        backend._has_pads = True
+    dense = rows_launch if backend._is_gpu_kind else runs_launch
+    for launch in call.derived(PadPlanner(backend._limits, x is out, dense)):
+        backend._queue.launch(shaders[launch.kernel], launch, x, out)
+
+
+def _pad_grad(backend: Any, call: Call, dy: Any, dx: Any) -> None:
+    queue, lane = backend._queue, lane_of(call.dtype)
+    launches, accumulates = call.derived(GradientPlanner(backend._limits))
+
+    def add_up(sums: Any) -> None:
+        if accumulates:
+            queue.clear(sums)
+        for launch in launches:
+            queue.launch(_lane_shader(lane, launch.kernel), launch, dy, sums)
+
+    if not accumulates or lane.itemsize > 2:
+        add_up(dx)
+        return
+    with scratch(backend, 2 * call.source_nbytes) as wide:
+        add_up(wide)
+        for part in _parts(backend, call.source_nbytes, 2):
+            ranges = (range(2 * part.start, 2 * part.stop), None, part)
+            _for_each(backend, lane, "round_sums", ranges, wide, None, dx)
+
+
+def _add(backend: Any, elements: Elements, *buffers: Any) -> None:
+    for part in _parts(backend, elements.size * elements.dtype.itemsize):
+        _for_each(backend, lane_of(elements.dtype), "add", (part, part, part), *buffers)
+
+
+def _lookup(backend: Any, elements: Elements, x: Any, table: Any, out: Any) -> None:
+    if table.size > backend._limits.binding:
+        raise BackendError(f"requantising {elements.dtype} needs bindings of {table.size} bytes")
+    lane = Lane("float32", elements.dtype.itemsize)  # The shader sums nothing: any type will do.
+    for part in _parts(backend, elements.size * lane.itemsize):
+        _for_each(backend, lane, "lookup", (part, range(table.size), part), x, table, out)
+
+
+def _parts(backend: Any, nbytes: int, growth: int = 1) -> list[range]:
+    """Ranges that each fit a binding, even at `growth` times their size."""
+    binding, alignment = backend._limits.binding, backend._limits.alignment
+    size = binding // growth // alignment * alignment
+    if not size:
+        raise BackendError(f"this gradient needs bindings of {growth * alignment} bytes")
+    return [range(at, min(at + size, nbytes)) for at in range(0, nbytes, size)]
+
+
+def _for_each(backend: Any, lane: Lane, entry: str, ranges: Any, *buffers: Any) -> None:
+    count = -(-len(ranges[-1]) // max(lane.itemsize, 4))
+    launch = Launch(entry, count, Extent(count), ranges)
+    backend._queue.launch(_lane_shader(lane, entry), launch, *buffers)
+
+
+_pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]
+KERNELS: dict[str, Callable[..., None]] = {
+    "Pad": _pad,
+    "PadGrad": _pad_grad,
+    "PadRegions": _pad,
+    "PadRegionsGrad": _pad_grad,
+    "Add": _add,
+    "Lookup": _lookup,
+}

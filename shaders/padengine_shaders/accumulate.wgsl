@@ -1,0 +1,25 @@
+// One block of a gradient that is cut: an invocation for each lane, which adds to a wide sum.
+
+@group(2) @binding(0) var<storage, read_write> wide: array<u32>;
+
+@compute @workgroup_size(GROUP)
+fn accumulate(@builtin(global_invocation_id) place: vec3<u32>) {
+    let p = uniforms.header;
+    if number_of(place) >= p.lanes { return; }
+    let at = place_of(number_of(place));
+    var lane = p.sums + at.inner + at.column * p.columns.sum_stride + at.row * p.rows.sum_stride;
+    var plane = at.plane;
+    for (var a = 0u; a < p.outer_axes; a++) {
+        let axis = SumAxis_at(a);
+        let rest = divide(plane, axis.size);
+        lane += (plane - rest * axis.size.value) * axis.sum_stride;
+        plane = rest;
+    }
+    lane += plane * p.batch_sum_stride;
+    let word = select(lane, 2u * lane, LANE == FLOAT64);
+    sums[0].x = wide[word];
+    if LANE == FLOAT64 { sums[0].y = wide[word + 1u]; }
+    add_terms(1u, at);
+    wide[word] = sums[0].x;
+    if LANE == FLOAT64 { wide[word + 1u] = sums[0].y; }
+}

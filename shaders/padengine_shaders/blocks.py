@@ -1,0 +1,171 @@
+"""A call as blocks of bytes, cut until each fits a device's bindings and its 32-bit maths."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from padengine import BackendError
+from padengine.backend import Call, fold, nearest_start, reads
+
+KNOWN_MODES = ("constant", "reflect", "symmetric", "edge", "wrap")  # those that the kernels have
+
+
+class Axis(NamedTuple):
+    """Output `i` reads cell `fold(start + i)`. Strides are in bytes."""
+
+    number: int  # its place in the caller's order, or -1 if it is never padded
+    size: int
+    start: int
+    length: int
+    modes: tuple[str, str]
+    stride: int
+    target_stride: int
+    fill_stride: int = 0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the output is the source cells, in order."""
+        return self.number < 0
+
+    @property
+    def inside(self) -> range:
+        """The outputs that lie in neither border."""
+        low = min(max(-self.start, 0), self.length)
+        return range(low, max(min(self.size - self.start, self.length), low))
+
+    @property
+    def borders(self) -> tuple[range, range]:
+        """The outputs before the source's cells, and those after."""
+        return range(self.inside.start), range(self.inside.stop, self.length)
+
+    def cells(self, outputs: NDArray[Any]) -> NDArray[Any]:
+        """The cell that each of `outputs` reads, or -1 for a fill."""
+        if self.is_plain:
+            return outputs
+        at, (before, after) = outputs + self.start, self.modes
+        if before == after:
+            return fold(at, self.size, before)
+        return np.where(at < 0, fold(at, self.size, before), fold(at, self.size, after))
+
+
+class Block(NamedTuple):
+    """A box of the target. The axes go from the outermost to the bytes of an element.
+
+    `source`, `target` and `fill` are the offsets of cell 0 and output 0.
+    """
+
+    axes: tuple[Axis, ...]
+    source: int
+    target: int
+    fill: int = 0
+
+    @property
+    def source_bytes(self) -> range:
+        """All that it can read."""
+        return _extent(self.source, [(axis.size, axis.stride) for axis in self.axes])
+
+    @property
+    def target_bytes(self) -> range:
+        """All that it can write."""
+        return _extent(self.target, [(axis.length, axis.target_stride) for axis in self.axes])
+
+    @property
+    def fill_bytes(self) -> range:
+        """The part of a fill that it can need."""
+        return _extent(self.fill, [(axis.length, axis.fill_stride) for axis in self.axes])
+
+    def part(self, place: int, outputs: range) -> Self:
+        """The block of some outputs of one axis, with no more of the source than those read."""
+        axis, skipped = self.axes[place], 0
+        start, size, length = axis.start + outputs.start, axis.size, len(outputs)
+        modes = axis.modes[start >= 0], axis.modes[start + length > size]
+        if modes[0] == modes[1] or start >= 0 or start + length <= size:
+            modes = (modes[0], modes[0])
+            start = nearest_start(start, length, size, modes[0])
+            parts, near = reads(start, length, size, modes[0])
+            if len(parts) == 1:
+                skipped, size = parts[0].start, len(parts[0])
+                start = nearest_start(near, length, size, modes[0])
+        part = _axis(axis._replace(size=size, start=start, length=length, modes=modes))
+        return self._replace(
+            axes=(*self.axes[:place], part, *self.axes[place + 1 :]),
+            source=self.source + skipped * axis.stride,
+            target=self.target + outputs.start * axis.target_stride,
+            fill=self.fill + outputs.start * axis.fill_stride,
+        )
+
+    def halves(self, place: int) -> tuple[Self, Self]:
+        """The block cut in two across one axis."""
+        length = self.axes[place].length
+        return self.part(place, range(length // 2)), self.part(place, range(length // 2, length))
+
+
+def _extent(first: int, steps: list[tuple[int, int]]) -> range:
+    if not all(count for count, _ in steps):
+        return range(0)
+    return range(first, first + 1 + sum((count - 1) * stride for count, stride in steps))
+
+
+def _axis(axis: Axis) -> Axis:
+    is_plain = axis.start == 0 and axis.length == axis.size
+    return axis._replace(number=-1) if is_plain else axis
+
+
+def plain_axis(size: int, stride: int, target_stride: int, fill_stride: int = 0) -> Axis:
+    """An axis that is not padded."""
+    return Axis(-1, size, 0, size, ("edge", "edge"), stride, target_stride, fill_stride)
+
+
+def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    """`axes`, with plain neighbours joined. The last stays a plain one of bytes."""
+    found = [axes[-1]]
+    for axis in axes[-2::-1]:
+        inner = found[-1]
+        steps = (inner.stride, inner.target_stride, inner.fill_stride)
+        follows = (axis.stride, axis.target_stride, axis.fill_stride) == tuple(
+            step * inner.size for step in steps
+        )
+        if axis.is_plain and inner.is_plain and follows:
+            found[-1] = plain_axis(axis.size * inner.size, *steps)
+        elif not (axis.is_plain and axis.size == 1):
+            found.append(axis)
+    return tuple(found[::-1])
+
+
+def whole_block(call: Call, spans: Sequence[Sequence[int]], has_fill: bool) -> Block:
+    """The block of a (crop, size, start, length, place) for each axis. It is not yet merged."""
+    rank, itemsize, modes = len(spans), call.dtype.itemsize, call.modes
+    stacked = len(call.shape) - rank
+    fill_strides, step = [0] * rank, itemsize
+    for number, count in reversed(list(enumerate(call.fills[0][0].shape if has_fill else ()))):
+        fill_strides[number], step = step * (count > 1), step * count
+    axes, source, target = [], 0, 0
+    for number in (axis - stacked for axis in call.order if axis >= stacked):
+        for mode in modes[number]:
+            if mode not in KNOWN_MODES:
+                raise BackendError(f"the GPU kernels have no mode {mode!r}")
+        crop, size, start, length, place = spans[number]
+        steps = call.source_strides[number], call.strides[number + stacked], fill_strides[number]
+        axes.append(_axis(Axis(number, size, start, length, modes[number], *steps)))
+        source, target = source + crop * steps[0], target + place * steps[1]
+    return Block((*axes, plain_axis(itemsize, 1, 1, int(has_fill))), source, target)
+
+
+def call_blocks(call: Call, has_fill: bool) -> Iterator[Block]:
+    """A block for each piece that has any output."""
+    pieces = [[(*span, 0) for span in call.box]] if call.pieces is None else call.pieces.tolist()
+    slot = call.strides[0] if len(call.shape) > len(call.box) else 0
+    for number, spans in enumerate(pieces):
+        block = whole_block(call, spans, has_fill)
+        if all(axis.length for axis in block.axes):
+            yield Block(merged(block.axes), block.source, block.target + number * slot)
+
+
+def narrowed(block: Block) -> Block:
+    """`block`, with no more of the source than it reads."""
+    for place, axis in enumerate(block.axes):
+        if not axis.is_plain:
+            block = block.part(place, range(axis.length))
+    return block

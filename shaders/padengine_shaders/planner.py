@@ -1,0 +1,125 @@
+"""Choosing the launches of a pad."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from padengine import BackendError
+from padengine.backend import Call
+from padengine_shaders.blocks import Block, call_blocks, merged, narrowed, whole_block
+from padengine_shaders.launches import Launch, Limits
+from padengine_shaders.regions import Fills, fills_in_use, regions_launch, stack_launches
+from padengine_shaders.rows import GROUP, LONGEST_PATTERN, rows_launch
+
+
+@dataclass(frozen=True, slots=True)
+class PadPlanner:
+    """Called with a `Call`. `is_in_place` says that the source's buffer is the target's.
+
+    `dense` makes the launch for a dense block's whole groups, if it can.
+    """
+
+    limits: Limits
+    is_in_place: bool = False
+    dense: Callable[[Block, bytes, Limits, bool], Launch | None] = rows_launch
+
+    def __call__(self, call: Call) -> list[Launch]:
+        fills: Fills = [(before.data, after.data) for before, after in call.fills]
+        if not any(data.strip(b"\0") for pair in fills or () for data in pair):
+            fills = None
+        if len(call.shape) > len(call.box) and (launches := self._stack(call, fills)):
+            return launches
+        launches = []
+        for whole in call_blocks(call, bool(fills)):
+            for block in self._cut(whole if self._fits(whole, fills) else narrowed(whole), fills):
+                # The engine's own buffers are whole groups, and a call with no pieces fills one.
+                is_last = call.pieces is None and block.target_bytes.stop == call.nbytes
+                launches += self._launches(block, fills, is_last)
+        return launches
+
+    def _excess(self, block: Block, fills: Fills) -> list[int] | None:
+        """What each axis adds to the first of the block's ranges that is too long, if one is."""
+        axes, limits = block.axes, self.limits
+        # In place, two ranges that one binding cannot hold must not overlap.
+        most = limits.binding // 2 if self.is_in_place else limits.binding
+        if len(limits.around(block.target_bytes)) > max(most, limits.alignment):
+            return [(axis.length - 1) * axis.target_stride for axis in axes]
+        if len(limits.around(block.source_bytes)) > max(most, limits.alignment):
+            return [(axis.size - 1) * axis.stride * (axis.length > 1) for axis in axes]
+        if fills and _table_bytes(block) > limits.table:
+            return [(axis.length - 1) * axis.fill_stride for axis in axes]
+        return None
+
+    def _fits(self, block: Block, fills: Fills) -> bool:
+        return self._excess(block, fills) is None
+
+    def _cut(self, block: Block, fills: Fills) -> Iterator[Block]:
+        excess = self._excess(block, fills)
+        if excess is None:
+            yield block
+            return
+        if not max(excess):
+            raise BackendError(
+                f"bindings of {self.limits.binding} bytes are too small for this pad"
+            )
+        for half in block.halves(excess.index(max(excess))):
+            yield from self._cut(half, fills)
+
+    def _launches(self, block: Block, fills: Fills, may_spill: bool) -> list[Launch]:
+        nbytes, pattern, rows = len(block.target_bytes), _pattern(block, fills), None
+        if nbytes == math.prod(axis.length for axis in block.axes) and not self.is_in_place:
+            rows = self.dense(block, pattern or bytes(1), self.limits, may_spill)
+        if not rows:
+            return [regions_launch(block, fills, self.limits, self.is_in_place)]
+        lead = -block.target % GROUP
+        ends = range(lead), range(nbytes if may_spill else nbytes - (nbytes - lead) % GROUP, nbytes)
+        rest = [regions_launch(block, fills, self.limits, only=end) for end in ends if end]
+        for place, axis in enumerate(() if pattern else block.axes):
+            for outputs, mode in zip(axis.borders, axis.modes, strict=True):
+                if outputs and mode == "constant":
+                    rest.append(regions_launch(block.part(place, outputs), fills, self.limits))
+        return [rows, *rest]
+
+    def _stack(self, call: Call, fills: Fills) -> list[Launch]:
+        """One launch for a stack of windows, if they differ only in where they begin."""
+        pieces, stride = call.pieces, np.array(call.source_strides)
+        assert pieces is not None
+        if any((pieces[field] != pieces[field][0]).any() for field in ("size", "length", "place")):
+            return []
+        varies = [bool(starts.any()) for starts in pieces["start"].T]
+        spans = [
+            (0, size, -vary, length, place)
+            for (_, size, _, length, place), vary in zip(pieces[0].tolist(), varies, strict=True)
+        ]
+        block = whole_block(call, spans, bool(fills))
+        axes = merged([axis._replace(start=0) for axis in block.axes])
+        block, offsets = block._replace(axes=axes), pieces["crop"] @ stride
+        buffers = range(max(block.source_bytes.stop + offsets.max(), 1)), range(call.nbytes)
+        table = 2 * len(axes) * (len(block.fill_bytes) + 8) + 4 * len(axes)
+        # A start may lie a period away, and distances must stay below 2^31.
+        is_near = 2 * len(buffers[0]) + call.nbytes < 2**31
+        if not (is_near and all(map(self.limits.hold, buffers)) and 2 * table < self.limits.table):
+            return []
+        starts = [pieces["start"][:, a.number] * (not a.is_plain) for a in axes[::-1]]
+        slots = np.arange(len(pieces)) * call.strides[0] + block.target
+        rows = np.stack([offsets, slots, *starts], axis=1)
+        return [*stack_launches(block, rows, fills, self.limits, buffers)]
+
+
+def _table_bytes(block: Block) -> int:
+    sides = sum(not axis.is_plain for axis in block.axes) * 2
+    return 4 + sides * (len(block.fill_bytes) + 3)
+
+
+def _pattern(block: Block, fills: Fills) -> bytes | None:
+    """The fill from the block's first byte on, if there is only one and it soon repeats."""
+    used = set(fills_in_use(block, fills).values())
+    if not (fills and used):
+        return bytes(1)
+    first = next((at for at, axis in enumerate(block.axes) if axis.fill_stride), -1)
+    shape, strides = zip(*((a.length, a.fill_stride) for a in block.axes[first:]), strict=True)
+    if len(used) > 1 or math.lcm(math.prod(shape), GROUP) > LONGEST_PATTERN:
+        return None
+    return np.ndarray(shape, np.uint8, used.pop(), 0, strides).tobytes()

@@ -1,0 +1,153 @@
+"""The `regions` kernel, which can write any block: a work item for each word, or smaller unit.
+
+It is for what is small beside its array, such as a halo, and for all that `rows` cannot table.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from padengine.backend import MODES
+from padengine_shaders.blocks import Axis, Block
+from padengine_shaders.launches import Launch, Limits
+from padengine_shaders.records import Divisor, divisor, packed
+
+# The bytes before and after each of the caller's axes, or `None` if all fills are zeros.
+Fills = list[tuple[bytes, bytes]] | None
+
+
+class Border(NamedTuple):
+    """One side. A mirror turns, and a wrap begins again, after each `stretch` of cells."""
+
+    stretch: Divisor
+    mode: int
+    fill: int  # one more than its offset in the table; where fills meet, the later one wins
+
+
+class RegionAxis(NamedTuple):
+    """An axis; they are listed from the innermost outwards. `start` is in two's complement."""
+
+    length: Divisor
+    before: Border
+    after: Border
+    size: int
+    start: int
+    stride: int
+    target_stride: int
+    fill_stride: int
+
+
+class Regions(NamedTuple):
+    """Work item `i` writes unit `first + i`. With many pieces, the table has a row for each.
+
+    A row holds what the piece adds to `source` and to `destination`, and then to each axis's start.
+    """
+
+    first: int
+    stop: int
+    unit: int
+    rank: int
+    source: int
+    destination: int
+    pieces: int  # the table's word at which the rows begin, or 0
+    is_in_place: int  # whether the source lies in the target's binding
+
+
+def fills_in_use(block: Block, fills: Fills) -> dict[tuple[int, int], bytes]:
+    """The block's part of the fill of each constant side that it reaches, by axis and side."""
+    part = slice(block.fill_bytes.start, block.fill_bytes.stop)
+    return {
+        (axis.number, side): fills[axis.number][side][part] if fills else bytes(4)
+        for axis in sorted(block.axes)
+        for side, outputs in enumerate(() if axis.is_plain else axis.borders)
+        if outputs and axis.modes[side] == "constant"
+    }
+
+
+def regions_launch(
+    block: Block,
+    fills: Fills,
+    limits: Limits,
+    is_in_place: bool = False,
+    only: range | None = None,
+) -> Launch:
+    """The launch for a block that fits, or for `only` some bytes of a dense one."""
+    unit = _unit(block, *((only.start, only.stop) if only else ()))
+    count = math.prod(axis.length for axis in block.axes)
+    only = only or range(count)
+    source, target = limits.around(block.source_bytes), limits.around(block.target_bytes)
+    both = range(min(source.start, target.start), max(source.stop, target.stop))
+    is_shared = is_in_place and bool(source) and limits.hold(both)
+    if is_shared:
+        source = target = both
+    records, table = _described(block, fills_in_use(block, fills), unit)
+    header = Regions(
+        first=only.start // unit,
+        stop=only.stop // unit,
+        unit=unit,
+        rank=len(block.axes),
+        source=block.source - source.start if source else 0,
+        destination=block.target - target.start,
+        pieces=0,
+        is_in_place=is_shared,
+    )
+    buffers = (source if source and not is_shared else None, target)
+    return Launch("regions", len(only) // unit, header, buffers, records, table)
+
+
+def stack_launches(
+    block: Block, rows: NDArray[Any], fills: Fills, limits: Limits, buffers: tuple[range, range]
+) -> Iterator[Launch]:
+    """The launches for many pieces of one shape, with their `rows` of the table."""
+    unit = _unit(block, int(np.bitwise_or.reduce(rows[:, :2], axis=None)))
+    units = math.prod(axis.length for axis in block.axes) // unit
+    # Any piece may reach any side.
+    reaching = [a if a.is_plain else a._replace(start=-1, size=0, length=2) for a in block.axes]
+    records, table = _described(block, fills_in_use(block._replace(axes=(*reaching,)), fills), unit)
+    words = rows.astype(np.int32)
+    count = (limits.table - len(table)) // words[0].nbytes
+    for first in range(0, len(words), count):
+        some = words[first : first + count]
+        header = Regions(0, units * len(some), unit, len(block.axes), 0, 0, len(table) // 4, False)
+        yield Launch("regions", header.stop, header, buffers, records, table + some.tobytes())
+
+
+def _unit(block: Block, *offsets: int) -> int:
+    steps = [n for a in block.axes[:-1] for n in (a.stride, a.target_stride, a.fill_stride)]
+    return math.gcd(4, block.axes[-1].length, block.source, block.target, *steps, *offsets)
+
+
+def _described(block: Block, fills: dict[tuple[int, int], bytes], unit: int) -> tuple[bytes, bytes]:
+    """The axes' records, and the table of their fills."""
+    table, offsets, last = bytes(4), {}, None
+    for side, fill in fills.items():
+        if fill != last:
+            offset, table, last = len(table), table + fill + bytes(-len(fill) % 4), fill
+        offsets[side] = offset
+    item = block.axes[-1]
+    cells = item.length // unit
+    steps = {"stride": unit, "target_stride": unit, "fill_stride": unit * item.fill_stride}
+    axes = (item._replace(size=cells, length=cells, **steps), *block.axes[-2::-1])  # type: ignore[arg-type]
+    return packed("uint", *(_record(axis, offsets) for axis in axes)), table
+
+
+def _record(axis: Axis, offsets: dict[tuple[int, int], int]) -> RegionAxis:
+    def border(side: int) -> Border:
+        mode = axis.modes[side]
+        mode = "edge" if axis.size == 1 and mode != "constant" else mode
+        stretch = max(axis.size - (mode == "reflect"), 1)
+        return Border(divisor(stretch), MODES.index(mode), 1 + offsets.get((axis.number, side), 0))
+
+    return RegionAxis(
+        length=divisor(axis.length),
+        before=border(0),
+        after=border(1),
+        size=axis.size,
+        start=axis.start % 2**32,
+        stride=axis.stride % 2**32,  # A larger one has a single cell.
+        target_stride=axis.target_stride % 2**32,
+        fill_stride=axis.fill_stride,
+    )

@@ -1,0 +1,189 @@
+"""The `rows` kernel: a work item for each 16 bytes of a dense block, with tables for its borders.
+
+The target is a grid of batches, planes and rows. Most groups of 16 bytes lie in a row's one run of
+source bytes, and are copied. The rest, around the seam between two rows, gather unit by unit from
+a table. A short row is joined with its neighbours, and is then all seam.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from padengine_shaders.blocks import Axis, Block, merged, plain_axis
+from padengine_shaders.launches import Launch, Limits
+from padengine_shaders.records import Divisor, divisor
+
+GROUP = 16
+FILLED = 2**31  # marks an offset that takes the fill
+_SHORTEST_ROW, _LONGEST_ITEM = 64, 1024
+# A table may have this share of the block's bytes, or else this many.
+_TABLE_SHARE, _SMALL_TABLE = 1 / 16, 16384
+LONGEST_PATTERN = 4096
+
+
+class Map(NamedTuple):
+    """Source offsets: `spaced` outputs from `low` on are evenly spaced, and the rest are listed.
+
+    The list begins at word `table`, with the output after those, and goes on round from the first.
+    """
+
+    length: Divisor
+    low: int
+    spaced: int
+    base: int
+    stride: int
+    table: int
+
+
+class Rows(NamedTuple):
+    """Work item `i` writes bytes `lead + 16 * i` on of the block, as group `first_group + i`."""
+
+    columns: Map  # of the bytes of a row at which a group begins; it lists one for each unit
+    rows: Map
+    planes: Map
+    fill_groups: Divisor  # The table begins with this many groups of the fill.
+    batch_stride: int
+    blank_low: int  # The list of columns leaves out groups that are all fill.
+    blank_count: int
+    unit_shift: int
+    has_planes: int
+    source_end: int
+    first_group: int
+    lead: int
+    groups: int
+
+
+class _Level(NamedTuple):
+    """Some neighbouring axes as one, and its evenly spaced outputs."""
+
+    axes: Sequence[Axis]
+    linear: range
+    base: int
+    stride: int
+    origin: int = 0  # added to every offset
+
+    @property
+    def length(self) -> int:
+        return math.prod(axis.length for axis in self.axes)
+
+    @property
+    def listed(self) -> int:
+        return self.length - len(self.linear)
+
+    def offsets(self, steps: NDArray[Any]) -> bytes:
+        """The words of the outputs that lie `steps` after the evenly spaced ones."""
+        rest, offsets, filled = (steps + self.linear.stop) % self.length, steps * 0, steps < 0
+        for axis in self.axes[::-1]:
+            rest, outputs = np.divmod(rest, axis.length)
+            cells = axis.cells(outputs)
+            offsets, filled = offsets + cells * axis.stride, filled | (cells < 0)
+        return np.where(filled, FILLED, offsets + self.origin).astype(np.uint32).tobytes()
+
+    def map(self, table: bytes) -> Map:
+        """Its record, if its list comes after `table`."""
+        low, count, stride = self.linear.start, len(self.linear), self.stride % 2**32
+        return Map(
+            divisor(self.length), low, count, self.base + self.origin, stride, len(table) // 4
+        )
+
+
+def rows_launch(block: Block, pattern: bytes, limits: Limits, may_spill: bool) -> Launch | None:
+    """The launch for the whole groups of a dense block, unless its tables would be too large.
+
+    `pattern` repeats as the fill, from the block's first byte on. If it `may_spill`, the last
+    group is written too, past the block's end.
+    """
+    axes = merged([axis._replace(fill_stride=0) for axis in block.axes])
+    nbytes, lead = len(block.target_bytes), -block.target % GROUP
+    groups = (nbytes - lead + (GROUP - 1) * may_spill) // GROUP
+    if not block.source_bytes:  # Rows that are all fill, and all one run, so that nothing is read.
+        filled = Axis(0, 0, 0, 1, ("constant", "constant"), 0, 0)
+        axes = (plain_axis(nbytes, 0, 0), filled, plain_axis(_SHORTEST_ROW, 1, 1))
+    room = min(max(int(nbytes * _TABLE_SHARE), _SMALL_TABLE), limits.table)
+    unit = math.gcd(4, axes[-1].length, lead, block.source, *(a.stride for a in axes[:-1]))
+    row, outer = _split_off_row(axes, room * unit // 4)
+    columns, blank = _columns(row, unit)
+    batch = outer.pop(0) if outer and outer[0].is_plain else None
+    planes, rows = min(
+        ((_level(outer[:cut]), _level(outer[cut:])) for cut in range(len(outer) + 1)),
+        key=lambda levels: levels[0].listed + levels[1].listed,
+    )
+    seam = columns.listed + GROUP - unit - len(blank)
+    cycle = math.lcm(len(pattern), GROUP)
+    needed = cycle + 4 * (seam // unit + rows.listed + planes.listed)
+    if groups < 1 or columns.length < GROUP or needed > room:
+        return None
+    table = (pattern * (cycle // len(pattern) + GROUP))[lead : lead + cycle]
+    source, target = limits.around(block.source_bytes), limits.around(block.target_bytes)
+    rows = rows._replace(origin=block.source - source.start if source else 0)
+    steps, maps = np.arange(0, seam, unit), []
+    steps[steps >= blank.start] += len(blank)
+    for level in (columns, rows, planes):
+        maps.append(level.map(table))
+        if level is columns or level.listed:
+            table += level.offsets(steps if level is columns else np.arange(level.listed))
+    header = Rows(
+        columns=maps[0],
+        rows=maps[1],
+        planes=maps[2],
+        fill_groups=divisor(cycle // GROUP),
+        batch_stride=batch.stride % 2**32 if batch else 0,
+        blank_low=blank.start,
+        blank_count=len(blank),
+        unit_shift=unit.bit_length() - 1,
+        has_planes=bool(planes.axes),
+        source_end=len(source),
+        first_group=(block.target + lead - target.start) // GROUP,
+        lead=lead if source else 0,
+        groups=groups,
+    )
+    return Launch("rows", groups, header, (source, target), table=table)
+
+
+def _split_off_row(axes: Sequence[Axis], most_listed: int) -> tuple[list[Axis], list[Axis]]:
+    """The axes of a row, and those outside it."""
+    *outer, item = axes
+    row = (
+        [outer.pop(), item]
+        if outer and outer[-1].stride == item.length <= _LONGEST_ITEM
+        else [item]
+    )
+    while outer and (nbytes := math.prod(axis.length for axis in row)) < _SHORTEST_ROW:
+        axis = outer[-1]
+        if len(outer) == 1 and axis.is_plain:  # As many of the batch as make whole groups.
+            cells = min(math.lcm(nbytes, _SHORTEST_ROW) // nbytes, axis.size)
+            outer[0] = plain_axis(-(-axis.size // cells), axis.stride * cells, 0)
+            return [plain_axis(cells, axis.stride, 0), *row], outer
+        if nbytes * axis.length > most_listed // 2 and nbytes >= GROUP:
+            break
+        row.insert(0, outer.pop())
+    return row, outer
+
+
+def _level(axes: Sequence[Axis]) -> _Level:
+    if len(axes) != 1:
+        return _Level(axes, range(0 if axes else 1), 0, 0)
+    (axis,), inside = axes, axes[0].inside
+    return _Level(
+        axes, inside, (axis.start + inside.start) * axis.stride if inside else 0, axis.stride
+    )
+
+
+def _columns(row: list[Axis], unit: int) -> tuple[_Level, range]:
+    """The level of a row's bytes, and which steps of its list begin a group that is all fill."""
+    item, axis = row[-1].length, row[0]
+    if len(row) > 2:
+        return _Level(row, range(0), 0, 1), range(0)
+    width = item if len(row) == 2 else 1
+    low, high = axis.inside.start * width, axis.inside.stop * width
+    is_run = len(row) == 1 or axis.stride == item
+    linear = range(low, max(high - GROUP + unit, low) if is_run else low)
+    base = (axis.start + axis.inside.start) * axis.stride if linear else 0
+    before, after = (len(border) * width for border in axis.borders)
+    is_blank = [mode == "constant" for mode in axis.modes]
+    first = high - linear.stop + (0 if is_blank[1] else after)
+    nbytes = before * is_blank[0] + after * is_blank[1]
+    return _Level(row, linear, base, 1), range(first, first + max(nbytes - GROUP + unit, 0))

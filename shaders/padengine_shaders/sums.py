@@ -1,0 +1,215 @@
+"""The gradient's kernels. Here a block's target is `dy`, and its source is `dx`.
+
+`sum_groups` gives each work item 16 bytes of `dx`. A sum that is too long or too large for one
+launch is cut into blocks in the order of its terms, which `accumulate` adds one after another.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from padengine.backend import Call, lane_of, period
+from padengine_shaders.blocks import Axis, Block, call_blocks, narrowed, plain_axis
+from padengine_shaders.launches import Launch, Limits
+from padengine_shaders.records import Divisor, divisor, packed
+
+_MOST_LANES = 2**29  # Twice a period is added to an output, in 32 bits.
+_STEPS_A_TERM, _STEPS_AN_AXIS = 3, 8  # turns of loops, their last tests included
+
+
+class Section(NamedTuple):
+    """Outputs `begin` to `stop`, in one mode. The first lies at `phase` in each `period`.
+
+    The phase of a cell's mirror image is `mirror` less the cell, and 0 means that there is none.
+    If `period` is 0, all the outputs read cell `phase`.
+    """
+
+    begin: int
+    stop: int
+    phase: int
+    period: int
+    mirror: int
+
+
+class SumAxis(NamedTuple):
+    """An axis, in lanes. `quiet_count` cells from `quiet_low` on have one reader each, in order."""
+
+    size: Divisor
+    quiet_low: int
+    quiet_count: int
+    first_reader: int
+    stride: int
+    sum_stride: int
+    first_section: int
+    section_stop: int
+
+
+class Sums(NamedTuple):
+    """A lane of `dx` is numbered by its outer axes, its row, its column and its place in an item.
+
+    The records are the outer axes from the innermost outwards, and then all the sections.
+    """
+
+    item: Divisor
+    columns: SumAxis
+    rows: SumAxis
+    outer_axes: int
+    batch_stride: int  # of an outermost axis that is not padded, and has no record
+    batch_sum_stride: int
+    terms: int
+    sums: int
+    lanes: int
+
+
+class Gradient(NamedTuple):
+    """Launches on `dy` and the sums. If they `accumulate`, the sums are wide and start as zeros."""
+
+    launches: list[Launch]
+    accumulates: bool
+
+
+@dataclass(frozen=True, slots=True)
+class GradientPlanner:
+    """Called with the forward call."""
+
+    limits: Limits
+
+    def __call__(self, call: Call) -> Gradient:
+        width = lane_of(call.dtype).itemsize
+        blocks = [_in_lanes(block, width) for block in call_blocks(call, False)]
+        if blocks and self._fits(blocks[0], width, width, 16 // width):
+            return Gradient([self._launch("sum_groups", blocks[0], width, width)], False)
+        wide = max(width, 4)
+        parts = (part for block in blocks for part in self._cut(narrowed(block), width, wide))
+        return Gradient([self._launch("accumulate", part, width, wide) for part in parts], True)
+
+    def _fits(self, block: Block, width: int, wide: int, lanes_each: int) -> bool:
+        return (
+            self._is_small(block, width, wide) and _steps(block) * lanes_each <= self.limits.steps
+        )
+
+    def _is_small(self, block: Block, width: int, wide: int) -> bool:
+        terms, sums = _scaled(block.target_bytes, width), _scaled(block.source_bytes, wide)
+        is_counted = max(len(block.target_bytes), len(block.source_bytes)) <= _MOST_LANES
+        return is_counted and self.limits.hold(terms) and self.limits.hold(sums)
+
+    def _cut(self, block: Block, width: int, wide: int) -> Iterator[Block]:
+        """Cutting an axis keeps the terms in order if no axis outside it reads a cell twice."""
+        if not block.source_bytes:
+            return
+        is_small = self._is_small(block, width, wide)
+        counts = [_most_readers(axis) if is_small else axis.length for axis in block.axes]
+        if is_small and (_steps(block) <= self.limits.steps or max(counts) == 1):
+            yield block
+            return
+        for half in block.halves(next(at for at, count in enumerate(counts) if count > 1)):
+            yield from self._cut(half, width, wide)
+
+    def _launch(self, kernel: str, block: Block, width: int, wide: int) -> Launch:
+        terms = self.limits.around(_scaled(block.target_bytes, width))
+        sums = self.limits.around(_scaled(block.source_bytes, wide))
+        item, *axes = block.axes[::-1]
+        batch = axes.pop() if len(axes) > 2 and axes[-1].is_plain else plain_axis(1, 0, 0)
+        axes += [plain_axis(1, 0, 0)] * (2 - len(axes))
+        sections: list[Section] = []
+        # Both kinds of record are numbered from the start of the records.
+        skip = -(
+            -len(packed("uint", _NO_AXIS)) * (len(axes) - 2) // len(packed("uint", _NO_SECTION))
+        )
+        columns, rows, *outer = (_record(axis, sections, skip) for axis in axes)
+        lanes = math.prod(axis.size for axis in block.axes)
+        header = Sums(
+            item=divisor(item.size),
+            columns=columns,
+            rows=rows,
+            outer_axes=len(outer),
+            batch_stride=batch.target_stride % 2**32,
+            batch_sum_stride=batch.stride % 2**32,
+            terms=block.target - terms.start // width,
+            sums=block.source - sums.start // wide,
+            lanes=lanes,
+        )
+        records = packed("uint", *outer).ljust(len(packed("uint", _NO_SECTION)) * skip, b"\0")
+        work_items = -(-lanes * width // 16) if kernel == "sum_groups" else lanes
+        return Launch(
+            kernel, work_items, header, (terms, sums), records + packed("uint", *sections)
+        )
+
+
+_NO_AXIS, _NO_SECTION = SumAxis(divisor(1), 0, 0, 0, 0, 0, 0, 0), Section(0, 0, 0, 0, 0)
+
+
+def _scaled(lanes: range, width: int) -> range:
+    return range(lanes.start * width, lanes.stop * width)
+
+
+def _in_lanes(block: Block, width: int) -> Block:
+    axes = [
+        axis._replace(stride=axis.stride // width, target_stride=axis.target_stride // width)
+        for axis in block.axes[:-1]
+    ]
+    item = plain_axis(block.axes[-1].size // width, 1, 1)
+    return Block((*axes, item), block.source // width, block.target // width)
+
+
+def _sections(axis: Axis) -> list[Section]:
+    before, after = axis.borders
+    modes = ["edge" if axis.size == 1 and m != "constant" else m for m in axis.modes]
+    parts = [(before, modes[0]), (axis.inside, "wrap"), (after, modes[1])]
+    if modes[0] == modes[1] != "constant" and (modes[0] != "edge" or axis.size == 1):
+        parts = [(range(axis.length), modes[0])]
+    found = []
+    for outputs, mode in parts:
+        if outputs and mode != "constant":
+            cycle, first = period(axis.size, mode), axis.start + outputs.start
+            phase = first % cycle if cycle else min(max(first, 0), axis.size - 1)
+            mirror = {"reflect": cycle, "symmetric": cycle - 1}.get(mode, 0)
+            found.append(Section(outputs.start, outputs.stop, phase, cycle, mirror))
+    return found
+
+
+def _most_readers(axis: Axis) -> int:
+    if len(axis.inside) == axis.length:
+        return 1
+    counts = (
+        min(s.stop - s.begin, -(-(s.stop - s.begin) // (s.period or 1)) * (1 + bool(s.mirror)))
+        for s in _sections(axis)
+    )
+    return max(sum(counts), 1)
+
+
+def _steps(block: Block) -> int:
+    """At most how many turns of all its loops the longest sum takes."""
+    columns, rows, *outer = [*map(_most_readers, block.axes[-2::-1]), 1, 1]
+    steps = rows * (_STEPS_A_TERM * columns + _STEPS_AN_AXIS) + _STEPS_AN_AXIS
+    return math.prod(outer) * (steps + 2 * _STEPS_AN_AXIS * (len(outer) - 2))
+
+
+def _quiet(axis: Axis) -> range:
+    """Cells that their own outputs read, and neither border."""
+    low, high = axis.start + axis.inside.start, axis.start + axis.inside.stop
+    reaches = (-axis.start, axis.start + axis.length - axis.size)
+    for side, (outputs, mode) in enumerate(zip(axis.borders, axis.modes, strict=True)):
+        if outputs and mode != "constant":
+            depth = 1 if mode == "edge" else reaches[side] + (mode == "reflect")
+            if bool(side) == (mode == "wrap"):
+                low = max(low, depth)
+            else:
+                high = min(high, axis.size - depth)
+    return range(low, high) if axis.inside and low < high else range(0)
+
+
+def _record(axis: Axis, sections: list[Section], skip: int) -> SumAxis:
+    quiet, first = _quiet(axis), skip + len(sections)
+    sections += [] if len(quiet) == axis.size else _sections(axis)
+    return SumAxis(
+        size=divisor(axis.size),
+        quiet_low=quiet.start,
+        quiet_count=len(quiet),
+        first_reader=quiet.start - axis.start if quiet else 0,
+        stride=axis.target_stride % 2**32,
+        sum_stride=axis.stride % 2**32,
+        first_section=first,
+        section_stop=skip + len(sections),
+    )
