@@ -26,8 +26,8 @@ def load(run):
             passes[info["table"], info["row"], column].append(figure)
         devices[info["table"]] = info.get("device")
     times = defaultdict(lambda: defaultdict(dict))
-    for (table, row, column), seconds in passes.items():
-        times[table][row][column] = median(seconds)
+    for (name, row, column), seconds in passes.items():
+        times[name][row][column] = median(seconds)
     return times, devices
 
 

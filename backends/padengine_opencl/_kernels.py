@@ -30,14 +30,15 @@ def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
 def _pad_grad(backend: Any, call: Call, dy: cl.Buffer, dx: cl.Buffer) -> None:
     queue, program = backend._queue, _summing(backend, call)
     launches, accumulates = call.derived(GradientPlanner(backend._limits))
+    width = lane_of(call.dtype).itemsize
 
     def add_up(sums: cl.Buffer) -> None:
         if accumulates:
-            queue.clear(sums)
+            queue.for_each(program, "clear", call.source_nbytes // width, sums)
         for launch in launches:
             queue.launch(program, launch, dy, sums)
 
-    if accumulates and lane_of(call.dtype).itemsize == 2:
+    if accumulates and width == 2:
         with scratch(backend, 2 * call.source_nbytes) as wide:
             add_up(wide)
             queue.for_each(program, "round_sums", call.source_nbytes // 2, wide, dx)

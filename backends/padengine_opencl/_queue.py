@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from padengine_shaders.records import integers
 _MOST_IN_FLIGHT = 32
 _LEAST_BUFFER = 4096  # about what a driver spends on any
 _LAUNCH_TYPES = (None, np.uint32, None, np.uint64, None, np.uint64)  # as in launch.cl
+_INPUT, _OUTPUT = 2, 4
 
 
 class Program(NamedTuple):
@@ -28,9 +30,11 @@ class Program(NamedTuple):
     group: int = 128
 
 
-class _Kernel(NamedTuple):
+@dataclass(slots=True)
+class _Kernel:
     native: cl.Kernel
     group: int
+    placed: "_Placed | None" = None  # whose arguments it holds
 
 
 class _Placed(NamedTuple):
@@ -78,11 +82,6 @@ class Queue:
         with _translated:
             return cl.Buffer(self.context, flags, nbytes)
 
-    def clear(self, buffer: cl.Buffer) -> None:
-        """Set every byte to zero."""
-        with self._lock, _translated:
-            self._track(cl.enqueue_fill_buffer(self.native, buffer, bytes(4), 0, buffer.size))
-
     def copy(self, target: Any, origin: cl.Buffer | NDArray[np.uint8]) -> None:
         """Copy between the host and the device, and wait."""
         with _translated:
@@ -97,24 +96,27 @@ class Queue:
         """Run one of the program's kernels that take `LAUNCH_PARAMETERS`."""
         with self._lock, _translated:
             placed = self._arena.placed.get(launch) or self._place(launch)
-            arguments = (
-                placed.constants,
-                placed.table_at,
-                x,
-                placed.input_begin,
-                out,
-                *placed.rest,
-            )
-            self._run(program, launch.kernel, launch.work_items, arguments)
+            kernel = (self._kernels.get(program) or self._build(program))[launch.kernel]
+            if kernel.placed is placed:  # Setting the scalars takes longer than the launch.
+                kernel.native.set_arg(_INPUT, x)
+                kernel.native.set_arg(_OUTPUT, out)
+            else:
+                kernel.placed = None
+                constants, table_at, input_begin, rest = placed
+                kernel.native.set_args(constants, table_at, x, input_begin, out, *rest)
+                kernel.placed = placed
+            self._run(kernel, launch.work_items)
 
     def for_each(self, program: Program, name: str, count: int, *buffers: cl.Buffer) -> None:
         """Run a kernel whose arguments are `buffers`, and then the `count` of its work items."""
         with self._lock, _translated:
-            self._run(program, name, count, (*buffers, count))
+            kernel = (self._kernels.get(program) or self._build(program))[name]
+            kernel.native.set_args(*buffers, count)
+            self._run(kernel, count)
 
-    def _run(self, program: Program, name: str, items: int, arguments: tuple[Any, ...]) -> None:
-        kernel, group = (self._kernels.get(program) or self._build(program))[name]
-        self._track(kernel(self.native, (items + -items % group,), (group,), *arguments))
+    def _run(self, kernel: _Kernel, items: int) -> None:
+        size = (items + -items % kernel.group,)
+        self._track(cl.enqueue_nd_range_kernel(self.native, kernel.native, size, (kernel.group,)))
 
     def _track(self, event: cl.Event) -> None:
         self._in_flight.append(event)
@@ -124,7 +126,7 @@ class Queue:
     def _place(self, launch: Launch) -> _Placed:
         data = launch.records + launch.table
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-        constants = cl.Buffer(self.context, flags, hostbuf=data)
+        constants = cl.Buffer(self.context, flags, hostbuf=data or bytes(4))
         read, written = (cells.start if cells else 0 for cells in launch.buffers)
         placed = _Placed(
             constants, len(launch.records) // 4, read, (written, *integers(launch.header))

@@ -35,7 +35,7 @@ INLINE uint4 run_at(global const uchar *x, uint at, uint end) {
     uint bits = (at & 3) * 8;
     if (!bits) return low;
     if (at + 20 > end) return as_uint4(vload16(0, x + at));  // The fifth word may not all be there.
-    return low >> bits | (uint4)(low.yzw, words[4]) << (32 - bits);
+    return low >> bits | vload4(0, words + 1) << (32 - bits);
 }
 
 #define LOAD(Unit, at) *(global const Unit *)(x + at)

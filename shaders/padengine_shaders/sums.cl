@@ -172,6 +172,10 @@ kernel void accumulate(LAUNCH_PARAMETERS, SUMS_PARAMETERS) {
     else *result = sum;
 }
 
+kernel void clear(global Sum *wide, long count) {
+    if (get_global_id(0) < count) wide[get_global_id(0)] = 0;
+}
+
 kernel void round_sums(global const Sum *wide, global Stored *out, long count) {
     long lane = get_global_id(0);
     if (lane < count) out[lane] = narrow(wide[lane]);

@@ -12,7 +12,15 @@ import padengine as pe
 import properties
 import strategies as some
 from gpu_paths import launching
-from helpers import GPU_BACKENDS, assert_same_bytes, counts, random_bits, require_backend
+from helpers import (
+    GPU_BACKENDS,
+    ROOT,
+    assert_same_bytes,
+    counts,
+    random_bits,
+    require_backend,
+    run_python,
+)
 from padengine._runtime.pool import POOL
 
 each_gpu = pytest.mark.parametrize("name", GPU_BACKENDS)
@@ -178,3 +186,24 @@ def test_opencl_takes_a_buffer_of_any_size_but_not_a_read_only_one():
         assert_same_bytes(t.pad(1, "edge"), np.pad(x, 1, "edge"))
         with pytest.raises(pe.ArgumentError, match="read-only"):
             pe.fill_halo(t, 1)
+
+
+@pytest.mark.slow
+def test_the_command_for_a_card_goes_on_past_a_backend_that_does_not_start(tmp_path):
+    require_backend("opencl")
+    nowhere = dict.fromkeys(
+        ("VK_ICD_FILENAMES", "__EGL_VENDOR_LIBRARY_FILENAMES"), str(tmp_path / "x")
+    )
+    code = f"""
+        import sys
+        sys.path.insert(0, {str(ROOT / "bench")!r})
+        import on_a_card
+        on_a_card.HEADLINE = dict([*on_a_card.HEADLINE.items()][4:5])
+        on_a_card._CHECKING = 0.01
+        codes = [on_a_card.run_backend(name, 200) for name in ("webgpu", "opencl")]
+        assert codes == [on_a_card.NOT_STARTED, 0]
+    """
+    shown = run_python(code, env=nowhere | {"PADENGINE_DEVICE_KIND": "gpu"}).stdout
+    assert (
+        "does not start" in shown and "Byte checks: 0 of" in shown and "| style transfer |" in shown
+    )
