@@ -28,8 +28,8 @@ def table(times, names, columns, ratios, has_means=True):
             value = ratio(name, times[name])
             rows[-1].append(f"{value:.2f}" if value else "")
             found[title] += [value] if value else []
-    means = [f"**{geometric_mean(values):.2f}**" if values else "" for values in found.values()]
     if has_means and len(rows) > 2:
+        means = [f"**{geometric_mean(values):.2f}**" if values else "" for values in found.values()]
         rows.append(["geometric mean", *[""] * len(columns), *means])
     return markdown(["", *columns, *ratios], rows)
 

@@ -92,17 +92,20 @@ def host_blocks(times):
         "launch": table(
             times["launch"],
             [*times["launch"]],
-            ["pad", "bare launch", "small numpy.pad"],
+            ["pad", "pad, both threads", "bare launch", "small numpy.pad"],
             {
-                "extra / numpy.pad": lambda _, t: (
-                    (t["pad"] - t["bare launch"]) / t["small numpy.pad"]
-                )
+                "extra / numpy.pad": _extra_cost("pad"),
+                "with both threads": _extra_cost("pad, both threads"),
             },
             False,
         ),
         **{name: against_baseline(times[name]) for name in BOUNDARIES},
         "stages": table(times["stages"], [*startup], ["longest call", "time to full speed"], {}),
     }
+
+
+def _extra_cost(column):
+    return lambda _, times: (times[column] - times["bare launch"]) / times["small numpy.pad"]
 
 
 def against_baseline(times):

@@ -82,14 +82,16 @@ def test_launch_cost(benchmark, repeat, backend, monkeypatch):
             "small numpy.pad": lambda: np.pad(x, work.pairs, work.mode),
         }
         assert np.array_equal(calls["pad"](), calls["small numpy.pad"]())
-        seconds = {name: [] for name in calls}
+        seconds = {name: [] for name in (*calls, "pad, both threads")}
 
         def turns():
             for name, call in calls.items():
-                began = _python_seconds()
+                began, own = _python_seconds(), time.thread_time()
                 for _ in range(20):
                     call()
-                seconds[name].append((_python_seconds() - began) / 20)
+                seconds[name].append((time.thread_time() - own) / 20)
+                if name == "pad":
+                    seconds["pad, both threads"].append((_python_seconds() - began) / 20)
                 pe.synchronize()
 
         benchmark.pedantic(turns, rounds=30)

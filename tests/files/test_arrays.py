@@ -245,3 +245,14 @@ def test_a_scheduler_that_does_not_answer(pad):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         pad.refuses(f"a.zarr b.zarr --width 1 --scheduler {address}", "cannot connect")
+
+
+@pytest.mark.parametrize("modes", ["'(constant,edge),wrap'", "'{1: wrap, 0: (constant, edge)}'"])
+def test_a_mode_for_each_side(pad, modes):
+    np.save("a.npy", X)
+    save_zarr("a.zarr", X)
+    want = np.pad(np.vstack([np.full((9, 10), 5, "i2"), X, X[[-1] * 9]]), [(0, 0), (9, 9)], "wrap")
+    for suffix, load in (("npy", np.load), ("zarr", zarr.load)):
+        pad(f"a.{suffix} b.{suffix} --width 9 --value 5 --mode {modes}")
+        assert_same_bytes(load(f"b.{suffix}"), want)
+    pad.refuses("a.npy c.npy --width 1 --mode edge,wrap,edge", "--mode")
