@@ -22,7 +22,7 @@ lint: $(VENV)/.dev
 wheel: $(VENV)/.dev
 	bash .ci/check-wheel $(BIN)/python
 
-PLATFORMS ?= floors python3.14 python3.14t windows aarch64
+PLATFORMS ?= floors torch2.6 python3.14 python3.14t windows aarch64
 platforms: $(BIN)/pip
 	for name in $(PLATFORMS); do bash .ci/check-platform $(BIN)/python $$name || exit; done
 

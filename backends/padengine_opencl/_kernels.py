@@ -1,7 +1,6 @@
 """The registered kernels: each picks its program and its launches."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import pyopencl as cl
@@ -16,6 +15,13 @@ from padengine_shaders.sums import GradientPlanner
 
 _COMMON = ("launch.cl", "common.cl")
 _PADS = Program((*_COMMON, "rows.cl", "regions.cl"), in_opencl(ROWS, REGIONS))
+_SUMS = {
+    (lane, keeps_subnormals): Program(
+        (*_COMMON, "floats.cl", "sums.cl"), f"#define {lane.upper()}\n{flushes}{in_opencl(SUMS)}"
+    )
+    for lane in ("float16", "bfloat16", "float32", "float64")
+    for keeps_subnormals, flushes in ((True, ""), (False, "#define FLUSHES_SUBNORMALS\n"))
+}
 
 
 def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
@@ -75,10 +81,4 @@ def _summing(backend: Any, attrs: Call | Elements) -> Program:
             f"{backend.info.name} has no float64 arithmetic, which a {attrs.dtype} gradient needs; "
             "use float32, or the 'cpu' or 'webgpu' backend"
         )
-    return _sums_program(lane, backend._keeps_subnormals)
-
-
-@cache
-def _sums_program(lane: str, keeps_subnormals: bool) -> Program:
-    defines = f"#define {lane.upper()}\n" + "#define FLUSHES_SUBNORMALS\n" * (not keeps_subnormals)
-    return Program((*_COMMON, "floats.cl", "sums.cl"), defines + in_opencl(SUMS))
+    return _SUMS[lane, backend._keeps_subnormals]

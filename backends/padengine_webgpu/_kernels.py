@@ -1,7 +1,6 @@
 """The registered kernels: each picks its shader and its launches."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 from padengine import BackendError
@@ -28,7 +27,6 @@ _PADS = {
 _SOFTWARE_PADS = _PADS | SHADERS
 
 
-@cache
 def _lane_shader(lane: Lane, entry: str) -> Shader:
     constants = f"const LANE = {lane.name.upper()}; const LANE_BYTES = {lane.itemsize}u;"
     if entry in ("sum_groups", "accumulate"):

@@ -116,8 +116,8 @@ def _request(args: argparse.Namespace) -> Request:
         raise ArgumentError("give --width, --size or --multiple")
     if args.width is not None and (has_target or args.align):
         raise ArgumentError("--width does not go with --size, --multiple or --align")
-    options = {name: getattr(args, name) for name in Request._fields}
-    request = Request(**options | {"align": args.align or "start"})
+    options: dict[str, Any] = {name: getattr(args, name) for name in Request._fields}
+    request = Request(**options)._replace(align=args.align or "start")
     if args.value is not None and not request.has_fill:
         raise ArgumentError(f"--value goes with --mode constant, but the mode is {args.mode}")
     return request

@@ -1,5 +1,7 @@
 """Passing device buffers between padengine and the user's own pipeline, with no copy."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """The public ops on tensors."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 from collections.abc import Sequence
 from typing import Any
 

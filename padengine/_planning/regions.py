@@ -11,6 +11,7 @@ from padengine._planning.box import Box, Span, simplest, sole_mode
 from padengine._planning.fills import Fill, Fills
 from padengine._planning.layout import Shape, raw_items
 from padengine._planning.modes import Modes, mode_pairs, reads, simplest_modes
+from padengine._planning.values import check_nothing_is_lost
 
 Region = tuple[slice, ...]
 
@@ -58,12 +59,18 @@ def joined(
     """One array from a row-major grid of `blocks`, which are as long as `parts` on each axis."""
     if all(len(slices) == 1 for slices in parts):
         (block,) = blocks
-        return np.asarray(block, dtype)
+        return _plain(block, dtype)
     places = list(map(_end_to_end, parts))
     result = np.empty([axis[-1].stop if axis else 0 for axis in places], dtype)
     for block, place in zip(blocks, product(*places), strict=True):
-        raw_items(result)[place] = raw_items(np.asarray(block, dtype))
+        raw_items(result)[place] = raw_items(_plain(block, dtype))
     return result
+
+
+def _plain(block: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    block = block.compute() if hasattr(block, "__dask_graph__") else block  # It may hide a mask.
+    check_nothing_is_lost("reading a box", "array", block)
+    return np.asarray(block, dtype)
 
 
 def _end_to_end(slices: Sequence[slice]) -> list[slice]:

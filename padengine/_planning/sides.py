@@ -6,7 +6,7 @@ Only the sides that a call reaches count. If those agree, it has one mode and on
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, compress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from padengine._planning.layout import Shape
 from padengine._planning.modes import MODES, Modes, check_mode, simplest_modes
 from padengine._planning.paddings import by_axis
 
-ModeEntry = str | Sequence[str]
+ModeName = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
+ModeEntry = ModeName | Sequence[ModeName]
 # What callers may give as `mode`.
-ModeLike = str | Sequence[ModeEntry] | Mapping[int, ModeEntry]
+ModeLike = ModeName | Sequence[ModeEntry] | Mapping[int, ModeEntry]
 # One name, or a (before, after) pair of names for each axis. `None` is an axis left out.
 GivenModes = str | tuple[tuple[str, str] | None, ...]
 # For each axis, whether a call reaches past its first cell and past its last.

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.float_mode import in_ieee_mode
 from padengine._planning.layout import Shape
+
+_MOST_AXES = 64
+_NUMBERS = frozenset((bool, int, float, complex))
+_PLAIN_DISPATCH = np.ndarray.__array_function__
 
 
 def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -66,7 +71,46 @@ def check_lazy(op: str, name: str, array: Any) -> None:
             )
 
 
+def check_nothing_is_lost(op: str, name: str, values: Any) -> None:
+    """Refuse an array, or a list of them, with a unit or masked cells, which NumPy would drop."""
+    level = [values]
+    for _ in range(_MOST_AXES):
+        if not (kinds := set(map(type, level)) - _NUMBERS - {np.ndarray}):
+            return
+        for value in level if kinds - {list, tuple} else ():
+            _check_bare(op, name, value)
+        level = [*chain.from_iterable(value for value in level if type(value) in (list, tuple))]
+
+
+def _check_bare(op: str, name: str, value: Any) -> None:
+    unit = getattr(value, "unit", getattr(value, "units", None)) if overrides_numpy(value) else None
+    if unit is not None:
+        raise ArgumentTypeError(
+            f"{op}: '{name}' has the unit {str(unit)!r}, which would be lost; "
+            "pass its plain numbers, or use padengine.numpy.pad"
+        )
+    if isinstance(value, np.ndarray) and _has_masked_cells(value):
+        raise ArgumentTypeError(
+            f"{op}: '{name}' is a {type(value).__name__} with masked cells, and the mask would be "
+            "lost; fill them first, or pad the data and the mask apart"
+        )
+
+
+def overrides_numpy(value: Any) -> bool:
+    """Whether NumPy's functions ask `value` for their results."""
+    return getattr(type(value), "__array_function__", _PLAIN_DISPATCH) is not _PLAIN_DISPATCH
+
+
+def _has_masked_cells(array: Any) -> bool:
+    mask = getattr(array, "mask", None)
+    is_a_mask = isinstance(mask, np.ndarray | np.bool_) and not isinstance(array, np.recarray)
+    return is_a_mask and bool(np.count_nonzero(mask))  # type: ignore[arg-type]
+
+
 def _rectangular(op: str, name: str, values: Any) -> NDArray[Any]:
+    if type(values) is np.ndarray:
+        return values
+    check_nothing_is_lost(op, name, values)
     try:
         return np.asarray(values)
     except ValueError as error:
@@ -86,6 +130,7 @@ def fixed_dtype(op: str, dtype: DTypeLike) -> np.dtype[Any]:
 
 def exact_cast(op: str, name: str, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """`values` in `dtype`. Floats round to a float dtype; any other loss is an error."""
+    check_nothing_is_lost(op, name, values)
     if isinstance(values, np.ndarray | np.generic) and values.dtype == dtype:
         return np.asarray(values)
     try:
@@ -162,7 +207,7 @@ def _same_class(cast: NDArray[Any], given: NDArray[Any]) -> bool:
 
 
 def _is_python_numbers(values: Any) -> bool:
-    return all(type(leaf) in (bool, int, float, complex) for leaf in _leaves(values))
+    return all(type(leaf) in _NUMBERS for leaf in _leaves(values))
 
 
 def _leaves(values: Any) -> Iterator[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine._ops.gather import gather_array
-from padengine._planning.fills import Fills
+from padengine._planning.fills import Fills, zero
 from padengine._planning.layout import c_order
 from padengine._planning.modes import simplest_modes
 from padengine._planning.plan import call_for
@@ -29,10 +29,18 @@ class Window:
     def __call__(self, *blocks: Any) -> NDArray[Any]:
         """The window, from `blocks` in row-major order. A block is anything that slices."""
         parts = [axis.parts for axis in self.axes]
-        cut = (block[cells] for block, cells in zip(blocks, product(*parts), strict=True))
-        source = joined(cut, parts, self.dtype)
+        cut = [block[cells] for block, cells in zip(blocks, product(*parts), strict=True)]
+        masked = [block for block in cut if isinstance(block, np.ma.MaskedArray)]
+        if not masked:
+            return self._padded(joined(cut, parts, self.dtype), self.fill)
+        data = self._padded(joined(map(np.ma.getdata, cut), parts, self.dtype), self.fill)
+        masks = joined(map(np.ma.getmaskarray, cut), parts, np.ma.make_mask_descr(self.dtype))
+        mask = self._padded(masks, zero(masks.dtype))
+        return np.ma.MaskedArray(data, mask, fill_value=masked[0].fill_value)
+
+    def _padded(self, source: NDArray[Any], fill: Fills) -> NDArray[Any]:
         box = tuple(axis.span for axis in self.axes)
         mode = simplest_modes([axis.modes for axis in self.axes])
-        call = call_for(box, mode, self.fill, self.dtype, source.strides, c_order(source.ndim))
+        call = call_for(box, mode, fill, source.dtype, source.strides, c_order(source.ndim))
         with use_backend(self.backend) if self.backend else nullcontext():
             return gather_array(call, source)

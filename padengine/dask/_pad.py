@@ -1,15 +1,19 @@
 """Building the graph of a pad."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 import math
 from collections.abc import Iterator
 from itertools import accumulate, product
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
+from dask.utils import parse_bytes
 
 from padengine._errors import ArgumentTypeError, BackendError, OutOfMemoryError
 from padengine._planning.box import Pairs, pad_box
@@ -17,7 +21,7 @@ from padengine._planning.modes import mode_pairs
 from padengine._planning.paddings import as_pairs
 from padengine._planning.regions import fill_over
 from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
-from padengine._planning.values import as_array, check_lazy
+from padengine._planning.values import as_array, check_lazy, check_nothing_is_lost
 from padengine._runtime.backends import backend_names
 from padengine._tensors.tensor import Tensor
 from padengine.dask._chunk import Window
@@ -26,6 +30,7 @@ from padengine.dask._cuts import Cut, cuts
 # A graph of this many tasks already takes over 10 GB.
 MOST_CHUNKS = 2**25
 _CELLS_IN_A_NEW_CHUNK = 2**22
+_MOST_IN_A_SIDE = 100
 
 
 def pad(
@@ -38,7 +43,8 @@ def pad(
 ) -> da.Array:
     """`padengine.pad` of a Dask array, lazily. `backend` names the backend on the workers.
 
-    The data keeps its chunks, and the borders become new ones, none larger than the largest.
+    The data keeps its chunks, and the borders become new ones. None is larger than the largest,
+    unless a side would need over a hundred. A mask is padded along with the data.
 
     >>> import dask.array as da
     >>> padded = pad(da.arange(4, chunks=2), (1, 5), "reflect")
@@ -77,7 +83,7 @@ def pad(
         inputs = (cut.chunks for cut in chunk)
         layer[key] = Task(key, window, *[TaskRef((source, *at)) for at in product(*inputs)])
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[x])
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * x.ndim, dtype))
+    return da.Array(graph, name, chunks, meta=x._meta)
 
 
 def _changed(axes: list[list[Cut]], same: list[list[int]]) -> Iterator[tuple[int, ...]]:
@@ -93,11 +99,12 @@ def _operand(x: Any) -> da.Array:
     array: da.Array = da.asanyarray(x if is_kept else as_array("pad", "x", x))
     check_lazy("pad", "x", array)
     chunk = array._meta
-    if not isinstance(chunk, np.ndarray) or isinstance(chunk, np.ma.MaskedArray):
+    if not isinstance(chunk, np.ndarray):
         raise ArgumentTypeError(
             f"pad: the chunks of 'x' are of type {type(chunk).__name__}; "
-            "they must be plain NumPy arrays"
+            "they must be plain or masked NumPy arrays"
         )
+    check_nothing_is_lost("pad", "x", chunk)
     return array
 
 
@@ -108,6 +115,7 @@ def _chunk_limits(x: da.Array, pairs: Pairs) -> list[int]:
         if not limits[axis]:  # An empty axis has no chunk to go by.
             room = _CELLS_IN_A_NEW_CHUNK // math.prod(filter(None, limits))
             limits[axis] = max(min(room, max(pair)), 1)
+    _grow_for_wide_borders(limits, [max(pair) for pair in pairs], x.dtype.itemsize)
     count = math.prod(
         len(lengths) + sum(-(-max(width, 0) // limit) for width in pair)
         for lengths, pair, limit in zip(x.chunks, pairs, limits, strict=True)
@@ -118,3 +126,12 @@ def _chunk_limits(x: da.Array, pairs: Pairs) -> list[int]:
             f"the most allowed is {MOST_CHUNKS:,}, so rechunk 'x' into larger chunks"
         )
     return limits
+
+
+def _grow_for_wide_borders(limits: list[int], widths: list[int], itemsize: int) -> None:
+    """Axes with a side of too many chunks share the room that Dask's chunk size leaves."""
+    wide = [axis for axis, width in enumerate(widths) if width > _MOST_IN_A_SIDE * limits[axis]]
+    cells = parse_bytes(dask.config.get("array.chunk-size")) // max(itemsize, 1)
+    for done, axis in enumerate(sorted(wide, key=lambda axis: widths[axis] / limits[axis])):
+        growth = (cells / math.prod(limits)) ** (1 / (len(wide) - done))
+        limits[axis] = max(min(int(limits[axis] * growth), widths[axis]), limits[axis])

@@ -1,13 +1,14 @@
 """The visitor that runs nodes on the active backend."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._ops.padding import mirror_pad, pad, window
 from padengine._planning.box import Pairs
+from padengine._planning.sides import ModeName
 from padengine._tensors.tensor import Tensor, make_tensor, storage_of, tensor
 from padengine.graph._feeds import Value
 from padengine.graph._nodes import MirrorPadNode, OnnxPadNode, PadNode, Visitor, reads
@@ -51,6 +52,10 @@ def scalar_fill(value: Value) -> Any:
     return np.asarray(value).reshape(())[()]
 
 
+def _mode(node: PadNode) -> ModeName:
+    return cast(ModeName, node.mode)
+
+
 def _check_feeds(
     operands: Sequence[Operand], nodes: Mapping[int, PadNode], feeds: Collection[int]
 ) -> None:
@@ -74,11 +79,11 @@ class _Executor(Visitor[Tensor]):
 
     def visit_pad(self, node: PadNode) -> Tensor:
         x, pairs, fill = self._arguments(node)
-        return self._labelled(node, pad(x, pairs, node.mode, fill) if pairs else tensor(x))
+        return self._labelled(node, pad(x, pairs, _mode(node), fill) if pairs else tensor(x))
 
     def visit_mirror_pad(self, node: MirrorPadNode) -> Tensor:
         x, pairs, _ = self._arguments(node)
-        return self._labelled(node, mirror_pad(x, pairs, node.mode) if pairs else tensor(x))
+        return self._labelled(node, mirror_pad(x, pairs, _mode(node)) if pairs else tensor(x))
 
     def visit_onnx_pad(self, node: OnnxPadNode) -> Tensor:
         if node.mode != "constant":
@@ -88,7 +93,7 @@ class _Executor(Visitor[Tensor]):
         start = [-before for before, _ in pairs]
         shape = [size + sum(pair) for size, pair in zip(x.shape, pairs, strict=True)]
         return self._labelled(
-            node, window(x, start, shape, node.mode, fill) if pairs else tensor(x)
+            node, window(x, start, shape, "constant", fill) if pairs else tensor(x)
         )
 
     def _arguments(self, node: PadNode) -> tuple[Value, Pairs, Any]:

@@ -1,5 +1,7 @@
 """Ragged batches."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,7 +20,7 @@ from padengine._planning.call import PIECE, Call, Target
 from padengine._planning.layout import Shape
 from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis, share_before
 from padengine._planning.sides import ModeLike, Outline, as_fills, as_modes, sided_box
-from padengine._planning.values import exact_cast, fixed_dtype, plain_array
+from padengine._planning.values import check_nothing_is_lost, exact_cast, fixed_dtype, plain_array
 
 _dtype, _ndim, _shape = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
 _LISTS_AT_ONCE = 64  # Their integers are read twice, and should stay in the cache meanwhile.
@@ -122,6 +124,8 @@ def token_lists(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> Membe
 def members_of(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> Members:
     """Each check is a pass that stays in C. Only a failure is looked at member by member."""
     count = len(given)
+    if list(map(type, given)).count(np.ndarray) < count:
+        check_nothing_is_lost(op, "arrays", given)
     try:
         arrays = tuple(map(np.asarray, given))
     except ValueError:

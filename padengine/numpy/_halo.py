@@ -1,5 +1,7 @@
 """Ghost cells, refreshed in place."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 from typing import Any
 
 from numpy import ndarray

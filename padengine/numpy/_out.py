@@ -1,6 +1,6 @@
 """Where a result goes: a new array laid out as NumPy would, or the caller's `out`."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from padengine._planning.fills import Fills
 from padengine._planning.layout import Order, Shape, c_order, is_dense, order_of
 from padengine._planning.modes import Modes
 from padengine._planning.plan import call_for
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 def result_order(array: NDArray[Any]) -> Order:

@@ -1,10 +1,9 @@
 """The stand-in for `numpy.pad`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from marshal import dumps
-from typing import Any
+from typing import Any, Literal, overload
 
-import numpy as np
 from numpy import asarray, ndarray
 from numpy.typing import ArrayLike, NDArray
 
@@ -18,12 +17,15 @@ from padengine._planning.modes import MODES
 from padengine._planning.paddings import plain_pairs
 from padengine._planning.plan import call_for, make_call
 from padengine._planning.sides import GivenModes, ModeLike, as_modes, fill_mode, settled
-from padengine._planning.values import check_paddable
+from padengine._planning.values import check_paddable, overrides_numpy
 from padengine.numpy._computed import SMALLEST, computed_pad
 from padengine.numpy._conventions import constant_fills, width_pairs
-from padengine.numpy._out import aimed_at, check_out, result_order
+from padengine.numpy._out import Scalar, aimed_at, check_out, result_order
+from padengine.numpy._overrides import its_own_pad, numpy_pad
 
-_numpy_pad = np.pad  # Still NumPy's own if a program points `numpy.pad` at ours.
+_ArrayOf = NDArray[Scalar] | Sequence[NDArray[Scalar]]
+_Widths = ArrayLike | Mapping[int, int | Sequence[int]]
+_Mode = ModeLike | Literal["linear_ramp", "maximum", "minimum", "mean", "median", "empty"]
 _KEYWORDS = {"constant": "constant_values", "reflect": "reflect_type", "symmetric": "reflect_type"}
 _KINDS_THAT_ZERO_CLEARS = "biufcmM"
 
@@ -32,25 +34,68 @@ class _TooBigError(OutOfMemoryError, ValueError):
     """NumPy reports a size that overflows as a `ValueError`."""
 
 
+@overload
+def pad(
+    array: _ArrayOf[Scalar],
+    pad_width: _Widths,
+    mode: _Mode = ...,
+    *,
+    out: NDArray[Any] | None = ...,
+    stat_length: ArrayLike | None = ...,
+    constant_values: ArrayLike | Mapping[int, Any] = ...,
+    end_values: ArrayLike = ...,
+    reflect_type: Literal["even", "odd"] = ...,
+) -> NDArray[Scalar]: ...
+@overload
 def pad(
     array: ArrayLike,
-    pad_width: Any,
-    mode: ModeLike | Callable[..., Any] = "constant",
+    pad_width: _Widths,
+    mode: _Mode = ...,
     *,
-    out: NDArray[Any] | None = None,
-    **kwargs: Any,
-) -> NDArray[Any]:
-    """`numpy.pad`, on the active backend. `out` takes a preallocated array or memmap.
+    out: NDArray[Any] | None = ...,
+    stat_length: ArrayLike | None = ...,
+    constant_values: ArrayLike | Mapping[int, Any] = ...,
+    end_values: ArrayLike = ...,
+    reflect_type: Literal["even", "odd"] = ...,
+) -> NDArray[Any]: ...
+@overload
+def pad(
+    array: _ArrayOf[Scalar], pad_width: _Widths, mode: Callable[..., Any], **kwargs: Any
+) -> NDArray[Scalar]: ...
+@overload
+def pad(
+    array: ArrayLike, pad_width: _Widths, mode: Callable[..., Any], **kwargs: Any
+) -> NDArray[Any]: ...
+def pad(
+    array: Any, pad_width: Any, mode: Any = "constant", *, out: Any = None, **kwargs: Any
+) -> Any:
+    """`numpy.pad`, on the active backend.
+
+    mode                            keyword
+    constant                        constant_values=0
+    reflect, symmetric              reflect_type="even"
+    edge, wrap, empty
+    linear_ramp                     end_values=0
+    maximum, minimum, mean, median  stat_length=None
+    a function                      any
+
+    `constant_values=(0, 100)` is before and after, unlike the colour `constant_value=(0, 100)` of
+    `padengine.pad`. Copying modes mix: `mode` may be an entry per axis or `{axis: entry}`,
+    each a name or a (before, after) pair. `out` takes a preallocated array or memmap. An array that
+    overrides `numpy.pad`, such as a quantity or a Dask array, gives its own result.
 
     >>> pad(np.array([1, 2, 3]), (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
-    array = asarray(array)
+    if type(array) is not ndarray:
+        if overrides_numpy(array):
+            return its_own_pad(pad, array, (pad_width, mode), out, kwargs)
+        array = asarray(array)
     dtype = array.dtype
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
         pad_width = pad_width.tolist()
     try:
-        arguments = dumps((pad_width, mode, kwargs), 2)  # type: ignore[arg-type]
+        arguments = dumps((pad_width, mode, kwargs), 2)
     except ValueError:
         arguments = None
     known = cached(new_slot, arguments, array.shape, array.strides, dtype, id(dtype))
@@ -58,6 +103,10 @@ def pad(
     if call is None:
         return _hand_to_numpy(array, pad_width, mode, out, kwargs)
     return gather_array(call if out is None else aimed_at("pad", call, array, out), array, out)
+
+
+# What an ndarray subclass reaches through `super().__array_function__`.
+pad._implementation = getattr(numpy_pad, "_implementation", numpy_pad)  # type: ignore[attr-defined]
 
 
 def _call(
@@ -124,7 +173,7 @@ def _hand_to_numpy(
         pad_width = width_pairs(pad_width, array.ndim)
     result = computed_pad(array, pad_width, mode, kwargs) if array.nbytes >= SMALLEST else None
     if result is None:
-        result = _numpy_pad(array, pad_width, mode, **kwargs)
+        result = numpy_pad(array, pad_width, mode, **kwargs)
     if out is None:
         return result
     check_out("pad", out, array, result.shape)

@@ -1,5 +1,7 @@
 """Cutting an array into overlapping tiles, and putting the results together again."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 

@@ -1,7 +1,9 @@
 """Windows and crops of arrays."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,9 +16,29 @@ from padengine._planning.regions import narrowed
 from padengine._planning.sides import ModeLike, padding_of
 from padengine._planning.values import check_lazy, plain_array
 from padengine.numpy._conventions import width_pairs
-from padengine.numpy._out import gather
+from padengine.numpy._out import Scalar, gather
 
 
+@overload
+def window(
+    array: NDArray[Scalar],
+    start: Sequence[int],
+    shape: Sequence[int],
+    mode: ModeLike = ...,
+    constant_value: Any = ...,
+    *,
+    out: NDArray[Any] | None = ...,
+) -> NDArray[Scalar]: ...
+@overload
+def window(
+    array: ArrayLike,
+    start: Sequence[int],
+    shape: Sequence[int],
+    mode: ModeLike = ...,
+    constant_value: Any = ...,
+    *,
+    out: NDArray[Any] | None = ...,
+) -> NDArray[Any]: ...
 def window(
     array: ArrayLike,
     start: Sequence[int],
@@ -50,6 +72,12 @@ def readable(op: str, array: Any) -> Any:
     return plain_array(op, "array", array)
 
 
+@overload
+def unpad(
+    array: NDArray[Scalar], pad_width: Any, *, out: NDArray[Any] | None = ...
+) -> NDArray[Scalar]: ...
+@overload
+def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = ...) -> NDArray[Any]: ...
 def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Undo `pad`: a copy of `array` with `pad_width` removed from each side.
 

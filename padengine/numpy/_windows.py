@@ -1,8 +1,10 @@
 """Many windows of one array, in one launch."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,7 +29,7 @@ from padengine._planning.sides import (
 )
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import dense
-from padengine.numpy._out import aimed_at, check_out, gather
+from padengine.numpy._out import Scalar, aimed_at, check_out, gather
 from padengine.numpy._window import readable
 
 _OP = "windows"
@@ -35,6 +37,26 @@ _LARGEST_CACHED = 16 * 2**20  # In a smaller source, the order of the windows do
 Starts = NDArray[np.int64]
 
 
+@overload
+def windows(
+    array: NDArray[Scalar],
+    starts: ArrayLike,
+    shape: Sequence[int] | int,
+    mode: ModeLike = ...,
+    constant_value: Any = ...,
+    *,
+    out: NDArray[Any] | None = ...,
+) -> NDArray[Scalar]: ...
+@overload
+def windows(
+    array: ArrayLike,
+    starts: ArrayLike,
+    shape: Sequence[int] | int,
+    mode: ModeLike = ...,
+    constant_value: Any = ...,
+    *,
+    out: NDArray[Any] | None = ...,
+) -> NDArray[Any]: ...
 def windows(
     array: ArrayLike,
     starts: ArrayLike,

@@ -4,6 +4,7 @@ from padengine._extras import needs_extra
 
 with needs_extra("torch"):
     from padengine.torch._collate import collate_fn
+    from padengine.torch._convert import convert
     from padengine.torch._pad import Pad, pad
 
-__all__ = ["Pad", "collate_fn", "pad"]
+__all__ = ["Pad", "collate_fn", "convert", "pad"]

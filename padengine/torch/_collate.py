@@ -1,5 +1,7 @@
 """Ragged batches for a DataLoader."""
 
+from __future__ import annotations  # or `help` would spell out each alias
+
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from numbers import Number
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 from torch.utils.data import default_collate
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._planning.paddings import PerAxis
 from padengine._planning.sides import two_sides
 from padengine.numpy._batch import Fit, Members, batch_mask, members_of, stacked, token_lists
@@ -181,6 +183,11 @@ def _fill(value: Any, dtype: torch.dtype, stored: np.dtype[Any]) -> Any:
 
 def _checked(name: str, x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     check_tensor(_OP, name, x)
+    if not (x.is_cpu or x.is_meta):
+        raise BackendError(
+            f"{_OP}: '{name}' is on device {x.device}; collate on the CPU and move the batch, "
+            "or use pad and torch.stack"
+        )
     if x.dtype != dtype:
         raise ArgumentError(
             f"{_OP}: '{name}' has dtype {x.dtype}; all must match the first, with {dtype}"

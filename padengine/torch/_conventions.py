@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
+from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.box import Box, EmptyAxisError, Pairs, check_crop, pad_box, window_box
-from padengine._planning.fills import Fill, Fills
+from padengine._planning.fills import Fill, Fills, zero
 from padengine._planning.layout import Order, Shape, c_order
 from padengine._planning.modes import Modes, mode_pairs
 from padengine._planning.sides import Outline, Padding, check_colours, settled
@@ -26,15 +26,10 @@ class TorchArgumentError(ArgumentError, RuntimeError):
 
 
 def check_tensor(op: str, name: str, x: Any) -> None:
-    """Refuse all but plain, strided tensors in host memory (or on `meta`, which has no data)."""
+    """Refuse all but plain, strided tensors."""
     if not isinstance(x, torch.Tensor):
         raise ArgumentTypeError(
             f"{op}: '{name}' is a {type(x).__name__}; it must be a torch.Tensor"
-        )
-    if not (x.is_cpu or x.is_meta):
-        raise BackendError(
-            f"{op}: '{name}' is on device {x.device}, which padengine does not drive; "
-            "use torch.nn.functional.pad there, or move the tensor with .cpu()"
         )
     if x.layout != torch.strided or x.is_nested or x.is_quantized:
         raise ArgumentTypeError(
@@ -86,7 +81,10 @@ def padding_of(x: Outline, pad: Sequence[int], mode: str, fill: Fills) -> Paddin
     and `circular` crop first, and the rest read the uncropped data.
     """
     rank, names = len(x.shape), side_names(mode, len(pad))
-    pairs = pairs_of(pad, rank)
+    pairs, lengths = pairs_of(pad, rank), resized(x.shape, pad, 1)
+    if min(lengths, default=1) == 0 and mode != "constant":  # Nothing is read, so anything goes.
+        nothing = window_box("pad", x.shape, tuple((0, length) for length in lengths), "constant")
+        return Padding(nothing, "constant", zero(x.dtype))
     try:
         modes: Modes = MODES.get(mode, "constant")
         if mode not in MODES or not isinstance(fill, Fill):

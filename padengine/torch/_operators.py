@@ -49,28 +49,23 @@ pad_op = torch.ops.padengine.pad.default
 adjoint_op = torch.ops.padengine.pad_adjoint.default
 
 
-def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch.Tensor:
-    """The operator's CPU kernel."""
-    shape, dtype = x.shape, x.dtype
-    key = None if value is None else repr(value)  # It tells 0.0 from -0.0.
-    call = cached(_call, shape, x.stride(), dtype, tuple(pad), mode, value, key)
-    return _run(call, x, shape, dtype)
+def checked_call(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> Call:
+    """The call for a pad of `x`. `fill` is a number, `None` or `Colours`."""
+    if type(fill) is Colours:
+        fill = Colours(tuple(fill.values), tuple(fill.shape))
+    key = None if fill is None else repr(fill)  # It tells 0.0 from -0.0.
+    return cached(_call, x.shape, x.stride(), x.dtype, tuple(pad), mode, fill, key)  # type: ignore[no-any-return]
 
 
 def _run_sides(
-    x: torch.Tensor, pad: list[int], mode: str, values: list[Any], colour: list[int]
+    x: torch.Tensor, pad: list[int], mode: str, values: list[Any], shape: list[int]
 ) -> torch.Tensor:
-    shape, dtype = x.shape, x.dtype
-    sides = Colours(tuple(values), tuple(colour))
-    return _run(
-        cached(_call, shape, x.stride(), dtype, tuple(pad), mode, sides, repr(values)),
-        x,
-        shape,
-        dtype,
-    )
+    return run_pad(x, pad, mode, Colours(values, shape))
 
 
-def _run(call: Call, x: torch.Tensor, shape: Shape, dtype: torch.dtype) -> torch.Tensor:
+def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch.Tensor:
+    """The operator's CPU kernel."""
+    call, shape, dtype = checked_call(x, pad, mode, value), x.shape, x.dtype
     if not shape:
         return x.clone()
     source = borrow(x, shape, call.dtype, call.source_strides)

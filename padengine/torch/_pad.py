@@ -1,15 +1,18 @@
-"""The stand-in for `torch.nn.functional.pad`, and its module."""
+"""The stand-in for `torch.nn.functional.pad`, and its module, which saved models find here."""
 
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from padengine._errors import ArgumentTypeError
-from padengine.torch._conventions import MODES, check_tensor, check_widths
+from padengine.torch._conventions import MODES, TorchArgumentError, check_tensor, check_widths
 from padengine.torch._derivatives import call, is_unobserved
 from padengine.torch._operators import pad_op, run_pad, sides_op
+from padengine.torch._own_ops import Side, by_slices
+from padengine.torch._routes import is_tracing, listed_sides, needs_own_ops, pad_with_own_ops
 from padengine.torch._sides import (
     NUMBERS,
     Mode,
@@ -20,6 +23,7 @@ from padengine.torch._sides import (
     unboxed,
 )
 
+_MOST_SCRIPTED_DIMS = 8
 _INTEGERS = (int, torch.SymInt)
 _SEQUENCES, _PLAIN_VALUES = (tuple, list), (type(None), float, int)
 
@@ -50,16 +54,19 @@ def pad(
     if isinstance(input, torch.fx.Proxy):  # Symbolic tracing: there is nothing to check yet.
         return input.tracer.create_proxy("call_function", _pad, (input, pad, mode, value), {})
     check_tensor("pad", "input", input)
-    widths = _widths(pad, input.ndim)
-    number = unboxed(value) if getattr(value, "ndim", 0) == 0 else value
-    if number is None or isinstance(number, NUMBERS):
-        check_mode("pad", mode, number)
-        return call(pad_op, input, widths, listed_mode(mode, widths, input.ndim), number)  # type: ignore[no-any-return]
-    check_mode("pad", mode, None)
+    widths = _widths("pad", pad, input.ndim)
+    fill: Any = unboxed(value) if getattr(value, "ndim", 0) == 0 else value
+    is_number = fill is None or isinstance(fill, NUMBERS)
+    check_mode("pad", mode, fill if is_number else None)
     listed = listed_mode(mode, widths, input.ndim)
-    colours = listed_values(value, listed, len(widths), input.ndim)
-    check_mode("pad", mode, value)
-    return call(sides_op, input, widths, listed, *colours)  # type: ignore[no-any-return]
+    if not is_number:
+        fill = listed_values(value, listed, len(widths), input.ndim)
+        check_mode("pad", mode, value)
+    if needs_own_ops(input):
+        return pad_with_own_ops(input, widths, listed, fill)
+    if is_number:
+        return call(pad_op, input, widths, listed, fill)  # type: ignore[no-any-return]
+    return call(sides_op, input, widths, listed, *fill)  # type: ignore[no-any-return]
 
 
 _pad = pad  # The function, where its own argument hides it.
@@ -72,27 +79,58 @@ class Pad(torch.nn.Module):
     tensor([3, 1, 2, 3, 1])
     """
 
+    _sides_by_rank: dict[int, list[Side]]
+
     def __init__(
         self, padding: Sequence[int], mode: Mode = "constant", value: Value = None
     ) -> None:
         super().__init__()
         check_mode("Pad", mode, value)
-        self.padding, self.mode, self.value = tuple(_widths(padding, None)), mode, value
+        self.padding, self.mode, self.value = tuple(_widths("Pad", padding, None)), mode, value
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         """Pad `input`."""
-        return pad(input, self.padding, self.mode, self.value)
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            if input.dim() not in self._sides_by_rank:
+                raise RuntimeError("Pad: the padding, mode or value does not suit the input's rank")
+            return by_slices(input, self._sides_by_rank[input.dim()])
+        else:  # noqa: RET505  TorchScript skips only an `else`.
+            return pad(input, self.padding, self.mode, self.value)
 
     def extra_repr(self) -> str:
         """The arguments, for `print(model)`."""
         return f"{self.padding}, mode={self.mode!r}, value={self.value}"
 
+    def __prepare_scriptable__(self) -> Self:
+        """TorchScript has no dict of mixed types, so the sides are listed for each rank."""
+        self._sides_by_rank, count = {}, len(self.padding)
+        for rank in range(count // 2, _MOST_SCRIPTED_DIMS + 1):
+            with suppress(TorchArgumentError):
+                mode = listed_mode(self.mode, self.padding, rank)
+                fill = listed_values(self.value, mode, count, rank)
+                self._sides_by_rank[rank] = listed_sides(self.padding, mode, fill)
+        return self
 
-def _widths(pad: Any, rank: int | None) -> Sequence[int]:
+
+def _widths(name: str, pad: Any, rank: int | None) -> Sequence[int]:
+    """The widths as integers. Under `torch.jit.trace`, those from a shape stay tensors."""
     if not (isinstance(pad, (tuple, list)) and _all_integers(pad)):
-        pad = [unboxed(width) for width in pad] if np.iterable(pad) else pad
-        if not (isinstance(pad, list) and _all_integers(pad)):
-            raise ArgumentTypeError(f"pad: 'pad' is {pad!r}; it must be a sequence of integers")
+        if isinstance(pad, (int, np.integer)):
+            raise ArgumentTypeError(
+                f"{name}: 'pad' is {pad}; it must be a sequence of integers, two for each dim: "
+                f"({pad}, {pad}) pads the last dim, and {(pad,) * 4} the last two"
+            )
+        is_traced = is_tracing()
+        given = list(pad) if np.iterable(pad) else [None]
+        kept = [
+            is_traced and isinstance(w, torch.Tensor) and not w.is_floating_point() for w in given
+        ]
+        widths = [
+            width if keep else unboxed(width) for width, keep in zip(given, kept, strict=True)
+        ]
+        if not all(keep or isinstance(w, _INTEGERS) for w, keep in zip(widths, kept, strict=True)):
+            raise ArgumentTypeError(f"{name}: 'pad' is {pad!r}; it must be a sequence of integers")
+        pad = widths
     check_widths(pad, rank)
     return pad  # type: ignore[no-any-return]
 

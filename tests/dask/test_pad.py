@@ -4,6 +4,7 @@ import os
 import signal
 from itertools import pairwise
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -148,11 +149,9 @@ X = da.arange(6, chunks=2, dtype="u1")
         (X, 1, {"constant_value": 300}, "uint8 cannot hold"),
         (X, 1, {"backend": "gpu"}, "no backend 'gpu'"),
         (X, -4, {}, "crops 8 cells"),
-        (X, 2**40, {}, "chunks"),
+        (X, 2**55, {}, "chunks"),
         (X.sum(), 1, {}, "scalar"),
         (X.astype(object), 1, {}, "fixed-size"),
-        (da.ma.masked_equal(X, 2), 1, {}, "MaskedArray"),
-        (np.ma.masked_equal([1, 2], 2), 1, {}, "MaskedArray"),
         (X[:0], 1, {"mode": "reflect"}, "no cells"),
     ],
 )
@@ -194,3 +193,24 @@ def test_a_cluster_that_loses_a_worker_gives_the_whole_result(tmp_path):
         got = padded.map_blocks(die_once, meta=x[:0, :0]).compute()
     assert int(marker.read_text()) in workers
     assert_same_bytes(got, np.pad(x, (11, 50), "reflect"))
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_a_mask_is_padded_too_even_behind_a_plain_meta(mode):
+    x = np.ma.masked_equal([-9.0, 2, 3, 4, -9], -9)
+    halves = [da.from_delayed(dask.delayed(part), part.shape, float) for part in (x[:2], x[2:])]
+    for array in (x, da.from_array(x, 2), da.concatenate(halves)):
+        got = pad(array, (6, 3), mode).compute()
+        assert got.mask.tolist() == np.pad(x.mask, (6, 3), mode).tolist()
+        assert got.data.tolist() == np.pad(x.data, (6, 3), mode).tolist()
+
+
+def test_the_chunks_of_a_wide_border_grow_to_dasks_size():
+    x = da.arange(3, chunks=3)
+    assert len(pad(x, 300, "edge").chunks[0]) == 201
+    padded = pad(x, 100_000, "edge")
+    assert padded.chunks == ((100_000, 3, 100_000),)
+    assert np.array_equal(padded.compute(), np.pad(np.arange(3), 100_000, "edge"))
+    with dask.config.set({"array.chunk-size": "80kB"}):
+        padded = pad(da.ones((2, 2, 4), chunks=2), {0: 1000, 1: 1000}, "wrap")
+    assert 40_000 < np.prod(padded.chunksize) * 8 <= 80_000

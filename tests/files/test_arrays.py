@@ -118,7 +118,7 @@ def test_empty_arrays(pad):
         ("a.npy b.npy --width 1 --size 20", "does not go with"),
         ("a.npy b.npy --size 8", "10 or more"),
         ("a.npy b.npy --multiple 0", "1 or more"),
-        ("a.npy b.npy --width 1 --mode mean", "invalid choice"),
+        ("a.npy b.npy --width 1 --mode mean", "there is no mode"),
         ("a.npy b.npy --width 1 --value 70000", "int16 cannot hold"),
         ("a.npy b.npy --width 1 --value red", "int16 cannot hold"),
         ("a.npy b.npy --width 1 --value 1 --mode edge", "--mode constant"),

@@ -4,6 +4,11 @@ import torch
 
 TORCH_MODES = ("constant", "reflect", "replicate", "circular")
 ALL_MODES = (*TORCH_MODES, "symmetric")
+DTYPES = (
+    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.uint16, torch.int32, torch.int64),
+    *(torch.uint64, torch.float8_e4m3fn, torch.float16, torch.bfloat16, torch.float32),
+    *(torch.float64, torch.complex64, torch.complex128),
+)
 
 
 def whole_numbers(*shape, dtype=torch.float32):

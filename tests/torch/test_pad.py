@@ -13,14 +13,9 @@ from torch.utils.flop_counter import FlopCounterMode
 import padengine as pe
 from helpers import run_python
 from padengine.torch import Pad, collate_fn, pad
-from torch_helpers import ALL_MODES, TORCH_MODES, assert_equal, gradient, whole_numbers
+from torch_helpers import ALL_MODES, DTYPES, TORCH_MODES, assert_equal, gradient, whole_numbers
 
 NUMPY_NAMES = {"replicate": "edge", "circular": "wrap"}
-DTYPES = (
-    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.uint16, torch.int32, torch.int64),
-    *(torch.uint64, torch.float8_e4m3fn, torch.float16, torch.bfloat16, torch.float32),
-    *(torch.float64, torch.complex64, torch.complex128),
-)
 
 
 @pytest.mark.parametrize("mode", TORCH_MODES)
@@ -199,8 +194,8 @@ def test_bad_arguments(arguments, error, message):
 
 
 def test_tensors_that_we_cannot_read_are_refused():
-    with FakeTensorMode(), pytest.raises(pe.BackendError, match="cuda.*does not drive"):
-        pad(torch.empty(3, device="cuda"), (1, 1))
+    with FakeTensorMode(), pytest.raises(pe.BackendError, match="cuda.*collate on the CPU"):
+        collate_fn([torch.empty(3, device="cuda")])
     for x in (np.ones(3), torch.ones(3).to_sparse()):
         with pytest.raises(pe.ArgumentTypeError, match="'input'"):
             pad(x, (1, 1))

@@ -1,0 +1,28 @@
+"""Arrays that have their own `numpy.pad`, such as quantities and Dask arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from padengine._errors import ArgumentTypeError
+
+numpy_pad: Any = np.pad  # Still NumPy's own if a program points `numpy.pad` at ours.
+
+
+def its_own_pad(ours: Any, array: Any, arguments: tuple[Any, ...], out: Any, options: Any) -> Any:
+    """The answer of `array` to `numpy.pad`.
+
+    It knows that function by identity. If a program has put `ours` in NumPy's place, it may know
+    either, by whether its library was imported before that or after.
+    """
+    if out is not None:
+        raise ArgumentTypeError(f"pad: a {type(array).__name__} pads itself, and takes no 'out'")
+    if np.pad is ours:
+        method = type(array).__array_function__
+        tables = [*getattr(method, "__globals__", {}).values()]
+        knows_ours = any(isinstance(table, dict | set) and ours in table for table in tables)
+        for function in (ours,) if knows_ours else (numpy_pad, ours):
+            result = method(array, function, (type(array),), (array, *arguments), dict(options))
+            if result is not NotImplemented:
+                return result
+    return numpy_pad(array, *arguments, **options)

@@ -1,0 +1,103 @@
+"""Making a model's own padding use padengine."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from padengine._errors import ArgumentTypeError
+from padengine.torch._conventions import TorchArgumentError
+from padengine.torch._convolutions import Conv1d, Conv2d, Conv3d
+from padengine.torch._pad import Pad
+from padengine.torch._sides import Mode, check_mode
+
+Model = TypeVar("Model", bound=nn.Module)
+_KINDS = {"Zero": "constant", "Constant": "constant", "Reflection": "reflect"}
+_KINDS |= {"Replication": "replicate", "Circular": "circular"}
+_LAYERS = {getattr(nn, f"{kind}Pad{n}d"): mode for kind, mode in _KINDS.items() for n in (1, 2, 3)}
+_CONVOLUTIONS = {ours.__base__: ours for ours in (Conv1d, Conv2d, Conv3d)}
+_CONVOLUTIONS |= {ours: ours for ours in _CONVOLUTIONS.values()}
+
+
+def convert(model: Model, mode: Mode | None = None) -> Model:
+    """Make the padding layers and padded convolutions of `model` use padengine, and return it.
+
+    It works in place, and keeps the checkpoint keys. `mode` replaces theirs. A convolution that
+    pads with zeros does so at no cost, so it changes only if `mode` is another.
+
+    >>> model = torch.nn.Sequential(torch.nn.ZeroPad1d(1), torch.nn.ReLU())
+    >>> convert(model, "circular")(torch.tensor([[1.0, 2.0]]))
+    tensor([[2., 1., 2., 1.]])
+    """
+    if not isinstance(model, nn.Module):
+        raise ArgumentTypeError(
+            f"convert: 'model' is a {type(model).__name__}; it must be a Module"
+        )
+    if mode is not None:
+        check_mode("convert", mode, None)
+    changes = [_change(name, module, mode) for name, module in model.named_modules()]
+    for change in filter(None, changes):  # only now that nothing was refused
+        change()
+    return model
+
+
+def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | None:
+    kind = type(module)
+    if isinstance(module, torch.jit.ScriptModule):
+        raise TorchArgumentError(f"convert: {name or 'the model'} is scripted; convert it first")
+    if kind in _LAYERS or kind is Pad:
+        new = mode or _LAYERS.get(kind) or module.mode
+        value = getattr(module, "value", None) if "constant" in repr(new) else None
+        return partial(_become_pad, module, Pad(module.padding, new, value))
+    if isinstance(module, tuple(_CONVOLUTIONS)) and any(widths := _widths(module)):  # type: ignore[arg-type]
+        if kind in _CONVOLUTIONS:
+            return partial(_give_padder, module, widths, mode)
+        # Such as a parametrised one: its class must stay, but torch can pad for it.
+        if mode in ("constant", "reflect", "replicate", "circular") and _is_plain(module):
+            return partial(setattr, module, "padding_mode", _torchs_name(mode))
+    elif not isinstance(module, tuple(_LAYERS)):
+        return None
+    if mode is not None:
+        raise TorchArgumentError(
+            f"convert: cannot give mode {mode!r} to {name or 'the model'}, a {kind.__name__}, "
+            "whose class is not torch's own; put a Pad before it, and take away its padding"
+        )
+    return None
+
+
+def _is_plain(convolution: Any) -> bool:
+    return any(
+        type(convolution).forward is kind.forward for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+    )
+
+
+def _torchs_name(mode: Any) -> Any:
+    return "zeros" if mode == "constant" else mode
+
+
+def _widths(convolution: Any) -> list[int]:
+    """Its padding, from the last dim backwards. With `same`, the odd cell goes after."""
+    if not isinstance(convolution.padding, str):
+        return [width for width in convolution.padding[::-1] for _ in range(2)]
+    axes = zip(convolution.kernel_size[::-1], convolution.dilation[::-1], strict=True)
+    totals = [(size - 1) * step * (convolution.padding == "same") for size, step in axes]
+    return [width for total in totals for width in (total // 2, total - total // 2)]
+
+
+def _become_pad(module: Any, pad: Pad) -> None:
+    """The object stays, and with it its hooks and every reference to it."""
+    module.__class__ = Pad
+    module.padding, module.mode, module.value = pad.padding, pad.mode, pad.value
+
+
+def _give_padder(module: Any, widths: list[int], mode: Mode | None) -> None:
+    is_converted = hasattr(module, "padder")
+    if is_converted and mode is None:
+        return
+    if not is_converted and _torchs_name(mode or module.padding_mode) == "zeros":
+        module.padding_mode = "zeros"
+        return
+    module.__class__ = _CONVOLUTIONS[type(module)]
+    module.padder = Pad(widths, mode or module.padding_mode).train(module.training)

@@ -1,0 +1,175 @@
+"""A pad made of torch's own ops: for other devices, and for programs that leave Python.
+
+`by_slices` is for shapes that are known. It keeps to what TorchScript compiles, and its backward
+has no atomics. `by_indices` holds for any shape that a traced program may later meet.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class Side(NamedTuple):
+    """One side of a dim. Its fill is `cells`, which broadcast, or failing those `number`."""
+
+    width: int
+    mode: str
+    number: float
+    cells: Tensor | None
+
+
+def torch_has(x: Tensor, sides: list[Side]) -> bool:
+    """Whether `functional.pad` takes these sides, at least if the widths are narrow."""
+    first = sides[0]
+    for side in sides:
+        is_unlike = side.mode != first.mode or side.number != first.number
+        if is_unlike or side.cells is not None or side.mode == "symmetric":
+            return False
+    if first.mode == "constant":
+        return True
+    dims = len(sides) // 2
+    return dims <= 3 and dims < x.dim() <= dims + 2 and x.dtype != torch.bool
+
+
+def by_torch(x: Tensor, sides: list[Side]) -> Tensor:
+    """The pad, if `torch_has` it."""
+    widths, first = [side.width for side in sides], sides[0]
+    if first.mode == "constant":
+        return functional.pad(x, widths, "constant", first.number)
+    return functional.pad(x, widths, first.mode)
+
+
+def is_narrow(x: Tensor, sides: list[Side]) -> bool:
+    """Whether no border turns twice, and nothing is cropped or empty."""
+    for place, side in enumerate(sides):
+        widest = x.size(-1 - place // 2) - (1 if side.mode == "reflect" else 0)
+        if side.width < 0 or (side.width > widest and side.mode in ["reflect", "circular"]):
+            return False
+    return x.numel() > 0
+
+
+def by_slices(x: Tensor, sides: list[Side]) -> Tensor:
+    """The pad, as a new tensor."""
+    if len(sides) == 0:
+        return x.clone()
+    # On a GPU, torch sums the gradient of these two modes with atomics.
+    is_summed = (
+        x.requires_grad and torch.is_grad_enabled() and sides[0].mode in ["reflect", "replicate"]
+    )
+    if torch_has(x, sides) and is_narrow(x, sides) and not is_summed:
+        return by_torch(x, sides)
+    given = x
+    for is_padded in [False, True]:  # Crops come first: a colour has the length that they leave.
+        for place in range(len(sides) - 2, -1, -2):
+            before, after = sides[place], sides[place + 1]
+            is_changed = before.width != 0 or after.width != 0
+            if is_changed and (max(before.width, after.width) > 0) == is_padded:
+                x = _pad_dim(x, x.dim() - 1 - place // 2, before, after)
+    return x.clone() if x is given else x
+
+
+def _pad_dim(x: Tensor, dim: int, before: Side, after: Side) -> Tensor:
+    size, first = x.size(dim), max(-before.width, 0)
+    length = size + before.width + after.width
+    crops_first = (after.mode if before.width < 0 else before.mode) in ["constant", "circular"]
+    if crops_first and min(before.width, after.width) < 0:
+        size -= first + max(-after.width, 0)
+        x, first = x.narrow(dim, first, size), 0
+    head, tail, middle = x, x, [x]
+    # Splitting off the ends makes the backward one pass, where each `narrow` would take its own.
+    depth = max(before.width, after.width) + 1
+    if 0 < 2 * depth < size:
+        middle = list(x.split([depth, size - 2 * depth, depth], dim))
+        head, tail = middle[0], middle[2]
+    parts = _border(head, tail, dim, before, True) + middle + _border(tail, head, dim, after, False)
+    padded = torch.cat(parts, dim)
+    return padded if padded.size(dim) == length else padded.narrow(dim, first, length).clone()
+
+
+def _border(near: Tensor, far: Tensor, dim: int, side: Side, is_before: bool) -> list[Tensor]:
+    """The border that adjoins `near`, or nothing. `far` holds the other end."""
+    width, size, shape = side.width, near.size(dim), list(near.shape)
+    if width <= 0:
+        return []
+    shape[dim] = width
+    if side.mode == "constant":
+        cells = side.cells
+        if cells is None:
+            return [near.new_full(shape, side.number)]
+        return [cells.to(near.device, near.dtype).expand(shape)]
+    if side.mode == "replicate" or size == 1:
+        return [_end(near, dim, 1, 0, is_before).expand(shape)]
+    skip = 1 if side.mode == "reflect" else 0
+    if side.mode == "circular":
+        period = [_end(far, dim, min(width, size), 0, not is_before)]
+    else:
+        period = [_end(near, dim, min(width, size - skip), skip, is_before).flip(dim)]
+        if width > size - skip:
+            period.insert(0 if is_before else 1, _end(near, dim, size - skip, skip, not is_before))
+    cells = period[0] if len(period) == 1 else torch.cat(period, dim)
+    if cells.size(dim) < width:
+        turns = [1] * near.dim()
+        turns[dim] = (width - 1) // cells.size(dim) + 1
+        cells = cells.repeat(turns)
+    return [_end(cells, dim, width, 0, not is_before)]
+
+
+def _end(x: Tensor, dim: int, count: int, skip: int, is_first: bool) -> Tensor:
+    return x.narrow(dim, skip if is_first else x.size(dim) - skip - count, count)
+
+
+def is_certain(claim: Any) -> bool:
+    """Whether a claim about sizes and widths holds for every input of a traced program."""
+    from torch.fx.experimental.symbolic_shapes import statically_known_true  # It loads sympy.
+
+    return not isinstance(claim, Tensor) and statically_known_true(claim)
+
+
+def by_indices(x: Tensor, sides: Sequence[Side]) -> Tensor:
+    """The pad, with no choice that hangs on a size or a width: either may be a symbol."""
+    padded = []
+    for place in range(len(sides) - 2, -1, -2):
+        before, after = sides[place : place + 2]
+        if not (is_certain(before.width <= 0) and is_certain(after.width <= 0)):
+            padded.append(place)
+        elif not (is_certain(before.width == 0) and is_certain(after.width == 0)):
+            x = functional.pad(x, [0] * place + [before.width, after.width])
+    for place in padded:
+        x = _gather_dim(x, x.dim() - 1 - place // 2, sides[place], sides[place + 1])
+    return x
+
+
+def _gather_dim(x: Tensor, dim: int, before: Side, after: Side) -> Tensor:
+    size = x.size(dim)
+    at = torch.arange(size + before.width + after.width, device=x.device) - before.width
+    if before.mode == after.mode == "constant":
+        y = functional.pad(x, [0, 0] * (x.dim() - 1 - dim) + [before.width, after.width])
+    else:
+        zeros = torch.zeros_like(at)
+        low, high = (
+            (zeros - before.width).clamp(min=0),
+            zeros + size + (zeros + after.width).clamp(max=0),
+        )
+        cells = [_fold(at, side.mode, zeros + size, low, high) for side in (before, after)]
+        y = x.index_select(
+            dim, cells[0] if before.mode == after.mode else cells[0].where(at < 0, cells[1])
+        )
+    for side, is_outside in ((before, at < 0), (after, at >= size)):
+        if side.mode == "constant" and not is_certain(side.width <= 0):
+            fill: Any = x.new_full((), side.number) if side.cells is None else side.cells.to(x)
+            y = torch.where(is_outside.reshape(-1, *[1] * (x.dim() - 1 - dim)), fill, y)
+    return y
+
+
+def _fold(at: Tensor, mode: str, size: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The cell that each position reads. A crop leaves cells `low` to `high` for `circular`."""
+    if mode == "circular":
+        return low + (at - low) % (high - low).clamp(min=1)
+    if mode in ("constant", "replicate"):
+        return torch.minimum(at.clamp(min=0), size - 1)
+    period = (2 * size - 2 * (mode == "reflect")).clamp(min=1)
+    phase = at % period
+    return torch.where(phase < size, phase, period - phase - int(mode == "symmetric"))

@@ -1,0 +1,133 @@
+"""When a pad runs as torch's own ops, and in which of their forms."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.compiler import is_compiling
+
+from padengine.torch._conventions import result_order, side_names
+from padengine.torch._operators import checked_call
+from padengine.torch._own_ops import (
+    Side,
+    by_indices,
+    by_slices,
+    by_torch,
+    is_certain,
+    is_narrow,
+    torch_has,
+)
+from padengine.torch._sides import Colours
+
+# Before 2.7, torch does not tell exporting from compiling.
+_is_exporting = getattr(torch.compiler, "is_exporting", is_compiling)
+is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
+_SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
+
+
+def needs_own_ops(x: torch.Tensor) -> bool:
+    """Whether the engine cannot reach `x`, or a program is being saved that must run without it."""
+    return not (x.is_cpu or x.is_meta) or _is_saving()
+
+
+def _is_saving() -> bool:
+    return bool(_is_exporting() or is_tracing())
+
+
+def listed_sides(pad: Sequence[int], mode: str, fill: Any) -> list[Side]:
+    """A side for each width. `fill` is a number, `None` or `Colours`."""
+    colours = (
+        fill if isinstance(fill, Colours) else Colours([0 if fill is None else fill] * len(pad), [])
+    )
+    count, sides = math.prod(colours.shape), []
+    for place, name in enumerate(side_names(mode, len(pad))):
+        values = list(colours.values[place * count : (place + 1) * count])
+        if name != "constant":
+            sides.append(Side(pad[place], name, 0.0, None))
+        elif not colours.shape and _fits_a_double(values[0]):
+            sides.append(Side(pad[place], name, 1.0 * values[0], None))
+        else:
+            cells = torch.tensor(values, dtype=_widest(values), device="cpu").reshape(colours.shape)
+            sides.append(Side(pad[place], name, 0.0, cells))
+    return sides
+
+
+def _fits_a_double(number: Any) -> bool:
+    return not isinstance(number, complex) and not (isinstance(number, int) and abs(number) > 2**53)
+
+
+def _widest(numbers: list[Any]) -> torch.dtype:
+    if all(isinstance(number, int) for number in numbers):
+        return torch.int64 if max(numbers, default=0) < 2**63 else torch.uint64
+    return torch.complex128 if any(isinstance(n, complex) for n in numbers) else torch.float64
+
+
+def pad_with_own_ops(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> torch.Tensor:
+    """What the operators give, on the device and stream of `x`."""
+    if is_tracing():
+        # It warns of each constant and each test of a size, and these hold for any input.
+        with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):  # type: ignore[attr-defined, call-overload]
+            return _for_saving(x, _cast(listed_sides(pad, mode, fill), x.dtype))
+    if not is_compiling() and all(type(n) is int for n in (*x.shape, *pad)):
+        # For the same errors as on the CPU. Among fake tensors, a fill cannot be read.
+        call = checked_call(x, pad, mode, fill if type(x) is torch.Tensor else None)
+        if not call.nbytes:
+            mode, fill = "constant", None
+            pad = [n for axis in range(x.ndim)[::-1] for n in (0, call.shape[axis] - x.shape[axis])]
+    sides, dtype = _cast(listed_sides(pad, mode, fill), x.dtype), x.dtype
+    if _is_saving():
+        return _for_saving(x, sides)
+    if dtype in _UNSIGNED or (dtype.is_floating_point and dtype.itemsize == 1):
+        y = by_slices(x.view(_SIGNED[dtype.itemsize]), [_as_bits(side, dtype) for side in sides])
+        return _laid_out_as(x, y.view(dtype))
+    return _laid_out_as(x, by_slices(x, sides))
+
+
+def _cast(sides: list[Side], dtype: torch.dtype) -> list[Side]:
+    """On the host, as some devices have no float64."""
+    return [s if s.cells is None else Side(s.width, s.mode, 0.0, s.cells.to(dtype)) for s in sides]
+
+
+def _for_saving(x: torch.Tensor, sides: list[Side]) -> torch.Tensor:
+    if sides and _is_a_plain_pad(x, sides):
+        return by_torch(x, sides)
+    y = by_indices(x, sides)
+    return y.clone() if y is x else y
+
+
+def _is_a_plain_pad(x: torch.Tensor, sides: list[Side]) -> bool:
+    """Whether to save one `pad` node, whose mode may limit the widths."""
+    mode = sides[0].mode
+    if not torch_has(x, sides) or (mode != "constant" and x.dtype in _UNSIGNED):
+        return False
+    if mode == "constant":
+        return True
+    if is_tracing() or torch.onnx.is_in_onnx_export():
+        return all(type(side.width) is int for side in sides) and bool(is_narrow(x, sides))
+    # `torch.export` would keep any test of a symbol as a limit on the program's inputs.
+    return all(
+        is_certain(side.width >= 0) and is_certain(side.width < x.size(-1 - place // 2))
+        for place, side in enumerate(sides)
+    )
+
+
+def _as_bits(side: Side, dtype: torch.dtype) -> Side:
+    """torch has few ops for these dtypes, so they move as integers."""
+    cells = (
+        torch.full((), side.number, dtype=dtype, device="cpu") if side.cells is None else side.cells
+    )
+    return (
+        side._replace(cells=cells.view(_SIGNED[dtype.itemsize]))
+        if side.mode == "constant"
+        else side
+    )
+
+
+def _laid_out_as(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    layout = torch.contiguous_format
+    if x.ndim > 3 and result_order(x.shape, x.stride())[-1] == 1:
+        layout = torch.channels_last if x.ndim == 4 else torch.channels_last_3d
+    return y if y.is_contiguous(memory_format=layout) else y.clone(memory_format=layout)

@@ -1,0 +1,81 @@
+"""Arrays that are more than their numbers: they keep their unit or mask, or are refused."""
+
+import astropy.units as u
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+
+import padengine as pe
+import padengine.dask
+from helpers import run_python
+from padengine.numpy import pad
+
+METRES, MASKED = np.array([1.0, 2, 3]) * u.m, np.ma.masked_equal([1.0, 2, 3], 2)
+
+
+class AsksNumpy:
+    def __array_function__(self, function, types, args, kwargs):
+        return ("mine", args[1:], kwargs) if function is np.pad else NotImplemented
+
+
+@pytest.mark.parametrize("is_in_numpys_place", [False, True])
+def test_an_override_gets_its_own_answer(is_in_numpys_place, monkeypatch):
+    if is_in_numpys_place:
+        monkeypatch.setattr(np, "pad", pad)
+    assert pad(METRES, 1, constant_values=1 * u.km).to_value(u.m).tolist() == [1000, 1, 2, 3, 1000]
+    lazy = pad(da.ones(4, chunks=2), 1, "edge")
+    assert isinstance(lazy, da.Array) and lazy.sum().compute() == 6
+    assert pad(AsksNumpy(), 2, "mean", stat_length=1) == ("mine", (2, "mean"), {"stat_length": 1})
+    with pytest.raises(pe.ArgumentTypeError, match="Quantity pads itself"):
+        pad(METRES, 1, out=np.empty(5))
+
+
+def test_a_library_that_is_imported_once_ours_is_in_numpys_place():
+    run_python(
+        """
+        import warnings, numpy as np, padengine.numpy
+        warnings.simplefilter("error")
+        np.pad = padengine.numpy.pad
+        import astropy.units as u
+        assert str(np.pad([1] * u.m, (1, 0), constant_values=1 * u.km)[0]) == "1000.0 m"
+        """
+    )
+
+
+def hidden(x):
+    return da.from_delayed(dask.delayed(lambda: x)(), x.shape, x.dtype)
+
+
+@pytest.mark.parametrize(("x", "message"), [(METRES, "unit 'm'"), (MASKED, "masked cells")])
+@pytest.mark.parametrize(
+    "call",
+    [
+        pe.tensor,
+        lambda x: pe.tensor([x, x]),
+        lambda x: pe.pad(x, 1),
+        lambda x: pe.pad([[1.0, 2, 3]], {0: 1}, constant_value=x),
+        lambda x: pe.pad([1.0], 1, constant_value=x[1]),
+        lambda x: pe.window(hidden(x), [0], [4]),
+        lambda x: pe.numpy.unpad(x, 1),
+        lambda x: pe.numpy.window(x, [0], [4]),
+        lambda x: pe.numpy.windows(x, [0], 4),
+        lambda x: pe.numpy.pad_batch([np.ones(2), x]),
+        lambda x: pe.numpy.fill_halo(x.copy(), 1),
+        lambda x: pe.numpy.stitch([x], [0], np.ones(3)),
+        lambda x: pe.numpy.stitch([np.ones(3)], [0], x.copy()),
+    ],
+)
+def test_the_other_entry_points_refuse_by_name(call, x, message):
+    with pytest.raises(pe.ArgumentTypeError, match=message):
+        call(x)
+
+
+def test_dask_refuses_a_unit():
+    for x in (METRES, hidden(METRES)):
+        with pytest.raises(pe.ArgumentTypeError, match="unit 'm'"):
+            padengine.dask.pad(x, 1, "edge").compute()
+
+
+def test_a_mask_that_hides_nothing_is_no_loss():
+    assert pe.pad(np.ma.masked_equal([1, 2], 9), 1).tolist() == [0, 1, 2, 0]
