@@ -36,7 +36,9 @@ def execute(
 
 
 def check_types(node: PadNode, dtype: np.dtype[Any] | None, output: Operand) -> None:
-    """Refuse a node that would have to convert its data."""
+    """Refuse a node that would have to convert its data, or a fill that its format forbids."""
+    if output._fault:
+        raise ArgumentError(output._fault)
     if dtype is None or output.dtype is None or dtype == output.dtype:
         return
     if not (dtype.kind == "U" and output.dtype.hasobject):

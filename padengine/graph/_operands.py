@@ -47,6 +47,7 @@ class Operand:
         except TypeError as error:
             raise ArgumentTypeError(f"Operand: 'dtype' is {dtype!r}: {error}") from None
         self._read: Callable[[], Array] | None = None
+        self._fault: str | None = None  # Why the file's format forbids the node that writes this.
         if value is not None:
             array = as_array("Operand", "value", value, self.dtype).copy()
             if not fits(array.shape, self.shape):

@@ -99,6 +99,11 @@ class _Reader:
                     needed.update(inputs)
         padded = {index for node in nodes for index in (node.inputs[0], *node.outputs)}
         operands = [self._operand(i, tensor, i in padded) for i, tensor in enumerate(tensors)]
+        for node in nodes:
+            if node.fill is not None:
+                (output,) = node.outputs
+                fault = _fill_fault(tensors[node.inputs[0]], tensors[node.fill], tensors[output])
+                operands[output]._fault = fault
         unreached = self._unreached(subgraphs)
         return Graph(
             operands, nodes, needed - {-1}, name=name, other_ops=others, unreached=unreached
@@ -187,6 +192,31 @@ def _node(kind: str, op: Any, inputs: tuple[int, ...], outputs: tuple[int, ...])
     if mode not in _MIRROR_MODES:
         raise ArgumentError(f"its mode is {mode}; it must be 0 (reflect) or 1 (symmetric)")
     return MirrorPadNode(inputs, outputs, _MIRROR_MODES[mode])
+
+
+def _fill_fault(data: Any, fill: Any, output: Any) -> str | None:
+    """LiteRT's rule: a fill is copied as stored, so it must mean the same in the output."""
+    if fill.Type() != data.Type():
+        return f"the fill is {_type_name(fill)}, but the data is {_type_name(data)}"
+    stored = data.Quantization()
+    is_quantised = data.Type() in _QUANTISED and stored and stored.ScaleLength()
+    if (is_quantised or data.Type() == tflite.TensorType.UINT8) and _terms(fill) != _terms(output):
+        return f"the fill has {_terms(fill)}, but the output has {_terms(output)}"
+    return None
+
+
+def _type_name(tensor: Any) -> str:
+    return str(_DTYPES.get(tensor.Type(), f"of type {tensor.Type()}"))
+
+
+def _terms(tensor: Any) -> str:
+    """The per-tensor quantisation as stored, in words that differ whenever the numbers do."""
+    stored = tensor.Quantization()
+    if stored and stored.ScaleLength() == 1:
+        scale, zero_point = stored.Scale(0), stored.ZeroPoint(0) if stored.ZeroPointLength() else 0
+        if scale or zero_point:
+            return f"scale {np.float32(scale)!s} and zero point {zero_point}"
+    return "no per-tensor quantisation"
 
 
 def _quantization(tensor: Any, is_padded: bool) -> Quantization | None:

@@ -152,3 +152,43 @@ def test_what_the_format_forbids(tmp_path, options, message):
     g = graph.load(one_tflite_pad(**options).save(tmp_path))
     with pytest.raises(pe.ArgumentError, match=f"model.tflite: pad node 0: .*{message}"):
         g.run({0: np.ones((2, 3), "float32")})
+
+
+def padv2(dtype, q, fill_dtype, q_fill):
+    model = one_tflite_pad(dtype=dtype, q_in=q, fill=3)
+    model.main.operators[0].inputs[2] = model.constant("v", np.array(3, fill_dtype), q_fill)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("dtype", "q", "fill_dtype", "q_fill", "message"),
+    [
+        ("int8", (0.5, -7), "int8", (0.5, 2), "zero point 2, but the output has .* zero point -7"),
+        ("int16", (0.5, 0), "int16", (0.25, 0), "scale 0.25 .*, but the output has scale 0.5"),
+        ("int8", (0.5, 0), "int8", (0.50000006, 0), "scale 0.50000006 "),
+        ("int8", (0.5, -7), "int8", None, "no per-tensor quantisation, but"),
+        ("uint8", None, "uint8", (0.5, 2), "but the output has no per-tensor quantisation"),
+        ("int8", (0.5, 0), "uint8", (0.5, 0), "is uint8, but the data is int8"),
+        ("float32", None, "int32", None, "is int32, but the data is float32"),
+    ],
+)
+def test_a_fill_in_other_terms_is_refused(tmp_path, dtype, q, fill_dtype, q_fill, message):
+    model, feeds = padv2(dtype, q, fill_dtype, q_fill), {0: np.ones((2, 3), dtype)}
+    with pytest.raises(RuntimeError, match="constant_values"):
+        model.litert(feeds)
+    g = graph.load(model.save(tmp_path))
+    with pytest.raises(pe.ArgumentError, match=f"pad node 0: the fill .*{message}"):
+        g.run(feeds)
+
+
+@pytest.mark.parametrize(("dtype", "q"), [("int8", None), ("int32", (2, 0)), ("float32", (2, 0))])
+def test_a_fills_quantization_is_ignored_where_litert_ignores_it(tmp_path, dtype, q):
+    assert_equals_litert(padv2(dtype, q, dtype, (0.5, 2)), tmp_path, {0: np.ones((2, 3), dtype)})
+
+
+@pytest.mark.parametrize("fill", [np.int8(3), np.float32(3)])
+def test_a_hand_built_fill_is_the_stored_value(fill):
+    operands = [graph.Operand(name, (None,), "int8", pe.Quantization(0.5, -7)) for name in "xy"]
+    operands += [graph.Operand(dtype="int32", value=[[1, 0]]), graph.Operand(value=fill)]
+    g = graph.Graph(operands, [graph.PadNode((0, 2, 3), (1,))])
+    assert g.run({"x": [9]})[1].tolist() == [3, 9]
