@@ -1,12 +1,14 @@
 """The `padengine` command. Each subcommand is a module with `add_parser`, which sets `run`."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from padengine import PadEngineError, __version__
 from padengine._cli import devices, inspect, pad, warm_up
+from padengine._cli.terminal import one_line
 
 _COMMANDS = (pad, devices, inspect, warm_up)
 
@@ -24,12 +26,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.add_parser(commands)
-    args = parser.parse_args(argv)
+    args = parser.parse_args(_with_lower_case_flags(sys.argv[1:] if argv is None else argv))
     try:
         return int(args.run(args) or 0)
     except (PadEngineError, OSError) as error:
-        print(f"padengine: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        print(one_line(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("padengine: interrupted", file=sys.stderr)
         return 130
+
+
+def _with_lower_case_flags(argv: Sequence[str]) -> list[str]:
+    end = argv.index("--") if "--" in argv else len(argv)
+    flags = (re.sub(r"^--[A-Za-z-]+(=|$)", lambda flag: flag[0].lower(), a) for a in argv[:end])
+    return [*flags, *argv[end:]]

@@ -3,37 +3,90 @@
 import json
 import os
 import shutil
-import tempfile
+import threading
+import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from padengine._errors import ArgumentError
+from padengine._errors import ArgumentError, PadEngineError
+
+_NEW, _OLD = "new", "old"
+_REMOVAL_TRIES, _REMOVAL_PAUSE_SECONDS = 200, 0.05
 
 
-@contextmanager
-def staged(source: Path, destination: Path, force: bool) -> Iterator[Path]:
-    """A path to write to, which becomes `destination` if the block ends well."""
-    target = Path(os.path.realpath(destination))
-    _check(source, destination, target, force)
-    # A folder beside the target: one file system, so the last step is a rename.
-    folder = Path(tempfile.mkdtemp(".partial", f".{target.name[:40]}.", target.parent))
-    new, old = folder / "new", folder / "old"
-    try:
-        yield new
-        if new.is_file():
-            with new.open("rb+") as file:
-                os.fsync(file.fileno())
-        _check(source, destination, target, force)  # A long job gives others time to write there.
-        if target.exists():
-            shutil.copymode(target, new)
-        if target.is_dir():
-            target.rename(old)
-        new.replace(target)
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        shutil.rmtree(folder, ignore_errors=True)
+class Staging:
+    """The hidden folders in which a command's results are written, by any of its threads."""
+
+    def __init__(self, force: bool) -> None:
+        self._force = force
+        self._targets: dict[Path, Path] = {}
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    @contextmanager
+    def staged(self, source: Path, destination: Path) -> Iterator[Path]:
+        """A path to write to, which becomes `destination` if the block ends well."""
+        target = Path(os.path.realpath(destination))
+        _check(source, destination, target, self._force)
+        # Beside the target: on one file system, the last step is a rename.
+        folder = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.partial")
+        new = folder / _NEW
+        try:
+            with self._lock:
+                self._check_open()
+                self._targets[folder] = target
+                # The result inherits from this folder, and cluster workers must enter it.
+                is_private = target.exists() and not target.stat().st_mode & 0o077
+                folder.mkdir(0o700 if is_private else 0o777)
+            yield new
+            if new.is_file():
+                with new.open("rb+") as file:
+                    os.fsync(file.fileno())
+            with self._lock:
+                self._check_open()
+                _check(source, destination, target, self._force)  # Others have had time to write.
+                if target.exists():
+                    shutil.copymode(target, new)
+                if target.is_dir():
+                    target.rename(folder / _OLD)
+                new.replace(target)
+        except BaseException as error:
+            _release_frames(error)
+            raise
+        finally:
+            _remove(folder, target)
+            self._targets.pop(folder, None)
+
+    def close(self) -> None:
+        """Remove the folders of unfinished jobs, and let no thread start or finish one."""
+        with self._lock:
+            self._is_closed = True
+        for folder, target in self._targets.copy().items():
+            # Its thread may be adding a file, or on Windows holding one open.
+            for _ in range(_REMOVAL_TRIES):
+                _remove(folder, target)
+                if not folder.exists():
+                    break
+                time.sleep(_REMOVAL_PAUSE_SECONDS)
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise PadEngineError("interrupted")
+
+
+def _remove(folder: Path, target: Path) -> None:
+    if (folder / _OLD).exists() and not target.exists():
+        (folder / _OLD).rename(target)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """A traceback keeps the result's memory map alive, and Windows removes no mapped file."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _check(source: Path, name: Path, target: Path, force: bool) -> None:

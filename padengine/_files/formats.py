@@ -1,40 +1,51 @@
 """Padding a file: telling its format, and handing it to that format's module."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from numpy.lib.format import MAGIC_PREFIX
 
 from padengine._errors import ArgumentError
 from padengine._files import npy
-from padengine._files.destination import staged
-from padengine._files.request import Progress, Request
+from padengine._files.destination import Staging
+from padengine._files.request import Job
 
 
-def pad_file(
-    source: Path, destination: Path, request: Request, force: bool, progress: Progress
-) -> None:
-    """Pad `source` into `destination`, which appears whole or not at all."""
-    kind = _kind(source)
-    if request.scheduler and kind != ".zarr":
+def pad_file(job: Job, staging: Staging) -> None:
+    """Pad the job's source into its destination, which appears whole or not at all."""
+    source, destination, kind = job.source, job.destination, _kind(job.source)
+    if job.request.scheduler and kind != ".zarr":
         raise ArgumentError(f"--scheduler is for Zarr arrays, and {source} is not one")
     if kind != "image" and destination.suffix.lower() not in (kind, source.suffix.lower(), ""):
         raise ArgumentError(f"{destination} must end in {kind}: an array keeps its format")
-    with staged(source, destination, force) as target:
+    with staging.staged(source, destination) as target:
         if kind == ".npy":
-            npy.pad_file(source, target, request, progress)
+            npy.pad_file(job, target)
         elif kind == ".zarr":
             from padengine._files import zarr
 
-            zarr.pad_file(source, target, request, progress)
+            zarr.pad_file(job, target)
         else:
             from padengine._files import images
 
-            images.pad_file(source, target, request, destination)
+            images.pad_file(job, target)
+
+
+def is_image(source: Path) -> bool:
+    """Whether `source` would be read as an image."""
+    with suppress(ArgumentError, OSError):
+        return _kind(source) == "image"
+    return False
 
 
 def _kind(source: Path) -> str:
     """By content first, as a file's name can be wrong."""
     if source.is_dir():
+        if not any((source / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
+            raise ArgumentError(
+                f"{source} is a folder, and not a readable Zarr array; "
+                f"for the files in it, write {source / '*'} --out-dir FOLDER"
+            )
         return ".zarr"
     if not source.is_file():
         problem = "is not a regular file" if source.exists() else "does not exist"

@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError
 from padengine._files import tile_sizes
-from padengine._files.request import Progress, Request
+from padengine._files.request import Job
 from padengine._planning.regions import box_over, fill_over, slab, tiles
 from padengine.numpy._out import gather
 
 
-def pad_file(source: Path, target: Path, request: Request, progress: Progress) -> None:
+def pad_file(job: Job, target: Path) -> None:
     """Write the padded array to `target`, with the same dtype and memory order."""
-    array = _open(source)
-    box, mode, fill = request.resolve(array.shape, array.dtype)
+    array = _open(job.source)
+    box, mode, fill = job.request.resolve(array.shape, array.dtype)
     shape = tuple(span.length for span in box)
     out = _create(target, shape, array.dtype, array.flags.fnc)
     if not out.size:
@@ -33,8 +33,8 @@ def pad_file(source: Path, target: Path, request: Request, progress: Progress) -
         region = cells[::step]
         part, tile = box_over(box, mode, region), out[region]
         gather("pad", array, part, mode, fill_over(fill, region), tile)
-        progress(tile.nbytes, out.nbytes)
-    out.flush()
+        out.flush()  # Gigabytes left for the end would be written deaf to Ctrl-C.
+        job.progress(tile.nbytes, out.nbytes)
 
 
 def _open(source: Path) -> NDArray[Any]:

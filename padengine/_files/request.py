@@ -1,21 +1,38 @@
 """What the user asked for, before any file says what shape and dtype it applies to."""
 
 import ast
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from padengine._errors import ArgumentError
+from padengine._errors import ArgumentError, PadEngineError
 from padengine._planning.box import Pairs, pad_box
 from padengine._planning.layout import Shape
 from padengine._planning.paddings import aligned, as_pairs, grown
 from padengine._planning.sides import ModeLike, Outline, Padding, as_fills, as_modes, sided_box
 from padengine._planning.values import check_paddable
 
-# Called with the bytes just finished and the bytes in all.
+# Called with the amount just finished and the amount in all.
 Progress = Callable[[int, int], None]
+_FLAGS = {
+    "'paddings'": "--width",
+    "'constant_value'": "--value",
+    "'source'": "the source",
+    **{f"'{name}'": f"--{name}" for name in ("size", "multiple", "overflow", "mode")},
+}
+_IMAGE_AXES = {"axis 0": "the height", "axis 1": "the width"}
+
+
+class WidthByHeight(NamedTuple):
+    """`640x480`, in the order of an image's axes."""
+
+    height: int
+    width: int
 
 
 class Request(NamedTuple):
@@ -24,7 +41,9 @@ class Request(NamedTuple):
     width: Any
     size: Any
     multiple: Any
+    aspect: Fraction | None
     align: str
+    overflow: str
     mode: ModeLike
     value: str | None
     backend: str | None
@@ -33,33 +52,77 @@ class Request(NamedTuple):
     def pairs(self, shape: Shape) -> Pairs:
         """The widths for an array of `shape`."""
         if self.width is not None:
-            return as_pairs("--width", self.width, len(shape))
-        return aligned("pad", shape, grown("pad", shape, self.size, self.multiple), self.align)
+            return as_pairs("pad", self.width, len(shape))
+        size = _with_ratio(*shape, ratio=self.aspect) if self.aspect else self.size
+        target = grown("pad", shape, size, self.multiple, self.overflow)
+        return aligned("pad", shape, target, self.align)
 
     def resolve(self, shape: Shape, dtype: np.dtype[Any]) -> Padding:
         """The padding of an array."""
-        check_paddable("pad", "source", shape, dtype)
-        if not dtype.itemsize:
-            raise ArgumentError(f"the source has dtype {dtype}, whose elements hold no bytes")
-        value: Any = self.value
-        if value is not None and dtype.kind not in "SUM":
-            value = numbers(value)
-        return self.padding(Outline(shape, dtype), range(len(shape)), value)
+        if self.aspect:
+            raise ArgumentError("--aspect is for images; give an array its --size")
+        for flag, sides in {"--size": self.size, "--multiple": self.multiple}.items():
+            # A square has one meaning, whichever axis is the width.
+            if isinstance(sides, WidthByHeight) and (len(shape), sides.height) != (2, sides.width):
+                raise ArgumentError(
+                    f"{flag} {sides.width}x{sides.height} is for images; "
+                    "give an array one length per axis, with commas between them"
+                )
+        with _naming(_FLAGS):
+            check_paddable("pad", "source", shape, dtype)
+            if not dtype.itemsize:
+                raise ArgumentError(f"the source has dtype {dtype}, whose elements hold no bytes")
+            value: Any = self.value
+            if value is not None and dtype.kind not in "SUM":
+                value = numbers(value)
+            return self._padding(Outline(shape, dtype), range(len(shape)), value)
 
-    def padding(self, x: Outline, axes: Sequence[int], value: Any) -> Padding:
-        """The padding of `x` with the fill `value`, where the options speak of `axes` alone."""
-        rank, modes = len(x.shape), as_modes("--mode", self.mode, len(axes))
+    def of_image(self, x: Outline, axes: tuple[int, int], value: Any) -> Padding:
+        """The padding of an image whose height and width are `axes`, with the fill `value`."""
+        with _naming(_FLAGS | _IMAGE_AXES if axes == (0, 1) else _FLAGS):
+            return self._padding(x, axes, value)
+
+    def _padding(self, x: Outline, axes: Sequence[int], value: Any) -> Padding:
+        """The options speak of `axes` alone."""
+        rank, modes = len(x.shape), as_modes("pad", self.mode, len(axes))
         if not isinstance(modes, str):
             modes = tuple(map(dict(zip(axes, modes, strict=True)).get, range(rank)))
         widths = dict(zip(axes, self.pairs(tuple(x.shape[axis] for axis in axes)), strict=True))
         pairs = tuple(widths.get(axis, (0, 0)) for axis in range(rank))
-        fill = as_fills("--value", value, x.dtype, rank, modes)
+        fill = as_fills("pad", value, x.dtype, rank, modes)
         return sided_box("pad", pad_box, x, pairs, modes, fill)
 
     @property
     def has_fill(self) -> bool:
         """Whether any side is in mode `constant`."""
         return "constant" in repr(self.mode)
+
+
+class Job(NamedTuple):
+    """One file to pad. `progress` hears of its bytes."""
+
+    source: Path
+    destination: Path
+    request: Request
+    progress: Progress = lambda part, whole: None
+
+
+def _with_ratio(height: int, width: int, *, ratio: Fraction) -> Shape:
+    """One side grown to the nearest whole pixel. A second padding then changes nothing."""
+    if height == round(width / ratio) or width == round(height * ratio):
+        return height, width
+    return max(height, round(width / ratio)), max(width, round(height * ratio))
+
+
+@contextmanager
+def _naming(names: dict[str, str]) -> Iterator[None]:
+    """Reword the planner's errors, which name Python's arguments."""
+    try:
+        yield
+    except PadEngineError as error:
+        text = re.sub(r"^pad[:,] ", "", str(error))
+        text = re.sub("|".join(names), lambda name: names[name[0]], text)
+        raise type(error)(text) from None
 
 
 def numbers(text: str) -> Any:

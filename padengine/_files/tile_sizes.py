@@ -5,7 +5,7 @@ import math
 from padengine._planning.layout import Shape
 
 TILE_BYTES = 32 * 2**20
-_MOST_CHUNKS_IN_A_TILE = 1024
+_MOST_CHUNKS_IN_A_TILE = 128  # Ctrl-C waits while a tile is read.
 
 
 def of_whole_chunks(shape: Shape, chunk: Shape, itemsize: int) -> Shape:

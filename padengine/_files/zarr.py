@@ -4,11 +4,14 @@ No task waits for another and no two write one chunk. Memory therefore does not 
 array, nothing needs a lock, and a task that dies with its worker can simply run again.
 """
 
+import errno
 import json
 import math
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +21,10 @@ from numpy.typing import NDArray
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files import tile_sizes
-from padengine._files.request import Progress, Request
+from padengine._files.request import Job, Progress
 from padengine._planning.box import Box
 from padengine._planning.fills import Fills
+from padengine._planning.layout import Shape
 from padengine._planning.modes import Modes, mode_pairs
 from padengine._planning.regions import Region, box_over, fill_over, reading, tiles
 
@@ -36,6 +40,10 @@ with needs_extra("zarr"):
 
 # Each thread holds a few tiles, so this bounds the memory.
 _MOST_THREADS = 4
+_TASKS_AT_ONCE = 4096
+# Borders compress well, so only a result far beyond the disk or the source is surely a slip.
+_BEST_COMPRESSION = 100
+_LARGE_SOURCE_BYTES = 2**37
 
 
 @dataclass(slots=True, eq=False)
@@ -48,6 +56,7 @@ class _TileWriter:
     mode: Modes
     fill: Fills
     backend: str | None
+    is_stopped: bool = False
 
     def __call__(self, region: Region) -> int:
         source = zarr.open_array(self.source, mode="r")
@@ -74,6 +83,8 @@ class _TileWriter:
         # One chunk a call: when a write of many fails, Zarr goes on with the rest in the
         # background, and they would bring the staging folder back after the clean-up.
         for cells in tiles(tile.shape, target.shards or target.chunks):
+            if self.is_stopped:
+                return
             place = tuple(
                 slice(whole.start + part.start, whole.start + part.stop)
                 for whole, part in zip(region, cells, strict=True)
@@ -94,32 +105,70 @@ def _is_close(stored: Any, values: NDArray[Any]) -> bool:
     return values.dtype.kind not in "iu" or np.array_equal(stored, values)
 
 
-def pad_file(source: Path, target: Path, request: Request, progress: Progress) -> None:
+def pad_file(job: Job, target: Path) -> None:
     """Write the padded array to `target`. Of its metadata, only the shape differs."""
+    source, request = job.source, job.request
     array = _open(source)
     box, mode, fill = request.resolve(array.shape, array.dtype)
-    shape = tuple(span.length for span in box)
-    tile = tile_sizes.of_whole_chunks(shape, array.shards or array.chunks, array.dtype.itemsize)
+    shape, itemsize = tuple(span.length for span in box), array.dtype.itemsize
+    total = math.prod(shape) * itemsize
+    _check_room(target, total, math.prod(array.shape) * itemsize)
+    tile = tile_sizes.of_whole_chunks(shape, _stored_block(array, source), itemsize)
     if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
         raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
     _copy_metadata(source, target, array.metadata.zarr_format, shape)
     write = _TileWriter(source.resolve(), target, box, mode, fill, request.backend)
-    regions = list(tiles(shape, tile))
-    total = math.prod(shape) * array.dtype.itemsize
+    regions = tiles(shape, tile)
+    batches = iter(lambda: list(islice(regions, _TASKS_AT_ONCE)), [])
     if request.scheduler:
-        _run_on_cluster(request.scheduler, write, regions, progress, total)
-        return
-    graph = {("pad", i): Task(("pad", i), write, region) for i, region in enumerate(regions)}
+        _run_on_cluster(request.scheduler, write, batches, job.progress, total)
+    else:
+        _run_on_threads(write, batches, job.progress, total)
+
+
+def _check_room(target: Path, total: int, source_bytes: int) -> None:
+    free = shutil.disk_usage(target.parent).free
+    if total - source_bytes > _BEST_COMPRESSION * min(free, max(source_bytes, _LARGE_SOURCE_BYTES)):
+        raise OSError(
+            errno.ENOSPC,
+            f"the result would hold {total:,} bytes, from a source of {source_bytes:,}, "
+            f"and {free:,} are free",
+        )
+
+
+def _stored_block(array: Any, source: Path) -> Shape:
+    """The shape of what one file holds."""
+    try:
+        block = tuple(array.shards or array.chunks)
+    except (NotImplementedError, AttributeError):
+        raise ArgumentError(f"{source} has chunks of differing sizes; rechunk it first") from None
+    if not all(block):
+        raise ArgumentError(f"{source} has chunks of shape {block}, which hold nothing")
+    return block
+
+
+def _run_on_threads(
+    write: _TileWriter, batches: Iterator[list[Region]], progress: Progress, total: int
+) -> None:
     # Leaving the pool waits for running tasks, which would otherwise write after the clean-up.
     with (
         ThreadPoolExecutor(min(CPU_COUNT, _MOST_THREADS)) as pool,
         Callback(posttask=lambda key, nbytes, *state: progress(nbytes, total)),
     ):
-        dask.threaded.get(graph, list(graph), pool=pool)
+        try:
+            for regions in batches:
+                graph = {("pad", i): Task(("pad", i), write, r) for i, r in enumerate(regions)}
+                dask.threaded.get(graph, list(graph), pool=pool)
+        finally:
+            write.is_stopped = True
 
 
 def _run_on_cluster(
-    address: str, write: _TileWriter, regions: list[Region], progress: Progress, total: int
+    address: str,
+    write: _TileWriter,
+    batches: Iterator[list[Region]],
+    progress: Progress,
+    total: int,
 ) -> None:
     with needs_extra("zarr"):
         from distributed import Client, KilledWorker, as_completed
@@ -130,9 +179,10 @@ def _run_on_cluster(
         raise ArgumentError(f"--scheduler: cannot connect to {address}: {error}") from None
     with client:
         try:
-            futures = client.map(write, regions, key="pad-tile", pure=False)
-            for future in as_completed(futures, loop=client.loop):
-                progress(future.result(), total)
+            for regions in batches:
+                futures = client.map(write, regions, key="pad-tile", pure=False)
+                for future in as_completed(futures, loop=client.loop):
+                    progress(future.result(), total)
         except (KilledWorker, CancelledError, ImportError) as error:
             raise PadEngineError(f"the cluster at {address} did not finish: {error}") from error
 

@@ -210,7 +210,6 @@ def test_bad_zarr_sources(pad):
     zarr.create_group("group.zarr").create_array("heights", shape=(2,), dtype="i1")
     pad.refuses("group.zarr b.zarr --width 1", "group that holds heights")
     pad("group.zarr/heights b.zarr --width 1")
-    pad.refuses(f"b.zarr c.zarr --width {2**60}", "tasks")
     os.mkdir("plain")
     pad.refuses("plain c.zarr --width 1", "not a readable Zarr array")
     zarr.create_array("text.zarr", shape=(2,), dtype=str)
@@ -218,6 +217,30 @@ def test_bad_zarr_sources(pad):
     save_zarr("broken.zarr", X)
     Path("broken.zarr/c/1/1").write_bytes(b"not zstd")
     pad.refuses("broken.zarr c.zarr --width 1", "cannot read a chunk")
+
+
+@pytest.mark.parametrize("width", [10**7 // 2, 2**60])
+def test_a_mistyped_width_is_refused_before_any_task(pad, monkeypatch, width):
+    zarr.create_array("a.zarr", shape=(4, 4), chunks=(4096, 4096), dtype="f4")
+    monkeypatch.setattr("padengine._files.zarr.tiles", pytest.fail)
+    pad.refuses(f"a.zarr b.zarr --width {width}", "bytes")
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"name": "rectilinear", "configuration": {"kind": "inline", "chunk_shapes": [[3, 4], 4]}},
+        {"name": "rectangular", "configuration": {"chunk_shape": [[3, 4], [10]]}},
+        {"name": "regular", "configuration": {"chunk_shape": [0, 4]}},
+    ],
+)
+@pytest.mark.parametrize("is_enabled", [False, True])
+def test_an_odd_chunk_grid_gets_one_line(pad, grid, is_enabled):
+    save_zarr("a.zarr", X)
+    path = Path("a.zarr/zarr.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"chunk_grid": grid}))
+    with zarr.config.set({"array.rectilinear_chunks": is_enabled}):
+        pad.refuses("a.zarr b.zarr --width 1", "a.zarr")
 
 
 @pytest.mark.parametrize("metadata", ["{", "[]", "{}"])

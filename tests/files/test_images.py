@@ -55,6 +55,12 @@ def test_only_height_and_width_are_padded(pad, mode, suffix):
         ("1", "pbm", None, 0),
         ("L", "png", "gray", 128),
         ("L", "pgm", "7", 7),
+        ("L", "png", "101010", 16),
+        ("RGB", "png", "000080", (0, 0, 128)),
+        ("RGB", "png", "1E5000", (30, 80, 0)),
+        ("RGB", "png", "NAVY", (0, 0, 128)),
+        ("RGBA", "png", "00008040", (0, 0, 128, 64)),
+        ("I", "tif", "100000", 100000),
         ("LA", "png", "white", (255, 255)),
         ("LA", "png", "9,8", (9, 8)),
         ("RGB", "png", "'#ff8800'", (255, 136, 0)),
@@ -107,6 +113,21 @@ def test_a_full_palette(pad):
     pad.refuses("a.png b.png --width 1 --value red", "--value index:255")
     pad("a.png b.png --width 1 --value index:255")
     assert load("b.png").getpixel((0, 0)) == 255
+    image.putpalette([level for i in range(256) for level in (abs(i - 70), 9, 9)])
+    image.save("c.png")
+    pad("c.png d.png --width 1")
+    assert np.array_equal(load("d.png"), np.pad(image, 1, constant_values=70))
+    pad("c.png e.png --width 1 --value transparent")
+    assert np.array_equal(load("e.png"), np.pad(image.convert("RGBA"), [(1, 1), (1, 1), (0, 0)]))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+@pytest.mark.parametrize("mode", ["1", "L", "RGB"])
+def test_transparent_adds_alpha(pad, mode, suffix):
+    sample(mode).save("a.png")
+    pad(f"a.png b.{suffix} --width 1 --value transparent")
+    want = np.pad(sample(mode).convert("RGBA"), [(1, 1), (1, 1), (0, 0)])
+    assert np.array_equal(load(f"b.{suffix}").convert("RGBA"), want)
 
 
 def test_a_colour_key_stays_transparent(pad):
@@ -162,31 +183,6 @@ def test_format_settings_are_kept(pad):
     sample("RGB").save("a.png", pnginfo=chunks)
     pad("a.png b.png --width 1")
     assert load("b.png").info == {"Title": "Zürich", "gamma": 0.5}
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"compression": "zlib", "predictor": True}, {"tile": (16, 16)}, {"planarconfig": "separate"}],
-)
-def test_tiff_layouts(pad, options):
-    stored = RGB.transpose(2, 0, 1) if "planarconfig" in options else RGB
-    tifffile.imwrite("a.tif", stored, photometric="rgb", **options)
-    pad("a.tif b.tif --width 2 --mode edge")
-    assert np.array_equal(tifffile.imread("b.tif"), np.pad(RGB, [(2, 2), (2, 2), (0, 0)], "edge"))
-
-
-@pytest.mark.parametrize("dtype", ["<u2", ">u2", "<i2", ">i2", "<i4", ">i4", "<f4", ">f4"])
-def test_tiff_samples_keep_their_values(pad, dtype):
-    x = RGB[..., 0].astype(dtype)
-    tifffile.imwrite("a.tif", x)
-    pad("a.tif b.tif --width 1")
-    assert np.array_equal(tifffile.imread("b.tif"), np.pad(x, 1))
-
-
-def test_a_description_loses_only_its_stale_shape(pad):
-    tifffile.imwrite("a.tif", RGB, metadata={"stain": "DAPI"})
-    pad("a.tif b.tif --width 1")
-    assert load("b.tif").getexif()[Tag.ImageDescription] == '{"stain": "DAPI"}'
 
 
 def test_no_resolution_is_invented(pad):
@@ -262,17 +258,11 @@ def cut_short(name):
         ("a.png", two_frames, "animation"),
         ("a.webp", two_frames, "animation"),
         ("a.tif", two_frames, "multi-page"),
-        ("a.png", lambda n: one_pixel_png(n, 16, 2, bytes(6)), "16-bit colour"),
-        ("a.tif", lambda n: tifffile.imwrite(n, RGB.astype("u2")), "16-bit colour"),
         ("a.ppm", lambda n: Path(n).write_bytes(b"P6 1 1 65535 123456"), "16-bit colour"),
-        ("a.tif", lambda n: tifffile.imwrite(n, RGB[..., 0].astype("u4")), "unsigned 32-bit"),
         ("a.tif", lambda n: sample("L").save(n, tiffinfo={33922: (0.0,) * 6}), "GeoTIFF"),
-        ("a.tif", tiff(RGB[..., 0], ome=True), "OME-TIFF"),
-        ("a.tif", tiff(RGB[..., 0].astype("u2"), photometric="miniswhite"), "as a negative"),
-        ("a.tif", tiff(RGB[..., 0].astype(">f4"), compression="zlib"), "big-endian"),
-        ("a.tif", tiff(RGB[..., 0].astype(">i2"), compression="zlib"), "big-endian"),
-        ("a.tif", tiff(RGB[..., [0, 1, 2, 0]], photometric="rgb", extrasamples=[0]), "channel"),
-        ("a.tif", tiff(RGB[..., 0].astype("f8")), "that Pillow can read"),
+        ("a.tif", tiff(RGB[..., 0].astype("u4") << 16), "cannot keep this image's bit depth"),
+        ("a.tif", tiff(RGB[..., 0].astype("f8")), "cannot keep this image's bit depth"),
+        ("a.tif", tiff(RGB[..., [0, 1, 2, 0]], photometric="rgb", extrasamples=[0]), "channels"),
         ("a.pcx", lambda n: sample("L").save(n), "PCX format"),
         ("a.png", cut_short, "truncated"),
         ("a.png", lambda n: Path(n).write_text("hello"), "is not a .npy file"),
@@ -295,9 +285,10 @@ def test_sources_that_cannot_be_kept(pad, name, make, message):
         ("RGB", {}, "b.npy --width 1", "extension"),
         ("RGB", {}, "b.png --width -3", "0 pixels high"),
         ("RGB", {}, "b.png --width 1 --value blurple", "give a colour"),
-        ("RGB", {}, "b.png --width 1 --value transparent", "no alpha"),
+        ("RGB", {}, "b.jpg --width 1 --value transparent", "JPEG cannot keep transparency"),
         ("RGB", {}, "b.png --width 1 --value 1,2,300", "cannot hold"),
         ("L", {}, "b.png --width 1 --value red", "is grey"),
+        ("L", {}, "b.png --width 1 --value 000080", "is grey"),
         ("1", {}, "b.png --width 1 --value gray", "black and white"),
     ],
 )

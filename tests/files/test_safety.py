@@ -1,7 +1,9 @@
 """The destination appears whole or not at all, and the source is never harmed."""
 
+import errno
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -79,11 +81,26 @@ def test_a_failed_swap_puts_the_old_array_back(pad, monkeypatch):
 
 
 SIGNAL_AFTER_ONE_TILE = """
-import os, signal, tqdm
+import contextlib, os, signal
+from padengine._cli import pad
 from padengine._files import tile_sizes
 signal.signal(signal.SIGINT, signal.default_int_handler)
 tile_sizes.TILE_BYTES = 512
-tqdm.tqdm.update = lambda *args: os.kill(os.getpid(), {})
+pad.progress_bar = lambda files: contextlib.nullcontext(lambda *args: os.kill(os.getpid(), {}))
+"""
+SIGNAL_AGAIN_IN_THE_CLEAN_UP = """
+import shutil
+def rmtree(*args, remove=shutil.rmtree, **options):
+    os.kill(os.getpid(), signal.SIGINT)
+    print("again", file=sys.stderr)
+    remove(*args, **options)
+shutil.rmtree = rmtree
+"""
+SIGNAL_IN_A_CODEC_THAT_NEVER_ENDS = """
+import os, signal, threading
+from PIL import Image
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Image.Image.save = lambda *args: (os.kill(os.getpid(), signal.SIGINT), threading.Event().wait())
 """
 
 
@@ -104,6 +121,61 @@ def test_a_signal_part_way(suffix, number):
     else:
         assert done.returncode == 128 + number
     assert after == before
+
+
+@pytest.mark.parametrize("suffix", ["npy", "zarr"])
+def test_a_second_ctrl_c_leaves_nothing(suffix):
+    before = snapshot()
+    setup = SIGNAL_AFTER_ONE_TILE.format(+signal.SIGINT) + SIGNAL_AGAIN_IN_THE_CLEAN_UP
+    done = run(f"a.{suffix} old.{suffix} --width 200 --force", setup)
+    assert (done.returncode, done.stderr) == (130, "again\npadengine: interrupted\n")
+    assert snapshot() == before
+
+
+def test_ctrl_c_does_not_wait_for_a_codec():
+    before = snapshot()
+    done = run("a.png b.png --width 1", SIGNAL_IN_A_CODEC_THAT_NEVER_ENDS)
+    assert (done.returncode, done.stderr) == (130, "padengine: interrupted\n")
+    assert snapshot() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_result_is_unmapped_before_it_is_removed(pad, monkeypatch):
+    """Windows removes no file that is mapped."""
+    is_mapped, remove = [], shutil.rmtree
+
+    def look():
+        is_mapped.append(".partial" in Path("/proc/self/maps").read_text())
+
+    def fail(*args):
+        look()
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(npy, "gather", fail)
+    monkeypatch.setattr(shutil, "rmtree", lambda *args, **kw: (look(), remove(*args, **kw)))
+    pad.refuses("a.npy b.npy --width 1", "Input/output error")
+    assert is_mapped == [True, False]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("mask", [0o002, 0o077])
+def test_permissions_are_those_of_any_new_file(pad, monkeypatch, suffix, mask):
+    folders, rename = [], Path.replace
+
+    def look(path, target):
+        if path.parent.suffix == ".partial":
+            folders.append(path.parent.stat().st_mode & 0o777)
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "replace", look)
+    previous = os.umask(mask)
+    try:
+        pad(f"a.{suffix} b.{suffix} --width 1")
+    finally:
+        os.umask(previous)
+    assert folders == [0o777 & ~mask]
+    for path in (Path(f"b.{suffix}"), *Path(f"b.{suffix}").rglob("*")):
+        assert path.stat().st_mode & 0o777 == (0o777 if path.is_dir() else 0o666) & ~mask
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -134,11 +206,12 @@ def test_with_no_extras(suffix, extra):
     assert not extra or f'pip install ".[{extra}]"' in done.stderr
 
 
-def test_a_terminal_gets_a_progress_bar():
+@pytest.mark.parametrize("names", ["a.npy b.npy", "a.npy a.png --out-dir out"])
+def test_a_terminal_gets_a_progress_bar(names):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
     with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
-        at_once = "from padengine._cli import pad; pad._QUIET_SECONDS = 0"
-        assert run("a.npy b.npy --width 1", at_once, stderr=stderr).returncode == 0
+        at_once = "from padengine._cli import terminal; terminal.QUIET_SECONDS = 0"
+        assert run(f"{names} --width 1", at_once, stderr=stderr).returncode == 0
         os.set_blocking(screen, False)
         assert b"100%" in shown.read(4096)

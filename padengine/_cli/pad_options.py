@@ -1,0 +1,141 @@
+"""The options of `padengine pad`, read as people type them."""
+
+import argparse
+import ast
+import re
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from padengine._errors import ArgumentError
+from padengine._files.request import Request, WidthByHeight
+from padengine._planning.modes import MODES
+from padengine._planning.paddings import ALIGNMENTS, OVERFLOWS
+from padengine._runtime.backends import backend_names
+
+# Other libraries' names that have one meaning among them all.
+_OTHER_NAMES = {
+    **dict.fromkeys(("zero", "zeros"), "constant"),
+    **dict.fromkeys(("replicate", "replication", "nearest", "clamp"), "edge"),
+    **dict.fromkeys(("circular", "periodic"), "wrap"),
+    **dict.fromkeys(("reflect101", "reflect_101"), "reflect"),
+}
+_DECIMAL = r"\s*(\d{0,9}\.?\d{1,9})\s*"
+
+
+class _GivenModes(NamedTuple):
+    modes: Any
+    names_zeros: bool
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `request_of` reads."""
+    # Or argparse takes `-1,2` and `-inf` for options.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
+    add = parser.add_argument
+    add("--width", type=_literal, help="N, BEFORE,AFTER or a pair per axis; negative widths crop")
+    add(
+        "--size",
+        type=_lengths,
+        help="pad to this size: N, one per axis with None for 'leave', or an image's WIDTHxHEIGHT",
+    )
+    add("--multiple", type=_lengths, help="pad up to a multiple, written as for --size")
+    add("--aspect", type=_ratio, metavar="W:H", help="pad an image to this ratio, such as 16:9")
+    add(
+        "--align",
+        type=_word,
+        choices=ALIGNMENTS,
+        help="where the data sits, with --size, --multiple or --aspect (default: start)",
+    )
+    # This short form of --align must not be taken as ambiguous.
+    add("--a", dest="align", type=_word, choices=ALIGNMENTS, help=argparse.SUPPRESS)
+    add(
+        "--overflow",
+        type=_word,
+        choices=OVERFLOWS,
+        help="what to do with an axis that is longer than --size (default: error)",
+    )
+    add(
+        "--mode",
+        type=_modes,
+        default="constant",
+        help=f"{', '.join(MODES)} (default: constant); or per axis, a name or (BEFORE,AFTER)",
+    )
+    add("--value", help="the constant: a number, one per channel, or an image's colour")
+    add("--backend", type=_backend, help="a name from `padengine devices`")
+    add("--scheduler", metavar="ADDRESS", help="run a Zarr job on this Dask cluster")
+
+
+def request_of(args: argparse.Namespace) -> Request:
+    """The request, unless its options contradict each other."""
+    has_target = any(option is not None for option in (args.size, args.multiple, args.aspect))
+    if args.width is None and not has_target:
+        raise ArgumentError("give --width, --size, --multiple or --aspect")
+    if args.width is not None and (has_target or args.align):
+        raise ArgumentError("--width does not go with --size, --multiple, --aspect or --align")
+    if args.aspect and args.size is not None:
+        raise ArgumentError("--aspect does not go with --size, which already fixes the ratio")
+    if args.overflow and args.size is None:
+        raise ArgumentError("--overflow goes with --size")
+    options: dict[str, Any] = {name: getattr(args, name) for name in Request._fields}
+    request = Request(**options)._replace(
+        align=args.align or "start", overflow=args.overflow or "error", mode=args.mode.modes
+    )
+    if args.value is not None and (args.mode.names_zeros or not request.has_fill):
+        mode = "zeros" if args.mode.names_zeros else request.mode
+        raise ArgumentError(f"--value goes with --mode constant, but the mode is {mode}")
+    return request
+
+
+def _word(text: str) -> str:
+    return text.strip().lower().replace("centre", "center")
+
+
+def _backend(text: str) -> str:
+    return text if text.islower() or text in backend_names() else text.lower()
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(re.sub(r"(?i)\bnone\b", "None", text))
+    except (ValueError, SyntaxError, TypeError):
+        raise argparse.ArgumentTypeError(
+            f"cannot read {text!r}; write integers, with commas between them"
+        ) from None
+
+
+def _lengths(text: str) -> Any:
+    # No width starts with 0, which leaves `0x40` to be a number.
+    if sides := re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7]\s*(\d+)\s*", text):
+        return WidthByHeight(width=int(sides[1]), height=int(sides[2]))
+    return _literal(text)
+
+
+def _ratio(text: str) -> Fraction:
+    if sides := re.fullmatch(rf"{_DECIMAL}(?:[:/xX\u00d7]{_DECIMAL})?", text):
+        with suppress(ZeroDivisionError):
+            if ratio := Fraction(sides[1]) / Fraction(sides[2] or 1):
+                return ratio
+    raise argparse.ArgumentTypeError(f"cannot read {text!r}; write WIDTH:HEIGHT, such as 16:9")
+
+
+def _modes(text: str) -> _GivenModes:
+    def quoted(word: re.Match[str]) -> str:
+        name = _OTHER_NAMES.get(word[1].lower(), word[1].lower())
+        if name == "mirror":
+            raise argparse.ArgumentTypeError(
+                "libraries differ on 'mirror'; choose reflect, or symmetric to repeat the edge cell"
+            )
+        if name not in MODES:
+            raise argparse.ArgumentTypeError(
+                f"there is no mode {word[1]!r}; choose from {', '.join(MODES)}"
+            )
+        return repr(name)
+
+    try:
+        modes = ast.literal_eval(re.sub(r"""['"]?([A-Za-z]\w*)['"]?""", quoted, text))
+    except (ValueError, SyntaxError, TypeError):
+        raise argparse.ArgumentTypeError(
+            f"cannot read {text!r}; put commas between the names"
+        ) from None
+    return _GivenModes(modes, names_zeros="zero" in text.lower())

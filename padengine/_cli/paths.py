@@ -1,0 +1,17 @@
+"""File names on the command line."""
+
+import argparse
+import re
+from pathlib import Path
+
+# A scheme of one letter would be a Windows drive.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.:-]+://")
+
+
+def local_path(text: str) -> Path:
+    """An argument's type: a path, with a plain answer for a URL."""
+    if _URL.match(text) and not Path(text).parent.is_dir():
+        raise argparse.ArgumentTypeError(
+            f"{text} is a URL, and only local files are read or written"
+        )
+    return Path(text)

@@ -1,0 +1,79 @@
+"""Padding many files in one process, where a bad one does not stop the rest."""
+
+import contextvars
+import os
+import threading
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from padengine._errors import PadEngineError
+from padengine._files.destination import Staging
+from padengine._files.formats import is_image, pad_file
+from padengine._files.request import Job, Progress
+
+# Each holds an image whole, so this bounds the memory.
+_MOST_THREADS = 4
+_POLL_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait.
+
+
+class Batch:
+    """Jobs, and after `run` a message for each source that failed."""
+
+    def __init__(self, jobs: list[Job], force: bool) -> None:
+        self.jobs = jobs
+        self.failures: dict[Path, str] = {}
+        self._staging = Staging(force)
+        self._stop: BaseException | None = None
+
+    def run(self, progress: Progress) -> None:
+        """`progress` hears of the bytes of a single job, or else of whole files."""
+        images = deque(job for job in self.jobs if is_image(job.source))
+        on_threads = {job.source for job in images}
+        try:
+            self._pad_on_threads(images, progress)
+            for job in self.jobs:
+                if job.source not in on_threads:
+                    self._pad(job, progress)
+        finally:
+            images.clear()
+            self._staging.close()
+
+    def _pad_on_threads(self, jobs: deque[Job], progress: Progress) -> None:
+        """A codec cannot be interrupted, so even one image goes to a thread that can be left."""
+
+        def work() -> None:
+            try:
+                with suppress(IndexError):
+                    while True:
+                        self._pad(jobs.popleft(), progress)
+            except BaseException as stop:
+                self._stop = stop
+                jobs.clear()
+
+        threads = [
+            threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+            for _ in range(min(len(jobs), os.cpu_count() or 1, _MOST_THREADS))
+        ]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(_POLL_SECONDS)
+        if self._stop:
+            raise self._stop
+
+    def _pad(self, job: Job, progress: Progress) -> None:
+        is_alone = len(self.jobs) == 1
+        try:
+            pad_file(job._replace(progress=progress) if is_alone else job, self._staging)
+        except PadEngineError as error:
+            self.failures[job.source] = str(error)
+        except MemoryError as error:
+            self.failures[job.source] = f"not enough memory to pad {job.source}. {error}"
+        except Exception as error:
+            # An OSError's own text would name the hidden staging folder, or no file at all.
+            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+            self.failures[job.source] = f"cannot pad {job.source} into {job.destination}: {cause}"
+        if not is_alone:
+            progress(1, len(self.jobs))

@@ -1,0 +1,78 @@
+"""Images, padded in height and width as a viewer shows them."""
+
+import logging
+from pathlib import Path
+from types import ModuleType
+
+from padengine._errors import ArgumentError, PadEngineError
+from padengine._extras import needs_extra
+from padengine._files.request import Job
+
+with needs_extra("images"):
+    from PIL import Image
+
+    from padengine._files.images import pillow_reading, pillow_writing, png
+    from padengine._files.images.metadata import Metadata
+    from padengine._files.images.padding import padded
+    from padengine._files.images.picture import Picture
+
+_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+# The guard is for strangers' uploads; it would refuse the user's own large scan.
+Image.MAX_IMAGE_PIXELS = None
+# What matters is raised, and the command prints one line for a file.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+
+
+def pad_file(job: Job, target: Path) -> None:
+    """Write the padded image to `target`, in the format that the job's destination names."""
+    with job.source.open("rb") as file:
+        is_tiff = file.read(4) in _TIFF_MAGIC
+    try:
+        if not is_tiff:
+            _pad_picture(job, target, *pillow_reading.read(job.source))
+        elif (kind := _format_of(job.destination)) == "TIFF":
+            _tiff().pad_stack(job, target)
+        else:
+            with _tiff().tiff_reading.open_tiff(job.source) as opened:
+                frame = _tiff().only_frame(opened, job.source, kind)
+                _pad_picture(job, target, frame.picture, _tiff().tiff_tags.metadata_of(frame.page))
+    except (PadEngineError, MemoryError):
+        raise
+    except Exception as error:  # Codecs raise anything from OSError to SyntaxError.
+        if getattr(error, "errno", None):
+            raise
+        raise ArgumentError(f"cannot pad {job.source}: {error}") from error
+
+
+def _pad_picture(job: Job, target: Path, picture: Picture, metadata: Metadata) -> None:
+    kind = _format_of(job.destination)
+    picture = padded(picture, job.request)
+    if kind == "TIFF":
+        _tiff().write(target, picture, metadata)
+    elif kind == "PNG":
+        png.write(target, picture, metadata)
+    else:
+        pillow_writing.write(target, kind, picture, metadata)
+
+
+def _tiff() -> ModuleType:
+    """Imported late: tifffile takes as long to load as a photograph does to pad."""
+    with needs_extra("images"):
+        from padengine._files.images import tiff
+    return tiff
+
+
+def _format_of(destination: Path) -> str:
+    """The format that the extension names, in either case."""
+    suffix = destination.suffix.lower()
+    Image.preinit()
+    # The commonest first, as the full list loads every plugin.
+    name = (Image.EXTENSION | {".tif": "TIFF", ".tiff": "TIFF"}).get(suffix)
+    name = name or Image.registered_extensions().get(suffix)
+    if name not in pillow_reading.FORMATS:
+        raise ArgumentError(
+            f"{destination} needs the extension of an image format: "
+            f"{', '.join(pillow_reading.FORMATS)}"
+        )
+    return name

@@ -1,0 +1,119 @@
+"""One frame of an image, whatever format it came from."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[Any]
+OPAQUE = 65535  # The top level in a palette, which TIFF stores in 16 bits.
+
+
+class Model(Enum):
+    """What a picture's first channels mean."""
+
+    GREY = "grey"
+    RGB = "RGB"
+    CMYK = "CMYK"
+    PALETTE = "palette"
+    NUMBERS = "numbers"  # Data that has no colours, or none that a name could stand for.
+
+    @property
+    def channels(self) -> int:
+        return {Model.RGB: 3, Model.CMYK: 4}.get(self, 1)
+
+
+class Shift(NamedTuple):
+    """How far padding has moved the data."""
+
+    down: int = 0
+    right: int = 0
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`pixels` has the axes height, width and channel. A bilevel one holds 0 and 255."""
+
+    pixels: Pixels
+    model: Model
+    bits: int
+    has_alpha: bool = False  # In the channel after the colours.
+    is_premultiplied: bool = False
+    palette: NDArray[np.uint16] | None = None  # Red, green, blue and alpha for each index.
+    key: tuple[int, ...] | None = None  # The one colour that is shown as transparent.
+    shift: Shift = Shift()  # noqa: RUF009
+    orientation: int = 1  # EXIF's number for the turn that the pixels have been given.
+
+    @property
+    def height(self) -> int:
+        return int(self.pixels.shape[0])
+
+    @property
+    def width(self) -> int:
+        return int(self.pixels.shape[1])
+
+    @property
+    def channels(self) -> int:
+        return int(self.pixels.shape[2])
+
+    @property
+    def top(self) -> int:
+        """The level of white, and of full opacity."""
+        kind = self.pixels.dtype.kind
+        return 1 if kind in "fc" else (1 << max(self.bits, 8) - (kind == "i")) - 1
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no channels but colours and alpha."""
+        has_colours = self.model is not Model.NUMBERS
+        return has_colours and self.channels == self.model.channels + self.has_alpha
+
+    @property
+    def has_transparency(self) -> bool:
+        if self.palette is not None:
+            return bool((self.palette[:, 3] != OPAQUE).any())
+        return self.has_alpha or self.key is not None
+
+    @property
+    def is_transposed(self) -> bool:
+        """Whether its rows are the source's columns."""
+        return self.orientation > 4
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether positions that the source gives in pixels are now wrong."""
+        return any(self.shift) or self.orientation != 1
+
+
+def upright(picture: Picture, orientation: Any) -> Picture:
+    """`picture` as a viewer shows it."""
+    if orientation not in range(2, 9):
+        return picture
+    pixels = picture.pixels.swapaxes(0, 1) if orientation > 4 else picture.pixels
+    rows = -1 if orientation in (3, 4, 7, 8) else 1
+    columns = -1 if orientation in (2, 3, 6, 7) else 1
+    return replace(picture, pixels=pixels[::rows, ::columns], orientation=int(orientation))
+
+
+def without_palette(picture: Picture) -> Picture:
+    """The same colours, in channels."""
+    if picture.palette is None:
+        return picture
+    has_alpha = picture.has_transparency
+    pixels = (picture.palette[:, : 3 + has_alpha] >> 8).astype(np.uint8)[picture.pixels[..., 0]]
+    return replace(
+        picture, pixels=pixels, model=Model.RGB, bits=8, has_alpha=has_alpha, palette=None
+    )
+
+
+def with_alpha(picture: Picture) -> Picture:
+    """The same colours, with any transparency in a channel of its own."""
+    picture = without_palette(picture)
+    if picture.has_alpha:
+        return picture
+    pixels = np.insert(picture.pixels, picture.model.channels, picture.top, axis=2)
+    if picture.key is not None:
+        pixels[(picture.pixels == picture.key).all(axis=2), -1] = 0
+    return replace(picture, pixels=pixels, bits=max(picture.bits, 8), has_alpha=True, key=None)

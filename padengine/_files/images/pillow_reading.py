@@ -1,0 +1,122 @@
+"""Reading every format but TIFF, and refusing an image that would be loaded only in part."""
+
+import struct
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps, JpegImagePlugin, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
+
+from padengine._errors import ArgumentError
+from padengine._files.images import png
+from padengine._files.images.metadata import Metadata
+from padengine._files.images.picture import OPAQUE, Model, Picture, upright
+
+# The formats whose depth can be told before loading, so that none is lost unnoticed.
+FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP", "PPM")
+_MODELS = {
+    **dict.fromkeys(("1", "L", "LA", "I;16", "I;16B", "I", "F"), Model.GREY),
+    **dict.fromkeys(("RGB", "RGBA"), Model.RGB),
+    "CMYK": Model.CMYK,
+    "P": Model.PALETTE,
+}
+_MP_ENTRIES = 0xB002
+_IPTC_RESOURCE = 0x0404
+
+
+class Loaded(NamedTuple):
+    picture: Picture
+    metadata: Metadata
+
+
+def read(source: Path) -> Loaded:
+    """The image as a viewer shows it."""
+    with source.open("rb") as file:
+        try:
+            image = Image.open(file)
+        except UnidentifiedImageError:
+            raise ArgumentError(
+                f"{source} is not a .npy file, a Zarr folder or an image that Pillow can read"
+            ) from None
+        if loss := _loss(image):
+            raise ArgumentError(f"{source} {loss}")
+        image.load()
+    metadata = _metadata(image, source)
+    orientation = metadata.exif.get(Tag.Orientation, 1)
+    if image.format == "PNG" and png.is_deep(chunks := metadata.settings["chunks"]):
+        return Loaded(upright(png.read_deep(source, chunks), orientation), metadata)
+    if orientation not in range(2, 9):
+        return Loaded(_picture(image, metadata), metadata)
+    turned: Any = ImageOps.exif_transpose(image)  # Faster than a gather across the rows.
+    return Loaded(replace(_picture(turned, metadata), orientation=orientation), metadata)
+
+
+def _loss(image: Any) -> str | None:
+    """What padding this image would lose, if anything."""
+    if image.format == "MPO":
+        # Cameras add previews and gain maps in this way; only a second view is a second picture.
+        kinds = [entry["Attribute"]["MPType"] for entry in image.mpinfo[_MP_ENTRIES]]
+        if any("Multi-Frame" in kind for kind in kinds):
+            return "is a stereo or multi-view photo, and only one view could be kept"
+    elif image.format not in FORMATS:
+        return f"is in {image.format} format; supported are {', '.join(FORMATS)}"
+    elif (frames := getattr(image, "n_frames", 1)) > 1:
+        return f"is an animation of {frames} frames, and only one could be kept"
+    if image.mode not in _MODELS:
+        return f"has colour mode {image.mode}; supported are {', '.join(_MODELS)}"
+    if image.format == "PPM" and image.mode[0] not in "IF":
+        layout = image.tile[0].args
+        if isinstance(layout, tuple) and isinstance(layout[-1], int) and layout[-1] > 255:
+            return "is a PNM file with 16-bit colour; save it as PNG or TIFF"
+    return None
+
+
+def _picture(image: Image.Image, metadata: Metadata) -> Picture:
+    mode = image.mode
+    # Pillow widens 16-bit PGM to 32 bits.
+    stored = {"1": "L", "I": "I;16"}.get(mode)
+    pixels = np.atleast_3d(np.asarray(image.convert(stored) if stored else image))
+    bits = 1 if mode == "1" else 8 * pixels.itemsize
+    picture = Picture(pixels, _MODELS[mode], bits, has_alpha=mode in ("LA", "RGBA"))
+    if mode == "P":
+        return replace(picture, palette=_palette(image, int(pixels.max())))
+    if metadata.format == "PNG":
+        return replace(picture, key=png.colour_key(metadata.settings["chunks"]))
+    key = image.info.get("transparency")  # A grey GIF.
+    return picture if key is None else replace(picture, key=(key,))
+
+
+def _palette(image: Image.Image, last_used: int) -> Any:
+    """Every entry, with the transparency that files keep apart from the palette."""
+    count = max(len(image.getpalette() or ()) // 3, last_used + 1)
+    strip = image.crop((0, 0, count, 1))
+    strip.frombytes(bytes(range(count)))
+    return np.asarray(strip.convert("RGBA"), np.uint16)[0] * np.uint16(OPAQUE // 255)
+
+
+def _metadata(image: Any, source: Path) -> Metadata:
+    shared = {name: image.info.get(name) for name in ("icc_profile", "dpi", "xmp", "comment")}
+    metadata = Metadata(image.format, image.getexif(), **shared)
+    if isinstance(image, JpegImagePlugin.JpegImageFile):
+        # The source's own tables lose the least when it is encoded again.
+        metadata.format, metadata.settings = "JPEG", {
+            "qtables": image.quantization,
+            "subsampling": JpegImagePlugin.get_sampling(image),
+            "progressive": "progressive" in image.info,
+            "extra": _iptc_segment(image),
+        }  # fmt: skip
+    elif image.format == "PNG":
+        with source.open("rb") as file:
+            metadata.settings = {"chunks": png.chunks_of(file, with_pixels=False)}
+    return metadata
+
+
+def _iptc_segment(image: JpegImagePlugin.JpegImageFile) -> bytes:
+    """Captions, credits and keywords, without the Photoshop previews and paths beside them."""
+    if not (records := image.info.get("photoshop", {}).get(_IPTC_RESOURCE)):
+        return b""
+    block: bytes = b"8BIM" + struct.pack(">HHI", _IPTC_RESOURCE, 0, len(records)) + records
+    body = b"Photoshop 3.0\0" + block + bytes(len(records) % 2)
+    return b"\xff\xed" + struct.pack(">H", len(body) + 2) + body

@@ -1,0 +1,173 @@
+"""PNG: 16-bit colour, which Pillow would cut to 8 bits, and the chunks that it would drop."""
+
+import io
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from padengine._extras import needs_extra
+from padengine._files.images.metadata import Metadata, options_for
+from padengine._files.images.picture import Model, Picture
+from padengine._files.images.pillow_images import as_image, cannot_keep
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_COLOUR, _PALETTE, _ALPHA = 2, 1, 4  # The bits of a header's colour type.
+# An editor may copy a chunk that ends in a capital only if it knows that it still holds.
+_STILL_TRUE = b"bKGD cHRM cICP cLLI gAMA iCCP mDCV pCAL sBIT sCAL sPLT sRGB tIME".split()
+_AFTER_THE_PALETTE = (b"tRNS", b"bKGD")
+_TEXT = (b"tEXt", b"zTXt", b"iTXt")
+_XMP = b"XML:com.adobe.xmp"
+
+
+class Chunk(NamedTuple):
+    name: bytes
+    data: bytes
+
+
+class Header(NamedTuple):
+    depth: int
+    colour_type: int
+
+
+def chunks_of(file: IO[bytes], *, with_pixels: bool = True) -> list[Chunk]:
+    """A file's chunks in order, up to its end or a broken tail."""
+    file.seek(len(_SIGNATURE))
+    stream, chunks = PngImagePlugin.ChunkStream(file), []
+    with suppress(SyntaxError, struct.error):
+        while True:
+            name, start, length = stream.read()
+            if name == b"IEND":
+                break
+            if with_pixels or name != b"IDAT":
+                chunks.append(Chunk(name, file.read(length)))
+            file.seek(start + length + 4)
+    return chunks
+
+
+def _header(chunks: list[Chunk]) -> Header:
+    return Header(*chunks[0].data[8:10])
+
+
+def is_deep(chunks: list[Chunk]) -> bool:
+    """Whether the file has more than one channel of 16 bits."""
+    header = _header(chunks)
+    return header.depth == 16 and header.colour_type != 0
+
+
+def colour_key(chunks: list[Chunk]) -> tuple[int, ...] | None:
+    """The transparent colour, in the levels of the loaded picture."""
+    header, key = _header(chunks), dict(chunks).get(b"tRNS", b"")
+    if len(key) != {0: 2, _COLOUR: 6}.get(header.colour_type):
+        return None
+    top = 2**header.depth - 1
+    return tuple(int(n & top) * max(255 // top, 1) for n in np.frombuffer(key, ">u2"))
+
+
+def read_deep(source: Path, chunks: list[Chunk]) -> Picture:
+    """The pixels of a file that `is_deep`."""
+    with needs_extra("images"):
+        import imagecodecs
+
+    kind = _header(chunks).colour_type
+    model, has_alpha = Model.RGB if kind & _COLOUR else Model.GREY, bool(kind & _ALPHA)
+    # The decoder turns a colour key into one more channel.
+    pixels = imagecodecs.png_decode(source.read_bytes())[..., : model.channels + has_alpha]
+    return Picture(pixels, model, 16, has_alpha, key=colour_key(chunks))
+
+
+def write(target: Path, picture: Picture, metadata: Metadata) -> None:
+    """Save `picture`, with every chunk of a PNG source that is still true."""
+    encoded = _encoded(picture, target)
+    chunks = _shared_chunks(picture, metadata)
+    if metadata.format == "PNG":
+        chunks = list(_source_chunks(metadata.settings["chunks"], chunks, picture, encoded))
+    places = {b"IHDR": 0, b"PLTE": 2, **dict.fromkeys(_AFTER_THE_PALETTE, 3), b"IDAT": 4}
+    with target.open("wb") as file:
+        file.write(_SIGNATURE)
+        for chunk in sorted(encoded + chunks, key=lambda chunk: places.get(chunk.name, 1)):
+            PngImagePlugin.putchunk(file, chunk.name, chunk.data)
+        PngImagePlugin.putchunk(file, b"IEND")
+
+
+def _encoded(picture: Picture, scratch: Path) -> list[Chunk]:
+    """The chunks that hold the pixels."""
+    if picture.model is Model.CMYK:
+        raise cannot_keep("PNG", "CMYK inks")
+    if picture.pixels.dtype == np.uint8 or picture.palette is not None or not picture.is_plain:
+        with scratch.open("w+b") as file:  # Pillow lets other threads run only for a real file.
+            as_image(picture, "PNG").save(file, "PNG")
+            return chunks_of(file)
+    with needs_extra("images"):
+        import imagecodecs
+
+    pixels = picture.pixels
+    is_in_range = pixels.dtype.kind in "iu" and pixels.min() >= 0 and pixels.max() < 2**16
+    if not is_in_range or picture.is_premultiplied or (picture.has_alpha and picture.top != 65535):
+        raise cannot_keep("PNG", "bit depth")
+    chunks = chunks_of(io.BytesIO(imagecodecs.png_encode(np.ascontiguousarray(pixels, np.uint16))))
+    if picture.key:
+        chunks.append(Chunk(b"tRNS", np.array(picture.key, ">u2").tobytes()))
+    return chunks
+
+
+def _shared_chunks(picture: Picture, metadata: Metadata) -> list[Chunk]:
+    """What passes between formats, as Pillow writes it for a stand-in of one pixel."""
+    if metadata.format == "PNG":
+        metadata = replace(metadata, icc_profile=None, dpi=None)
+    options, text, file = options_for(picture, metadata), PngImagePlugin.PngInfo(), io.BytesIO()
+    if "xmp" in options:
+        text.add_itxt(_XMP, options["xmp"])
+    Image.new("L", (1, 1)).save(file, "PNG", pnginfo=text, **options)
+    return [chunk for chunk in chunks_of(file) if chunk.name[:1].islower()]
+
+
+def _source_chunks(
+    source: list[Chunk], updated: list[Chunk], picture: Picture, encoded: list[Chunk]
+) -> Iterator[Chunk]:
+    """The chunks of `source` that say something of the result. `updated` has its EXIF and XMP."""
+    old, new = _header(source), _header(encoded)
+    is_turned = picture.orientation != 1
+    yield from (chunk for chunk in updated if is_turned or chunk.name == b"eXIf")
+    for name, data in source:
+        if name == b"PLTE" and not old.colour_type & _PALETTE:
+            yield Chunk(name, data)  # A suggestion, for screens with few colours.
+        elif _is_stale(Chunk(name, data), is_turned):
+            continue
+        elif name == b"sBIT":
+            gains_alpha = new.colour_type & ~old.colour_type & _ALPHA
+            yield Chunk(name, data + bytes([new.depth] if gains_alpha else []))
+        elif name == b"bKGD":
+            yield Chunk(name, _background(data, dict(source).get(b"PLTE", b""), old, new))
+        elif name == b"pHYs" and picture.is_transposed:
+            yield Chunk(name, data[4:8] + data[:4] + data[8:])
+        elif name == b"sCAL" and picture.is_transposed:
+            yield Chunk(name, data[:1] + b"\0".join(data[1:].split(b"\0")[::-1]))
+        elif name == b"oFFs" and picture.has_moved:
+            if data[8:] == b"\0" and not is_turned:  # Its unit is the pixel.
+                left, top = struct.unpack(">iix", data)
+                shift = picture.shift
+                yield Chunk(name, struct.pack(">iix", left - shift.right, top - shift.down))
+        else:
+            yield Chunk(name, data)
+
+
+def _is_stale(chunk: Chunk, is_turned: bool) -> bool:
+    if chunk.name in _TEXT:  # These two hold the orientation.
+        return is_turned and bool(re.match(_XMP + b"\0|Raw profile type exif\0", chunk.data))
+    return chunk.name == b"eXIf" or not (chunk.name[3:].islower() or chunk.name in _STILL_TRUE)
+
+
+def _background(data: bytes, palette: bytes, old: Header, new: Header) -> bytes:
+    if old.colour_type & ~new.colour_type & _PALETTE:
+        return np.array([*palette[3 * data[0] :][:3]], ">u2").tobytes()
+    if old.colour_type & _COLOUR:
+        return data
+    level: int = int.from_bytes(data) * (2**new.depth - 1) // (2**old.depth - 1)
+    return min(level, 65535).to_bytes(2)

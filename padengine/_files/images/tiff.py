@@ -1,0 +1,86 @@
+"""Padding with a TIFF on either side."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tifffile import PHOTOMETRIC, TiffFile, imwrite
+
+from padengine._errors import ArgumentError
+from padengine._files.images import tiff_descriptions, tiff_reading, tiff_tags, tiff_writing
+from padengine._files.images.metadata import Metadata
+from padengine._files.images.padding import padded, padded_array
+from padengine._files.images.picture import Picture, Shift
+from padengine._files.images.tiff_reading import Frame
+from padengine._files.request import Job, numbers
+
+
+def pad_stack(job: Job, target: Path) -> None:
+    """From one TIFF to another, with any number of frames."""
+    with tiff_reading.open_tiff(job.source) as tiff:
+        count = tiff_reading.count_frames(tiff, job.source)
+        if axes := _axes_across_pages(tiff):
+            _pad_across_pages(job, target, tiff, axes)
+            return
+
+        def frames() -> Iterator[Frame]:
+            for frame in tiff_reading.frames(tiff, count):
+                picture = padded(frame.picture, job.request)
+                yield frame._replace(picture=picture)
+                job.progress(picture.pixels.nbytes, count * picture.pixels.nbytes)
+
+        tiff_writing.write(target, job.destination.name, frames(), count)
+
+
+def only_frame(tiff: TiffFile, source: Path, kind: str) -> Frame:
+    """The frame of a TIFF that is to be saved in format `kind`."""
+    if (count := tiff_reading.count_frames(tiff, source)) > 1:
+        raise ArgumentError(
+            f"{source} is a multi-page TIFF of {count} frames, and {kind} keeps one; try .tif"
+        )
+    return next(tiff_reading.frames(tiff, count))
+
+
+def write(target: Path, picture: Picture, metadata: Metadata) -> None:
+    """Save a picture that came from another format."""
+    page = tiff_tags.page_for(picture, metadata)
+    settled = replace(picture, shift=Shift(), orientation=1)  # The page's tags allow for these.
+    tiff_writing.write(target, "", iter([Frame(settled, page)]), 1)
+
+
+def _axes_across_pages(tiff: TiffFile) -> tuple[int, int] | None:
+    """The Y and X of an array that tifffile stored with other axes as its pages' own, as YXC."""
+    page = tiff.pages.first
+    if not page.is_shaped:
+        return None
+    names, rows = str(tiff_descriptions.shaped(page).get("axes")), tiff_descriptions.row_axis(page)
+    axes = names.find("Y"), names.find("X")
+    return None if rows is None or -1 in axes or axes == (rows, rows + 1) else axes
+
+
+def _pad_across_pages(job: Job, target: Path, tiff: TiffFile, axes: tuple[int, int]) -> None:
+    page, request = tiff.pages.first, job.request
+    if len(tiff.series) > 1:
+        raise ArgumentError(f"{job.source} holds several arrays whose Y and X lie across pages")
+    value = None if request.value is None else numbers(request.value)
+    array = padded_array(tiff.asarray(), axes, request, value).array
+    frame = next(tiff_reading.frames(tiff, 1)).picture
+    fields = tiff_descriptions.shaped(page) | {"shape": array.shape, "truncated": False}
+    tags = [tag for tag in tiff_tags.copied(page, frame, "") if b'"shape":' not in _text(tag)]
+    imwrite(
+        target,
+        array,
+        byteorder=tiff.byteorder,
+        photometric=PHOTOMETRIC.MINISBLACK,
+        compression=page.compression > 1,
+        description=json.dumps(fields),
+        metadata=None,
+        software=False,
+        extratags=tags,
+        **tiff_tags.resolution(page, frame),
+    )
+
+
+def _text(tag: tiff_tags.ExtraTag) -> bytes:
+    return tag.value if isinstance(tag.value, bytes) else b""

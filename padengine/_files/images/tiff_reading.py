@@ -1,0 +1,179 @@
+"""Reading a TIFF a frame at a time, so that a stack need not fit in memory."""
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import imagecodecs
+import numpy as np
+from PIL.ExifTags import Base as Tag
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
+
+from padengine._errors import ArgumentError
+from padengine._files.images import tiff_descriptions, tiff_tags
+from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels, upright
+
+_MODELS = {
+    PHOTOMETRIC.MINISWHITE: Model.GREY,
+    PHOTOMETRIC.MINISBLACK: Model.GREY,
+    PHOTOMETRIC.RGB: Model.RGB,
+    PHOTOMETRIC.YCBCR: Model.RGB,
+    PHOTOMETRIC.PALETTE: Model.PALETTE,
+    PHOTOMETRIC.SEPARATED: Model.CMYK,
+    **dict.fromkeys((PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB), Model.NUMBERS),
+}
+_GEOTIFF_TAGS = {33922, 34264}  # Tie points and the model transform, both in pixels.
+# Their sizes and planes are in binary headers of their own.
+_VENDORS = {"stk": "MetaMorph", "lsm": "Zeiss LSM", "fluoview": "FluoView", "nih": "NIH Image"}
+_MOST_SPARE_BYTES = 4096
+
+# What matters is raised, and the command prints one line for a file.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+class Frame(NamedTuple):
+    """A picture, and the page that describes it. A page can describe several."""
+
+    picture: Picture
+    page: TiffPage
+    is_first_of_page: bool = True
+
+
+def open_tiff(source: Path) -> TiffFile:
+    """The file, with every page read in full and as it is stored."""
+    return TiffFile(source, is_scanimage=False, is_lsm=False, is_ndpi=False)
+
+
+def count_frames(tiff: TiffFile, source: Path) -> int:
+    """The number of frames, unless padding them would lose something."""
+    pages = list(_pages(tiff))
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    if not pages or any(tiff.filehandle.read(tiff.tiff.offsetsize)):
+        raise ArgumentError(f"{source} is truncated or damaged after {len(pages)} pages")
+    count, first = sum(map(_frames_of, pages)), pages[0]
+    if loss := _loss(pages):
+        raise ArgumentError(f"{source} {loss}")
+    for flag, name in _VENDORS.items():
+        if getattr(first, f"is_{flag}") and (count > 1 or tiff.series[0].size > first.size):
+            raise ArgumentError(f"{source} is a {name} stack; export it as OME-TIFF or for ImageJ")
+    return count
+
+
+def _pages(tiff: TiffFile) -> Iterator[TiffPage]:
+    return (page.aspage() for page in tiff.pages)
+
+
+def _loss(pages: list[TiffPage]) -> str | None:
+    first = pages[0]
+    for number, page in enumerate(pages, 1):
+        if _GEOTIFF_TAGS & {*page.tags.keys()}:
+            return "is a GeoTIFF, and its georeferencing would no longer match"
+        if page.photometric not in _MODELS or page.is_dng:
+            return f"holds raw or unusual data ({getattr(page.photometric, 'name', 'unknown')})"
+        if page.dtype is None or not isinstance(page.bitspersample, int):
+            return f"has samples of {page.bitspersample} bits, which cannot be kept"
+        if _outline(page) != _outline(first):
+            return (
+                f"is a multi-page TIFF with unlike pages: the first is {_outline(first)}, "
+                f"and page {number} is {_outline(page)}"
+            )
+    if first.is_ome and tiff_descriptions.names_other_files(first.description):
+        return "is one file of an OME-TIFF set, whose others would no longer match"
+    return None
+
+
+def _outline(page: TiffPage) -> str:
+    channels = f"{page.samplesperpixel} channel{'s' * (page.samplesperpixel > 1)}"
+    return f"{page.imagewidth}x{page.imagelength} with {channels} of {page.dtype}"
+
+
+def _frames_of(page: TiffPage) -> int:
+    """ImageJ and tifffile can leave out page headers: the frames then follow the last page's."""
+    tiff, stated = page.parent, 1
+    if tiff.is_imagej and page.index == len(tiff.pages) - 1:
+        stated = (tiff.imagej_metadata or {}).get("images", 1) - page.index
+    elif page.is_shaped and (fields := tiff_descriptions.shaped(page)).get("truncated"):
+        stated = math.prod(fields["shape"]) // page.size
+    if stated <= 1 or not page.is_contiguous:
+        return int(page.imagedepth)
+    spare = tiff.filehandle.size - page.dataoffsets[0] - page.nbytes
+    # Editors copy a stack's description to the one frame that they save.
+    is_stale = spare < min(page.nbytes, _MOST_SPARE_BYTES) or (
+        not page.index and page.offset > page.dataoffsets[0]
+    )
+    if not is_stale and spare < (stated - 1) * page.nbytes:
+        raise ArgumentError(f"{tiff.filename} is truncated: some of its frames are missing")
+    return 1 if is_stale else int(stated)
+
+
+def frames(tiff: TiffFile, count: int) -> Iterator[Frame]:
+    """Each of the file's `count` frames, as a viewer shows it."""
+    is_scientific = tiff.is_imagej or tiff.is_ome
+    for page in _pages(tiff):
+        for number, pixels in enumerate(_planes(page)):
+            # In a scientist's stack, a palette only shows the numbers.
+            picture = _picture(page, pixels, has_lookup_table=is_scientific and count > 1)
+            if not is_scientific:  # ImageJ and Bio-Formats ignore the tag.
+                picture = upright(picture, tiff_tags.orientation(page))
+            yield Frame(picture, page, not number)
+
+
+def _planes(page: TiffPage) -> Iterator[Pixels]:
+    """Arrays with the axes height, width and channel."""
+    file = page.parent.filehandle
+    if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
+        file.seek(0)  # Only libtiff converts these to RGB.
+        yield imagecodecs.tiff_decode(file.read(), index=page.index, asrgb=True)[..., :3]
+        return
+    assert page.dtype is not None
+    stored = page.dtype.newbyteorder(page.parent.byteorder)
+    for number in range(_frames_of(page) // page.imagedepth):
+        if number:
+            file.seek(page.dataoffsets[0] + number * page.nbytes)
+        data = file.read_array(stored, page.size) if number else page.asarray()
+        for plane in np.moveaxis(data.reshape(page.shaped), 0, -1):
+            yield plane.reshape(page.imagelength, page.imagewidth, -1)
+
+
+def _picture(page: TiffPage, pixels: Pixels, *, has_lookup_table: bool) -> Picture:
+    model, bits = _MODELS[PHOTOMETRIC(page.photometric)], page.bitspersample
+    is_unsigned = pixels.dtype.kind in "bu"
+    is_negative = page.photometric == PHOTOMETRIC.MINISWHITE
+    if pixels.shape[2] < model.channels or (is_negative and not is_unsigned):
+        model = Model.NUMBERS
+    if model is Model.PALETTE:
+        pixels, bits = pixels.view(np.uint8) if bits == 1 else pixels, 8 * pixels.itemsize
+        if has_lookup_table:
+            return Picture(pixels, Model.NUMBERS, bits)
+        return Picture(pixels, model, bits, palette=palette_of(page))
+    if bits < 8:
+        pixels = np.round(np.arange(2**bits) * 255 / (2**bits - 1)).astype(np.uint8)[
+            pixels.view(np.uint8)
+        ]
+    if not is_unsigned or (bits < 8 and (bits > 1 or pixels.shape[2] > 1)):
+        bits = 8 * pixels.itemsize
+    extra: Any = page.extrasamples[0] if page.extrasamples else None
+    if extra is None and page.photometric == PHOTOMETRIC.RGB and pixels.shape[2] == 4:
+        extra = EXTRASAMPLE.UNASSALPHA
+    is_next = pixels.shape[2] > model.channels == TIFF.PHOTOMETRIC_SAMPLES[page.photometric]
+    has_alpha = is_next and bool(extra) and model is not Model.NUMBERS
+    picture = Picture(pixels, model, bits, has_alpha, has_alpha and extra == EXTRASAMPLE.ASSOCALPHA)
+    return negative(picture) if is_negative else picture
+
+
+def palette_of(page: TiffPage) -> Any:
+    """The page's colour map, as a picture's palette."""
+    colours = np.asarray(page.tags[Tag.ColorMap].value, np.uint16).reshape(3, -1)
+    return np.insert(colours.T, 3, OPAQUE, axis=1)
+
+
+def negative(picture: Picture) -> Picture:
+    """From grey levels with white as zero to those with black as zero, or back."""
+    if picture.model is not Model.GREY:
+        return picture
+    flipped = np.zeros(picture.channels, picture.pixels.dtype)
+    flipped[0] = picture.top
+    return replace(picture, pixels=picture.pixels ^ flipped)

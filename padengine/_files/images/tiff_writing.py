@@ -1,0 +1,183 @@
+"""Writing a TIFF a frame at a time, each stored as its source page was."""
+
+import io
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from PIL import Image, TiffImagePlugin
+from PIL.ExifTags import IFD
+from PIL.ExifTags import Base as Tag
+from tifffile import (
+    COMPRESSION,
+    DATATYPE,
+    EXTRASAMPLE,
+    PHOTOMETRIC,
+    PLANARCONFIG,
+    TIFF,
+    TiffFile,
+    TiffPage,
+    TiffWriter,
+)
+
+from padengine._errors import ArgumentError
+from padengine._files.images import tiff_tags
+from padengine._files.images.metadata import nested_tags
+from padengine._files.images.picture import Model, Picture, Pixels, with_alpha
+from padengine._files.images.tiff_reading import Frame, negative, palette_of
+from padengine._files.images.tiff_tags import ExtraTag
+
+CLASSIC_BYTES = 2**32
+_LOSSLESS = {"NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD"}
+_FAX = {
+    COMPRESSION.CCITTRLE: "tiff_ccitt",
+    COMPRESSION.CCITTFAX3: "group3",
+    COMPRESSION.CCITTFAX4: "group4",
+}
+_PHOTOMETRICS = {
+    Model.GREY: PHOTOMETRIC.MINISBLACK,
+    Model.RGB: PHOTOMETRIC.RGB,
+    Model.CMYK: PHOTOMETRIC.SEPARATED,
+    Model.PALETTE: PHOTOMETRIC.PALETTE,
+}
+_BUFFER_BYTES = 2**24  # What tifffile's threads compress at once, which an exit waits for.
+
+
+def write(target: Path, file_name: str, frames: Iterator[Frame], count: int) -> None:
+    """Save `count` frames that are alike."""
+    first = next(frames)
+    source, is_compressed = first.page.parent, first.page.compression != COMPRESSION.NONE
+    is_large = (
+        count * first.picture.pixels.nbytes * (1.5 if is_compressed else 1.02) > CLASSIC_BYTES
+    )
+    # ImageJ reads no BigTIFF. It takes one page header, and the frames end to end.
+    is_one_run = source.is_imagej and not is_compressed
+    is_big = source.is_bigtiff or (is_large and not is_one_run)
+    corrections, previous = [], None
+    with TiffWriter(target, bigtiff=is_big, byteorder=source.byteorder, ome=False) as writer:
+        for frame in chain([first], frames):
+            picture, page = _storable(frame), frame.page
+            options = _layout(picture, page) | tiff_tags.resolution(page, picture)
+            tags = [*tiff_tags.copied(page, picture, file_name)] if frame.is_first_of_page else []
+            corrections.append(_add_pixels(options, picture, page))
+            is_plain = options["compression"] == COMPRESSION.NONE and "bitspersample" not in options
+            is_plain = is_plain and picture.bits != 1 and "tile" not in options
+            settings = {key: repr(value) for key, value in options.items() if key != "data"}
+            has_nested = bool({IFD.Exif, IFD.GPSInfo} & {*page.tags.keys()})
+            is_bare = not tags and not has_nested and settings == previous
+            follows = is_plain and previous is not None and (is_one_run or is_bare)
+            if has_nested and not follows:
+                tags += _write_nested(writer, page, picture)
+            writer.write(
+                **options,
+                extratags=tags,
+                contiguous=follows,
+                truncate=is_plain and is_large and not is_big and previous is None,
+                metadata=None,
+                software=False,
+                buffersize=_BUFFER_BYTES,
+            )
+            previous = settings
+    _correct(target, corrections)
+
+
+def _storable(frame: Frame) -> Picture:
+    """TIFF has no colour keys and no alpha in a palette, and some pages store white as zero."""
+    picture, page = frame.picture, frame.page
+    if picture.has_transparency:
+        picture = with_alpha(picture)
+    if (page.parent.is_imagej or page.parent.is_ome) and picture.channels != page.samplesperpixel:
+        raise ArgumentError("an ImageJ or OME file cannot gain an alpha channel; choose a colour")
+    return negative(picture) if _is_negative(page) else picture
+
+
+def _is_negative(page: TiffPage) -> bool:
+    return bool(page.tags.valueof(Tag.PhotometricInterpretation) == PHOTOMETRIC.MINISWHITE)
+
+
+def _layout(picture: Picture, page: TiffPage) -> dict[str, Any]:
+    keeps_meaning = picture.model is Model.NUMBERS or _is_negative(page)
+    photometric = page.photometric if keeps_meaning else _PHOTOMETRICS[picture.model]
+    options: dict[str, Any] = {"photometric": photometric, "compression": COMPRESSION.ADOBE_DEFLATE}
+    if photometric == PHOTOMETRIC.PALETTE:
+        palette = palette_of(page) if picture.palette is None else picture.palette
+        options["colormap"] = np.zeros((3, picture.top + 1), np.uint16)
+        options["colormap"][:, : len(palette)] = palette[:, :3].T
+    if picture.channels > 1:
+        is_planar = page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1
+        options["planarconfig"] = PLANARCONFIG.SEPARATE if is_planar else PLANARCONFIG.CONTIG
+    if spare := picture.channels - TIFF.PHOTOMETRIC_SAMPLES[photometric]:
+        extras = list(page.extrasamples) or [EXTRASAMPLE.UNSPECIFIED] * spare
+        if picture.has_alpha and not extras[0]:
+            extras.insert(0, EXTRASAMPLE.UNASSALPHA)
+        options["extrasamples"] = extras[:spare]
+    if getattr(page.compression, "name", None) in _LOSSLESS:
+        options["compression"] = page.compression
+        if page.compression != COMPRESSION.NONE and page.predictor > 1 and not picture.bits % 8:
+            options["predictor"] = page.predictor
+    is_whole_bytes = not picture.bits % 8 and not page.parent.is_imagej
+    if page.is_tiled and is_whole_bytes and not (page.tilelength % 16 or page.tilewidth % 16):
+        options["tile"] = (page.tilelength, page.tilewidth)
+    return options
+
+
+def _add_pixels(options: dict[str, Any], picture: Picture, page: TiffPage) -> dict[int, Any]:
+    """Give the writer its data. Returns the tags that it will get wrong, with their true values.
+
+    tifffile takes no fax compression, and packs bits only without any. Such strips are encoded
+    here, and written under tags that it accepts.
+    """
+    pixels = picture.pixels
+    is_planar = options.get("planarconfig") == PLANARCONFIG.SEPARATE
+    data = pixels if picture.channels > 1 else pixels[..., 0]
+    data = np.moveaxis(data, 2, 0) if is_planar else data
+    options["data"] = data = data != 0 if picture.bits == 1 else data
+    encoded = {"shape": data.shape, "dtype": data.dtype, "rowsperstrip": picture.height}
+    if picture.bits == 1 and page.compression in _FAX:
+        options |= encoded | {"data": iter([_fax_strip(data, COMPRESSION(page.compression))])}
+        return {Tag.Compression: int(page.compression)}
+    if picture.bits in (1, 8 * pixels.itemsize):
+        return {}
+    if options["compression"] == COMPRESSION.NONE:
+        options["bitspersample"] = picture.bits
+        return {}
+    compress = TIFF.COMPRESSORS[options["compression"]]
+    planes = np.ascontiguousarray(data).reshape(len(data) if is_planar else 1, picture.height, -1)
+    strips = (imagecodecs.packints_encode(p, picture.bits, runlen=p.shape[1]) for p in planes)
+    options |= encoded | {"data": iter([bytes(compress(strip)) for strip in strips])}
+    return {Tag.BitsPerSample: (picture.bits,) * picture.channels}
+
+
+def _fax_strip(bits: Pixels, compression: COMPRESSION) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(bits).save(file, "TIFF", compression=_FAX[compression], strip_size=2**31 - 1)
+    file.seek(0)
+    with TiffFile(file) as tiff:
+        (start,), (length,) = tiff.pages.first.dataoffsets, tiff.pages.first.databytecounts
+    return file.getvalue()[start : start + length]
+
+
+def _write_nested(writer: TiffWriter, page: TiffPage, picture: Picture) -> Iterator[ExtraTag]:
+    """Write the camera and GPS directories, which tifffile cannot, and give the tags for them."""
+    file, is_big = writer.filehandle, writer.tiff.is_bigtiff
+    magic = {"<": b"II+\0" if is_big else b"II*\0", ">": b"MM\0+" if is_big else b"MM\0*"}
+    for code, tags in nested_tags(picture, tiff_tags.exif_of(page)).items():
+        header = magic[writer.tiff.byteorder].ljust(16 if is_big else 8, b"\0")
+        directory = TiffImagePlugin.ImageFileDirectory_v2(header, group=code)
+        directory.update(tags)
+        file.write(bytes(file.seek(0, io.SEEK_END) % 2))
+        offset = file.tell()
+        file.write(directory.tobytes(offset))
+        # By name, as tifffile leaves out a pointer that is given by number.
+        yield ExtraTag(TIFF.TAGS[code], DATATYPE.LONG8 if is_big else DATATYPE.LONG, 1, offset)
+
+
+def _correct(target: Path, corrections: list[dict[int, Any]]) -> None:
+    if any(corrections):
+        with TiffFile(target, mode="r+") as tiff:
+            for page, tags in zip(tiff.pages, corrections, strict=True):
+                for code, value in tags.items():
+                    page.aspage().tags[code].overwrite(value)
