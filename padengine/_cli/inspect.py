@@ -2,13 +2,16 @@
 
 import argparse
 import json
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from padengine._cli.paths import local_path
 from padengine._runtime.backends import available_backends, backend_names
-from padengine.graph import Graph, load
+from padengine.graph import Graph
 from padengine.graph._check import Verdict, check
+from padengine.graph._load import load_with_bodies
+from padengine.graph._model import Model
 from padengine.graph._printer import Printer, Summary
 from padengine.graph._text import plain
 
@@ -17,7 +20,7 @@ def add_parser(commands: Any) -> None:
     """Add the subcommand."""
     summary = "show the pad nodes of a TFLite or ONNX model, and check them on each backend"
     parser = commands.add_parser("inspect", help=summary, description=summary)
-    parser.add_argument("model", metavar="MODEL", help="a .tflite or .onnx file")
+    parser.add_argument("model", metavar="MODEL", type=local_path, help="a .tflite or .onnx file")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
         "--check",
@@ -28,46 +31,67 @@ def add_parser(commands: Any) -> None:
     parser.set_defaults(run=_run)
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """One pad node of the report. `where` is None in the main graph."""
+
+    where: str | None
+    printer: Printer
+    summary: Summary
+    verdict: Verdict | None
+
+    def record(self) -> dict[str, Any]:
+        return {
+            **({"where": self.where} if self.where else {}),
+            **self.printer.record(self.summary),
+            **({"check": asdict(self.verdict)} if self.verdict else {}),
+        }
+
+
 def _run(args: argparse.Namespace) -> int:
-    graph = load(args.model)
-    printer = Printer(graph.operands)
-    summaries = [node.accept(printer) for node in graph.nodes]
-    verdicts: list[Verdict] = []
-    unavailable: list[str] = []
-    if args.check:
-        started = available_backends()
-        unavailable = [name for name in backend_names() if name not in started]
-        verdicts = [check(graph, summary, started) for summary in summaries]
+    model = load_with_bodies(args.model)
+    started = available_backends() if args.check else None
+    unavailable = [] if started is None else [n for n in backend_names() if n not in started]
+    entries = list(_entries(model.main, None, started))
+    for body in model.bodies:
+        entries += _entries(body, body.name, started)
+    verdicts = [entry.verdict for entry in entries if entry.verdict]
     if args.json:
-        records = [printer.record(summary) for summary in summaries]
-        for record, verdict in zip(records, verdicts, strict=False):
-            record["check"] = asdict(verdict)
         report = {
-            "model": graph.name,
-            "nodes": records,
-            "other_ops": graph.other_ops,
-            "unreached": graph.unreached,
+            "model": model.main.name,
+            "nodes": [entry.record() for entry in entries if not entry.where],
+            "subgraph_nodes": [entry.record() for entry in entries if entry.where],
+            "other_ops": model.main.other_ops,
+            "unreached": model.main.unreached,
             **({"unavailable_backends": unavailable} if args.check else {}),
         }
         print(json.dumps(report, indent=2, allow_nan=False))
     else:
-        print(*_lines(graph, printer, summaries, verdicts), sep="\n")
+        print(*_lines(model, entries), sep="\n")
         if args.check:
-            print(*_totals(graph, verdicts, unavailable), sep="\n")
+            print(*_totals(model, verdicts, unavailable), sep="\n")
     return int(any(verdict.failed for verdict in verdicts))
 
 
-def _lines(
-    graph: Graph, printer: Printer, summaries: list[Summary], verdicts: list[Verdict]
-) -> Iterator[str]:
-    yield f"{plain(graph.name)}: {len(summaries)} pad node{'s' * (len(summaries) != 1)}"
-    for number, summary in enumerate(summaries):
-        yield from printer.lines(number, summary)
-        if verdicts:
-            yield from _verdict_lines(summary, verdicts[number])
-    counts = ", ".join(f"{plain(kind)} x{n}" for kind, n in sorted(graph.other_ops.items()))
+def _entries(graph: Graph, where: str | None, backends: Sequence[str] | None) -> Iterator[_Entry]:
+    printer = Printer(graph.operands)
+    for node in graph.nodes:
+        summary = node.accept(printer)
+        verdict = None if backends is None else check(graph, summary, backends)
+        yield _Entry(where, printer, summary, verdict)
+
+
+def _lines(model: Model, entries: list[_Entry]) -> Iterator[str]:
+    main, count = model.main, len(entries)
+    nested = f", {count - len(main.nodes)} in subgraphs" if model.bodies else ""
+    yield f"{plain(main.name)}: {count} pad node{'s' * (count != 1)}{nested}"
+    for number, entry in enumerate(entries):
+        yield from entry.printer.lines(number, entry.summary, entry.where)
+        if entry.verdict:
+            yield from _verdict_lines(entry.summary, entry.verdict)
+    counts = ", ".join(f"{plain(kind)} x{n}" for kind, n in sorted(main.other_ops.items()))
     yield f"other ops, not run: {counts or 'none'}"
-    for place in graph.unreached:
+    for place in model.unread:
         yield f"not reached: {place}"
 
 
@@ -80,10 +104,10 @@ def _verdict_lines(summary: Summary, verdict: Verdict) -> Iterator[str]:
         yield f"  {backend}: {outcome}"
 
 
-def _totals(graph: Graph, verdicts: list[Verdict], unavailable: list[str]) -> Iterator[str]:
+def _totals(model: Model, verdicts: list[Verdict], unavailable: list[str]) -> Iterator[str]:
     if unavailable:
         yield f"backends that do not start: {', '.join(unavailable)} (see `padengine devices`)"
     wrong = sum(verdict.failed for verdict in verdicts)
     skipped = sum(bool(verdict.skipped) for verdict in verdicts)
     right = len(verdicts) - wrong - skipped
-    yield f"check: {right} ok, {wrong} wrong, {skipped + len(graph.unreached)} not checked"
+    yield f"check: {right} ok, {wrong} wrong, {skipped + len(model.unread)} not checked"

@@ -10,7 +10,9 @@ import numpy as np
 from padengine._errors import PadEngineError
 from padengine._planning.layout import Shape, raw_items
 from padengine._runtime.backends import use_backend
+from padengine.graph._feeds import outdated
 from padengine.graph._graph import Graph
+from padengine.graph._nodes import reads
 from padengine.graph._operands import Array
 from padengine.graph._printer import Summary
 from padengine.graph._text import plain
@@ -54,6 +56,9 @@ def check(graph: Graph, summary: Summary, backends: Sequence[str]) -> Verdict:
         return Verdict(skipped="it is too large: over 256 MiB, or 2**23 cells along an axis")
     rng = np.random.default_rng(node.outputs[0])
     feeds = {node.inputs[0]: _seeded(rng, shape, dtype)}
+    for index in outdated(graph.operands, feeds).intersection(reads(node)):
+        # The data is a constant, and these were computed from it.
+        feeds[index] = np.asarray(graph.operands[index].value)
     if node.fill is not None and not (fill := graph.operands[node.fill]).is_constant:
         ones = (1,) * len(fill.shape or ())
         feeds[node.fill] = _seeded(rng, ones, dtype)

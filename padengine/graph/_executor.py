@@ -10,7 +10,7 @@ from padengine._ops.padding import mirror_pad, pad, window
 from padengine._planning.box import Pairs
 from padengine._planning.sides import ModeName
 from padengine._tensors.tensor import Tensor, make_tensor, storage_of, tensor
-from padengine.graph._feeds import Value
+from padengine.graph._feeds import Value, outdated
 from padengine.graph._nodes import MirrorPadNode, OnnxPadNode, PadNode, Visitor, reads
 from padengine.graph._operands import Operand
 from padengine.graph._text import label, located
@@ -71,6 +71,10 @@ def _check_feeds(
     missing = {i for i in needed if i is not None and not operands[i].is_constant}
     if missing := missing.difference(results, feeds):
         raise ArgumentError(f"missing feed for {named(missing)}")
+    if stale := outdated(operands, feeds).intersection(needed).difference(feeds):
+        raise ArgumentError(
+            f"missing feed for {named(stale)}: computed from a constant that is fed"
+        )
 
 
 class _Executor(Visitor[Tensor]):

@@ -2,7 +2,8 @@
 
 import numbers
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ def bind(
     bound: dict[int, Value] = {}
     for key, given in feeds.items():
         index = _index_of(key, operands)
-        operand = operands[index]
+        # A feed replaces a computed value, so it need only suit what the file states.
+        operand = origin.stated if (origin := operands[index]._origin) else operands[index]
         with located(label("operand", index, operand.name)):
             if index in bound:
                 raise ArgumentError("it is fed twice, by index and by name")
@@ -39,6 +41,20 @@ def bind(
             if index not in results and not fits(value.shape, operand.shape):
                 raise ArgumentError(f"the feed has shape {value.shape}; it must be {operand.shape}")
     return bound
+
+
+def outdated(operands: Sequence[Operand], fed: Iterable[int]) -> set[int]:
+    """The computed constants that no longer hold, as one of their sources is fed."""
+    readers = defaultdict[str, list[int]](list)
+    for index, operand in enumerate(operands):
+        for source in operand._origin.sources if operand._origin else ():
+            readers[source].append(index)
+    changed, stale = list(fed), set[int]()
+    while changed:
+        found = readers.pop(operands[changed.pop()].name, [])
+        stale.update(found)
+        changed += found
+    return stale
 
 
 def _index_of(key: Any, operands: Sequence[Operand]) -> int:

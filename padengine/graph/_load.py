@@ -6,6 +6,7 @@ from pathlib import Path
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._extras import needs_extra
 from padengine.graph._graph import Graph
+from padengine.graph._model import Model
 from padengine.graph._text import located, plain
 
 
@@ -18,17 +19,26 @@ def load(path: str | os.PathLike[str]) -> Graph:
     Traceback (most recent call last):
     padengine._errors.ArgumentError: absent.onnx: there is no such file
     """
+    return _model(path, with_bodies=False).main
+
+
+def load_with_bodies(path: str | os.PathLike[str]) -> Model:
+    """As `load`, with the pads in ONNX branches and loops too."""
+    return _model(path, with_bodies=True)
+
+
+def _model(path: str | os.PathLike[str], *, with_bodies: bool) -> Model:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"load: 'path' is a {type(path).__name__}; it must be a path")
     file = Path(path)
     with located(plain(str(file), limit=4096)):
         try:
-            return _read(file)
+            return _read(file, with_bodies)
         except OSError as error:
             raise ArgumentError(f"cannot read it: {error.strerror}") from error
 
 
-def _read(file: Path) -> Graph:
+def _read(file: Path, with_bodies: bool) -> Model:
     if not file.is_file():
         raise ArgumentError("it is not a file" if file.exists() else "there is no such file")
     with file.open("rb") as stream:
@@ -39,11 +49,12 @@ def _read(file: Path) -> Graph:
             raise ArgumentError("not an ONNX model: it holds a TFLite one, so name it .tflite")
         with needs_extra("models"):
             from padengine.graph._onnx import read_onnx
-        return read_onnx(file)
+        return read_onnx(file, with_bodies=with_bodies)
     if is_tflite:
         with needs_extra("models"):
             from padengine.graph._tflite import read_tflite
-        return read_tflite(file)
+        main = read_tflite(file)
+        return Model(main, (), main.unreached)
     if suffix == ".tflite":
         raise ArgumentError("not a TFLite model: bytes 4 to 8 are not 'TFL3'")
     raise ArgumentError("not a model: it must be a .tflite or .onnx file")

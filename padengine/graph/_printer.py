@@ -78,10 +78,12 @@ class Printer(Visitor[Summary]):
             "problem": summary.problem,
         }
 
-    def lines(self, number: int, summary: Summary) -> Iterator[str]:
-        """A summary as text."""
+    def lines(self, number: int, summary: Summary, where: str | None = None) -> Iterator[str]:
+        """A summary as text. `where` is the subgraph that the node is in."""
         node = summary.node
         yield f"{label('pad node', number, node.name)}: {summary.op}, mode {node.mode}"
+        if where:
+            yield f"  inside: {where}"
         yield f"  input:  {self._described(node.inputs[0], summary.input_shape, summary)}"
         yield f"  output: {self._described(node.outputs[0], summary.output_shape, summary)}"
         if summary.problem:

@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from model_builders import Tflite, mixed_onnx, mixed_tflite, one_onnx_pad, one_tflite_pad, save_onnx
+from model_builders import (
+    Tflite,
+    mixed_onnx,
+    mixed_tflite,
+    nested_onnx,
+    one_onnx_pad,
+    one_tflite_pad,
+    save_onnx,
+)
 from padengine._cli import main
 from padengine_reference import ReferenceBackend
 
@@ -47,6 +55,35 @@ def test_the_json_report(inspect):
     assert (second["mode"], second["output"]["shape"]) == ("wrap", [1, 2, 4, 6])
     assert second["bytes_moved"] == (2 * 2 * 6 + 2 * 4 * 6) * 4
     assert report["other_ops"] == {"Conv": 1, "Constant": 1}
+
+
+def test_pads_in_branches_and_loops(inspect):
+    report = inspect(nested_onnx(), "--check", "--json")
+    shallow, deep = report["subgraph_nodes"]
+    assert (report["nodes"], len(report["unreached"])) == ([], 2)
+    assert (shallow["widths"], shallow["output"]["shape"]) == ([[1, 3]], [9])
+    assert (deep["widths"], deep["output"]["shape"]) == ([[0, 2]], [7])
+    assert deep["where"] == "'then_branch' of node 0 (If), in 'body' of node 1 (Loop)"
+    all_ok = dict.fromkeys(pe.available_backends(), "ok")
+    assert shallow["check"]["backends"] == deep["check"]["backends"] == all_ok
+    text = inspect(nested_onnx(), "--check")
+    assert "2 pad nodes, 2 in subgraphs" in text
+    assert text.endswith("check: 2 ok, 0 wrong, 0 not checked\n")
+
+
+def test_a_fault_in_a_body_is_reported_for_its_pads(inspect):
+    model = nested_onnx()
+    model.graph.node[1].attribute[0].g.node[3].input[1] = "absent"
+    text = inspect(model, "--check")
+    assert "not reached: Pad 'shallow' in subgraph 'body' of Loop: " in text
+    assert "'absent' is never defined" in text
+    assert text.endswith("check: 0 ok, 0 wrong, 2 not checked\n")
+
+
+def test_a_url_is_named(capsys):
+    with pytest.raises(SystemExit):
+        main(["inspect", "https://example.invalid/model.onnx"])
+    assert "only local files" in capsys.readouterr().err
 
 
 def test_json_stays_valid_with_an_infinite_fill(inspect):

@@ -171,6 +171,29 @@ def mixed_onnx():
     return onnx_model(nodes, {"x": ("float32", (1, 1, 4, 6))}, constants)
 
 
+def branch(nodes, output, inputs=(), constants=None):
+    """The graph of an If's branch, or with `inputs` and more outputs a Loop's body."""
+    return onnx_model(nodes, dict(inputs), constants, output.split()).graph
+
+
+def nested_onnx():
+    """A Pad in an If that is in a Loop, and one beside that If. Both read the main graph."""
+    node = onnx.helper.make_node
+    then = branch([node("Pad", ["x", "p"], ["t"], name="deep", mode="reflect")], "t")
+    otherwise = branch([node("Identity", ["x"], ["e"])], "e")
+    steps = [
+        node("If", ["go"], ["chosen"], then_branch=then, else_branch=otherwise),
+        node("Add", ["p", "one"], ["wider"]),
+        node("Relu", ["x"], ["r"]),
+        node("Pad", ["r", "wider"], ["out"], name="shallow"),
+        node("Identity", ["go"], ["again"]),
+    ]
+    body = branch(steps, "again out", {"i": ("int64", ()), "go": ("bool", ())}, {"one": 1})
+    nodes = [node("Cast", ["p32"], ["p"], to=7), node("Loop", ["n", ""], ["y"], body=body)]
+    inputs = {"x": ("float32", (5,)), "n": ("int64", ())}
+    return onnx_model(nodes, inputs, {"p32": np.array([0, 2], "int32")})
+
+
 def save_onnx(model, folder):
     (path := folder / "model.onnx").write_bytes(model.SerializeToString())
     return path
