@@ -108,7 +108,7 @@ def _has_plain_attributes(node: onnx.NodeProto, opset: int) -> bool:
     """The evaluator would load any graph or file that an attribute holds, and obey any count."""
     known = onnx.defs.get_schema(kind_of(node), opset).attributes
     for attribute in node.attribute:
-        if attribute.name not in known or attribute.type != int(known[attribute.name].type):
+        if attribute.name not in known or attribute.type != known[attribute.name].type.value:
             return False
         if attribute.t.data_location == onnx.TensorProto.EXTERNAL:
             return False

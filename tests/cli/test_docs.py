@@ -25,6 +25,8 @@ def test_the_commands_for_files(pad):
     assert_same_bytes(zarr.load("out.zarr"), want)
     with Image.open("in.jpg") as old, Image.open("out.png") as new:
         assert_same_bytes(new, np.pad(old, [(500, 500), (900, 900), (0, 0)], constant_values=255))
+    with Image.open("wide/in.jpg") as wide:
+        assert wide.size == (142, 80)
 
 
 def test_the_inspect_transcript(capsys):

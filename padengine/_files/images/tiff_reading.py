@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 from PIL.ExifTags import Base as Tag
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffFileError, TiffPage
 
 from padengine._errors import ArgumentError
 from padengine._files.images import tiff_descriptions, tiff_tags
@@ -49,7 +49,10 @@ def open_tiff(source: Path) -> TiffFile:
 
 def count_frames(tiff: TiffFile, source: Path) -> int:
     """The number of frames, unless padding them would lose something."""
-    pages = list(_pages(tiff))
+    try:
+        pages = list(_pages(tiff))
+    except TiffFileError as error:
+        raise ArgumentError(f"{source} is truncated or damaged: {error}") from error
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if not pages or any(tiff.filehandle.read(tiff.tiff.offsetsize)):
         raise ArgumentError(f"{source} is truncated or damaged after {len(pages)} pages")
