@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from padengine.torch._tracers import is_certain
+
 
 class Side(NamedTuple):
     """One side of a dim. Its fill is `cells`, which broadcast, or failing those `number`."""
@@ -119,13 +121,6 @@ def _border(near: Tensor, far: Tensor, dim: int, side: Side, is_before: bool) ->
 
 def _end(x: Tensor, dim: int, count: int, skip: int, is_first: bool) -> Tensor:
     return x.narrow(dim, skip if is_first else x.size(dim) - skip - count, count)
-
-
-def is_certain(claim: Any) -> bool:
-    """Whether a claim about sizes and widths holds for every input of a traced program."""
-    from torch.fx.experimental.symbolic_shapes import statically_known_true  # It loads sympy.
-
-    return not isinstance(claim, Tensor) and statically_known_true(claim)
 
 
 def by_indices(x: Tensor, sides: Sequence[Side]) -> Tensor:

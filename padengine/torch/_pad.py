@@ -12,7 +12,7 @@ from padengine.torch._conventions import MODES, TorchArgumentError, check_tensor
 from padengine.torch._derivatives import call, is_unobserved
 from padengine.torch._operators import pad_op, run_pad, sides_op
 from padengine.torch._own_ops import Side, by_slices
-from padengine.torch._routes import is_tracing, listed_sides, needs_own_ops, pad_with_own_ops
+from padengine.torch._routes import listed_sides, needs_own_ops, pad_with_own_ops
 from padengine.torch._sides import (
     NUMBERS,
     Mode,
@@ -22,6 +22,7 @@ from padengine.torch._sides import (
     listed_values,
     unboxed,
 )
+from padengine.torch._tracers import is_tracing
 
 _MOST_SCRIPTED_DIMS = 8
 _INTEGERS = (int, torch.SymInt)

@@ -2,39 +2,25 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.compiler import is_compiling
 
-from padengine.torch._conventions import result_order, side_names
+from padengine.torch._conventions import resized, result_order, side_names
 from padengine.torch._operators import checked_call
-from padengine.torch._own_ops import (
-    Side,
-    by_indices,
-    by_slices,
-    by_torch,
-    is_certain,
-    is_narrow,
-    torch_has,
-)
+from padengine.torch._own_ops import Side, by_indices, by_slices, by_torch, is_narrow, torch_has
 from padengine.torch._sides import Colours
+from padengine.torch._tracers import is_certain, is_exporting_to_onnx, is_saving, is_tracing
 
-# Before 2.7, torch does not tell exporting from compiling.
-_is_exporting = getattr(torch.compiler, "is_exporting", is_compiling)
-is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 _SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 
 
 def needs_own_ops(x: torch.Tensor) -> bool:
     """Whether the engine cannot reach `x`, or a program is being saved that must run without it."""
-    return not (x.is_cpu or x.is_meta) or _is_saving()
-
-
-def _is_saving() -> bool:
-    return bool(_is_exporting() or is_tracing())
+    return not (x.is_cpu or x.is_meta) or is_saving()
 
 
 def listed_sides(pad: Sequence[int], mode: str, fill: Any) -> list[Side]:
@@ -75,15 +61,19 @@ def pad_with_own_ops(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) 
         # For the same errors as on the CPU. Among fake tensors, a fill cannot be read.
         call = checked_call(x, pad, mode, fill if type(x) is torch.Tensor else None)
         if not call.nbytes:
-            mode, fill = "constant", None
-            pad = [n for axis in range(x.ndim)[::-1] for n in (0, call.shape[axis] - x.shape[axis])]
+            return _empty_result(x, call.shape)
     sides, dtype = _cast(listed_sides(pad, mode, fill), x.dtype), x.dtype
-    if _is_saving():
+    if is_saving():
         return _for_saving(x, sides)
     if dtype in _UNSIGNED or (dtype.is_floating_point and dtype.itemsize == 1):
         y = by_slices(x.view(_SIGNED[dtype.itemsize]), [_as_bits(side, dtype) for side in sides])
         return _laid_out_as(x, y.view(dtype))
     return _laid_out_as(x, by_slices(x, sides))
+
+
+def _empty_result(x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """It is cut from `x`, so that a gradient passes. torch 2.6 cannot pad to a length of 0."""
+    return _laid_out_as(x, x.unsqueeze(0)[:0].reshape(shape).clone())
 
 
 def _cast(sides: list[Side], dtype: torch.dtype) -> list[Side]:
@@ -92,6 +82,9 @@ def _cast(sides: list[Side], dtype: torch.dtype) -> list[Side]:
 
 
 def _for_saving(x: torch.Tensor, sides: list[Side]) -> torch.Tensor:
+    shape = resized(x.shape, [side.width for side in sides], 1)
+    if any(is_certain(length == 0) for length in shape):
+        return _empty_result(x, shape)
     if sides and _is_a_plain_pad(x, sides):
         return by_torch(x, sides)
     y = by_indices(x, sides)
@@ -105,7 +98,7 @@ def _is_a_plain_pad(x: torch.Tensor, sides: list[Side]) -> bool:
         return False
     if mode == "constant":
         return True
-    if is_tracing() or torch.onnx.is_in_onnx_export():
+    if is_tracing() or is_exporting_to_onnx():
         return all(type(side.width) is int for side in sides) and bool(is_narrow(x, sides))
     # `torch.export` would keep any test of a symbol as a limit on the program's inputs.
     return all(

@@ -35,7 +35,7 @@ class Ops(TorchDispatchMode):
 def on_own_ops(is_saving=False):
     with pytest.MonkeyPatch.context() as patch, Ops() as ops:
         patch.setattr("padengine.torch._pad.needs_own_ops", lambda x: True)
-        patch.setattr("padengine.torch._routes._is_saving", lambda: is_saving)
+        patch.setattr("padengine.torch._routes.is_saving", lambda: is_saving)
         yield ops.names
     assert ops.names and not any("padengine" in name for name in ops.names)
 
