@@ -12,7 +12,7 @@ from pages import ROOT, device_block, markdown, over, table, write_blocks
 from varied import FORMS, LAYOUTS, SERIES
 from workloads import ALL, HEADLINE, OTHERS
 
-BOUNDARIES = ("mixed", "halo", "windows", "computed", "recipes")
+WITH_A_BASELINE = ("mixed", "halo", "windows", "computed", "recipes", "folder")
 LIBRARIES = ("numpy", "torch", "opencv-python-headless", "jax", "onnxruntime", "numba")
 
 
@@ -99,7 +99,7 @@ def host_blocks(times):
             },
             False,
         ),
-        **{name: against_baseline(times[name]) for name in BOUNDARIES},
+        **{name: against_baseline(times[name]) for name in WITH_A_BASELINE},
         "stages": table(times["stages"], [*startup], ["longest call", "time to full speed"], {}),
     }
 

@@ -58,7 +58,8 @@ def pairs_of(sides: Sequence[Any], rank: int, other: Any = 0) -> tuple[tuple[Any
 def resized(shape: Sequence[int], pad: Sequence[int], sign: int) -> Shape:
     """`shape` with the widths added (`sign` 1) or taken away (-1)."""
     pairs = pairs_of(pad, len(shape))
-    return tuple(n + sign * sum(pair) for n, pair in zip(shape, pairs, strict=True))
+    # Not `sum`, which torch 2.6 traces to an op that it cannot export.
+    return tuple(n + sign * (a + b) for n, (a, b) in zip(shape, pairs, strict=True))
 
 
 def side_names(mode: str, count: int) -> list[str]:

@@ -12,7 +12,13 @@ from padengine.torch._conventions import resized, result_order, side_names
 from padengine.torch._operators import checked_call
 from padengine.torch._own_ops import Side, by_indices, by_slices, by_torch, is_narrow, torch_has
 from padengine.torch._sides import Colours
-from padengine.torch._tracers import is_certain, is_exporting_to_onnx, is_saving, is_tracing
+from padengine.torch._tracers import (
+    hides_its_transform,
+    is_certain,
+    is_exporting_to_onnx,
+    is_saving,
+    is_tracing,
+)
 
 _SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
@@ -20,7 +26,7 @@ _UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 
 def needs_own_ops(x: torch.Tensor) -> bool:
     """Whether the engine cannot reach `x`, or a program is being saved that must run without it."""
-    return not (x.is_cpu or x.is_meta) or is_saving()
+    return not (x.is_cpu or x.is_meta) or is_saving() or hides_its_transform()
 
 
 def listed_sides(pad: Sequence[int], mode: str, fill: Any) -> list[Side]:

@@ -9,11 +9,21 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 
 is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 _COMPILER_PROVES_CLAIMS = torch.__version__ >= "2.8"
+_COMPILER_KNOWS_BATCHES = torch.__version__ >= "2.7"
 
 
 def is_saving() -> bool:
     """Whether a program is being exported or traced, to run without padengine."""
     return (is_compiling() and _is_exporting()) or is_tracing()
+
+
+def hides_its_transform() -> bool:
+    """Whether the compiler is inside `vmap` or the like, and cannot say which."""
+    return (
+        not _COMPILER_KNOWS_BATCHES
+        and is_compiling()
+        and torch._C._are_functorch_transforms_active()
+    )
 
 
 def _untraced(question: Callable[[], bool]) -> Callable[[], bool]:
