@@ -24,7 +24,7 @@ COMMANDS = {
 }
 FOLDERS = {
     "8 JPEGs of 0.3 MP": (8, (640, 480), "jpg"),
-    "200 JPEGs of 0.3 MP": (200, (640, 480), "jpg"),
+    "100 JPEGs of 0.3 MP": (100, (640, 480), "jpg"),
     "8 JPEGs of 12 MP": (8, (4000, 3000), "jpg"),
     "8 PNGs of 0.3 MP": (8, (640, 480), "png"),
 }

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 
 import padengine as pe
 from cpu_paths import on_slices
@@ -21,6 +22,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis mixes in numbers from whichever of our modules are loaded, so no seed would repeat.
+HypothesisProvider._maybe_draw_constant = lambda *args, **options: None
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,6 @@
 """Padding many files in one process, where a bad one does not stop the rest."""
 
 import contextvars
-import os
 import threading
 from collections import deque
 from contextlib import suppress
@@ -12,7 +11,7 @@ from padengine._files.destination import Staging
 from padengine._files.formats import is_image, pad_file
 from padengine._files.request import Job, Progress
 
-# Each holds an image whole, so this bounds the memory.
+# Each holds an image whole, so this bounds the memory. Even on few cores, some wait for the disk.
 _MOST_THREADS = 4
 _POLL_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait.
 
@@ -53,7 +52,7 @@ class Batch:
 
         threads = [
             threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
-            for _ in range(min(len(jobs), os.cpu_count() or 1, _MOST_THREADS))
+            for _ in range(min(len(jobs), _MOST_THREADS))
         ]
         for thread in threads:
             thread.start()

@@ -93,11 +93,11 @@ def _check(source: Path, name: Path, target: Path, force: bool) -> None:
     source = source.resolve()
     if not target.parent.is_dir():
         raise ArgumentError(f"cannot write {name}: there is no folder {target.parent}")
-    if any(map(source.samefile, target.parents)):
+    if source.is_dir() and any(map(source.samefile, target.parents)):
         raise ArgumentError(f"{name} lies inside the source; choose another destination")
     if not target.exists():
         return
-    if any(map(target.samefile, (source, *source.parents))):
+    if any(map(target.samefile, (source, *source.parents) if target.is_dir() else [source])):
         raise ArgumentError(f"{name} is the source, or holds it; choose another destination")
     if not source.is_dir() and not target.is_file():
         raise ArgumentError(f"{name} exists and is not a regular file; name a file to write")

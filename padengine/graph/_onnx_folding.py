@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -106,9 +107,9 @@ def _is_real(array: Array) -> bool:
 
 def _has_plain_attributes(node: onnx.NodeProto, opset: int) -> bool:
     """The evaluator would load any graph or file that an attribute holds, and obey any count."""
-    known = onnx.defs.get_schema(kind_of(node), opset).attributes
+    known: Any = onnx.defs.get_schema(kind_of(node), opset).attributes
     for attribute in node.attribute:
-        if attribute.name not in known or attribute.type != known[attribute.name].type.value:
+        if attribute.name not in known or attribute.type != int(known[attribute.name].type):
             return False
         if attribute.t.data_location == onnx.TensorProto.EXTERNAL:
             return False

@@ -57,7 +57,8 @@ def _stamp_level(walk: Walk, limits: Thresholds, longest_row: int) -> int:
         items = block_items(walk, level)
         width = items * walk.item
         # A band spans many rows but only one plane, so planes repay their steps much sooner.
-        fewest = limits.fewest_stamps * (width // 4 if level > 1 else max(width, GROUP_BYTES))
+        cost = max(width // 4, 1) if level > 1 else max(width, GROUP_BYTES)
+        fewest = limits.fewest_stamps * cost
         if width <= limits.largest_stamp and walk.units * walk.item >= max(fewest, 2 * width):
             return level
     return -1

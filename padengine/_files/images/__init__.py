@@ -9,7 +9,7 @@ from padengine._extras import needs_extra
 from padengine._files.request import Job
 
 with needs_extra("images"):
-    from PIL import Image
+    from PIL import Image, ImageFile
 
     from padengine._files.images import pillow_reading, pillow_writing, png
     from padengine._files.images.metadata import Metadata
@@ -20,6 +20,8 @@ _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # The guard is for strangers' uploads; it would refuse the user's own large scan.
 Image.MAX_IMAGE_PIXELS = None
+# Or pixels reach NumPy in pieces of 64 KB, which are then copied once more.
+ImageFile.MAXBLOCK = 2**22
 # What matters is raised, and the command prints one line for a file.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 

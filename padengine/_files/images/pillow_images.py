@@ -39,7 +39,8 @@ def _eight_bit(picture: Picture) -> Image.Image:
     alpha = "a" if picture.is_premultiplied else "A" * picture.has_alpha
     mode = "1" if picture.bits == 1 else _MODES[picture.model] + alpha
     data, size = np.ascontiguousarray(picture.pixels).data, (picture.width, picture.height)
-    image = Image.frombytes(mode, size, data, "raw", "1;8" if mode == "1" else mode)
+    image = Image.new(mode, size, None)  # `Image.frombytes` would first fill it with black.
+    image.frombytes(data, "raw", "1;8" if mode == "1" else mode)
     return image.convert(mode.upper()) if picture.is_premultiplied else image
 
 

@@ -136,7 +136,7 @@ def test_opencl_says_when_the_device_has_no_float64(monkeypatch):
         ("opencl", "gpu", {"binding": 1024}),
         ("webgpu", "gpu", {"binding": 2048}),
         ("webgpu", "cpu", {"binding": 2048}),
-        ("webgpu", "gpu", {"groups": 5}),
+        ("webgpu", "gpu", {"groups": 2}),
     ],
     ids=str,
 )
