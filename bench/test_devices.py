@@ -69,8 +69,9 @@ def _python_seconds():
 
 @pytest.mark.parametrize("backend", ["opencl", "webgpu"])
 def test_launch_cost(benchmark, repeat, backend, monkeypatch):
+    factory = type(_device(backend))  # The built-in one must start with its own kind of kernels.
     monkeypatch.setenv("PADENGINE_DEVICE_KIND", "gpu")
-    pe.register_backend("as a gpu", type(_device(backend)))
+    pe.register_backend("as a gpu", factory)
     work = HEADLINE["small image"]
     with pe.use_backend("as a gpu"):
         x, t = work.data(), pe.tensor(work.data())

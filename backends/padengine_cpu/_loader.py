@@ -13,7 +13,9 @@ from padengine_cpu._cache import Code
 from padengine_cpu._shared import MOST_THREADS, SEAT_BYTES, Process, as_struct
 from padengine_cpu._tuning import Tuning
 
-SPIN_SECONDS = 100e-6
+SPIN_SECONDS = 150e-6
+# Their cores stream no faster than they store, so staging short rows first only adds a copy.
+_SLOW_TO_STREAM = ("skylake-avx512", "cascadelake", "cooperlake")
 _METH_FASTCALL = 0x80
 _CALLED_BY_LLVM = ("memcpy", "memmove", "memset")  # Its code generator may add these.
 
@@ -30,6 +32,8 @@ class _MethodDef(ctypes.Structure):
 def load(code: Code) -> Callable[..., int]:
     """The entry of `code`. Nothing that it uses is ever freed: workers run until the very end."""
     engine = _link(code)
+    if llvm.get_host_cpu_name() in _SLOW_TO_STREAM:
+        Tuning.shortest_streamed_row = Tuning.shortest_direct_run
     process: Any = as_struct(Process)
     seats = ctypes.create_string_buffer((MOST_THREADS + 1) * SEAT_BYTES)
     process.seats = ctypes.addressof(seats) + -ctypes.addressof(seats) % SEAT_BYTES

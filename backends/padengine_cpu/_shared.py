@@ -71,6 +71,8 @@ class Process:
     seats: Address  # `MOST_THREADS` of them; the first is the caller's
     workers: int
     nap: Address  # a lock that is never free
+    found_awake: int  # how many jobs have found the workers spinning, since they were last woken
+    let_sleep: int  # and how many have left them asleep
 
 
 def as_struct(record: type[R]) -> R:

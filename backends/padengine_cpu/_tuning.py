@@ -20,6 +20,7 @@ class Thresholds:
     largest_chunk: int = 256 * 1024  # what a thread claims at a time
     streamed_traffic: int = _last_level_cache()  # of input plus output
     streamed_batch: int = 1024
+    shortest_streamed_row: int = 0
     shortest_direct_run: int = 2048  # A run this long is streamed straight from the source.
     read_ahead: int = 4096
     largest_item: int = 2048  # A wider item is a row of its own, so that threads can share it.

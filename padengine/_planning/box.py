@@ -52,7 +52,8 @@ def pad_box(op: str, shape: Shape, pairs: Pairs, mode: Modes) -> Box:
     for axis, (before, after) in enumerate(pairs):
         size = shape[axis]
         length = before + size + after
-        if after >= 0 and 0 <= before < size <= LONGEST_AXIS:
+        is_near = 0 <= before < size or (before > 0 and size and mode == "constant")
+        if is_near and after >= 0 and size <= LONGEST_AXIS:
             spans.append(_new(Span, (0, size, -before, length)))
             continue
         crop = max(-before, 0)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 cached = lru_cache(1024)(operator.call)
+_SCALARS = frozenset({int, float, str, bool, complex, type(None)})
 
 
 def new_slot(*key: object) -> list[Any]:
@@ -23,6 +24,8 @@ def is_plain(value: Any) -> bool:
     tell 1 from 1.0 and 0.0 from -0.0.
     """
     kind = type(value)
-    if kind is list or kind is tuple or kind is dict:
-        return all(map(is_plain, value.items() if kind is dict else value))
-    return value is None or kind in (int, float, str, bool, complex)
+    if kind in _SCALARS:
+        return True
+    if kind is dict:
+        return all(map(is_plain, (*value, *value.values())))
+    return (kind is list or kind is tuple) and all(map(is_plain, value))

@@ -14,7 +14,7 @@ from padengine._runtime.forks import inherited_error
 from padengine._runtime.pool import POOL, Block, Lease, empty_pool
 
 # Below this, malloc recycles memory without page faults, and faster than the pool.
-SMALLEST_POOLED_ARRAY = 256 * 1024
+SMALLEST_POOLED_ARRAY = 2**20
 _RELEASED_TWINS = {"PadRegions": "Pad", "PadRegionsGrad": "PadGrad"}
 
 

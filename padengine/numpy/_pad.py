@@ -115,7 +115,7 @@ def _call(
     """The call, if it only moves bytes. It goes in `slot` if the key said all there is to say."""
     shape, dtype = array.shape, array.dtype
     modes, name = mode, mode
-    if isinstance(mode, list | tuple | Mapping):
+    if type(mode) is not str and isinstance(mode, list | tuple | Mapping):
         modes = _mixed_modes(array, mode, kwargs)
         name = fill_mode(modes)
     elif not (isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))):
@@ -132,7 +132,7 @@ def _call(
         reached = [(before > 0, after > 0) for before, after in pairs]
         modes, fill = settled("pad", reached, modes, fill, dtype)
     is_keyed = (plain or is_plain(pad_width)) and (type(mode) is str or is_plain(mode))
-    is_keyed = is_keyed and (not kwargs or is_plain(kwargs))
+    is_keyed = is_keyed and (not kwargs or all(map(is_plain, kwargs.values())))
     try:
         box, order = pad_box("pad", shape, pairs, modes), result_order(array)
         call = (make_call if is_keyed else call_for)(box, modes, fill, dtype, array.strides, order)

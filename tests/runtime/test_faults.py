@@ -12,7 +12,7 @@ import padengine as pe
 from gpu_paths import launching
 from helpers import BACKENDS, GPU_BACKENDS, counts, require_backend, run_isolated, run_python
 
-X = np.arange(250_000, dtype=np.float32).reshape(500, 500)
+X = np.arange(270_400, dtype=np.float32).reshape(520, 520)  # large enough for the pool
 CALLS = {
     "tensor": lambda t: t.pad(2, "reflect"),
     "array": lambda t: pe.pad(X, 2, "reflect"),

@@ -11,7 +11,7 @@ import padengine as pe
 import padengine.torch
 from helpers import MODES, assert_same_bytes
 
-X = np.full((400, 400), 7, np.float32)
+X = np.full((600, 600), 7, np.float32)  # large enough for the pool
 HOLDERS = {
     "array": lambda: pe.numpy.pad(X, 1, "edge"),
     "view of a view": lambda: pe.numpy.pad(X, 1, "edge")[5:].T[::2],
@@ -105,16 +105,16 @@ def test_the_idle_pool_follows_what_was_lately_in_use():
     largest, rng = 2**23, np.random.default_rng(0)
     with pe.use_backend("cpu"):
         for _ in range(1000):  # Earlier tests fade.
-            pe.numpy.pad(np.ones(1, "u1"), (0, 2**18))
+            pe.numpy.pad(np.ones(1, "u1"), (0, 2**20))
         for nbytes in (
-            *sorted(rng.integers(2**18, largest, 60)),
-            *rng.integers(2**18, largest, 60),
+            *sorted(rng.integers(2**20, largest, 60)),
+            *rng.integers(2**20, largest, 60),
         ):
             pe.numpy.pad(np.ones(1, "u1"), (0, nbytes))
             assert 0 < pe.memory().pooled_bytes <= 2 * largest
         for _ in range(600):
-            pe.numpy.pad(np.ones(1, "u1"), (0, 2**18))
-    assert pe.memory().pooled_bytes < 2**20
+            pe.numpy.pad(np.ones(1, "u1"), (0, 2**20))
+    assert pe.memory().pooled_bytes < 2**22
 
 
 def test_results_past_the_limit_are_freed_with_no_further_call():

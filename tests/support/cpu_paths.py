@@ -26,7 +26,7 @@ class Forced(NamedTuple):
 
 _RUNS = {"fewest_stamps": 2**40, "longest_listed_row": 0, "smallest_repeated_output": NEVER}
 _STEPS = {"fewest_stamps": 0, "longest_stamped_row": 2048, "fewest_listed_blocks": 1}
-_STREAMED = {"streamed_traffic": 0, "streamed_batch": 100}
+_STREAMED = {"streamed_traffic": 0, "streamed_batch": 100, "shortest_streamed_row": 0}
 _THREADED = {"bytes_per_thread": 1}
 _NO_STEPS = Path.STAMPS | Path.LISTS | Path.REPEATS
 PATHS = {

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from padengine_cpu._native.host import memcpy
 from padengine_cpu._native.machine import CACHE_LINE, inlined, load, move, native
 from padengine_cpu._native.vectors import LINE, VECTOR, reverse, spread
 from padengine_cpu._shared import Address
@@ -12,6 +13,7 @@ from padengine_cpu._shared import Address
 _WIDE = max(VECTOR, 32)
 _FOUR_WIDE = 4 * _WIDE
 _FEWEST_COLUMNS = 8
+_SHORTEST_MEMCPY = 32768  # The C library knows which CPUs can write a line without reading it.
 _TRANSPOSED_COLUMNS = 16
 
 
@@ -29,6 +31,9 @@ def _copy_long(target: Address, source: Address, nbytes: int) -> None:
 
     The loops do not depend on the alignment, which changes from row to row and would mispredict.
     """
+    if nbytes >= _SHORTEST_MEMCPY:
+        memcpy(target, source, nbytes)
+        return
     move(target, source, _WIDE)
     done = _WIDE - (target & _WIDE - 1)
     stop = done + (nbytes - _WIDE & -_WIDE)

@@ -37,6 +37,9 @@ _IDLE, _ASLEEP, _INVITED, _WORKING = range(4)
 _FEWEST_CHUNKS = 4
 _ALIGNED_UNITS = 16
 _NAP_MICROSECONDS = 50
+_SHARES_THAT_REPAY_A_WAKE = 8
+_JOBS_THAT_REPAY_A_WAKE = 4
+_MOST_LET_SLEEP = 32
 _SHARED, _HELPED = int(Path.SHARED), int(Path.HELPED)
 
 
@@ -160,11 +163,30 @@ def threads_worth(job: Job, cost: int) -> int:
     return max(min(job.threads, cost // each), 1) if job.threads > 1 else 1
 
 
+@inlined
+def _should_invite(process: Process, job: Job, cost: int) -> bool:
+    """In a virtual machine, waking a thread can cost its caller more than a small job does.
+
+    Such jobs therefore wake the workers only now and then, unless they come often enough to keep
+    them spinning.
+    """
+    if poll(field(seat_at(process, 1), "state")) != _ASLEEP:
+        process.found_awake += 1
+        return True
+    is_small = cost < _SHARES_THAT_REPAY_A_WAKE * view(THRESHOLDS, job.thresholds).bytes_per_thread
+    was_wasted = process.found_awake < _JOBS_THAT_REPAY_A_WAKE
+    if is_small and was_wasted and process.let_sleep < _MOST_LET_SLEEP:
+        process.let_sleep += 1
+        return False
+    process.found_awake, process.let_sleep = 0, 0
+    return True
+
+
 @native
 def run(process: Process, job: Job, walk: Walk, cost: int) -> None:
     """Do all of `job`, on as many of its threads as pay."""
     job.shares = threads_worth(job, cost)
-    if job.shares > 1:
+    if job.shares > 1 and _should_invite(process, job, cost):
         _divide_work(job, cost)
         _share(process, job, walk)
     else:

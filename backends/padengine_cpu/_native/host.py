@@ -50,6 +50,7 @@ acquire_within = _function("PyThread_acquire_lock_timed", I32)
 release = _function("PyThread_release_lock", _VOID)
 malloc = _function("malloc")
 free = _function("free", _VOID)
+memcpy = _function("memcpy")
 get_float_mode = _function("fegetenv", I32)
 set_float_mode = _function("fesetenv", I32)
 

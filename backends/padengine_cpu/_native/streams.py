@@ -91,14 +91,14 @@ def _stream(job: Job, walk: Walk, first: int, stop: int) -> None:
 
 @inlined
 def _suits_streaming(job: Job, walk: Walk, units: int) -> bool:
-    width = walk.unit_items * walk.item
-    batch = view(THRESHOLDS, job.thresholds).streamed_batch
+    limits, width = view(THRESHOLDS, job.thresholds), walk.unit_items * walk.item
     # A batch is too short to use a transposed source's cache lines whole.
     columns, rows = axis_at(walk.axes, 0), axis_at(walk.axes, 1)
     is_transposed = rows.size > 1 and abs(rows.stride) < min(abs(columns.stride), CACHE_LINE)
     is_dense = walk.dense_levels == walk.rank
-    is_fitting = width <= job.widest_staged and units * width >= batch
-    return is_dense and is_fitting and (walk.steps != 0 or not is_transposed)
+    is_fitting = width <= job.widest_staged and units * width >= limits.streamed_batch
+    is_long = columns.length * walk.item >= limits.shortest_streamed_row
+    return is_dense and is_fitting and is_long and (walk.steps != 0 or not is_transposed)
 
 
 @native

@@ -1,5 +1,7 @@
 """Each fast path of `cpu`, forced onto small arrays, and chosen for large ones."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -64,7 +66,7 @@ def test_no_threshold_can_overflow_a_buffer(largest):
         want = [t.numpy() for t in f(x)]
     sizes = ("largest_listed_block", "largest_stamp", "streamed_batch", "largest_item", "band")
     settings = dict.fromkeys([*sizes, "longest_stamped_row", "largest_chunk"], largest)
-    with watching(**settings, streamed_traffic=0, fewest_stamps=1) as seen:
+    with watching(**settings, streamed_traffic=0, shortest_streamed_row=0, fewest_stamps=1) as seen:
         for got, expected in zip(f(x), want, strict=True):
             assert_same_bytes(got, expected)
     assert (Path.LISTS in seen[GRADIENT][0]) == (largest >= 65536)
@@ -77,6 +79,22 @@ def test_workers_do_some_of_a_large_pad():
             assert len(seen[PAD]) < 500
             y = pe.numpy.pad(x, 1, "wrap")
     assert_same_bytes(y, np.pad(x, 1, "wrap"))
+
+
+def test_small_jobs_seldom_wake_the_workers():
+    x = random_bits(2**19, "u1")
+    with watching() as seen:
+        for _ in range(99):
+            assert_same_bytes(pe.numpy.pad(x, 1, "wrap"), np.pad(x, 1, "wrap"))
+            time.sleep(0.005)  # They fall asleep.
+    assert 3 <= sum(Path.SHARED in paths for paths in seen[PAD]) < 99
+
+
+def test_short_rows_can_be_kept_from_streaming():
+    with watching(streamed_traffic=0, shortest_streamed_row=2048) as seen:
+        for x in (random_bits((40, 2045), "u1"), random_bits((40, 2046), "u1")):
+            assert_same_bytes(pe.numpy.pad(x, 1, "edge"), np.pad(x, 1, "edge"))
+    assert [Path.STREAMED in paths for paths in seen[PAD]] == [False, True]
 
 
 def _with_steps():

@@ -316,6 +316,6 @@ def test_a_child_forked_on_slices_reaches_the_machine_code(cache):
 
 
 def test_the_machine_code_needs_only_python_and_the_c_library():
-    allowed = {"malloc", "free", "fegetenv", "fesetenv"}
+    allowed = {"malloc", "free", "memcpy", "fegetenv", "fesetenv"}
     assert {name for name in Entry().read().imports if not name.startswith("Py")} <= allowed
     assert Path(Entry().path).stat().st_mode & 0o022 == 0
