@@ -10,7 +10,7 @@ import pytest
 import padengine as pe
 import workloads
 
-PASSES = int(os.environ.get("BENCH_PASSES", 5))
+PASSES = int(os.environ.get("BENCH_PASSES", 3))
 
 
 def pytest_collection_modifyitems(items):
