@@ -54,7 +54,7 @@ def case(name):
 def measure(benchmark, repeat):
     """`measure(table, row, column, contender, expected)` checks the result and then times it."""
 
-    def run(table, row, column, contender, expected, before_each=None, **facts):
+    def run(table, row, column, contender, expected, **facts):
         if contender is None:
             pytest.skip(f"{column} cannot do this")
         call, read = contender
@@ -69,9 +69,6 @@ def measure(benchmark, repeat):
         def timed():
             return call() is None  # Freeing the result is part of the cost.
 
-        if before_each:
-            benchmark.pedantic(timed, setup=before_each, rounds=7)
-        else:
-            benchmark(timed)
+        benchmark(timed)
 
     return run

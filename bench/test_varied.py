@@ -15,24 +15,26 @@ PADS = {"padengine": pe.numpy.pad, "NumPy": np.pad}
 _series = lru_cache(1)(lambda name: SERIES[name]())
 
 
-@pytest.mark.parametrize("library", PADS)
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", SERIES)
-def test_new_shapes(measure, name, form, library):
-    """A round pads each array of a series once, starting from an empty cache."""
-    pad = PADS[library]
+def test_new_shapes(benchmark, repeat, name, form):
+    """The libraries take turns to pad each array of a series once, from an empty cache."""
     cases = [case._replace(widths=FORMS[form](case.widths)) for case in _series(name)]
+    for case in cases:
+        assert np.array_equal(*(pad(*case[:3], **case.options) for pad in PADS.values()))
+    times = {library: [] for library in PADS}
 
-    def each():
-        for array, widths, mode, options in cases:
-            pad(array, widths, mode, **options)
+    def turns():
+        for library, pad in PADS.items():
+            cached.cache_clear()
+            began = time.perf_counter()
+            for array, widths, mode, options in cases:
+                pad(array, widths, mode, **options)
+            times[library].append(time.perf_counter() - began)
 
-    def wrong_results(_):
-        results = ([f(*case[:3], **case.options) for f in (pad, np.pad)] for case in cases)
-        return sum(not np.array_equal(*pair) for pair in results)
-
-    column = f"{library}, {form}"
-    measure("shapes", name, column, (each, wrong_results), 0, before_each=cached.cache_clear)
+    benchmark.pedantic(turns, rounds=15)
+    medians = {f"{library}, {form}": float(np.median(times[library])) for library in PADS}
+    benchmark.extra_info.update(table="shapes", row=name, figures=medians)
 
 
 @pytest.mark.parametrize("number", range(SWEEP_CASES))
