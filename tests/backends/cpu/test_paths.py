@@ -103,5 +103,6 @@ def _with_steps():
 
 
 @pytest.mark.slow
+@pytest.mark.compiles
 def test_vector_code_is_right_on_a_generic_cpu():
     run_isolated(_with_steps, env={"NUMBA_CPU_NAME": "generic"}, timeout=280)

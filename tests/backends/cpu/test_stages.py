@@ -136,6 +136,7 @@ def test_a_full_cache_is_loaded_unaided_and_without_numba(cache):
 
 
 @pytest.mark.slow
+@pytest.mark.compiles
 def test_an_empty_cache_is_filled_unaided_by_the_real_compiler(cache):
     code = """
         pad_until_fast()
