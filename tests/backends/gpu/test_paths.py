@@ -260,8 +260,11 @@ def test_wgpu_holds_no_more_buffers_after_a_thousand_pads():
 
 
 def _under_oclgrind():
-    from padengine_opencl import _runs
+    from padengine_opencl import _queue, _runs
 
+    # Oclgrind gives a new buffer the record of a freed one, so none may be freed.
+    held, allocate = [], _queue.Queue.allocate
+    _queue.Queue.allocate = lambda *args: held.append(allocate(*args)) or held[-1]
     _runs.SHARE = 700
     pe.set_pool_limit(0)  # Oclgrind loses track of a buffer that was uploaded to in part.
     ran = Counter()
