@@ -19,7 +19,9 @@ from padengine_cpu import _shared
 from padengine_cpu._tuning import Thresholds
 
 _DIGEST_BYTES = 32
-_FAILURE_SECONDS = 3600  # For this long after a failure, only `warm_up` tries again.
+_FAILURE_SECONDS = 300  # For this long after a compiler's error, only `warm_up` tries again.
+# The manners of compiling: unasked at the lowest priority, or for `warm_up`.
+BACKGROUND, WAITED_FOR = "background", "waited-for"
 
 
 class Code(NamedTuple):
@@ -45,10 +47,10 @@ class Entry:
                 return Code(object_file, imports.decode().split())
         return None
 
-    def write(self, code: Code) -> None:
-        """Replace the file in one step. The caller holds the lock."""
+    def write(self, code: Code, manner: str) -> None:
+        """Replace the file in one step. The caller holds the lock of `manner`."""
         content = f"{' '.join(code.imports)}\n".encode() + code.object_file
-        partial = self.path.with_suffix(".partial")
+        partial = self.path.with_suffix(f".{manner}")
         partial.write_bytes(self._digest(content) + content)
         partial.chmod(0o644)
         partial.replace(self.path)
@@ -81,13 +83,13 @@ class Entry:
 
     def is_being_compiled(self) -> bool:
         """Whether a compiler is at work in the folder."""
-        with self.lock() as is_ours:
-            return not is_ours
+        with self.lock(BACKGROUND) as is_free, self.lock(WAITED_FOR) as is_free_too:
+            return not (is_free and is_free_too)
 
     @contextmanager
-    def lock(self) -> Iterator[bool]:
-        """Try to take the folder's lock, which the system frees if its holder dies."""
-        with (self.path.parent / "lock").open("ab") as file:
+    def lock(self, manner: str) -> Iterator[bool]:
+        """Try to take the folder's lock for `manner`, which the system frees if its holder dies."""
+        with (self.path.parent / f"{manner}.lock").open("ab") as file:
             try:
                 if sys.platform == "win32":
                     import msvcrt

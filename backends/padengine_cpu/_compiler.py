@@ -3,14 +3,16 @@
 import faulthandler
 import os
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from padengine_cpu._cache import Code, Entry
+from padengine_cpu._cache import BACKGROUND, Code, Entry
 
-_LONGEST_COMPILE = 4 * 3600  # Then it has hung, and must not keep the lock for ever.
+_LONGEST_COMPILE = 4 * 3600  # Then it has hung, and must not keep its lock for ever.
 _IDLE_PRIORITY_CLASS = 0x40
+_POLL_SECONDS = 0.2
 
 
 def _give_way() -> None:
@@ -22,22 +24,32 @@ def _give_way() -> None:
         os.nice(19)
 
 
-def _compile(entry: Entry) -> None:
-    # Written first, since a compiler that is killed can say nothing afterwards.
-    entry.note_failure("the compiler was stopped; it may have been short of memory")
+def _exit_once_filled(entry: Entry) -> None:
+    """A compiler of each manner may be at work. The first to finish ends the other."""
+    while not entry.read():
+        time.sleep(_POLL_SECONDS)
+    os._exit(0)
+
+
+def _compile(entry: Entry, manner: str) -> None:
+    entry.note_failure(None)
+    threading.Thread(target=_exit_once_filled, args=(entry,), daemon=True).start()
     try:
         from padengine_cpu._native.emit import object_file
 
-        entry.write(Code(*object_file()))
+        entry.write(Code(*object_file()), manner)
     except Exception as error:
         entry.note_failure(f"{type(error).__name__}: {error}"[:2000])
         raise
-    entry.note_failure(None)
 
 
 def main(manner: str, wanted: str) -> int:
-    """Fill the cache entry at `wanted`. In the background, leave it to any compiler at work."""
-    if manner == "background":
+    """Fill the cache entry at `wanted`. Returns the exit status.
+
+    Each manner has its own lock. So `warm_up` never waits for a background compiler, which on busy
+    cores gets almost no time.
+    """
+    if manner == BACKGROUND:
         _give_way()
     with suppress(OSError):  # If memory runs out, the system should stop this and not the host.
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -46,16 +58,12 @@ def main(manner: str, wanted: str) -> int:
     if entry.path != Path(wanted):
         return 3  # padengine has changed since the host started.
     while not entry.read():
-        with entry.lock() as is_ours:
+        with entry.lock(manner) as is_ours:
             if is_ours:
                 if not entry.read():
-                    _compile(entry)
+                    _compile(entry, manner)
                 return 0 if entry.read() else 4
-        if manner == "background":
+        if manner == BACKGROUND:
             break
-        time.sleep(0.1)
+        time.sleep(_POLL_SECONDS)
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

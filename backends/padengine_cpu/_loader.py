@@ -8,6 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from padengine import BackendError
 from padengine.backend import at_fork
 from padengine_cpu._cache import Code
 from padengine_cpu._shared import MOST_THREADS, SEAT_BYTES, Process, as_struct
@@ -17,7 +18,10 @@ SPIN_SECONDS = 150e-6
 # Their cores stream no faster than they store, so staging short rows first only adds a copy.
 _SLOW_TO_STREAM = ("skylake-avx512", "cascadelake", "cooperlake")
 _METH_FASTCALL = 0x80
-_CALLED_BY_LLVM = ("memcpy", "memmove", "memset")  # Its code generator may add these.
+# LLVM's code generator may add calls to these.
+_CALLED_BY_LLVM = ["memcpy", "memmove", "memset"]
+if sys.platform == "darwin":
+    _CALLED_BY_LLVM += ["bzero", "memset_pattern16"]
 
 
 class _MethodDef(ctypes.Structure):
@@ -27,6 +31,14 @@ class _MethodDef(ctypes.Structure):
         ("flags", ctypes.c_int),
         ("doc", ctypes.c_char_p),
     )
+
+
+def check_executable_memory() -> None:
+    """Refuse a process that may not run new code. LLVM would load it, and the first call crash."""
+    try:
+        llvm.check_jit_execution()
+    except OSError:
+        raise BackendError("this process may not make memory executable") from None
 
 
 def load(code: Code) -> Callable[..., int]:

@@ -16,7 +16,7 @@ SLICES, MACHINE_CODE = "slices", "machine code"
 # In seconds spent on slices: loading has paid, compiling is likely to, and it may have finished.
 LOAD_AFTER, COMPILE_AFTER, LOOK_EVERY = 0.1, 0.4, 0.1
 _FASTEST_SLICES = 1e-10  # seconds per byte
-_LONGEST_WAIT = 2
+_LONGEST_WAIT, _LONGEST_FORK_WAIT = 2, 10  # in seconds, for the loading thread
 
 
 class Stage:
@@ -29,6 +29,8 @@ class Stage:
         self._obstacle = ""
         self._supplier: Any = None
         self._lock = _thread.allocate_lock()
+        self._forking_thread: int | None = None  # the one that holds the lock for a fork
+        self._is_half_loaded = False
 
     def advance(self, nbytes: int) -> Callable[..., int] | None:
         """The machine code, if it is time for it and it can be had. `nbytes` are about to move."""
@@ -41,10 +43,16 @@ class Stage:
         """Load the machine code, compiling it first if need be."""
         self._look(False)
         if not self.machine and self._supplier:
-            self._supplier.compile_and_wait()
-            self._look(False)
+            try:
+                self._supplier.compile_and_wait()
+                self._look(False)
+            except (BackendError, OSError) as error:
+                self._obstacle = str(error)
         if not self.machine:
-            raise BackendError(f"backend 'cpu' stays on slices: {self._obstacle}")
+            raise BackendError(
+                f"backend 'cpu' cannot load its compiled kernels, and pads with NumPy instead: "
+                f"{self._obstacle}"
+            )
 
     def describe(self) -> str:
         """The stage that a process here can reach without compiling, and why it is no better."""
@@ -66,7 +74,7 @@ class Stage:
     def _look_aside(self, may_compile: bool, finished: Any) -> None:
         try:
             with self._lock:
-                if self._next_look != math.inf or self._supplier:
+                if not self._is_half_loaded:
                     self._find(may_compile)
         finally:
             finished.release()
@@ -83,12 +91,29 @@ class Stage:
         except Exception as error:  # Whatever it is, the slices still work.
             self._obstacle, self._next_look = str(error) or repr(error), math.inf
 
+    def _before_fork(self) -> None:
+        """Let a load end first: in the child, its imports would stay half done for ever.
+
+        The wait has a limit, since the loading thread may itself be waiting for this one.
+        """
+        if self._lock.acquire(timeout=_LONGEST_FORK_WAIT):
+            self._forking_thread = _thread.get_ident()
+
     def _after_fork(self) -> None:
-        if self._lock.locked():
-            self._lock = _thread.allocate_lock()
-            self._supplier, self._next_look = None, math.inf
+        if self._forking_thread == _thread.get_ident():
+            self._forking_thread = None
+            self._lock.release()
+
+    def _after_fork_in_child(self) -> None:
+        if self._forking_thread is None:
+            self._supplier, self._next_look, self._is_half_loaded = None, math.inf, True
             self._obstacle = "the process was forked while another thread was loading the code"
+        self._lock, self._forking_thread = _thread.allocate_lock(), None
 
 
 STAGE = Stage()
-at_fork(after_in_child=STAGE._after_fork)
+at_fork(
+    before=STAGE._before_fork,
+    after_in_parent=STAGE._after_fork,
+    after_in_child=STAGE._after_fork_in_child,
+)

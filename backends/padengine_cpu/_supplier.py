@@ -5,17 +5,19 @@ import mmap
 import os
 import subprocess
 import sys
-import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from padengine import BackendError
-from padengine.backend import at_fork
 
 _ROOM_FOR_LLVM = 384 * 2**20
 _KEPT_SETTINGS = ("NUMBA_CACHE_DIR", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX")
+_CHILD = Path(__file__).with_name("_child.py")
+_CHILD_PACKAGES = ("padengine", "padengine_cpu", "numpy", "numba", "llvmlite")
+_RESTART_SECONDS = 600  # A process starts no second background compiler sooner than this.
 
 
 class Supplier:
@@ -30,51 +32,61 @@ class Supplier:
             mmap.mmap(-1, _ROOM_FOR_LLVM).close()  # LLVM aborts the process if it runs short.
         except OSError:
             raise BackendError("there is too little memory to load the machine code") from None
-        from padengine_cpu._cache import Entry
-        from padengine_cpu._loader import load
+        from padengine_cpu import _cache, _loader
 
-        self._entry, self._load = Entry(), load
-        self._reaper: threading.Thread | None = None
-        self._exit_status: int | None = None
-        at_fork(after_in_child=self._disown_child)
+        self._cache, self._loader, self._entry = _cache, _loader, _cache.Entry()
+        self._next_start = time.monotonic()
 
     def load(self) -> Callable[..., int] | None:
         """The machine code's entry, if the cache holds it whole."""
+        self._loader.check_executable_memory()
         code = self._entry.read()
-        return self._load(code) if code else None
+        return self._loader.load(code) if code else None
 
     def arrange(self, may_compile: bool) -> str:
         """Start the compiler if it may and should be. Returns why there is no code yet."""
         self._entry.check_writable()
         _interpreter()
-        if (self._reaper and self._reaper.is_alive()) or self._entry.is_being_compiled():
+        if time.monotonic() < self._next_start or self._entry.is_being_compiled():
             return "the machine code is being compiled"
         if self._entry.read():
             return "the machine code has just been compiled"
         if failure := self._entry.recent_failure():
-            raise BackendError(f"compiling failed: {failure}")
-        if self._exit_status:
-            raise BackendError(f"the compiler exited with status {self._exit_status}")
+            return f"compiling failed: {failure}"
         if may_compile:
-            self._spawn("background")
+            self._next_start = time.monotonic() + _RESTART_SECONDS
+            child = self._spawn(self._cache.BACKGROUND)
+            if sys.platform == "win32":
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(child))  # Its finaliser would warn.
+            else:
+                child.wait()  # It forks and ends at once.
         return (
             "the machine code is not compiled yet; sustained use or `padengine warm-up` does that"
         )
 
     def compile_and_wait(self) -> None:
-        """Run the compiler, after any that is running already. Failures show in `arrange`."""
-        with suppress(BackendError, OSError):
-            self._entry.check_writable()
-            self._spawn("waited for").join()
+        """Compile at the usual priority, or wait for another process that is doing so."""
+        self._loader.check_executable_memory()
+        self._entry.check_writable()
+        child = self._spawn(self._cache.WAITED_FOR)
+        try:
+            status = child.wait()
+        finally:
+            child.kill()  # After Ctrl-C. It does nothing to a child that has ended.
+            child.wait()
+        if status < 0:
+            raise BackendError(f"the compiler was stopped by signal {-status}")
+        if not self._entry.read():
+            reason = self._entry.recent_failure() or f"it exited with status {status}"
+            raise BackendError(f"compiling failed: {reason}")
 
-    def _spawn(self, manner: str) -> threading.Thread:
+    def _spawn(self, manner: str) -> "subprocess.Popen[bytes]":
         environment = {
             name: value
             for name, value in os.environ.items()
-            if name in _KEPT_SETTINGS or not name.startswith("NUMBA_")
+            if name in _KEPT_SETTINGS or not name.startswith(("NUMBA_", "PYTHONPATH"))
         }
         environment |= {
-            "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in map(str, sys.path)),
             "NUMBA_OPT": "0",  # The whole program is optimised once, at the end.
             "OPENBLAS_NUM_THREADS": "1",
         }
@@ -86,9 +98,10 @@ class Supplier:
             }
         else:
             apart = {"process_group": 0}
+        packages = [word for name in _CHILD_PACKAGES for word in (name, _folder_of(name))]
         nothing = subprocess.DEVNULL
-        child = subprocess.Popen(
-            [_interpreter(), "-P", "-m", "padengine_cpu._compiler", manner, self._entry.path],
+        return subprocess.Popen(
+            [_interpreter(), "-P", _CHILD, manner, self._entry.path, *packages],
             stdin=nothing,
             stdout=nothing,
             stderr=nothing,
@@ -96,16 +109,14 @@ class Supplier:
             env=environment,
             **apart,
         )
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(child))  # Its finaliser would warn at exit.
-        self._reaper = threading.Thread(target=self._reap, args=(child,), daemon=True)
-        self._reaper.start()
-        return self._reaper
 
-    def _reap(self, child: "subprocess.Popen[bytes]") -> None:
-        self._exit_status = child.wait()
 
-    def _disown_child(self) -> None:
-        self._reaper = None
+def _folder_of(package: str) -> str:
+    """The folder in which this process finds `package`."""
+    spec = find_spec(package)
+    if not (spec and spec.origin):
+        raise BackendError(f"{package} is not installed")
+    return str(Path(spec.origin).absolute().parents[1])
 
 
 def _interpreter() -> str:

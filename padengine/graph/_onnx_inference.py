@@ -4,6 +4,7 @@ One node can double a rank or a name, spin, or crash, all inside C++. Only a pro
 """
 
 import math
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,7 @@ def inferred(model: onnx.ModelProto) -> onnx.GraphProto | None:
             input=request,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": ""},  # The user's modules must not hide Python's own.
             timeout=10 * seconds,  # The child counts processor time, and the machine may be busy.
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )

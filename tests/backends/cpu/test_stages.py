@@ -31,25 +31,39 @@ def pad_until_fast():
         time.sleep(0.002)
 def children():
     return psutil.Process().children()
+def compiles():
+    return os.path.exists(os.environ["NOTES"] + "/compiles")
+def use_the_quick_compiler(event, arguments):
+    if event == "subprocess.Popen" and "-P" in arguments[1]:
+        arguments[1].insert(2, os.environ["NOTES"] + "/quick.py")
+        started.append(arguments[1][4])
+started = []
+sys.addaudithook(use_the_quick_compiler)
 """
 # It takes numba's place in the child, so that these tests need not each wait for a real compile.
 QUICK_COMPILER = """
-import os, sys, time, types
+import os, runpy, sys, time, types
 from pathlib import Path
 
 def object_file():
+    import timeit
     from padengine_cpu._cache import Entry
     notes = Path(os.environ["NOTES"])
     streams = [os.readlink(f"/proc/self/fd/{n}") for n in range(3)]
     with open(notes / "compiles", "a") as file:
         print(os.getpid(), os.nice(0), *streams, file=file)
     print("noise"), print("noise", file=sys.stderr)
-    while (notes / "hold").exists():
+    while (notes / "hold").exists() and os.nice(0) == 19:
         time.sleep(0.02)
     exec(os.environ.get("FATE", ""))
     return Entry(Path(os.environ["REAL_CACHE"])).read()
 
-sys.modules["padengine_cpu._native.emit"] = types.SimpleNamespace(object_file=object_file)
+if os.environ.get("FATE") == "real":
+    os.nice = int  # At its low priority the child would starve beside the other tests.
+else:
+    sys.modules["padengine_cpu._native.emit"] = types.SimpleNamespace(object_file=object_file)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
 """
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -60,12 +74,11 @@ class Cache:
     def __init__(self, folder):
         self.notes, self.folder = folder, folder / "cache/padengine"
         self.file = self.folder / Entry().path.name
-        (folder / "sitecustomize.py").write_text(QUICK_COMPILER)
+        (folder / "quick.py").write_text(QUICK_COMPILER)
         self.env = {
             "NUMBA_CACHE_DIR": str(folder / "cache"),
             "NOTES": str(folder),
             "REAL_CACHE": str(Entry().path.parent),
-            "PYTHONPATH": str(folder),
             "PADENGINE_BACKEND": "",
         }
 
@@ -90,10 +103,10 @@ class Cache:
             for name in ("opencl", "webgpu"):
                 pe.remove_backend(name)
             main(["devices"])
-            assert stage() == "slices" and not children()
+            assert stage() == "slices" and not started
         """
         done = self.run(code, **env)
-        assert reason in done.stderr and "stays on slices" in done.stderr
+        assert reason in done.stderr and "pads with NumPy instead" in done.stderr
         assert reason in done.stdout.partition("stage: slices: ")[2]
 
 
@@ -143,10 +156,8 @@ def test_an_empty_cache_is_filled_unaided_by_the_real_compiler(cache):
         assert "numba" not in sys.modules
         assert pe.grad(lambda t: t.pad(1, "edge"))(X).numpy().sum() == 1002**2
     """
-    # At its low priority the child would starve beside the other tests.
-    (cache.notes / "sitecustomize.py").write_text("import os; os.nice = int")
     code = PRELUDE.replace("0.002", "0.2") + "pad_for(_stage.COMPILE_AFTER)" + textwrap.dedent(code)
-    run_python(code, env=cache.env | {"NUMBA_DISABLE_JIT": "1"}, timeout=280)
+    run_python(code, env=cache.env | {"NUMBA_DISABLE_JIT": "1", "FATE": "real"}, timeout=280)
     assert cache.file.exists()
 
 
@@ -154,32 +165,58 @@ def test_the_child_is_a_good_guest(cache):
     (cache.notes / "hold").touch()
     # `run` returns only once every holder of the host's pipes has closed them.
     done = cache.run("""
-        while not os.path.exists(os.environ["NOTES"] + "/compiles"):
+        while not compiles():
             assert stage() == "slices"
-        (child,) = children()
-        assert os.getpgid(child.pid) != os.getpgid(0)
+        assert started == ["background"] and not children()  # So `os.wait()` cannot block on it.
     """, PYTHONWARNINGS="error")  # fmt: skip
     assert (done.stdout, done.stderr) == ("", "")
-    cache.run("pad_for(_stage.COMPILE_AFTER + 0.3); assert not children()")
+    cache.run("pad_for(_stage.COMPILE_AFTER + 0.3); assert not started")
     ((pid, niceness, *files),) = cache.compiles()
     assert (niceness, files) == ("19", ["/dev/null"] * 3)
-    assert psutil.pid_exists(int(pid)) and not cache.file.exists()
+    assert os.getpgid(int(pid)) != os.getpgid(0) and not cache.file.exists()
     (cache.notes / "hold").unlink()
     wait_until(cache.file.exists)
 
 
-def test_the_child_is_reaped_while_the_host_is_idle(cache):
-    cache.run("""
-        while not children():
-            stage()
-        while children():  # A zombie would stay listed.
-            time.sleep(0.02)
-        pad_until_fast()
-    """)
+def start_a_held_compiler(cache):
+    (cache.notes / "hold").touch()
+    cache.run("while not compiles(): stage()")
+    wait_until(cache.compiles)
+    return psutil.Process(int(cache.compiles()[0][0]))
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_warm_up_overtakes_a_background_compiler_and_ends_it(cache):
+    background = start_a_held_compiler(cache)
+    cache.run("pe.warm_up(); assert stage() == 'machine code'")
+    assert [int(niceness) for _, niceness, *_ in cache.compiles()] == [19, os.nice(0)]
+    wait_until(lambda: has_ended(background))
+
+
+def test_a_compiler_that_was_stopped_is_started_again(cache):
+    background = start_a_held_compiler(cache)
+    background.kill()
+    wait_until(lambda: has_ended(background))
+    (cache.notes / "hold").unlink()
+    cache.run("pad_until_fast(); assert started == ['background']")
+
+
+def test_the_child_runs_none_of_the_users_modules(cache):
+    mine = cache.notes / "project"
+    shutil.copytree(ROOT / "backends/padengine_cpu", mine / "padengine_cpu")
+    (mine / "timeit.py").write_text("raise SystemExit(9)")
+    fate = f"assert sys.modules['padengine_cpu'].__file__.startswith({str(mine)!r})"
+    cache.run("pe.warm_up(); assert started", PYTHONPATH=str(mine), FATE=fate)
 
 
 def test_many_processes_compile_once(cache):
-    command = [sys.executable, "-m", "padengine", "warm-up"]
+    command = [sys.executable, "-c", PRELUDE + "pe.warm_up()"]
     started = [subprocess.Popen(command, env=os.environ | cache.env) for _ in range(3)]
     assert [process.wait() for process in started] == [0, 0, 0]
     assert len(cache.compiles()) == 1
@@ -246,15 +283,19 @@ def test_too_little_memory_for_llvm(cache):
     cache.refuses("memory", f"import resource; resource.setrlimit(resource.RLIMIT_AS, [{cap}] * 2)")
 
 
-@pytest.mark.parametrize(
-    ("fate", "reason"), [("1 / 0", "ZeroDivisionError"), ("os.kill(os.getpid(), 9)", "was stopped")]
-)
-def test_a_failed_compile_is_not_repeated_until_someone_asks(cache, fate, reason):
-    assert (
-        reason in cache.run("from padengine._cli import main; main(['warm-up'])", FATE=fate).stderr
-    )
-    cache.run("pad_for(_stage.COMPILE_AFTER + 0.3); assert not children()")
-    assert len(cache.compiles()) == 1
+def test_no_executable_memory(cache):
+    forbid = "import ctypes; assert not ctypes.CDLL(None).prctl(65, 1, 0, 0, 0)"  # PR_SET_MDWE
+    if subprocess.run([sys.executable, "-c", forbid], capture_output=True).returncode:
+        pytest.skip("this needs Linux 6.3")
+    cache.fill()
+    cache.refuses("may not make memory executable", forbid)
+
+
+def test_a_failed_compile_is_not_repeated_until_someone_asks(cache):
+    warm_up = "from padengine._cli import main; main(['warm-up'])"
+    assert "stopped by signal 9" in cache.run(warm_up, FATE="os.kill(os.getpid(), 9)").stderr
+    assert "ZeroDivisionError" in cache.run(warm_up, FATE="1 / 0").stderr
+    cache.run("pad_for(_stage.COMPILE_AFTER + 0.3); assert not started")
     cache.run("pe.warm_up()")
     assert [path.name for path in cache.folder.glob("cpu-*")] == [cache.file.name]
 
@@ -263,6 +304,7 @@ def test_ctrl_c_while_the_code_loads_breaks_nothing(cache):
     cache.fill()
     cache.run("""
         import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         class Interrupter:
             def find_spec(self, name, *_):
                 if name == "llvmlite.binding.targets":
@@ -280,29 +322,39 @@ def test_ctrl_c_while_the_code_loads_breaks_nothing(cache):
     """)
 
 
-def test_a_fork_while_the_code_loads_hangs_nobody(cache):
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_a_fork_waits_for_the_code_to_load_but_not_for_ever(cache, is_stuck):
     cache.fill()
-    cache.run("""
+    cache.run(f"""
         import logging, threading
-        loading, forked = threading.Event(), threading.Event()
+        loading, resume = threading.Event(), threading.Event()
         def pause(event, arguments):
             if event == "import" and arguments[0] == "llvmlite.binding.targets":
                 loading.set()
-                forked.wait()
+                resume.wait()
         sys.addaudithook(pause)
+        _stage._LONGEST_FORK_WAIT = 0.1 if {is_stuck} else 100
+        os.register_at_fork(**{{"after_in_parent" if {is_stuck} else "before": resume.set}})
         threading.Thread(target=pe.warm_up).start()
         loading.wait()
         if not (pid := os.fork()):
-            pad_for(0.3)
             try:
                 pe.warm_up()
             except pe.BackendError as error:
-                os._exit("forked while" not in str(error))
-            os._exit(1)
-        forked.set()
+                os._exit(not ({is_stuck} and "forked while" in str(error) and stage() == "slices"))
+            os._exit({is_stuck} or stage() != "machine code")
         assert os.waitpid(pid, 0)[1] == 0
         pad_until_fast()
     """)
+
+
+def test_warm_up_tries_again_once_an_obstacle_has_gone(cache):
+    cache.fill()
+    cache.run("""
+        pad_for(_stage.LOAD_AFTER + 0.1)
+        del os.environ["PADENGINE_MACHINE_CODE"]
+        pe.warm_up()
+    """, PADENGINE_MACHINE_CODE="off")  # fmt: skip
 
 
 def test_a_child_forked_on_slices_reaches_the_machine_code(cache):
