@@ -3,9 +3,11 @@
 import logging
 from pathlib import Path
 from types import ModuleType
+from typing import IO
 
 from padengine._errors import ArgumentError, PadEngineError
 from padengine._extras import needs_extra
+from padengine._files.output import Output
 from padengine._files.request import Job
 
 with needs_extra("images"):
@@ -31,14 +33,11 @@ def pad_file(job: Job, target: Path) -> None:
     with job.source.open("rb") as file:
         is_tiff = file.read(4) in _TIFF_MAGIC
     try:
-        if not is_tiff:
-            _pad_picture(job, target, *pillow_reading.read(job.source))
-        elif (kind := _format_of(job.destination)) == "TIFF":
-            _tiff().pad_stack(job, target)
-        else:
-            with _tiff().tiff_reading.open_tiff(job.source) as opened:
-                frame = _tiff().only_frame(opened, job.source, kind)
-                _pad_picture(job, target, frame.picture, _tiff().tiff_tags.metadata_of(frame.page))
+        with Output(target) as output:
+            if is_tiff:
+                _pad_tiff(job, output)
+            else:
+                _pad_picture(job, output, *pillow_reading.read(job.source))
     except (PadEngineError, MemoryError):
         raise
     except Exception as error:  # Codecs raise anything from OSError to SyntaxError.
@@ -47,7 +46,16 @@ def pad_file(job: Job, target: Path) -> None:
         raise ArgumentError(f"cannot pad {job.source}: {error}") from error
 
 
-def _pad_picture(job: Job, target: Path, picture: Picture, metadata: Metadata) -> None:
+def _pad_tiff(job: Job, target: IO[bytes]) -> None:
+    if (kind := _format_of(job.destination)) == "TIFF":
+        _tiff().pad_stack(job, target)
+        return
+    with _tiff().tiff_reading.open_tiff(job.source) as opened:
+        frame = _tiff().only_frame(opened, job.source, kind)
+        _pad_picture(job, target, frame.picture, _tiff().tiff_tags.metadata_of(frame.page))
+
+
+def _pad_picture(job: Job, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
     kind = _format_of(job.destination)
     picture = padded(picture, job.request)
     if kind == "TIFF":

@@ -1,8 +1,7 @@
 """Saving as JPEG, WebP, GIF, BMP or PNM, and checking that the format kept it all."""
 
 import struct
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
@@ -21,7 +20,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def write(target: Path, kind: str, picture: Picture, metadata: Metadata) -> None:
+def write(target: IO[bytes], kind: str, picture: Picture, metadata: Metadata) -> None:
     """Save `picture` in format `kind`."""
     if (side := max(picture.height, picture.width)) > (most := _LONGEST_SIDE.get(kind, 2**31)):
         raise ArgumentError(
@@ -43,11 +42,10 @@ def write(target: Path, kind: str, picture: Picture, metadata: Metadata) -> None
         raise cannot_keep(kind, loss)
 
 
-def _loss(image: Image.Image, target: Path, metadata: Metadata) -> str | None:
+def _loss(image: Image.Image, target: IO[bytes], metadata: Metadata) -> str | None:
     """These encoders convert or drop what they cannot store, so read the file back."""
-    with target.open("rb") as file:
-        saved = Image.open(file)
-        saved.load()
+    saved = Image.open(target)
+    saved.load()
     if metadata.icc_profile and not saved.info.get("icc_profile"):
         return "colour profile"
     if image.mode[0] in "IF":

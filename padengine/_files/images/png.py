@@ -82,26 +82,25 @@ def read_deep(source: Path, chunks: list[Chunk]) -> Picture:
     return Picture(pixels, model, 16, has_alpha, key=colour_key(chunks))
 
 
-def write(target: Path, picture: Picture, metadata: Metadata) -> None:
+def write(target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
     """Save `picture`, with every chunk of a PNG source that is still true."""
-    encoded = _encoded(picture, target)
+    encoded = _encoded(picture)
     chunks = _shared_chunks(picture, metadata)
     if metadata.format == "PNG":
         chunks = list(_source_chunks(metadata.settings["chunks"], chunks, picture, encoded))
     places = {b"IHDR": 0, b"PLTE": 2, **dict.fromkeys(_AFTER_THE_PALETTE, 3), b"IDAT": 4}
-    with target.open("wb") as file:
-        file.write(_SIGNATURE)
-        for chunk in sorted(encoded + chunks, key=lambda chunk: places.get(chunk.name, 1)):
-            PngImagePlugin.putchunk(file, chunk.name, chunk.data)
-        PngImagePlugin.putchunk(file, b"IEND")
+    target.write(_SIGNATURE)
+    for chunk in sorted(encoded + chunks, key=lambda chunk: places.get(chunk.name, 1)):
+        PngImagePlugin.putchunk(target, chunk.name, chunk.data)
+    PngImagePlugin.putchunk(target, b"IEND")
 
 
-def _encoded(picture: Picture, scratch: Path) -> list[Chunk]:
+def _encoded(picture: Picture) -> list[Chunk]:
     """The chunks that hold the pixels."""
     if picture.model is Model.CMYK:
         raise cannot_keep("PNG", "CMYK inks")
     if picture.pixels.dtype == np.uint8 or picture.palette is not None or not picture.is_plain:
-        with scratch.open("w+b") as file:  # Pillow lets other threads run only for a real file.
+        with io.BytesIO() as file:
             as_image(picture, "PNG").save(file, "PNG")
             return chunks_of(file)
     with needs_extra("images"):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from tifffile import PHOTOMETRIC, TiffFile, imwrite
 
@@ -16,7 +17,7 @@ from padengine._files.images.tiff_reading import Frame
 from padengine._files.request import Job, numbers
 
 
-def pad_stack(job: Job, target: Path) -> None:
+def pad_stack(job: Job, target: IO[bytes]) -> None:
     """From one TIFF to another, with any number of frames."""
     with tiff_reading.open_tiff(job.source) as tiff:
         count = tiff_reading.count_frames(tiff, job.source)
@@ -42,7 +43,7 @@ def only_frame(tiff: TiffFile, source: Path, kind: str) -> Frame:
     return next(tiff_reading.frames(tiff, count))
 
 
-def write(target: Path, picture: Picture, metadata: Metadata) -> None:
+def write(target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
     """Save a picture that came from another format."""
     page = tiff_tags.page_for(picture, metadata)
     settled = replace(picture, shift=Shift(), orientation=1)  # The page's tags allow for these.
@@ -59,7 +60,7 @@ def _axes_across_pages(tiff: TiffFile) -> tuple[int, int] | None:
     return None if rows is None or -1 in axes or axes == (rows, rows + 1) else axes
 
 
-def _pad_across_pages(job: Job, target: Path, tiff: TiffFile, axes: tuple[int, int]) -> None:
+def _pad_across_pages(job: Job, target: IO[bytes], tiff: TiffFile, axes: tuple[int, int]) -> None:
     page, request = tiff.pages.first, job.request
     if len(tiff.series) > 1:
         raise ArgumentError(f"{job.source} holds several arrays whose Y and X lie across pages")

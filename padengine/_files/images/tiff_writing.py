@@ -3,8 +3,7 @@
 import io
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import imagecodecs
 import numpy as np
@@ -46,7 +45,7 @@ _PHOTOMETRICS = {
 _BUFFER_BYTES = 2**24  # What tifffile's threads compress at once, which an exit waits for.
 
 
-def write(target: Path, file_name: str, frames: Iterator[Frame], count: int) -> None:
+def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> None:
     """Save `count` frames that are alike."""
     first = next(frames)
     source, is_compressed = first.page.parent, first.page.compression != COMPRESSION.NONE
@@ -175,9 +174,9 @@ def _write_nested(writer: TiffWriter, page: TiffPage, picture: Picture) -> Itera
         yield ExtraTag(TIFF.TAGS[code], DATATYPE.LONG8 if is_big else DATATYPE.LONG, 1, offset)
 
 
-def _correct(target: Path, corrections: list[dict[int, Any]]) -> None:
+def _correct(target: IO[bytes], corrections: list[dict[int, Any]]) -> None:
     if any(corrections):
-        with TiffFile(target, mode="r+") as tiff:
+        with TiffFile(target, offset=0) as tiff:
             for page, tags in zip(tiff.pages, corrections, strict=True):
                 for code, value in tags.items():
                     page.aspage().tags[code].overwrite(value)

@@ -1,0 +1,62 @@
+"""A disk that fills is an error, wherever in the result it happens."""
+
+import resource
+from contextlib import contextmanager
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from PIL import Image
+
+from cli_helpers import pad_command  # noqa: F401
+from helpers import random_bits
+
+GREY = random_bits((150, 150), "u1")
+DEEP = random_bits((50, 50, 3), "u2")
+
+
+def pillow(name):
+    Image.fromarray(GREY).save(name)
+
+
+SOURCES = {
+    **dict.fromkeys(["a.jpg", "a.png", "a.webp", "a.gif", "a.bmp", "a.pgm", "a.tif"], pillow),
+    "deep.png": lambda name: imagecodecs.imwrite(name, DEEP),
+    "stack.tif": lambda name: tifffile.imwrite(name, GREY.reshape(5, 30, 150), imagej=True),
+    "tiles.tif": lambda name: tifffile.imwrite(name, DEEP, tile=(16, 16), compression="zlib"),
+    "fax.tif": lambda name: Image.fromarray(GREY > 127).save(name, compression="group4"),
+    "yxc.tif": lambda name: tifffile.imwrite(
+        name, GREY.reshape(9, 50, 50), metadata={"axes": "YXC"}
+    ),
+    "a.npy": lambda name: np.save(name, GREY),
+    "a.zarr": lambda name: zarr.create_array(name, data=GREY, chunks=(200, 200)),
+}
+
+
+@contextmanager
+def room_for(size):
+    """A limit on a file's size cuts a write short just as a full disk does."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_the_old_destination_survives_and_is_named(pad, source):
+    SOURCES[source](source)
+    destination = Path(f"old-{source}")
+    # Not cpu, whose compiler would inherit the limit.
+    line = f"{source} {destination} --width 1 --force --backend reference"
+    pad(line)
+    size = max(path.stat().st_size for path in [destination, *destination.rglob("*")])
+    for room in (10, size // 2, size - 1):
+        with room_for(room):
+            pad.refuses(line, f"padengine: cannot write {destination}: File too large")
+    with room_for(size):
+        pad(line)
