@@ -1,6 +1,7 @@
 """Padding many files in one process, where a bad one does not stop the rest."""
 
 import contextvars
+import errno
 import threading
 from collections import deque
 from contextlib import suppress
@@ -9,17 +10,20 @@ from pathlib import Path
 from padengine._errors import PadEngineError
 from padengine._files.destination import Staging
 from padengine._files.formats import is_image, pad_file
+from padengine._files.overlaps import check_apart
 from padengine._files.request import Job, Progress
 
 # Each holds an image whole, so this bounds the memory. Even on few cores, some wait for the disk.
 _MOST_THREADS = 4
 _POLL_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait.
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Batch:
     """Jobs, and after `run` a message for each source that failed."""
 
     def __init__(self, jobs: list[Job], force: bool) -> None:
+        check_apart(jobs, force)
         self.jobs = jobs
         self.failures: dict[Path, str] = {}
         self._staging = Staging(force)
@@ -73,6 +77,8 @@ class Batch:
         except Exception as error:
             # An OSError's own text would name the hidden staging folder, or no file at all.
             cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-            self.failures[job.source] = f"cannot pad {job.source} into {job.destination}: {cause}"
+            is_full = getattr(error, "errno", None) in _NO_ROOM
+            action = "write" if is_full else f"pad {job.source} into"
+            self.failures[job.source] = f"cannot {action} {job.destination}: {cause}"
         if not is_alone:
             progress(1, len(self.jobs))

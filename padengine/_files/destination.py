@@ -101,17 +101,17 @@ def _check(source: Path, name: Path, target: Path, force: bool) -> None:
         raise ArgumentError(f"{name} is the source, or holds it; choose another destination")
     if not source.is_dir() and not target.is_file():
         raise ArgumentError(f"{name} exists and is not a regular file; name a file to write")
-    if source.is_dir() and not _is_zarr_array(target):
+    if source.is_dir() and not is_zarr_array(target):
         raise ArgumentError(f"{name} exists and is not a Zarr array, so it will not be replaced")
     if not force:
         raise ArgumentError(f"{name} exists; pass --force to replace it")
 
 
-def _is_zarr_array(path: Path) -> bool:
+def is_zarr_array(path: Path) -> bool:
     """So that a slip with --force cannot delete a group, or a folder of other things."""
-    if not (path / "zarr.json").is_file():
-        return (path / ".zarray").is_file()
     try:
+        if not (path / "zarr.json").is_file():
+            return (path / ".zarray").is_file()
         return bool(json.loads((path / "zarr.json").read_bytes())["node_type"] == "array")
-    except (ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError):
         return False

@@ -1,0 +1,48 @@
+"""Refusing jobs of which one would write where another reads or writes."""
+
+import os
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+
+from padengine._errors import ArgumentError
+from padengine._files.destination import is_zarr_array
+from padengine._files.request import Job
+
+
+def check_apart(jobs: list[Job], force: bool) -> None:
+    """Raise before any job starts. A job that would replace its own source fails alone, later."""
+    readers = {_identity(job.source): job for job in jobs if is_zarr_array(job.source)}
+    writers = {_identity(job.destination): job for job in jobs}
+    for job in jobs:
+        for place in _places(job.destination):
+            if (other := writers.get(place, job)) is not job:
+                raise _overlap(job, f"the destination {other.destination}")
+            if (other := readers.get(place, job)) is not job:
+                raise _overlap(job, f"the source {other.source}")
+        for place in _places(job.source):
+            if (other := writers.get(place, job)) is not job:
+                raise _overlap(other, f"the source {job.source}")
+        # An array's chunks can be links too. Only --force could replace what they lead to.
+        chunks = job.source.rglob("*") if force and is_zarr_array(job.source) else ()
+        for link in filter(Path.is_symlink, chunks):
+            for place in writers.keys() & _places(link):
+                raise _overlap(writers[place], f"the source {link}")
+
+
+def _overlap(job: Job, what: str) -> ArgumentError:
+    return ArgumentError(f"{job.destination} and {what} overlap on disk; choose another folder")
+
+
+def _places(path: Path) -> Iterator[Hashable]:
+    """What `path` leads to, and the Zarr arrays that it lies in."""
+    real = Path(os.path.realpath(path))
+    return map(_identity, [real, *filter(is_zarr_array, real.parents)])
+
+
+def _identity(path: Path) -> Hashable:
+    """The same for every name of a file, even one that is yet to be written."""
+    try:
+        status = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
