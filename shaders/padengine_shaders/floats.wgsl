@@ -44,12 +44,12 @@ fn add64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
 
 fn shift_left(a: vec2<u32>, n: u32) -> vec2<u32> {
     if n >= 32u { return vec2(0u, a.x << (n - 32u)); }
-    return vec2(a.x << n, (a.y << n) | (a.x >> 1u >> (31u - n)));
+    return vec2(a.x << n, (a.y << n) | ((a.x >> 1u) >> (31u - n)));
 }
 
 fn shift_right(a: vec2<u32>, n: u32) -> vec2<u32> {
     if n >= 32u { return vec2(a.y >> (n - 32u), 0u); }
-    return vec2((a.x >> n) | (a.y << 1u << (31u - n)), a.y >> n);
+    return vec2((a.x >> n) | ((a.y << 1u) << (31u - n)), a.y >> n);
 }
 
 // The lowest bit remembers whether anything was shifted out.

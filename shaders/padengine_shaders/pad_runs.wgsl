@@ -84,7 +84,7 @@ fn pad_runs(@builtin(global_invocation_id) place: vec3<u32>) {
                 if run.is_read && skipped + taken >= 4u && skipped + count > 4u {
                     high = input[(address >> 2u) + 1u];
                 }
-                let joined = (low >> (8u * skipped)) | (high << 1u << (31u - 8u * skipped));
+                let joined = (low >> (8u * skipped)) | ((high << 1u) << (31u - 8u * skipped));
                 bytes = select(bytes >> (8u * at), joined, run.is_read);
                 word |= (bytes & (0xFFFFFFFFu >> (32u - 8u * taken))) << (8u * at);
                 low = high;

@@ -48,18 +48,18 @@ INLINE uint4 run_at(global const uchar *x, uint at, uint end) {
 
 // N units from their listed offsets. Those past the `rest` of the row lie in the next one.
 // No lane branches: a filled one loads any byte of the source, and drops it.
-#define GATHER(N, Unit, Mask, ...) \
+#define GATHER(N, Unit, Mask, places) \
     INLINE uint4 gather##N(global const uchar *x, uint end, global const uint *listed, \
                            uint here, uint next, uint rest, uint4 fill) { \
         uint##N offsets = vload##N(0, listed); \
-        uint##N rows = (uint##N)(__VA_ARGS__) < rest ? (uint##N)here : (uint##N)next; \
+        uint##N rows = places < rest ? (uint##N)here : (uint##N)next; \
         ulong##N at = convert_ulong##N(min(rows + offsets, (uint##N)(end - 16 / N))); \
         Mask##N is_filled = convert_##Mask##N(as_int##N(rows | offsets) < 0); \
         return as_uint4(is_filled ? as_##Unit##N(fill) : (Unit##N)(LOAD##N(Unit, at))); \
     }
-GATHER(4, uint, int, 0, 4, 8, 12)
-GATHER(8, ushort, short, 0, 2, 4, 6, 8, 10, 12, 14)
-GATHER(16, uchar, char, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+GATHER(4, uint, int, (uint4)(0, 4, 8, 12))
+GATHER(8, ushort, short, (uint8)(0, 2, 4, 6, 8, 10, 12, 14))
+GATHER(16, uchar, char, (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
 
 INLINE uint4 group_of(Rows p, uint group, global const uint *table, global const uchar *x) {
     uint position = p.lead + 16 * group, row = divide(position, p.columns.length);
