@@ -4,8 +4,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCH := $(BIN)/pytest -q -p no:padengine --benchmark-max-time=0.1 --benchmark-min-rounds=3 \
 	--benchmark-quiet
+# Later clangs let more through than the drivers that are built on old ones.
+CLANG := build/compilers/clang-8/bin/clang
+TINT := build/compilers/webgpu-0.6.2/node_modules/webgpu/index.js
 
-.PHONY: demo test lint wheel platforms soak bench bench-gpu bench-large instructions drivers
+.PHONY: demo test lint wheel shaders platforms soak bench bench-gpu bench-large instructions \
+	drivers compilers
 
 demo: drivers $(VENV)/.demo
 	$(BIN)/python examples/demo.py docs/modes.jpg
@@ -21,6 +25,9 @@ lint: $(VENV)/.dev
 
 wheel: $(VENV)/.dev
 	bash .ci/check-wheel $(BIN)/python
+
+shaders: compilers $(VENV)/.dev
+	$(BIN)/python .ci/check_shaders.py $(CLANG) $(TINT)
 
 PLATFORMS ?= floors torch2.6 python3.14 python3.14t windows aarch64
 platforms: $(BIN)/pip
@@ -45,6 +52,16 @@ bench-large: $(VENV)/.dev
 
 drivers:
 	@PYTHON=$(PYTHON) sh .ci/install-drivers
+
+compilers: $(CLANG) $(TINT)
+
+build/compilers/clang-%/bin/clang:
+	@command -v micromamba >/dev/null || { echo "Install micromamba: it fetches clang $*."; exit 1; }
+	micromamba create -qy -p $(CURDIR)/build/compilers/clang-$* --override-channels -c conda-forge clang=$*
+
+build/compilers/webgpu-%/node_modules/webgpu/index.js:
+	@command -v npm >/dev/null || { echo "Install Node.js and npm: they fetch and run Tint."; exit 1; }
+	npm install --prefix build/compilers/webgpu-$* --ignore-scripts --no-audit --no-fund webgpu@$*
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

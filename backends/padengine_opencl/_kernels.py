@@ -22,6 +22,12 @@ _SUMS = {
     for lane in ("float16", "bfloat16", "float32", "float64")
     for keeps_subnormals, flushes in ((True, ""), (False, "#define FLUSHES_SUBNORMALS\n"))
 }
+_LOOKUPS = {
+    itemsize: Program(("lookup.cl",), f"typedef {unit} Unit;\n")
+    for itemsize, unit in ((1, "uchar"), (2, "ushort"))
+}
+# All that a kernel may run. `make shaders` gives each to a strict compiler.
+PROGRAMS = (RUNS, _PADS, *_SUMS.values(), *_LOOKUPS.values())
 
 
 def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
@@ -58,9 +64,7 @@ def _add(backend: Any, elements: Elements, *buffers: cl.Buffer) -> None:
 
 
 def _lookup(backend: Any, elements: Elements, *buffers: cl.Buffer) -> None:
-    unit = {1: "uchar", 2: "ushort"}[elements.dtype.itemsize]
-    program = Program(("lookup.cl",), f"typedef {unit} Unit;\n")
-    backend._queue.for_each(program, "lookup", elements.size, *buffers)
+    backend._queue.for_each(_LOOKUPS[elements.dtype.itemsize], "lookup", elements.size, *buffers)
 
 
 _pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]

@@ -29,6 +29,11 @@ class Program(NamedTuple):
     declarations: str
     group: int = 128
 
+    @property
+    def code(self) -> str:
+        """All that the compiler is given."""
+        return self.declarations + source(*self.files)
+
 
 @dataclass(slots=True)
 class _Kernel:
@@ -138,8 +143,7 @@ class Queue:
 
     def _build(self, program: Program) -> dict[str, _Kernel]:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            code = program.declarations + source(*program.files)
-            built = cl.Program(self.context, code).build("", [self.device])
+            built = cl.Program(self.context, program.code).build("", [self.device])
         kernels = {}
         for kernel in built.all_kernels():
             count = kernel.num_args

@@ -30,6 +30,15 @@ class Shader(NamedTuple):
     writes: tuple[bool, ...]
     constants: str = ""
 
+    @property
+    def code(self) -> str:
+        """The whole WGSL module."""
+        members = f"grid: Grid, header: {self.records.header.__name__}"
+        uniforms = f"struct Uniforms {{ {members}, lines: array<vec4<u32>, {_LINES}> }}\n"
+        declarations = in_wgsl(self.records) + declared("wgsl", "u32", Grid) + uniforms
+        constants = f"const GROUP = {GROUP}u; {self.constants}\n"
+        return declarations + constants + source("common.wgsl", *self.files)
+
 
 class Grid(NamedTuple):
     """The invocations in a row of the dispatch."""
@@ -41,15 +50,6 @@ class _Placed(NamedTuple):
     offsets: tuple[int, int]
     columns: int
     rows: int
-
-
-def shader_code(shader: Shader) -> str:
-    """The whole WGSL module."""
-    members = f"grid: Grid, header: {shader.records.header.__name__}"
-    uniforms = f"struct Uniforms {{ {members}, lines: array<vec4<u32>, {_LINES}> }}\n"
-    declarations = in_wgsl(shader.records) + declared("wgsl", "u32", Grid) + uniforms
-    constants = f"const GROUP = {GROUP}u; {shader.constants}\n"
-    return declarations + constants + source("common.wgsl", *shader.files)
 
 
 class Dispatcher:
@@ -80,7 +80,7 @@ class Dispatcher:
                 self._device,
                 [self._arena_layout, *map(self._layouts.get, shader.writes)],
             )
-            module = device.create_shader_module(code=shader_code(shader))
+            module = device.create_shader_module(code=shader.code)
             self.pipelines[shader] = device.create_compute_pipeline(
                 layout=device.create_pipeline_layout(bind_group_layouts=layouts),
                 compute={"module": module, "entry_point": shader.entry},

@@ -37,6 +37,21 @@ def _lane_shader(lane: Lane, entry: str) -> Shader:
     return Shader(files, Records(Extent), entry, (False, False, True), constants)
 
 
+_FLOATS = (Lane("float16", 2), Lane("bfloat16", 2), Lane("float32", 4), Lane("float64", 8))
+_BITS = {size: Lane("float32", size) for size in (1, 2)}  # A lookup sums nothing: any type will do.
+_BY_LANE = {
+    (lane, entry): _lane_shader(lane, entry)
+    for lanes, entries in (
+        (_FLOATS, ("sum_groups", "accumulate", "add", "round_sums")),
+        (_BITS.values(), ("lookup",)),
+    )
+    for lane in lanes
+    for entry in entries
+}
+# All that a kernel may run. `make shaders` gives each to a strict compiler.
+PROGRAMS = (*_SOFTWARE_PADS.values(), *_BY_LANE.values())
+
+
 def _pad(backend: Any, call: Call, x: Any, out: Any) -> None:
     shaders = _PADS if backend._is_gpu_kind else _SOFTWARE_PADS
     if not backend._has_pads:
@@ -55,7 +70,7 @@ def _pad_grad(backend: Any, call: Call, dy: Any, dx: Any) -> None:
         if accumulates:
             queue.clear(sums)
         for launch in launches:
-            queue.launch(_lane_shader(lane, launch.kernel), launch, dy, sums)
+            queue.launch(_BY_LANE[lane, launch.kernel], launch, dy, sums)
 
     if not accumulates or lane.itemsize > 2:
         add_up(dx)
@@ -75,7 +90,7 @@ def _add(backend: Any, elements: Elements, *buffers: Any) -> None:
 def _lookup(backend: Any, elements: Elements, x: Any, table: Any, out: Any) -> None:
     if table.size > backend._limits.binding:
         raise BackendError(f"requantising {elements.dtype} needs bindings of {table.size} bytes")
-    lane = Lane("float32", elements.dtype.itemsize)  # The shader sums nothing: any type will do.
+    lane = _BITS[elements.dtype.itemsize]
     for part in _parts(backend, elements.size * lane.itemsize):
         _for_each(backend, lane, "lookup", (part, range(table.size), part), x, table, out)
 
@@ -92,7 +107,7 @@ def _parts(backend: Any, nbytes: int, growth: int = 1) -> list[range]:
 def _for_each(backend: Any, lane: Lane, entry: str, ranges: Any, *buffers: Any) -> None:
     count = -(-len(ranges[-1]) // max(lane.itemsize, 4))
     launch = Launch(entry, count, Extent(count), ranges)
-    backend._queue.launch(_lane_shader(lane, entry), launch, *buffers)
+    backend._queue.launch(_BY_LANE[lane, entry], launch, *buffers)
 
 
 _pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 
 import pytest
 
@@ -60,3 +61,7 @@ def launching(name, kind="gpu", binding=2**27, groups=65535, buffer=2**30, steps
         if steps:
             patch.setattr(backend, "_limits", backend._limits._replace(steps=steps))
         yield seen
+    queue = backend._queue
+    built = queue._kernels if name == "opencl" else queue.dispatcher.pipelines
+    listed = import_module(f"padengine_{name}._kernels").PROGRAMS
+    assert set(built) <= set(listed), "`make shaders` checks only what is in PROGRAMS"
