@@ -6,6 +6,7 @@ from contextlib import suppress
 import pyopencl as cl
 
 from padengine import BackendError
+from padengine_shaders.drivers import is_emulated, is_layered
 
 _REMEDY = (
     "install your GPU's OpenCL driver, or a CPU one: `apt-get install pocl-opencl-icd` on Debian "
@@ -29,18 +30,22 @@ def choose_device(name: str | None) -> cl.Device:
 
 def is_hardware(device: cl.Device) -> bool:
     """Whether the device is a GPU or accelerator, rather than a driver that runs on the CPU."""
-    return not (device.type & cl.device_type.CPU or _is_emulator(device))
+    return not (device.type & cl.device_type.CPU or is_emulated(_names(device)))
 
 
-def _is_emulator(device: cl.Device) -> bool:
-    return "emulat" in f"{device.name} {device.platform.name}".lower()
+def _names(device: cl.Device) -> str:
+    return f"{device.name} {device.platform.name}"
 
 
-def _merit(device: cl.Device) -> tuple[bool, bool, bool, int]:
+def _merit(device: cl.Device) -> tuple[int, ...]:
     """Compute units mean something else to each vendor, so memory decides among equals."""
+    names, platform = _names(device), device.platform.name
     is_gpu = is_hardware(device) and bool(device.type & cl.device_type.GPU)
+    # Mesa's Clover is no layer, but it has only OpenCL 1.1, and the kernels are written in 1.2.
+    is_native = not (is_layered(names) or is_emulated(names) or platform == "Clover")
     is_discrete = is_gpu and not device.host_unified_memory
-    return is_discrete, is_gpu, not _is_emulator(device), device.global_mem_size
+    is_makers = is_gpu and platform not in ("rusticl", "Portable Computing Language")
+    return is_gpu, is_native, is_discrete, is_makers, device.global_mem_size
 
 
 def _all_devices() -> list[cl.Device]:

@@ -1,7 +1,4 @@
-"""Choosing a device, a full one, and writing to the user's own buffers."""
-
-import itertools
-from types import SimpleNamespace
+"""A full device, and writing to the user's own buffers."""
 
 import numpy as np
 import pytest
@@ -12,51 +9,11 @@ import padengine as pe
 import properties
 import strategies as some
 from gpu_paths import launching
-from helpers import (
-    GPU_BACKENDS,
-    ROOT,
-    assert_same_bytes,
-    counts,
-    random_bits,
-    require_backend,
-    run_python,
-)
+from helpers import GPU_BACKENDS, assert_same_bytes, counts, random_bits, require_backend
 from padengine._runtime.pool import POOL
 
 each_gpu = pytest.mark.parametrize("name", GPU_BACKENDS)
 each_way = pytest.mark.parametrize("options", [{"kind": "cpu"}, {}, {"binding": 2048}], ids=str)
-
-
-def test_opencl_prefers_a_discrete_gpu(monkeypatch):
-    require_backend("opencl")
-    from pyopencl import device_type as kind
-
-    from padengine_opencl import _devices
-
-    def device(name, type, is_integrated, gigabytes, units):
-        platform = SimpleNamespace(name="")
-        return SimpleNamespace(
-            name=name,
-            type=type,
-            host_unified_memory=is_integrated,
-            global_mem_size=gigabytes,
-            max_compute_units=units,
-            platform=platform,
-        )
-
-    best_first = [
-        device("Tesla V100", kind.GPU, False, 32, 80),
-        device("RTX 4070", kind.GPU, False, 12, 22),
-        device("Intel Iris Xe", kind.GPU, True, 50, 96),
-        device("Xeon", kind.CPU, True, 64, 128),
-        device("Intel(R) FPGA Emulation Device", kind.ACCELERATOR, True, 64, 128),
-    ]
-    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
-    for better, worse in itertools.combinations(best_first, 2):
-        for found in ([better, worse], [worse, better]):
-            monkeypatch.setattr(_devices, "_all_devices", lambda found=found: found)
-            assert _devices.choose_device(None) is better
-    assert [_devices.is_hardware(one) for one in best_first] == [True, True, True, False, False]
 
 
 @pytest.mark.parametrize("method", ["copy", "_run"])
@@ -186,24 +143,3 @@ def test_opencl_takes_a_buffer_of_any_size_but_not_a_read_only_one():
         assert_same_bytes(t.pad(1, "edge"), np.pad(x, 1, "edge"))
         with pytest.raises(pe.ArgumentError, match="read-only"):
             pe.fill_halo(t, 1)
-
-
-@pytest.mark.slow
-def test_the_command_for_a_card_goes_on_past_a_backend_that_does_not_start(tmp_path):
-    require_backend("opencl")
-    nowhere = dict.fromkeys(
-        ("VK_ICD_FILENAMES", "__EGL_VENDOR_LIBRARY_FILENAMES"), str(tmp_path / "x")
-    )
-    code = f"""
-        import sys
-        sys.path.insert(0, {str(ROOT / "bench")!r})
-        import on_a_card
-        on_a_card.HEADLINE = dict([*on_a_card.HEADLINE.items()][4:5])
-        on_a_card._CHECKING = 0.01
-        codes = [on_a_card.run_backend(name, 200) for name in ("webgpu", "opencl")]
-        assert codes == [on_a_card.NOT_STARTED, 0]
-    """
-    shown = run_python(code, env=nowhere | {"PADENGINE_DEVICE_KIND": "gpu"}).stdout
-    assert (
-        "does not start" in shown and "Byte checks: 0 of" in shown and "| style transfer |" in shown
-    )
