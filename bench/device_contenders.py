@@ -1,4 +1,7 @@
-"""The GPU backends, and each device's own copy as their floor. See `contenders` for the form."""
+"""The GPU backends, and each device's own copy as their floor.
+
+They have the form of `contenders`, but a call takes the number of launches to make before it waits.
+"""
 
 import numpy as np
 
@@ -9,7 +12,9 @@ from padengine._planning.box import pad_box
 
 
 def _waiting(start, wait=pe.synchronize):
-    def run():
+    def run(launches=1):
+        for _ in range(launches - 1):
+            start()
         result = start()
         wait()
         return result
@@ -20,6 +25,11 @@ def _waiting(start, wait=pe.synchronize):
 def resident(work, x):
     t = pe.tensor(x)
     return _waiting(lambda: pe.pad(t, work.pairs, work.mode, work.fill or None)), np.asarray
+
+
+def from_the_host(work, x):
+    pad, read = contenders.padengine_new(work, x)
+    return _waiting(pad, lambda: None), read
 
 
 def gradient(work, x):
@@ -50,7 +60,7 @@ def copy(work, x):
     return run, lambda _: pe.from_native(target, expected.shape, expected.dtype).numpy()
 
 
-def _cuda():
+def cuda():
     try:
         import torch
     except ImportError:
@@ -59,7 +69,7 @@ def _cuda():
 
 
 def torch_cuda(work, x):
-    if not (torch := _cuda()) or not (made := contenders.torch(work, x, "cuda")):
+    if not (torch := cuda()) or not (made := contenders.torch(work, x, "cuda")):
         return None
     return _waiting(made[0], torch.cuda.synchronize), made[1]
 
@@ -67,7 +77,7 @@ def torch_cuda(work, x):
 def torch_cuda_gradient(work, x):
     if (
         x.dtype.kind != "f"
-        or not (torch := _cuda())
+        or not (torch := cuda())
         or not (made := contenders.torch(work, x, "cuda"))
     ):
         return None
@@ -82,7 +92,7 @@ def torch_cuda_gradient(work, x):
 
 PADS = {
     "pad": resident,
-    "with transfers": contenders.padengine_new,
+    "with transfers": from_the_host,
     "copy": copy,
     "PyTorch pad": torch_cuda,
 }

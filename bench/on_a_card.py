@@ -1,8 +1,8 @@
-"""Checks the GPU backends' bytes, and then times them, in under eight minutes.
+"""Checks the GPU backends' bytes, and then times them and `cpu`, in eight minutes at most.
 
 It runs from a checkout with nothing installed and no network. It needs NumPy, and pyopencl or wgpu;
-with a CUDA build of torch it races that too. Each backend has a process of its own, so one that
-does not start, crashes or hangs is reported, and the next still runs.
+`cpu` needs numba. With a CUDA build of torch it races that too. Each backend has a process of its
+own, so one that does not start, crashes or hangs is reported, and the next still runs.
 """
 
 import argparse
@@ -11,6 +11,8 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -19,13 +21,14 @@ sys.path[:0] = [str(ROOT / folder) for folder in (".", "backends", "shaders")]
 import numpy as np  # noqa: E402
 
 import padengine as pe  # noqa: E402
-from device_contenders import DEVICE, GRADIENTS  # noqa: E402
-from pages import device_block  # noqa: E402
+from device_contenders import DEVICE, GRADIENTS, cuda, from_the_host  # noqa: E402
+from pages import over, table  # noqa: E402
 from workloads import HEADLINE, HUGE  # noqa: E402
 
 NOT_STARTED = 3
 # Shares of a backend's time: when the checks end, and after which no new workload begins.
-_CHECKING, _TIMING = 0.3, 0.8
+_CHECKING, _TIMING = 0.2, 0.85
+_LEAST_BATCH = 0.02  # in seconds; a wait takes well under a millisecond
 
 
 def random_case(rng):
@@ -73,79 +76,123 @@ def check_bytes(deadline):
                 raise
             is_same = None
         if is_same is False:
-            print(f"WRONG: {described}", flush=True)
+            print(f"WRONG: {described}")
             wrong += 1
         if count == 2000 or time.monotonic() > deadline:
-            print(f"Byte checks: {wrong} of {count} cases differ from `reference`.", flush=True)
+            print(f"Byte checks: {wrong} of {count} cases differ from `reference`.")
             break
     return wrong
 
 
-def median_seconds(call):
-    times, began = [], time.perf_counter()
-    while len(times) < 3 or (len(times) < 200 and time.perf_counter() - began < 0.15):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def seconds_each(run):
+    """The time of a launch, among so many that the one wait after them hardly counts."""
+    launches = 1
+    while True:
+        times = timeit.repeat(partial(run, launches), timer=time.perf_counter, repeat=3, number=1)
+        if min(times) >= _LEAST_BATCH:
+            return statistics.median(times) / launches
+        launches *= 4
 
 
-def time_workload(name, work):
+def time_workload(name, work, contenders):
     """Each contender's seconds, and how many gave a wrong result."""
     x, times, wrong = work.data(), {}, 0
     padded = np.pad(x, work.pairs, work.mode, **work.options)
-    for column, contender in DEVICE.items():
+    for column, contender in contenders.items():
         if made := contender(work, x):
-            call, read = made
-            if not np.array_equal(
-                read(call()), work.gradient(x) if column in GRADIENTS else padded
-            ):
-                print(f"WRONG: {column} of {name}", flush=True)
+            run, read = made
+            if not np.array_equal(read(run()), work.gradient(x) if column in GRADIENTS else padded):
+                print(f"WRONG: {column} of {name}")
                 wrong += 1
-            times[column] = median_seconds(call)
+            times[column] = seconds_each(run)
     return times, wrong
+
+
+def print_times(works, contenders, ratios, deadline, max_bytes=sys.maxsize):
+    """A table, row by row. Returns how many results were wrong."""
+    times, wrong = {}, 0
+    print(f"\n{table(times, [], contenders, ratios)}")
+    for name, work in works.items():
+        if time.monotonic() > deadline or work.nbytes > max_bytes:
+            continue
+        times[name], count = time_workload(name, work, contenders)
+        print(table(times, [name], contenders, ratios).splitlines()[-1])
+        wrong += count
+        pe.empty_pool()
+    if len(times) > 2:
+        print(table(times, times, contenders, ratios).splitlines()[-1])  # the means
+    if left := [name for name in works if name not in times]:
+        print(f"\nLeft out, for lack of time or room: {', '.join(left)}.")
+    return wrong
+
+
+def gpu_columns():
+    """The contenders on a device, and the ratios of their times."""
+    steps = ("pad", "gradient")
+    ratios = {f"{step} / copy": over(step, "copy", 10**6) for step in steps}
+    if not cuda():
+        return {name: made for name, made in DEVICE.items() if "PyTorch" not in name}, ratios
+    return DEVICE, ratios | {f"PyTorch / {step}": over(f"PyTorch {step}", step) for step in steps}
+
+
+def cpu_columns():
+    """`cpu` on 1, 2, 4 and more threads, up to all, and what all gain over one."""
+
+    def on_threads(count, work, x):
+        pe.set_num_threads(count)
+        return from_the_host(work, x)
+
+    most = pe.get_num_threads()
+    counts = sorted({most, *(2**power for power in range(most.bit_length()))})
+    contenders = {f"threads: {count}": partial(on_threads, count) for count in counts}
+    return contenders, {"speed-up": over("threads: 1", f"threads: {most}")}
 
 
 def run_backend(name, seconds):
     began = time.monotonic()
     try:
         pe.set_backend(name)
+        if name == "cpu":
+            pe.warm_up()
     except pe.BackendError as error:
         print(f"It does not start: {error}")
         return NOT_STARTED
-    info, times = pe.find_backend(name).info, {}
+    info, deadline = pe.find_backend(name).info, began + seconds * _TIMING
+    print(f"Device: {info.name}.")
+    if name == "cpu":
+        return int(print_times(HEADLINE | HUGE, *cpu_columns(), deadline) > 0)
+    if not info.is_hardware:
+        print("It is a software device, whose times say nothing of a GPU.")
     wrong = check_bytes(began + seconds * _CHECKING)
-    for title, work in (HUGE | HEADLINE if info.is_hardware else HEADLINE).items():
-        if time.monotonic() > began + seconds * _TIMING or work.nbytes > info.max_bytes:
-            print(f"Left out, for lack of time or room: {title}", flush=True)
-            continue
-        times[title], count = time_workload(title, work)
-        wrong += count
-        pe.empty_pool()
-    kind = "hardware" if info.is_hardware else "a software device, whose times say nothing of a GPU"
-    print(f"\n{device_block(times, f'{info.name}, {kind}')}\n\nTimes are in milliseconds.")
-    return int(wrong > 0)
+    works = HUGE | HEADLINE if info.is_hardware else HEADLINE
+    return int(wrong + print_times(works, *gpu_columns(), deadline, info.max_bytes) > 0)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=220, help="the most for each backend")
+    parser.add_argument("--seconds", type=float, default=160, help="the most for each backend")
     parser.add_argument("--only", help=argparse.SUPPRESS)
     args = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)  # A run that is cut short leaves its rows.
     if args.only:
         return run_backend(args.only, args.seconds)
-    codes = []
-    for name in ("webgpu", "opencl"):
-        print(f"\n## {name}\n", flush=True)
+    print(
+        "Milliseconds for each of many launches, with one wait after them. A time near that of\n"
+        "the small image is what the host takes to start a launch, not the kernel's."
+    )
+    codes = {}
+    for name in ("webgpu", "opencl", "cpu"):
+        print(f"\n## {name}\n")
         command = [sys.executable, __file__, "--only", name, "--seconds", str(args.seconds)]
         try:
-            codes.append(subprocess.run(command, timeout=args.seconds, check=False).returncode)
+            codes[name] = subprocess.run(command, timeout=args.seconds, check=False).returncode
         except subprocess.TimeoutExpired:
             print(f"It was stopped after {args.seconds:g} s.")
-            codes.append(1)
-        if codes[-1] < 0:
-            print(f"It was killed by signal {-codes[-1]}.")
-    return int(set(codes) - {NOT_STARTED} != {0})
+            codes[name] = 1
+        if codes[name] < 0:
+            print(f"It was killed by signal {-codes[name]}.")
+    has_failed = bool(set(codes.values()) - {0, NOT_STARTED})
+    return int(has_failed or codes["webgpu"] == codes["opencl"] == NOT_STARTED)
 
 
 if __name__ == "__main__":
