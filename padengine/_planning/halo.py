@@ -1,13 +1,12 @@
 """The call that rewrites an array's outer cells from its inner ones, in place."""
 
-from marshal import dumps
 from typing import Any
 
 import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._planning.box import Pairs, Span, pad_box, simplest
-from padengine._planning.cache import cached, is_plain, new_slot
+from padengine._planning.cache import cached, is_plain, key_of, new_slot
 from padengine._planning.call import PIECE, Call, Target
 from padengine._planning.layout import Shape
 from padengine._planning.modes import mode_pairs
@@ -22,16 +21,13 @@ def cached_halo_call(
     name: str, x: Shaped, strides: Shape, widths: Any, mode: Any, value: Any
 ) -> Call | None:
     """The call for the argument `name`. A solver repeats it, so it is looked up first."""
-    try:
-        arguments = dumps((widths, mode, value), 2)
-    except ValueError:
-        arguments = None
+    arguments = key_of(widths, mode, value)
     known = cached(new_slot, _OP, arguments, x.shape, strides, x.dtype)
     if known:
         return known[0]  # type: ignore[no-any-return]
     check_paddable(_OP, name, x.shape, x.dtype)
     call = _call(x, strides, widths, mode, value)
-    if is_plain((widths, mode, value)):
+    if arguments and is_plain((widths, mode, value)):
         known.append(call)
     return call
 

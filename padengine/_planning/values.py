@@ -63,6 +63,11 @@ def check_paddable(op: str, name: str, shape: Shape, dtype: np.dtype[Any]) -> No
 def check_lazy(op: str, name: str, array: Any) -> None:
     """`check_paddable`, for an array that has not been read."""
     check_paddable(op, name, array.shape, array.dtype)
+    check_sizes_known(op, name, array)
+
+
+def check_sizes_known(op: str, name: str, array: Any) -> None:
+    """Refuse a Dask array that does not know its shape."""
     for axis, size in enumerate(array.shape):
         if math.isnan(size):
             raise ArgumentError(

@@ -5,7 +5,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 import math
 from collections.abc import Iterator
 from itertools import accumulate, product
-from typing import Any
+from typing import Any, cast
 
 import dask
 import dask.array as da
@@ -17,10 +17,11 @@ from dask.utils import parse_bytes
 
 from padengine._errors import ArgumentTypeError, BackendError, OutOfMemoryError
 from padengine._planning.box import Pairs, pad_box
+from padengine._planning.fills import Fills
 from padengine._planning.modes import mode_pairs
 from padengine._planning.paddings import as_pairs
 from padengine._planning.regions import fill_over
-from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
+from padengine._planning.sides import GivenModes, ModeLike, as_fills, as_modes, sided_box
 from padengine._planning.values import as_array, check_lazy, check_nothing_is_lost
 from padengine._runtime.backends import backend_names
 from padengine._tensors.tensor import Tensor
@@ -55,6 +56,13 @@ def pad(
     x = _operand(x)
     given, pairs = as_modes("pad", mode, x.ndim), as_pairs("pad", paddings, x.ndim)
     fills = as_fills("pad", constant_value, x.dtype, x.ndim, given, default)
+    return padded(x, pairs, given, fills, backend)
+
+
+def padded(
+    x: da.Array, pairs: Pairs, given: GivenModes, fills: Fills, backend: str | None
+) -> da.Array:
+    """The graph of a pad whose arguments have been read."""
     box, modes, fill = sided_box("pad", pad_box, x, pairs, given, fills)
     if backend is not None and backend not in backend_names():
         raise BackendError(
@@ -82,7 +90,7 @@ def pad(
         window = Window(tuple(c.reading for c in chunk), dtype, fill_over(fill, region), backend)
         inputs = (cut.chunks for cut in chunk)
         layer[key] = Task(key, window, *[TaskRef((source, *at)) for at in product(*inputs)])
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=[x])
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=[cast(Any, x)])
     return da.Array(graph, name, chunks, meta=x._meta)
 
 

@@ -1,5 +1,6 @@
-"""Arrays that have their own `numpy.pad`, such as quantities and Dask arrays."""
+"""Arrays that have their own `numpy.pad`, such as quantities."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,11 @@ import numpy as np
 from padengine._errors import ArgumentTypeError
 
 numpy_pad: Any = np.pad  # Still NumPy's own if a program points `numpy.pad` at ours.
+
+
+def is_dask_array(array: Any) -> bool:
+    """Whether it is one, without importing Dask."""
+    return isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def its_own_pad(ours: Any, array: Any, arguments: tuple[Any, ...], out: Any, options: Any) -> Any:

@@ -1,7 +1,6 @@
 """The stand-in for `numpy.pad`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from marshal import dumps
 from typing import Any, Literal, overload
 
 from numpy import asarray, ndarray
@@ -10,18 +9,20 @@ from numpy.typing import ArrayLike, NDArray
 from padengine._errors import ArgumentError, OutOfMemoryError
 from padengine._ops.gather import gather_array
 from padengine._planning.box import EmptyAxisError, pad_box
-from padengine._planning.cache import cached, is_plain, new_slot
+from padengine._planning.cache import cached, is_plain, key_of, new_slot
 from padengine._planning.call import Call
-from padengine._planning.fills import zero
+from padengine._planning.fills import Fills, zero
 from padengine._planning.modes import MODES
 from padengine._planning.paddings import plain_pairs
 from padengine._planning.plan import call_for, make_call
 from padengine._planning.sides import GivenModes, ModeLike, as_modes, fill_mode, settled
-from padengine._planning.values import check_paddable, overrides_numpy
+from padengine._planning.values import check_paddable, check_sizes_known, overrides_numpy
+from padengine.numpy._compiled import is_traced, traced_pad
 from padengine.numpy._computed import SMALLEST, computed_pad
 from padengine.numpy._conventions import constant_fills, width_pairs
+from padengine.numpy._dask_arrays import by_whole_axes
 from padengine.numpy._out import Scalar, aimed_at, check_out, result_order
-from padengine.numpy._overrides import its_own_pad, numpy_pad
+from padengine.numpy._overrides import is_dask_array, its_own_pad, numpy_pad
 
 _ArrayOf = NDArray[Scalar] | Sequence[NDArray[Scalar]]
 _Widths = ArrayLike | Mapping[int, int | Sequence[int]]
@@ -82,24 +83,26 @@ def pad(
     `constant_values=(0, 100)` is before and after, unlike the colour `constant_value=(0, 100)` of
     `padengine.pad`. Copying modes mix: `mode` may be an entry per axis or `{axis: entry}`,
     each a name or a (before, after) pair. `out` takes a preallocated array or memmap. An array that
-    overrides `numpy.pad`, such as a quantity or a Dask array, gives its own result.
+    overrides `numpy.pad`, such as a quantity, gives its own result. A Dask array stays lazy.
 
     >>> pad(np.array([1, 2, 3]), (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
+    if is_traced():
+        return traced_pad(pad, array, pad_width, mode, out, kwargs)
     if type(array) is not ndarray:
-        if overrides_numpy(array):
+        if is_dask_array(array):
+            if out is None and array.ndim:
+                return _lazy_pad(array, pad_width, mode, kwargs)
+        elif overrides_numpy(array):
             return its_own_pad(pad, array, (pad_width, mode), out, kwargs)
         array = asarray(array)
     dtype = array.dtype
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
         pad_width = pad_width.tolist()
-    try:
-        arguments = dumps((pad_width, mode, kwargs), 2)
-    except ValueError:
-        arguments = None
+    arguments = key_of(pad_width, mode, kwargs)
     known = cached(new_slot, arguments, array.shape, array.strides, dtype, id(dtype))
-    call = known[0] if known else _call(array, pad_width, mode, kwargs, known)
+    call = known[0] if known else _call(array, pad_width, mode, kwargs, known if arguments else [])
     if call is None:
         return _hand_to_numpy(array, pad_width, mode, out, kwargs)
     return gather_array(call if out is None else aimed_at("pad", call, array, out), array, out)
@@ -114,14 +117,9 @@ def _call(
 ) -> Call | None:
     """The call, if it only moves bytes. It goes in `slot` if the key said all there is to say."""
     shape, dtype = array.shape, array.dtype
-    modes, name = mode, mode
-    if type(mode) is not str and isinstance(mode, list | tuple | Mapping):
-        modes = _mixed_modes(array, mode, kwargs)
-        name = fill_mode(modes)
-    elif not (isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))):
+    if not (modes := _copying_modes(array, mode, kwargs)):
         return None
-    if not (shape and dtype.itemsize) or dtype.hasobject:
-        return None
+    name = fill_mode(modes)
     plain = plain_pairs(pad_width, len(shape))
     pairs = plain or width_pairs(pad_width, len(shape))
     if name == "constant" and (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS):
@@ -145,6 +143,28 @@ def _call(
     if is_keyed:
         slot.append(call)
     return call
+
+
+def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> Any:
+    from padengine.dask._pad import padded  # Dask is optional, but here it is installed.
+
+    check_sizes_known("pad", "array", array)
+    pairs, modes = width_pairs(pad_width, array.ndim), _copying_modes(array, mode, kwargs)
+    if not (modes and isinstance(array._meta, ndarray) and not overrides_numpy(array._meta)):
+        return by_whole_axes(pad, array, pairs, mode, kwargs)
+    fill: Fills = zero(array.dtype)
+    if fill_mode(modes) == "constant":
+        fill = constant_fills(kwargs.get("constant_values", 0), array.dtype, pairs)
+    return padded(array, pairs, modes, fill, None)
+
+
+def _copying_modes(array: Any, mode: Any, kwargs: dict[str, Any]) -> GivenModes | None:
+    """The modes, if the call only moves bytes and so suits the kernels."""
+    if type(mode) is not str and isinstance(mode, list | tuple | Mapping):
+        return _mixed_modes(array, mode, kwargs)
+    if not (isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))):
+        return None
+    return mode if array.ndim and array.dtype.itemsize and not array.dtype.hasobject else None
 
 
 def _mixed_modes(array: NDArray[Any], mode: Any, kwargs: dict[str, Any]) -> GivenModes:

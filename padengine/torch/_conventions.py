@@ -25,16 +25,16 @@ class TorchArgumentError(ArgumentError, RuntimeError):
     """torch reports bad widths, modes and fills as a `RuntimeError`."""
 
 
-def check_tensor(op: str, name: str, x: Any) -> None:
+def check_tensor(op: str, name: str, x: Any, cause: Exception | None = None) -> None:
     """Refuse all but plain, strided tensors."""
     if not isinstance(x, torch.Tensor):
         raise ArgumentTypeError(
             f"{op}: '{name}' is a {type(x).__name__}; it must be a torch.Tensor"
-        )
+        ) from cause
     if x.layout != torch.strided or x.is_nested or x.is_quantized:
         raise ArgumentTypeError(
             f"{op}: '{name}' is sparse, nested or quantised; it must be a plain, strided tensor"
-        )
+        ) from cause
 
 
 def check_widths(pad: Sequence[int], rank: int | None) -> None:

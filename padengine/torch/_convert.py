@@ -1,9 +1,11 @@
 """Making a model's own padding use padengine."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -19,13 +21,24 @@ _KINDS |= {"Replication": "replicate", "Circular": "circular"}
 _LAYERS = {getattr(nn, f"{kind}Pad{n}d"): mode for kind, mode in _KINDS.items() for n in (1, 2, 3)}
 _CONVOLUTIONS = {ours.__base__: ours for ours in (Conv1d, Conv2d, Conv3d)}
 _CONVOLUTIONS |= {ours: ours for ours in _CONVOLUTIONS.values()}
+# Their padding is no pad of their input, or its cells do not count as data.
+_UNCONVERTED = (
+    *(
+        getattr(nn, f"{kind}{n}d")
+        for kind in ("MaxPool", "AvgPool", "ConvTranspose")
+        for n in (1, 2, 3)
+    ),
+    nn.Unfold,
+    nn.Fold,
+)
 
 
 def convert(model: Model, mode: Mode | None = None) -> Model:
     """Make the padding layers and padded convolutions of `model` use padengine, and return it.
 
     It works in place, and keeps the checkpoint keys. `mode` replaces theirs. A convolution that
-    pads with zeros does so at no cost, so it changes only if `mode` is another.
+    pads with zeros does so at no cost, so it changes only if `mode` is another. A warning names
+    each padded layer that cannot take `mode`, such as a pooling layer.
 
     >>> model = torch.nn.Sequential(torch.nn.ZeroPad1d(1), torch.nn.ReLU())
     >>> convert(model, "circular")(torch.tensor([[1.0, 2.0]]))
@@ -38,6 +51,17 @@ def convert(model: Model, mode: Mode | None = None) -> Model:
     if mode is not None:
         check_mode("convert", mode, None)
     changes = [_change(name, module, mode) for name, module in model.named_modules()]
+    seams = [
+        f"{name or 'the model'} ({type(module).__name__})"
+        for name, module in model.named_modules()
+        if isinstance(module, _UNCONVERTED) and np.any(module.padding)
+    ]
+    if seams and mode not in (None, "constant"):
+        warnings.warn(
+            f"convert: these layers keep their own padding, not mode {mode!r}: {', '.join(seams)}; "
+            "to change a pooling layer, put a Pad before it and set its padding to 0",
+            stacklevel=2,
+        )
     for change in filter(None, changes):  # only now that nothing was refused
         change()
     return model
@@ -52,7 +76,7 @@ def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | N
         value = getattr(module, "value", None) if "constant" in repr(new) else None
         return partial(_become_pad, module, Pad(module.padding, new, value))
     if isinstance(module, tuple(_CONVOLUTIONS)) and any(widths := _widths(module)):  # type: ignore[arg-type]
-        if kind in _CONVOLUTIONS:
+        if kind in _CONVOLUTIONS or (hasattr(module, "padder") and _is_plain(module)):
             return partial(_give_padder, module, widths, mode)
         # Such as a parametrised one: its class must stay, but torch can pad for it.
         if mode in ("constant", "reflect", "replicate", "circular") and _is_plain(module):
@@ -68,8 +92,11 @@ def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | N
 
 
 def _is_plain(convolution: Any) -> bool:
+    """Whether its class convolves just as one of torch's or ours does."""
+    own = type(convolution)
     return any(
-        type(convolution).forward is kind.forward for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+        own.forward is kind.forward and own._conv_forward is kind._conv_forward  # type: ignore[union-attr]
+        for kind in _CONVOLUTIONS
     )
 
 
@@ -99,5 +126,7 @@ def _give_padder(module: Any, widths: list[int], mode: Mode | None) -> None:
     if not is_converted and _torchs_name(mode or module.padding_mode) == "zeros":
         module.padding_mode = "zeros"
         return
-    module.__class__ = _CONVOLUTIONS[type(module)]
+    module.__class__ = _CONVOLUTIONS.get(type(module), type(module))
     module.padder = Pad(widths, mode or module.padding_mode).train(module.training)
+    # Wrappers read this. torch refuses a name that it lacks, which is better than a wrong border.
+    module.padding_mode = str(_torchs_name(module.padder.mode))

@@ -12,6 +12,8 @@ from torch.overrides import has_torch_function_unary
 
 from padengine.torch._operators import adjoint_op, library, pad_op, sides_op
 
+_AUTOCAST_DTYPES = (torch.float16, torch.bfloat16)
+
 
 def is_unobserved(x: Any) -> bool:
     """Whether `x` is plain data on the host, and no derivative, tracer or mode follows its ops."""
@@ -23,6 +25,7 @@ def is_unobserved(x: Any) -> bool:
         and forward_ad._current_level < 0
         and not (_C._are_functorch_transforms_active() or _C._len_torch_dispatch_stack())
         and not (_C._is_tracing() or profiler._is_profiler_enabled)
+        and not (_C._is_any_autocast_enabled() and x.dtype in _AUTOCAST_DTYPES)
         and x.is_cpu
         and _C._has_storage(x)
         and not (x.is_nested or x.is_quantized or x.is_conj() or x.is_neg())

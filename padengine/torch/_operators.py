@@ -1,6 +1,7 @@
 """`padengine::pad`, its form with a fill for each side, and its adjoint, as torch operators."""
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import torch
 from padengine._errors import ArgumentTypeError
 from padengine._ops.adjoint import array_adjoint
 from padengine._ops.gather import gather_array
-from padengine._planning.cache import cached
+from padengine._planning.cache import LONGEST_KEY, cached
 from padengine._planning.call import Call
 from padengine._planning.fills import Fill, Fills, zero
 from padengine._planning.layout import Shape
@@ -54,7 +55,8 @@ def checked_call(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> C
     if type(fill) is Colours:
         fill = Colours(tuple(fill.values), tuple(fill.shape))
     key = None if fill is None else repr(fill)  # It tells 0.0 from -0.0.
-    return cached(_call, x.shape, x.stride(), x.dtype, tuple(pad), mode, fill, key)  # type: ignore[no-any-return]
+    run: Any = operator.call if key and len(key) > LONGEST_KEY else cached
+    return run(_call, x.shape, x.stride(), x.dtype, tuple(pad), mode, fill, key)  # type: ignore[no-any-return]
 
 
 def _run_sides(

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from padengine.torch._tracers import is_certain
+
+_native_pad = torch._C._nn.pad  # `functional.pad` may have been pointed at ours.
 
 
 class Side(NamedTuple):
@@ -40,8 +41,8 @@ def by_torch(x: Tensor, sides: list[Side]) -> Tensor:
     """The pad, if `torch_has` it."""
     widths, first = [side.width for side in sides], sides[0]
     if first.mode == "constant":
-        return functional.pad(x, widths, "constant", first.number)
-    return functional.pad(x, widths, first.mode)
+        return _native_pad(x, widths, "constant", first.number)
+    return _native_pad(x, widths, first.mode)
 
 
 def is_narrow(x: Tensor, sides: list[Side]) -> bool:
@@ -131,7 +132,7 @@ def by_indices(x: Tensor, sides: Sequence[Side]) -> Tensor:
         if not (is_certain(before.width <= 0) and is_certain(after.width <= 0)):
             padded.append(place)
         elif not (is_certain(before.width == 0) and is_certain(after.width == 0)):
-            x = functional.pad(x, [0] * place + [before.width, after.width])
+            x = _native_pad(x, [0] * place + [before.width, after.width])
     for place in padded:
         x = _gather_dim(x, x.dim() - 1 - place // 2, sides[place], sides[place + 1])
     return x
@@ -141,7 +142,7 @@ def _gather_dim(x: Tensor, dim: int, before: Side, after: Side) -> Tensor:
     size = x.size(dim)
     at = torch.arange(size + before.width + after.width, device=x.device) - before.width
     if before.mode == after.mode == "constant":
-        y = functional.pad(x, [0, 0] * (x.dim() - 1 - dim) + [before.width, after.width])
+        y = _native_pad(x, [0, 0] * (x.dim() - 1 - dim) + [before.width, after.width])
     else:
         zeros = torch.zeros_like(at)
         low, high = (

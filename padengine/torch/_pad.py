@@ -11,8 +11,14 @@ from padengine._errors import ArgumentTypeError
 from padengine.torch._conventions import MODES, TorchArgumentError, check_tensor, check_widths
 from padengine.torch._derivatives import call, is_unobserved
 from padengine.torch._operators import pad_op, run_pad, sides_op
+from padengine.torch._original import (
+    by_original,
+    is_better_left_to_torch,
+    is_unreadable,
+    torchs_pad,
+)
 from padengine.torch._own_ops import Side, by_slices
-from padengine.torch._routes import listed_sides, needs_own_ops, pad_with_own_ops
+from padengine.torch._routes import listed_sides, needs_own_ops, pad_with_own_ops, torch_takes
 from padengine.torch._sides import (
     NUMBERS,
     Mode,
@@ -54,7 +60,13 @@ def pad(
         return run_pad(input, pad, mode, value)  # All that the dispatcher would do, but slowly.
     if isinstance(input, torch.fx.Proxy):  # Symbolic tracing: there is nothing to check yet.
         return input.tracer.create_proxy("call_function", _pad, (input, pad, mode, value), {})
-    check_tensor("pad", "input", input)
+    refusal = None
+    if is_unreadable(input):
+        try:
+            return by_original(input, pad, mode, value)  # type: ignore[no-any-return]
+        except (RuntimeError, TypeError) as error:
+            refusal = error
+    check_tensor("pad", "input", input, refusal)
     widths = _widths("pad", pad, input.ndim)
     fill: Any = unboxed(value) if getattr(value, "ndim", 0) == 0 else value
     is_number = fill is None or isinstance(fill, NUMBERS)
@@ -65,12 +77,16 @@ def pad(
         check_mode("pad", mode, value)
     if needs_own_ops(input):
         return pad_with_own_ops(input, widths, listed, fill)
+    if is_better_left_to_torch(input, listed) and torch_takes(input, widths, listed, fill):
+        return by_original(input, widths, listed, fill)  # type: ignore[no-any-return]
     if is_number:
         return call(pad_op, input, widths, listed, fill)  # type: ignore[no-any-return]
     return call(sides_op, input, widths, listed, *fill)  # type: ignore[no-any-return]
 
 
 _pad = pad  # The function, where its own argument hides it.
+# TorchScript cannot compile it, and so takes torch's own.
+pad.__prepare_scriptable__ = lambda: torchs_pad  # type: ignore[attr-defined]
 
 
 class Pad(torch.nn.Module):

@@ -10,6 +10,7 @@ from torch.compiler import is_compiling
 
 from padengine.torch._conventions import resized, result_order, side_names
 from padengine.torch._operators import checked_call
+from padengine.torch._original import by_original, is_subclass
 from padengine.torch._own_ops import Side, by_indices, by_slices, by_torch, is_narrow, torch_has
 from padengine.torch._sides import Colours
 from padengine.torch._tracers import (
@@ -20,13 +21,30 @@ from padengine.torch._tracers import (
     is_tracing,
 )
 
+_TORCH_MODES = ("constant", "reflect", "replicate", "circular")
 _SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 
 
 def needs_own_ops(x: torch.Tensor) -> bool:
     """Whether the engine cannot reach `x`, or a program is being saved that must run without it."""
+    if is_subclass(x) and type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return True
     return not (x.is_cpu or x.is_meta) or is_saving() or hides_its_transform()
+
+
+def torch_takes(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> bool:
+    """Whether `functional.pad` takes the call, and gives the same values as the engine."""
+    if not pad or mode not in _TORCH_MODES or isinstance(fill, Colours) or is_saving():
+        return False
+    if mode == "constant":
+        return _fits_a_double(fill) and min(resized(x.shape, pad, 1)) > 0
+    sides = listed_sides(pad, mode, None)
+    return not _moves_as_bits(x.dtype) and torch_has(x, sides) and is_narrow(x, sides)
+
+
+def _moves_as_bits(dtype: torch.dtype) -> bool:
+    return dtype in _UNSIGNED or (dtype.is_floating_point and dtype.itemsize == 1)
 
 
 def listed_sides(pad: Sequence[int], mode: str, fill: Any) -> list[Side]:
@@ -68,10 +86,14 @@ def pad_with_own_ops(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) 
         call = checked_call(x, pad, mode, fill if type(x) is torch.Tensor else None)
         if not call.nbytes:
             return _empty_result(x, call.shape)
+    # For `reflect`, torch's backward has atomics, and refuses to run if it must be deterministic.
+    needs_slices = x.requires_grad and torch.are_deterministic_algorithms_enabled()
+    if torch_takes(x, pad, mode, fill) and not (needs_slices or _moves_as_bits(x.dtype)):
+        return by_original(x, pad, mode, fill)  # type: ignore[no-any-return]
     sides, dtype = _cast(listed_sides(pad, mode, fill), x.dtype), x.dtype
     if is_saving():
         return _for_saving(x, sides)
-    if dtype in _UNSIGNED or (dtype.is_floating_point and dtype.itemsize == 1):
+    if _moves_as_bits(dtype):
         y = by_slices(x.view(_SIGNED[dtype.itemsize]), [_as_bits(side, dtype) for side in sides])
         return _laid_out_as(x, y.view(dtype))
     return _laid_out_as(x, by_slices(x, sides))

@@ -8,7 +8,7 @@ import pytest
 
 import padengine as pe
 import padengine.dask
-from helpers import run_python
+from helpers import MODES, assert_same_bytes, run_python
 from padengine.numpy import pad
 
 METRES, MASKED = np.array([1.0, 2, 3]) * u.m, np.ma.masked_equal([1.0, 2, 3], 2)
@@ -79,3 +79,41 @@ def test_dask_refuses_a_unit():
 
 def test_a_mask_that_hides_nothing_is_no_loss():
     assert pe.pad(np.ma.masked_equal([1, 2], 9), 1).tolist() == [0, 1, 2, 0]
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f8"])
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        *((mode, {}) for mode in (*MODES, "mean", "median", "maximum")),
+        ("constant", {"constant_values": ((1.7, 2), (3, 4))}),
+        ("reflect", {"reflect_type": "odd"}),
+        ("linear_ramp", {"end_values": ((1, 2), (3, 4))}),
+        ("minimum", {"stat_length": 2}),
+        (lambda row, widths, axis, options: row.__iadd__(row[::-1] + options["add"]), {"add": 2}),
+    ],
+)
+def test_a_dask_array_stays_lazy_and_gets_numpys_values(mode, options, dtype):
+    x, widths = (np.arange(20).reshape(4, 5) ** 2 % 17).astype(dtype), ((1, 10), (13, 0))
+    want = np.pad(x, widths, mode, **options)
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it was computed")):
+        lazy = pad(da.from_array(x, 2), widths, mode, **options)
+    assert lazy.shape == want.shape
+    assert_same_bytes(lazy.compute(scheduler="sync"), want)
+    out = np.empty_like(want)
+    assert pad(da.from_array(x, 2), widths, mode, out=out, **options) is out
+    assert_same_bytes(out, want)
+
+
+def test_a_dask_arrays_bad_arguments_are_refused_at_once():
+    for mode, options in [("mirror", {}), ("edge", {"end_values": 1})]:
+        with pytest.raises(ValueError, match="not supported|unsupported"):
+            pad(da.ones(3), 1, mode, **options)
+
+
+def test_dask_chunks_keep_their_objects_and_masks():
+    words = np.array(["a", None], object)
+    assert pad(da.from_array(words, 1), (0, 3), "wrap").compute().tolist() == [*words, *words, "a"]
+    lazy = da.from_array(MASKED, 2)
+    assert pad(lazy, (0, 5), "wrap").compute().tolist() == [1, None, 3] * 2 + [1, None]
+    assert pad(lazy, (0, 1), "maximum").compute().tolist() == [1, None, 3, 3]

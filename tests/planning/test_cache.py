@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -67,3 +68,24 @@ def test_a_long_colour_stays_out_of_the_cache():
     cached.cache_clear()
     pe.pad(np.ones((2, 5000), "u1"), {0: 1}, constant_value=np.ones(5000, "u1"))
     assert cached.cache_info().currsize == 0
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, wall: pe.numpy.fill_halo(x, {0: 1}, "constant", wall),
+        lambda x, wall: pe.numpy.fill_halo(x, {0: 1}, "constant", {0: (wall.tolist(), 0)}),
+        lambda x, wall: pe.pad(x, {0: 1}, "constant", wall),
+        lambda x, wall: padengine.torch.pad(torch.ones(x.T.shape), (1, 0), value=wall),
+    ],
+)
+def test_no_key_holds_an_array_fill(call):
+    x, held = np.zeros((3, 512)), []
+    tracemalloc.start()
+    try:
+        for step in range(8):
+            call(x, np.full(512, step + 0.5))
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert held[-1] - held[3] < 2 * x[0].nbytes

@@ -1,6 +1,6 @@
 """The collator."""
 
-from collections import namedtuple
+from collections import deque, namedtuple
 
 import numpy as np
 import pytest
@@ -35,7 +35,6 @@ def test_collate_keeps_the_structure_of_a_sample():
     ("other", "message"),
     [
         (torch.ones(2, dtype=torch.int32), "dtype"),
-        (torch.ones(2, requires_grad=True), "gradient"),
         (torch.ones(2, 2), "rank"),
     ],
 )
@@ -119,3 +118,58 @@ def test_lists_that_nothing_asks_to_pad_are_torchs_to_collate():
 def test_bad_options(options, message):
     with pytest.raises(pe.PadEngineError, match=message):
         collate_fn(TOKENS, **options)
+
+
+class Scan(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"mode": "reflect", "multiple": 4, "align": "center", "mask": True},
+        {"value": (7, 8), "size": (2, None), "align": "end", "overflow": "crop"},
+        {
+            "mode": {0: ("constant", "replicate")},
+            "value": {0: 9},
+            "size": (8, 2),
+            "align": "center",
+        },
+    ],
+    ids=str,
+)
+def test_a_subclass_and_a_gradient_pass_through(options):
+    plain = [whole_numbers(n, 2) for n in (1, 3)]
+    want = collate_fn(plain, **options)
+    scans = collate_fn([x.as_subclass(Scan) for x in plain], **options)
+    assert type(scans[0]) is Scan
+    assert_equal((scans[0].as_subclass(torch.Tensor), scans[1]), want)
+    tracked = collate_fn([plain[0], plain[1].requires_grad_()], **options)
+    assert_equal(tracked, want)
+    tracked[0].sum().backward()
+    assert plain[1].grad[-1].min() >= 1
+
+
+def test_tensors_stay_on_their_device():
+    batch, shapes = collate_fn([torch.empty(n, device="meta") for n in (1, 3)])
+    assert (batch.device.type, batch.shape, shapes.tolist()) == ("meta", (2, 3), [[1], [3]])
+
+
+@pytest.mark.parametrize("kind", [tuple, deque, lambda row: range(1, len(row) + 1)])
+def test_a_named_field_may_be_any_sequence_of_numbers(kind):
+    for other in ([1, 2, 3], [1], []):
+        samples = [{"ids": kind([1, 2, 3])}, {"ids": kind(other)}]
+        batch, _ = collate_fn(samples, fields={"ids": {"size": 4}})["ids"]
+        assert_equal(batch, torch.tensor([[1, 2, 3, 0], [*other, 0, 0, 0, 0][:4]]))
+
+
+@pytest.mark.parametrize("fields", [None, {}, {"clip": {}}])
+def test_none_fields(fields):
+    samples = [{"clip": None, "name": None, "more": {"x": None}} for _ in range(2)]
+    samples[1]["name"] = "b"
+    want = {"clip": None, "name": [None, "b"], "more": {"x": None}}
+    assert collate_fn(samples, fields=fields) == want
+    samples[1]["clip"] = torch.ones(1)
+    with pytest.raises(pe.ArgumentError, match=r"None where 'samples\[1\]' has a Tensor"):
+        collate_fn(samples, fields=fields)

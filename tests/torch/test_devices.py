@@ -84,7 +84,8 @@ def test_every_dtype(dtype):
 
 @pytest.mark.parametrize("mode", ALL_MODES)
 @pytest.mark.parametrize("width", [1, 9])
-def test_the_backward_has_no_atomics_and_the_layout_stays(mode, width):
+def test_a_deterministic_backward_has_no_atomics_and_the_layout_stays(mode, width, monkeypatch):
+    monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: True)
     x = whole_numbers(2, 3, 6, 6).contiguous(memory_format=torch.channels_last).requires_grad_()
     with on_own_ops() as names:
         y = pad(x, (width,) * 4, mode)
@@ -93,8 +94,8 @@ def test_the_backward_has_no_atomics_and_the_layout_stays(mode, width):
     assert not [name for name in names if any(word in name for word in NOT_DETERMINISTIC)]
 
 
-def test_with_no_gradient_it_is_torchs_one_kernel():
-    x = whole_numbers(2, 3, 6, 6)
+def test_what_torch_takes_is_torchs_one_kernel():
+    x = whole_numbers(2, 3, 6, 6).requires_grad_()
     with on_own_ops() as names:
         pad(x, (1,) * 4, "reflect")
     assert names == {"aten.reflection_pad2d.default"}

@@ -188,3 +188,26 @@ def test_convert_changes_nothing_if_it_cannot_change_all():
 def test_a_bare_width_names_the_remedy():
     with pytest.raises(TypeError, match=r"\(1, 1, 1, 1\) the last two"):
         Pad(1, "reflect")
+
+
+@pytest.mark.parametrize(
+    "mode", ["circular", "constant", "symmetric", {2: "reflect", 3: "circular"}]
+)
+def test_a_converted_convolution_tells_wrappers_its_mode(mode):
+    conv = convert(convert(nn.Conv2d(3, 2, 3, padding=1), "replicate"), mode)
+    want = nn.functional.conv2d(pad(X, (1,) * 4, mode), 2 * conv.weight)
+    assert_equal(conv._conv_forward(X, 2 * conv.weight, None), want)
+    assert conv.padding_mode == ("zeros" if mode == "constant" else str(mode))
+
+
+def test_a_parametrised_convolution_can_be_converted_again():
+    conv = nn.utils.parametrizations.weight_norm(convert(nn.Conv2d(3, 2, 3, 1, 1), "replicate"))
+    want = nn.functional.conv2d(pad(X, (1,) * 4, "circular"), conv.weight, conv.bias)
+    assert_equal(convert(conv, "circular")(X), want)
+
+
+def test_convert_names_the_padded_layers_that_it_leaves():
+    model = nn.Sequential(nn.MaxPool2d(3, 2, 1), nn.AvgPool2d(2), nn.ConvTranspose2d(1, 1, 3, 1, 1))
+    with pytest.warns(UserWarning, match=r": 0 \(MaxPool2d\), 2 \(ConvTranspose2d\);"):
+        convert(model, "circular")
+    convert(convert(model), "constant")  # A warning would fail the test.

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
-from torch._subclasses import FakeTensorMode
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -194,8 +193,6 @@ def test_bad_arguments(arguments, error, message):
 
 
 def test_tensors_that_we_cannot_read_are_refused():
-    with FakeTensorMode(), pytest.raises(pe.BackendError, match="cuda.*collate on the CPU"):
-        collate_fn([torch.empty(3, device="cuda")])
     for x in (np.ones(3), torch.ones(3).to_sparse()):
         with pytest.raises(pe.ArgumentTypeError, match="'input'"):
             pad(x, (1, 1))

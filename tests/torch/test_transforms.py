@@ -45,7 +45,8 @@ def test_opcheck(mode, layout):
 
 def test_compile_traces_one_graph_with_dynamic_shapes():
     def model(pad, x):
-        return pad(pad(x * 2, (1, 2, x.shape[-1] // 2, 0), "reflect"), (1, 0), value=1.5) + 1
+        # With a crop it is our operator, and without one torch's own pad.
+        return pad(pad(x * 2, (-1, 2, x.shape[-1] // 2, 0), "reflect"), (1, 0), value=1.5) + 1
 
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
     for x in (whole_numbers(2, 3, 6, 5), whole_numbers(2, 3, 7, 8)):
@@ -66,9 +67,9 @@ def test_compile_traces_one_graph_with_dynamic_shapes():
 )
 def test_function_transforms_under_compile(transform, fullgraph):
     x = whole_numbers(2, 3, 4)
-    ours = transform(lambda x: pad(x, (1, 2), "reflect"))
+    ours = transform(lambda x: pad(x, (-1, 2), "reflect"))  # The crop keeps it our operator.
     got = torch.compile(ours, fullgraph=fullgraph, backend="aot_eager")(x)
-    assert_equal(got, transform(lambda x: functional.pad(x, (1, 2), "reflect"))(x))
+    assert_equal(got, transform(lambda x: functional.pad(x, (-1, 2), "reflect"))(x))
 
 
 def test_symbolic_tracing_and_export():
@@ -78,7 +79,7 @@ def test_symbolic_tracing_and_export():
 
 
 def test_inductor_agrees_with_the_layouts():
-    model = torch.nn.Sequential(Pad((1, 1, 2, 0), "circular"), Pad((1, 0), value=3))
+    model = torch.nn.Sequential(Pad((1, 1, 2, 0), "symmetric"), Pad((9, 0), "circular"))
     x = whole_numbers(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     got = torch.compile(model, fullgraph=True)(x)
     assert_equal(got, model(x))

@@ -1,0 +1,55 @@
+"""Handing a call to torch's own `pad`, even once a program has put ours in its place."""
+
+from typing import Any
+
+import torch
+from torch import _C
+from torch.compiler import is_compiling
+from torch.nn import functional
+
+from padengine.torch._arrays import SUMMED_DTYPES
+
+torchs_pad = functional.pad
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_TRACERS_OWN = ("FakeTensor", "FunctionalTensor")
+
+
+def by_original(x: Any, pad: Any, mode: Any, value: Any) -> Any:
+    """What `functional.pad` gave before any swap."""
+    swapped = functional.pad
+    if swapped is torchs_pad or type(x) in _PLAIN or is_compiling():
+        return torchs_pad(x, pad, mode, value)
+    # torch passes this attribute to `__torch_function__`, which knows it by identity.
+    functional.pad = torchs_pad
+    try:
+        return torchs_pad(x, pad, mode, value)
+    finally:
+        functional.pad = swapped
+
+
+def is_unreadable(x: Any) -> bool:
+    """Whether only torch can pad `x`: a tensor that is not strided, or a tensor's stand-in."""
+    if not isinstance(x, torch.Tensor):
+        return hasattr(x, "__torch_function__")
+    return x.layout != torch.strided or x.is_nested or x.is_quantized
+
+
+def is_subclass(x: torch.Tensor) -> bool:
+    """Whether `x` is of a class that may give ops another meaning."""
+    return type(x) not in _PLAIN and type(x).__name__ not in _TRACERS_OWN
+
+
+def is_better_left_to_torch(x: torch.Tensor, mode: str) -> bool:
+    """Whether the engine would be no faster than torch's own pad, or would give another result."""
+    if is_compiling():  # The compiler fuses its own pad with the ops beside it.
+        return True
+    is_cast = mode in ("reflect", "replicate") and x.dtype in (torch.float16, torch.bfloat16)
+    return (
+        is_subclass(x)
+        or (is_cast and torch.is_autocast_enabled("cpu"))
+        or (x.requires_grad and x.dtype not in SUMMED_DTYPES)
+        or any(
+            level.key() == _C._functorch.TransformType.Functionalize
+            for level in _C._functorch.get_interpreter_stack() or ()
+        )
+    )
