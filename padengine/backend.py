@@ -3,7 +3,7 @@
 from padengine._planning.box import Span
 from padengine._planning.byte_form import Axis
 from padengine._planning.call import PIECE, Call
-from padengine._planning.modes import MODES, fold, nearest_start, period, reads
+from padengine._planning.modes import MODES, Rule, fold, nearest_start, period, reads, rule
 from padengine._planning.plan import Plan
 from padengine._planning.sums import Elements, Lane, lane_of
 from padengine._runtime.base import Backend, DeviceBackend, DeviceInfo, HostBackend
@@ -23,6 +23,7 @@ __all__ = [
     "HostBackend",
     "Lane",
     "Plan",
+    "Rule",
     "Span",
     "at_fork",
     "claim_driver",
@@ -31,6 +32,7 @@ __all__ = [
     "nearest_start",
     "period",
     "reads",
+    "rule",
     "run_kernel",
     "scratch",
 ]

@@ -1,15 +1,44 @@
-"""The five modes, as maps from a position on the endlessly padded axis to a source index."""
+"""The modes, as maps from a position on the endlessly padded axis to a source index."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError
 
-# Kernels number the modes by their place here.
-MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
+
+class Rule(NamedTuple):
+    """Which cell a position outside an axis of `size` cells reads.
+
+    With `phase = position % period`, it is `phase if phase < size else mirror - phase`.
+    A `period` of 0 repeats one cell: `mirror` after the axis, and `min(mirror, 0)` before it.
+    Cell -1 is the fill.
+    """
+
+    period: int
+    mirror: int
+
+
+class Mode(NamedTuple):
+    """A `Rule` for every size: each of its numbers is `scale * size + shift`."""
+
+    period_scale: int
+    period_shift: int
+    mirror_scale: int
+    mirror_shift: int
+
+
+# The one table of modes. No kernel knows a mode by its name.
+MODE_TABLE = {
+    "constant": Mode(0, 0, 0, -1),
+    "reflect": Mode(2, -2, 2, -2),
+    "symmetric": Mode(2, 0, 2, -1),
+    "edge": Mode(0, 0, 1, -1),
+    "wrap": Mode(1, 0, 0, 0),
+}
+MODES = tuple(MODE_TABLE)
 # One name for every side, or a (before, after) pair of names for each axis.
 Modes = str | tuple[tuple[str, str], ...]
 
@@ -31,21 +60,36 @@ def simplest_modes(pairs: Sequence[tuple[str, str]]) -> Modes:
     return names.pop() if len(names) == 1 else tuple(pairs)
 
 
+def mode_named(mode: str) -> Mode:
+    """The table's row for `mode`."""
+    try:
+        return MODE_TABLE[mode]
+    except KeyError:
+        raise ArgumentError(f"there is no mode {mode!r}") from None
+
+
 def period(size: int, mode: str) -> int:
     """How many positions apart the padded axis repeats, or 0 if it never does.
 
     >>> period(3, "reflect")
     4
     """
-    if mode == "reflect":
-        return max(2 * size - 2, 1)
-    if mode == "symmetric":
-        return 2 * size
-    if mode == "wrap":
-        return size
-    if mode in ("constant", "edge"):
-        return 0
-    raise ArgumentError(f"there is no mode {mode!r}")
+    row = mode_named(mode)
+    return max(row.period_scale * size + row.period_shift, 1) if row.period_scale and size else 0
+
+
+def rule(size: int, mode: str) -> Rule:
+    """All that a kernel needs to know of `mode`, on an axis of `size` cells.
+
+    >>> rule(3, "symmetric"), rule(3, "constant")
+    (Rule(period=6, mirror=5), Rule(period=0, mirror=-1))
+    """
+    row = mode_named(mode)
+    if row.period_scale and size <= 1:
+        return Rule(0, size - 1)
+    return Rule(
+        row.period_scale * size + row.period_shift, row.mirror_scale * size + row.mirror_shift
+    )
 
 
 def fold(positions: ArrayLike, size: int, mode: str) -> NDArray[Any]:
@@ -54,14 +98,11 @@ def fold(positions: ArrayLike, size: int, mode: str) -> NDArray[Any]:
     >>> fold([-2, -1, 0, 1, 2, 3, 4], 3, "reflect").tolist()
     [2, 1, 0, 1, 2, 1, 0]
     """
-    at = np.asarray(positions, np.int64)
-    if mode == "constant":
-        return np.where((at >= 0) & (at < size), at, -1)
-    if mode == "edge":
-        return np.asarray(np.clip(at, 0, size - 1))
-    cycle = period(size, mode)
+    at, (cycle, mirror) = np.asarray(positions, np.int64), rule(size, mode)
+    if not cycle:
+        return np.where(at < 0, min(mirror, 0), np.where(at < size, at, mirror))
     phase = at % cycle
-    return np.where(phase < size, phase, cycle - phase - (mode == "symmetric"))
+    return np.where(phase < size, phase, mirror - phase)
 
 
 def nearest_start(start: int, length: int, size: int, mode: str) -> int:
@@ -91,22 +132,22 @@ def reads(start: int, length: int, size: int, mode: str) -> tuple[list[range], i
         return [range(0)], 0
     start = nearest_start(start, length, size, mode)
     stop = start + length
-    if mode in ("constant", "edge"):
-        keep = int(mode == "edge")
+    cycle, mirror = rule(size, mode)
+    if not cycle:
+        keep = int(mirror >= 0)  # A repeated cell must stay.
         low = min(max(start, 0), size - keep)
         return [range(low, max(min(stop, size), low + keep))], start - low
     if length >= size:
         return [range(size)], start
-    if mode == "wrap":
+    if not mirror:
         first = start % size
         if first + length <= size:
             return [range(first, first + length)], 0
         return [range(first + length - size), range(first, size)], first - size
     # A mirrored window shorter than the axis turns at most once, at an end that the part keeps.
     ends = fold([start, stop - 1], size, mode).tolist()
-    cycle = period(size, mode)
     low = 0 if -start % cycle < length else min(ends)
     high = size if (size - 1 - start) % cycle < length else max(ends) + 1
     first = ends[0] - low
     rising = start % cycle < size
-    return [range(low, high)], first if rising else -first - (mode == "symmetric")
+    return [range(low, high)], first if rising else mirror - cycle - first

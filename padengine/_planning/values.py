@@ -175,7 +175,7 @@ def _cast(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:
     if is_float(dtype):
         if given.dtype.hasobject:  # integers beyond 64 bits
             given = np.asarray(given + 0, np.longdouble)
-        cast = _without_junk(given.astype(dtype))
+        cast = without_junk(given.astype(dtype))
         parts = (
             [(cast.real, given.real), (cast.imag, given.imag)] if given.dtype.kind == "c" else []
         )
@@ -199,7 +199,7 @@ def _cast_fields(values: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]
     return cast, True
 
 
-def _without_junk(cast: NDArray[Any]) -> NDArray[Any]:
+def without_junk(cast: NDArray[Any]) -> NDArray[Any]:
     """An 80-bit long double has spare bytes, which a cast leaves uninitialised."""
     if cast.dtype.char in "gG" and cast.dtype.isnative and np.finfo(cast.dtype).nmant == 63:
         cast.ravel("K").view(np.longdouble)[:, None].view(np.uint8)[:, 10:] = 0

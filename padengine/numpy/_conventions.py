@@ -13,6 +13,7 @@ from padengine._planning.fills import Fill, Fills, number_key
 from padengine._planning.layout import raw_items
 from padengine._planning.paddings import plain_pairs
 from padengine._planning.sides import side_values
+from padengine._planning.values import without_junk
 
 
 def width_pairs(pad_width: Any, rank: int) -> Pairs:
@@ -70,7 +71,7 @@ def _number_fill(number: complex, dtype: np.dtype[Any], _: object) -> Fill:
 def _cast(value: Any, dtype: np.dtype[Any]) -> Fill:
     cell = np.zeros(1, dtype)
     cell[:] = value
-    return Fill((raw_items(cell) if dtype.names else cell).tobytes())
+    return Fill((raw_items(cell) if dtype.names else without_junk(cell)).tobytes())
 
 
 def _per_side(name: str, values: NDArray[Any], rank: int) -> NDArray[Any]:

@@ -51,7 +51,7 @@ def test_a_registered_pad_is_never_bypassed_nor_given_what_it_would_misread(name
     pe.register_kernel("Pad", name, mine)
     try:
         with pe.use_backend(name):
-            kernels = pe.profile(lambda: properties.check(prop, max_examples=30)).kernels
+            kernels = pe.profile(lambda: properties.check(prop, examples=30)).kernels
     finally:
         pe.register_kernel("Pad", name, kernel)
     assert plans and {kernel.name for kernel in kernels} == {"Pad"}

@@ -10,24 +10,22 @@ import numpy as np
 import pytest
 import zarr
 from distributed import Client, LocalCluster
-from hypothesis import given
-from hypothesis import strategies as st
 
 import padengine as pe
+import properties
 from helpers import MODES, assert_same_bytes, random_bits
 from padengine.dask import pad
 
 
-@st.composite
-def cases(draw):
+def draw_case(rng):
     """Uneven and empty chunks, crops, and widths of several periods."""
     chunks, pairs = [], []
-    for _ in range(draw(st.integers(1, 3))):
-        lengths = draw(st.lists(st.integers(0, 5), min_size=1, max_size=4).filter(any))
-        before = draw(st.integers(1 - sum(lengths), 9))
-        chunks.append(tuple(lengths))
-        pairs.append((before, draw(st.integers(1 - sum(lengths) - min(before, 0), 9))))
-    return tuple(chunks), pairs, draw(st.sampled_from(MODES))
+    for _ in range(rng.randint(1, 3)):
+        lengths = [rng.randint(1, 5), *(rng.randint(0, 5) for _ in range(rng.randint(0, 3)))]
+        before = rng.randint(1 - sum(lengths), 9)
+        chunks.append(tuple(rng.sample(lengths, len(lengths))))
+        pairs.append((before, rng.randint(1 - sum(lengths) - min(before, 0), 9)))
+    return tuple(chunks), pairs, rng.choice(MODES)
 
 
 def expected(x, pairs, mode, **fill):
@@ -37,13 +35,16 @@ def expected(x, pairs, mode, **fill):
     return np.pad(kept, np.maximum(pairs, 0), mode, **fill)
 
 
-@given(cases())
-def test_equals_numpy_with_no_oversized_chunk(case):
-    chunks, pairs, mode = case
+def equals_numpy_with_no_oversized_chunk(rng):
+    chunks, pairs, mode = draw_case(rng)
     x = random_bits(tuple(map(sum, chunks)), "i2")
     padded = pad(da.from_array(x, chunks), pairs, mode)
     assert_same_bytes(padded.compute(scheduler="sync"), expected(x, pairs, mode))
     assert all(max(new) <= max(old) for new, old in zip(padded.chunks, chunks, strict=True))
+
+
+def test_random_cases():
+    properties.check(equals_numpy_with_no_oversized_chunk)
 
 
 @pytest.mark.parametrize("mode", MODES)

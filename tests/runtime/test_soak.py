@@ -7,26 +7,19 @@ import random
 import numpy as np
 import psutil
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 import padengine as pe
-import strategies as some
+import properties
 from helpers import BACKENDS, MODES, counts, require_backend
 from padengine._planning.cache import cached
 from padengine._runtime.pool import POOL
 from padengine._tensors import tensor
 
-backends, picks = st.sampled_from(BACKENDS), st.integers(0, 99)
-has_tensors = precondition(lambda self: self.live)
 
-
-class Counts(RuleBasedStateMachine):
+class Counts:
     """The model: each live tensor points to a cell of values and a backend, which clones share."""
 
     def __init__(self):
-        super().__init__()
         for name in BACKENDS:
             require_backend(name)
         gc.collect(0)
@@ -35,20 +28,15 @@ class Counts(RuleBasedStateMachine):
     def pick(self, index):
         return self.live[index % len(self.live)]
 
-    @rule(length=st.integers(1, 9), backend=backends)
     def tensor(self, length, backend):
         values = np.arange(length, dtype="f4")
         with pe.use_backend(backend):
             self.live.append((pe.tensor(values), {"values": values, "backend": backend}))
 
-    @has_tensors
-    @rule(index=picks)
     def clone(self, index):
         t, cell = self.pick(index)
         self.live.append((t.clone(), cell))
 
-    @has_tensors
-    @rule(index=picks, width=st.integers(0, 5), mode=some.modes, backend=backends, how=picks)
     def pad_and_move(self, index, width, mode, backend, how):
         t, cell = self.pick(index)
         values = np.pad(cell["values"], width, mode)
@@ -64,14 +52,11 @@ class Counts(RuleBasedStateMachine):
         cell["backend"] = backend
         self.live.append((made, {"values": values, "backend": backend}))
 
-    @has_tensors
-    @rule(index=picks, explicitly=st.booleans())
     def dispose(self, index, explicitly):
         t, _ = self.live.pop(index % len(self.live))
         if explicitly:
             t.dispose()
 
-    @invariant()
     def agrees_with_the_model(self):
         cells = {id(cell): cell for _, cell in self.live}.values()
         model = (len(self.live), len(cells), sum(cell["values"].nbytes for cell in cells))
@@ -79,13 +64,28 @@ class Counts(RuleBasedStateMachine):
         for t, cell in self.live[-3:]:
             assert t.backend == cell["backend"] and np.array_equal(t, cell["values"])
 
-    def teardown(self):
-        pe.dispose([t for t, _ in self.live])
-        assert counts() == self.start
+
+def counts_follow_the_model(rng):
+    model = Counts()
+    for _ in range(30):
+        index, backend, step = rng.randrange(100), rng.choice(BACKENDS), rng.randrange(5)
+        if step == 0 or not model.live:
+            model.tensor(rng.randint(1, 9), backend)
+        elif step == 1:
+            model.clone(index)
+        elif step == 2:
+            model.dispose(index, rng.random() < 0.5)
+        else:
+            model.pad_and_move(
+                index, rng.randint(0, 5), rng.choice(MODES), backend, rng.randrange(3)
+            )
+        model.agrees_with_the_model()
+    pe.dispose([t for t, _ in model.live])
+    assert counts() == model.start
 
 
-TestCounts = Counts.TestCase
-TestCounts.settings = settings(max_examples=30, stateful_step_count=30)
+def test_counts():
+    properties.check(counts_follow_the_model, 30)
 
 
 def _cache_sizes():

@@ -5,13 +5,12 @@ import mmap
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import padengine as pe
+import properties
 import strategies as some
 from cpu_paths import forcing
-from helpers import assert_same_bytes, random_bits, run_isolated
+from helpers import MODES, assert_same_bytes, random_bits, run_isolated
 from padengine._ops.adjoint import array_adjoint
 from padengine._planning.box import pad_box
 from padengine_cpu._shared import GRADIENT, PAD
@@ -39,11 +38,10 @@ def _fence():
 def _between_protected_pages(path):
     source, target = _fence(), _fence()
 
-    @settings(max_examples=200)
-    @given(st.data(), some.shapes(), some.modes, st.booleans(), st.sampled_from("Bhef"))
-    def check(data, shape, mode, at_the_end, dtype):
-        pairs, flips = data.draw(some.widths(shape)), data.draw(st.sets(st.sampled_from(range(5))))
-        flips = tuple(axis for axis in flips if axis < len(shape))
+    def stays_inside(rng):
+        shape, mode, at_the_end = some.shape(rng), rng.choice(MODES), some.coin(rng)
+        pairs, dtype = some.widths(rng, shape), rng.choice("Bhef")
+        flips = tuple(axis for axis in range(len(shape)) if rng.random() < 0.3)
         x = np.flip(source(random_bits(shape, dtype), at_the_end), flips)
         want = np.pad(x, pairs, mode)
         y = pe.numpy.pad(x, pairs, mode, out=target(np.zeros_like(want, order="C"), at_the_end))
@@ -53,7 +51,7 @@ def _between_protected_pages(path):
             array_adjoint(y, shape, box, mode, tuple(range(len(shape))))
 
     with forcing(path, PAD, GRADIENT):
-        check()
+        properties.check(stays_inside, 200)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def test_forced_path(path, kernel):
 @pytest.mark.parametrize("prop", properties.OF_REGIONS)
 def test_regions_reach_the_stamps(prop):
     with forcing("steps", PAD):
-        properties.check(prop, max_examples=300)
+        properties.check(prop, examples=600)
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "c16"])

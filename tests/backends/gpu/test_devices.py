@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import strategies as st
 
 import oracles
 import padengine as pe
@@ -73,21 +72,21 @@ def users(array, spare=21):
     return pe.from_native(native, array.shape, array.dtype), read
 
 
-def _draw_case(data):
-    x = data.draw(some.arrays([np.dtype(name) for name in ("u1", "i2", "f4", "c16", "S3")]))
-    pairs = data.draw(some.widths(x.shape))
-    modes, values, _ = properties.draw_sides(data, x, [pair == (0, 0) for pair in pairs])
-    if data.draw(st.booleans()):
+def _draw_case(rng):
+    x = some.array(rng, [np.dtype(name) for name in ("u1", "i2", "f4", "c16", "S3")])
+    pairs = some.widths(rng, x.shape)
+    modes, values, _ = properties.draw_sides(rng, x, [pair == (0, 0) for pair in pairs])
+    if some.coin(rng):
         modes, values[...] = ((modes[0][0],) * 2,) * x.ndim, values[0, 0]
     want = oracles.side_by_side(x, properties.window_of(x.shape, pairs), modes, values)
-    return x, (pairs, *properties.as_written(data, modes, values)), want
+    return x, (pairs, *properties.as_written(rng, modes, values)), want
 
 
 @each_gpu
 @each_way
 def test_a_halo_in_the_users_buffer(name, options):
-    def prop(data):
-        x, arguments, want = _draw_case(data)
+    def prop(rng):
+        x, arguments, want = _draw_case(rng)
         array = random_bits(want.shape, x.dtype, 9)
         array[tuple(slice(a, a + n) for n, (a, _) in zip(x.shape, arguments[0], strict=True))] = x
         t, read = users(array)
@@ -95,21 +94,21 @@ def test_a_halo_in_the_users_buffer(name, options):
         assert read() == want.tobytes()
 
     with launching(name, **options) as seen:
-        properties.check(prop, max_examples=40)
+        properties.check(prop, examples=40)
     assert (+seen).keys() - {"at an offset"} == {"regions"}
 
 
 @each_gpu
 @each_way
 def test_a_pad_into_the_users_buffer(name, options):
-    def prop(data):
-        x, arguments, want = _draw_case(data)
+    def prop(rng):
+        x, arguments, want = _draw_case(rng)
         out, read = users(random_bits(want.shape, x.dtype, 9))
-        assert pe.pad(properties.maybe_tensor(data, x), *arguments, out=out) is out
+        assert pe.pad(properties.maybe_tensor(rng, x), *arguments, out=out) is out
         assert read() == want.tobytes()
 
     with launching(name, **options):
-        properties.check(prop, max_examples=40)
+        properties.check(prop, examples=40)
 
 
 @each_gpu

@@ -142,7 +142,7 @@ def test_opencl_says_when_the_device_has_no_float64(monkeypatch):
 )
 def test_work_is_cut_to_lowered_limits(name, kind, limits, prop):
     with launching(name, kind, **limits) as seen:
-        properties.check(prop, max_examples=40)
+        properties.check(prop, examples=40)
     assert seen["at an offset"]
 
 
@@ -150,7 +150,7 @@ def test_work_is_cut_to_lowered_limits(name, kind, limits, prop):
 @pytest.mark.parametrize("prop", properties.OF_THE_GRADIENT)
 def test_long_sums_are_cut_and_keep_their_order(name, prop):
     with launching(name, steps=60) as seen:
-        properties.check(prop, max_examples=25)
+        properties.check(prop, examples=25)
     assert seen["accumulate"] > 50
 
 
@@ -273,7 +273,7 @@ def _under_oclgrind():
             assert "Oclgrind" in pe.find_backend("temporary").info.name
             for prop in properties.ALL:
                 if prop not in properties.OF_REGIONS:  # Those are composed of plain pads.
-                    properties.check(prop, max_examples=6)
+                    properties.check(prop, examples=6)
             for shape in [(300, 3), (20, 5, 5)]:  # long stretches of stamps
                 x = random_bits(shape, "u1")
                 assert_same_bytes(pe.pad(x, {-1: 1}), numpy_pad(x, {-1: 1}))
