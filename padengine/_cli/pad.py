@@ -14,6 +14,7 @@ from padengine._cli.paths import local_path
 from padengine._cli.terminal import one_line, progress_bar, stopping_once
 from padengine._errors import ArgumentError
 from padengine._files.batch import Batch
+from padengine._files.notices import summary
 from padengine._files.request import Job, Request
 from padengine._runtime.backends import active_device, use_backend
 from padengine._runtime.pool import set_pool_limit
@@ -76,7 +77,7 @@ def _run(args: argparse.Namespace) -> int:
             stack.enter_context(use_backend(args.backend or active_device().name))
         if args.out_dir:
             args.out_dir.mkdir(parents=True, exist_ok=True)
-        stack.callback(_list_failures, batch)
+        stack.callback(_report, batch)
         batch.run(stack.enter_context(progress_bar(len(jobs))))
     return int(bool(batch.failures))
 
@@ -103,7 +104,10 @@ def _expanded(names: Iterator[Path]) -> Iterator[Path]:
         yield from map(Path, matches or [str(name)])
 
 
-def _list_failures(batch: Batch) -> None:
+def _report(batch: Batch) -> None:
+    # A copy, as an interrupted command leaves its threads running.
+    if notices := summary(batch.notices.copy()):
+        print(one_line(notices), file=sys.stderr)
     is_alone = len(batch.jobs) == 1
     for job in batch.jobs:
         if message := batch.failures.get(job.source):

@@ -10,6 +10,7 @@ from pathlib import Path
 from padengine._errors import PadEngineError
 from padengine._files.destination import Staging
 from padengine._files.formats import is_image, pad_file
+from padengine._files.notices import Notice, collecting
 from padengine._files.overlaps import check_apart
 from padengine._files.request import Job, Progress
 
@@ -20,12 +21,13 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Batch:
-    """Jobs, and after `run` a message for each source that failed."""
+    """Jobs, and after `run` a message for each source that failed, and the others' notices."""
 
     def __init__(self, jobs: list[Job], force: bool) -> None:
         check_apart(jobs, force)
         self.jobs = jobs
         self.failures: dict[Path, str] = {}
+        self.notices: dict[Path, set[Notice]] = {}
         self._staging = Staging(force)
         self._stop: BaseException | None = None
 
@@ -69,7 +71,9 @@ class Batch:
     def _pad(self, job: Job, progress: Progress) -> None:
         is_alone = len(self.jobs) == 1
         try:
-            pad_file(job._replace(progress=progress) if is_alone else job, self._staging)
+            with collecting() as notices:
+                pad_file(job._replace(progress=progress) if is_alone else job, self._staging)
+            self.notices[job.source] = notices
         except PadEngineError as error:
             self.failures[job.source] = str(error)
         except MemoryError as error:

@@ -191,3 +191,35 @@ def test_stacks_that_cannot_be_kept(pad):
         writer.write(STACK[0, 0, 0])
         writer.write(STACK[0, 0, 0, 1:])
     pad.refuses("c.tif b.tif --width 1", "unlike pages")
+
+
+@pytest.mark.parametrize("extras", [(999,), (2, 7)])
+@pytest.mark.parametrize("options", [{}, {"compression": "lzw", "byteorder": ">"}])
+def test_unknown_kinds_of_channel_are_kept(pad, extras, options):
+    x = random_bits((2, 5, 7, 3 + len(extras)), "u1")
+    tifffile.imwrite("a.tif", x, photometric="rgb", planarconfig="contig", **options)
+    with tifffile.TiffFile("a.tif", mode="r+") as file:
+        for page in file.pages:
+            page.tags["ExtraSamples"].overwrite(extras)
+    pad(f"a.tif b.tif {WIDTH} --mode wrap")
+    with tifffile.TiffFile("b.tif") as new:
+        assert [page.extrasamples for page in new.pages] == [extras] * 2
+        assert_same_bytes(new.asarray(), padded(x, "ZYXS", "wrap"))
+
+
+@pytest.mark.timeout(20)
+def test_pages_that_run_in_a_circle(pad):
+    tifffile.imwrite("a.tif", STACK[0, 0, :2], metadata=None)
+    with tifffile.TiffFile("a.tif", mode="r+") as file:
+        file.filehandle.seek(file.pages.next_page_offset)
+        file.filehandle.write(file.pages.first.offset.to_bytes(4, "little"))
+    pad.refuses("a.tif b.tif --width 1", "damaged")
+
+
+@pytest.mark.parametrize("axes", ["YXS", "SYX"])
+def test_a_large_frame_is_written_in_parts(pad, monkeypatch, axes):
+    monkeypatch.setattr(tiff_writing, "_PART_BYTES", 100)
+    x = random_bits([{"Y": 20, "X": 7, "S": 3}[axis] for axis in axes], "u2")
+    tifffile.imwrite("a.tif", x, photometric="rgb", byteorder=">")
+    pad(f"a.tif b.tif {WIDTH}")
+    assert_same_bytes(tifffile.imread("b.tif"), padded(x, axes))

@@ -17,6 +17,13 @@ class Command:
         status = main(["pad", *shlex.split(line)])
         assert (status, *self.capsys.readouterr()) == (0, "", "")
 
+    def notes(self, line):
+        """It succeeds and prints one line, which is returned."""
+        status = main(["pad", *shlex.split(line)])
+        out, error = self.capsys.readouterr()
+        assert (status, out, error.count("\n")) == (0, "", 1)
+        return error
+
     def refuses(self, line, message):
         """It fails with one line, and changes nothing on disk."""
         before = snapshot()

@@ -30,7 +30,7 @@ def write(target: IO[bytes], kind: str, picture: Picture, metadata: Metadata) ->
         raise ArgumentError("JPEG cannot keep transparency (RGBA); try .png")
     image = as_image(without_palette(picture) if kind == "JPEG" else picture, kind)
     settings = metadata.settings if metadata.format == kind else None
-    options: Any = image.info | options_for(picture, metadata)
+    options: Any = image.info | options_for(picture, metadata, kind)
     options |= settings or _SETTINGS.get(kind, {})
     try:
         image.save(target, kind, **options)

@@ -120,7 +120,8 @@ def _shared_chunks(picture: Picture, metadata: Metadata) -> list[Chunk]:
     """What passes between formats, as Pillow writes it for a stand-in of one pixel."""
     if metadata.format == "PNG":
         metadata = replace(metadata, icc_profile=None, dpi=None)
-    options, text, file = options_for(picture, metadata), PngImagePlugin.PngInfo(), io.BytesIO()
+    options = options_for(picture, metadata, "PNG")
+    text, file = PngImagePlugin.PngInfo(), io.BytesIO()
     if "xmp" in options:
         text.add_itxt(_XMP, options["xmp"])
     Image.new("L", (1, 1)).save(file, "PNG", pnginfo=text, **options)

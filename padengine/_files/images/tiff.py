@@ -10,6 +10,7 @@ from tifffile import PHOTOMETRIC, TiffFile, imwrite
 
 from padengine._errors import ArgumentError
 from padengine._files.images import tiff_descriptions, tiff_reading, tiff_tags, tiff_writing
+from padengine._files.images.exif import nested_tags
 from padengine._files.images.metadata import Metadata
 from padengine._files.images.padding import padded, padded_array
 from padengine._files.images.picture import Picture, Shift
@@ -47,7 +48,8 @@ def write(target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
     """Save a picture that came from another format."""
     page = tiff_tags.page_for(picture, metadata)
     settled = replace(picture, shift=Shift(), orientation=1)  # The page's tags allow for these.
-    tiff_writing.write(target, "", iter([Frame(settled, page)]), 1)
+    frame = Frame(settled, page, nested=nested_tags(picture, metadata.exif))
+    tiff_writing.write(target, "", iter([frame]), 1)
 
 
 def _axes_across_pages(tiff: TiffFile) -> tuple[int, int] | None:

@@ -10,7 +10,7 @@ from xml.dom import minidom
 from tifffile import PLANARCONFIG, TiffPage
 from tifffile.tifffile import shaped_description_metadata
 
-from padengine._files.images.metadata import OME_NAMESPACE
+from padengine._files.images.exif_changes import OME_NAMESPACE, without_offsets
 from padengine._files.images.picture import Picture
 
 
@@ -22,7 +22,7 @@ def updated(text: bytes, page: TiffPage, picture: Picture, file_name: str) -> by
         return _imagej(text, picture)
     if page.is_shaped and text.strip().decode("latin-1") == page.shaped_description:
         return _shaped(page, picture)
-    return text
+    return without_offsets(text.decode("latin-1")).encode("latin-1")
 
 
 def shaped(page: TiffPage) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, Tiff
 
 from padengine._errors import ArgumentError
 from padengine._files.images import tiff_descriptions, tiff_tags
+from padengine._files.images.exif import Nested
 from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels, upright
 
 _MODELS = {
@@ -40,6 +41,7 @@ class Frame(NamedTuple):
     picture: Picture
     page: TiffPage
     is_first_of_page: bool = True
+    nested: Nested | None = None  # In place of the page's own.
 
 
 def open_tiff(source: Path) -> TiffFile:
@@ -66,7 +68,8 @@ def count_frames(tiff: TiffFile, source: Path) -> int:
 
 
 def _pages(tiff: TiffFile) -> Iterator[TiffPage]:
-    return (page.aspage() for page in tiff.pages)
+    """By index, as only counting the pages notices a chain of them that runs in a circle."""
+    return (tiff.pages[index].aspage() for index in range(len(tiff.pages)))
 
 
 def _loss(pages: list[TiffPage]) -> str | None:

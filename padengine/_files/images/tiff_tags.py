@@ -9,20 +9,22 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
-from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffTag
+from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile, TiffPage, TiffTag
 from tifffile import imagej_metadata_tag as imagej_tags
 
-from padengine._files.images import tiff_descriptions
-from padengine._files.images.metadata import LAYOUT_TAGS, Metadata, options_for, xmp_for
+from padengine._files.images import maker_notes, tiff_descriptions
+from padengine._files.images.exif import main_tags
+from padengine._files.images.exif_changes import FILE_BOUND_TAGS, LAYOUT_TAGS
+from padengine._files.images.metadata import Metadata, options_for, xmp_for
 from padengine._files.images.picture import Picture
+from padengine._files.notices import Fate, notify
 
 _RESOLUTION = (Tag.XResolution, Tag.YResolution)
 _POSITION = (286, 287)
 _IMAGEJ_TAGS = (50838, 50839)
-_POINTERS = {400, IFD.Exif, IFD.GPSInfo, IFD.Interop}
-# Photoshop's layers, and microscope makers' binary headers, which hold sizes and offsets.
-_STALE = {37724, *range(33628, 33632), 33471, 33560, 34361, 34362, 34412, 43314}
-_NOT_COPIED = {*LAYOUT_TAGS, *_RESOLUTION, Tag.ResolutionUnit, *_POINTERS, *_STALE}
+_POINTERS = {IFD.Exif, IFD.GPSInfo, IFD.Interop}
+_NOT_COPIED = {*LAYOUT_TAGS, *_RESOLUTION, Tag.ResolutionUnit, *_POINTERS}
+_FIRST_PRIVATE_TAG, _FIRST_REUSABLE_TAG = 32768, 65000
 _UNITS_PER_INCH: dict[int, float] = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
 
 
@@ -38,11 +40,12 @@ class ExtraTag(NamedTuple):
 
 def copied(page: TiffPage, picture: Picture, file_name: str) -> Iterator[ExtraTag]:
     """The tags of `page` that say something of the padded `picture`."""
+    lost = _lost_codes(page)
     for tag in page.tags.values():
         code = tag.code
         if code == Tag.ColorMap and page.photometric != PHOTOMETRIC.PALETTE:
             yield _raw(tag)  # ImageJ's lookup table for deep data.
-        elif code in _NOT_COPIED or tag.dtype in (DATATYPE.IFD, DATATYPE.IFD8):
+        elif code in _NOT_COPIED or code in lost:
             continue
         elif code == Tag.Orientation and picture.orientation != 1:
             yield ExtraTag(code, DATATYPE.SHORT, 1, 1)
@@ -57,6 +60,34 @@ def copied(page: TiffPage, picture: Picture, file_name: str) -> Iterator[ExtraTa
             yield from _without_regions(tag, page)
         else:
             yield _raw(tag)
+
+
+def _lost_codes(page: TiffPage) -> set[int]:
+    """The tags that point into the page's file. The user is told of them, and of any that may."""
+    lost = set()
+    for tag in page.tags.values():
+        if _is_bound_to_file(tag):
+            notify(Fate.DROPPED, f"tag {tag.code} {TIFF.TAGS.get(tag.code, '')}".strip())
+            lost.add(tag.code)
+        elif _may_be_offset(tag):
+            notify(Fate.COPIED, f"tag {tag.code}")
+    return lost
+
+
+def _is_bound_to_file(tag: TiffTag) -> bool:
+    if tag.code == Tag.MakerNote:  # Outside the camera's table, a note cannot keep its offset.
+        return bool(maker_notes.reach(_bytes(tag), tag.valueoffset))
+    is_pointer = tag.dtype in (DATATYPE.IFD, DATATYPE.IFD8) and tag.code not in _POINTERS
+    return is_pointer or tag.code in FILE_BOUND_TAGS
+
+
+def _may_be_offset(tag: TiffTag) -> bool:
+    is_known = tag.code < _FIRST_PRIVATE_TAG or (
+        tag.code < _FIRST_REUSABLE_TAG and tag.code in TIFF.TAGS
+    )
+    if is_known or tag.dtype not in (DATATYPE.LONG, DATATYPE.LONG8):
+        return False
+    return any(8 <= value < tag.parent.filehandle.size for value in np.ravel(tag.value))
 
 
 def _bytes(tag: TiffTag) -> bytes:
@@ -129,7 +160,7 @@ def exif_of(page: TiffPage) -> Image.Exif:
 def metadata_of(page: TiffPage) -> Metadata:
     """What other formats can hold of the page's tags."""
     exif = exif_of(page)
-    for code in exif.keys() & _STALE.union(_IMAGEJ_TAGS):
+    for code in exif.keys() & _lost_codes(page).union(_IMAGEJ_TAGS):
         del exif[code]
     x, y = (_fraction(page, code) for code in _RESOLUTION)
     scale = _UNITS_PER_INCH.get(page.resolutionunit)
@@ -140,9 +171,9 @@ def metadata_of(page: TiffPage) -> Metadata:
 
 def page_for(picture: Picture, metadata: Metadata) -> TiffPage:
     """A page with no pixels, whose tags hold another format's metadata. EXIF is such a file."""
-    options = options_for(picture, metadata)
-    exif = options.get("exif", Image.Exif())
-    exif.endian = "<"
+    options, exif = options_for(picture, metadata, "TIFF"), Image.Exif()
+    exif.endian = metadata.exif.endian or "<"  # A maker note is read in its file's byte order.
+    exif.update(main_tags(picture, metadata.exif))
     exif.update({Tag.ImageWidth: picture.width, Tag.ImageLength: picture.height})
     for name, code in {"icc_profile": Tag.InterColorProfile, "xmp": Tag.XMLPacket}.items():
         if name in options:

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import Image
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 from tifffile import (
@@ -24,7 +24,8 @@ from tifffile import (
 
 from padengine._errors import ArgumentError
 from padengine._files.images import tiff_tags
-from padengine._files.images.metadata import nested_tags
+from padengine._files.images.directories import Layout
+from padengine._files.images.exif import nested_tags, write_nested
 from padengine._files.images.picture import Model, Picture, Pixels, with_alpha
 from padengine._files.images.tiff_reading import Frame, negative, palette_of
 from padengine._files.images.tiff_tags import ExtraTag
@@ -43,6 +44,7 @@ _PHOTOMETRICS = {
     Model.PALETTE: PHOTOMETRIC.PALETTE,
 }
 _BUFFER_BYTES = 2**24  # What tifffile's threads compress at once, which an exit waits for.
+_PART_BYTES = 2**20
 
 
 def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> None:
@@ -61,15 +63,17 @@ def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int
             picture, page = _storable(frame), frame.page
             options = _layout(picture, page) | tiff_tags.resolution(page, picture)
             tags = [*tiff_tags.copied(page, picture, file_name)] if frame.is_first_of_page else []
-            corrections.append(_add_pixels(options, picture, page))
+            corrections.append(_add_pixels(options, picture, page) | _hide_unknown_extras(options))
             is_plain = options["compression"] == COMPRESSION.NONE and "bitspersample" not in options
             is_plain = is_plain and picture.bits != 1 and "tile" not in options
             settings = {key: repr(value) for key, value in options.items() if key != "data"}
-            has_nested = bool({IFD.Exif, IFD.GPSInfo} & {*page.tags.keys()})
+            has_nested = bool(frame.nested or {IFD.Exif, IFD.GPSInfo} & {*page.tags.keys()})
             is_bare = not tags and not has_nested and settings == previous
             follows = is_plain and previous is not None and (is_one_run or is_bare)
             if has_nested and not follows:
-                tags += _write_nested(writer, page, picture)
+                tags += _write_nested(target, Layout(source.byteorder, is_big), frame)
+            if is_plain and not follows:
+                options |= _in_parts(options["data"])
             writer.write(
                 **options,
                 extratags=tags,
@@ -150,6 +154,21 @@ def _add_pixels(options: dict[str, Any], picture: Picture, page: TiffPage) -> di
     return {Tag.BitsPerSample: (picture.bits,) * picture.channels}
 
 
+def _hide_unknown_extras(options: dict[str, Any]) -> dict[int, Any]:
+    """tifffile takes only the kinds of channel that it knows. Returns the tag's true value."""
+    extras = options.get("extrasamples", [])
+    if {*extras} <= {*EXTRASAMPLE}:
+        return {}
+    options["extrasamples"] = [EXTRASAMPLE.UNSPECIFIED] * len(extras)
+    return {Tag.ExtraSamples: extras}
+
+
+def _in_parts(data: Pixels) -> dict[str, Any]:
+    """For a file with no descriptor, tifffile copies each array that it is given."""
+    parts = np.array_split(data, min(len(data), data.nbytes // _PART_BYTES + 1))
+    return {"data": iter(parts), "shape": data.shape, "dtype": data.dtype}
+
+
 def _fax_strip(bits: Pixels, compression: COMPRESSION) -> bytes:
     file = io.BytesIO()
     Image.fromarray(bits).save(file, "TIFF", compression=_FAX[compression], strip_size=2**31 - 1)
@@ -159,24 +178,21 @@ def _fax_strip(bits: Pixels, compression: COMPRESSION) -> bytes:
     return file.getvalue()[start : start + length]
 
 
-def _write_nested(writer: TiffWriter, page: TiffPage, picture: Picture) -> Iterator[ExtraTag]:
-    """Write the camera and GPS directories, which tifffile cannot, and give the tags for them."""
-    file, is_big = writer.filehandle, writer.tiff.is_bigtiff
-    magic = {"<": b"II+\0" if is_big else b"II*\0", ">": b"MM\0+" if is_big else b"MM\0*"}
-    for code, tags in nested_tags(picture, tiff_tags.exif_of(page)).items():
-        header = magic[writer.tiff.byteorder].ljust(16 if is_big else 8, b"\0")
-        directory = TiffImagePlugin.ImageFileDirectory_v2(header, group=code)
-        directory.update(tags)
-        file.write(bytes(file.seek(0, io.SEEK_END) % 2))
-        offset = file.tell()
-        file.write(directory.tobytes(offset))
+def _write_nested(target: IO[bytes], layout: Layout, frame: Frame) -> Iterator[ExtraTag]:
+    """Write the camera and GPS tables, which tifffile cannot, and give the tags for them."""
+    nested = frame.nested or nested_tags(frame.picture, tiff_tags.exif_of(frame.page))
+    for code, offset in write_nested(target, layout, nested).items():
         # By name, as tifffile leaves out a pointer that is given by number.
-        yield ExtraTag(TIFF.TAGS[code], DATATYPE.LONG8 if is_big else DATATYPE.LONG, 1, offset)
+        yield ExtraTag(
+            TIFF.TAGS[code], DATATYPE.LONG8 if layout.is_big else DATATYPE.LONG, 1, offset
+        )
+    target.seek(0, io.SEEK_END)
 
 
 def _correct(target: IO[bytes], corrections: list[dict[int, Any]]) -> None:
     if any(corrections):
         with TiffFile(target, offset=0) as tiff:
-            for page, tags in zip(tiff.pages, corrections, strict=True):
+            # A very large ImageJ stack has one page for all its frames.
+            for page, tags in zip(tiff.pages, corrections, strict=False):
                 for code, value in tags.items():
                     page.aspage().tags[code].overwrite(value)

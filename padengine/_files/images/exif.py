@@ -1,0 +1,103 @@
+"""A source's EXIF, written for the padded picture: as a block, or as tables in a TIFF."""
+
+import io
+import math
+import struct
+from collections.abc import Mapping
+from typing import IO, Any, NamedTuple
+
+from PIL import Image
+from PIL.ExifTags import IFD
+from PIL.ExifTags import Base as Tag
+
+from padengine._files.images import maker_notes
+from padengine._files.images.directories import Layout
+from padengine._files.images.exif_changes import FILE_BOUND_TAGS, changes
+from padengine._files.images.exif_patching import patched
+from padengine._files.images.maker_notes import MakerNote
+from padengine._files.images.picture import Picture
+from padengine._files.notices import Fate, notify
+
+Tags = dict[int, Any]
+_NESTED = (IFD.Exif, IFD.GPSInfo)
+_PREFIX = b"Exif\0\0"
+_SPARE_BYTES = 32  # For the note's row, and to align the tables after it.
+
+
+class Nested(NamedTuple):
+    """The camera and GPS tables, and the maker note that belongs in the first."""
+
+    tables: dict[int, Tags]
+    note: MakerNote | None
+
+
+def block_for(picture: Picture, source: Image.Exif, room: float) -> bytes:
+    """EXIF for a JPEG, PNG or WebP file that has `room` bytes for it. Empty if no tag is left."""
+    block = patched(source, changes(picture, source))
+    if block is None or len(_PREFIX + block) > room:
+        return _rebuilt(picture, source, room)
+    return block and _PREFIX + block
+
+
+def _rebuilt(picture: Picture, source: Image.Exif, room: float) -> bytes:
+    main, nested = main_tags(picture, source), nested_tags(picture, source, with_block=False)
+    exif = Image.Exif()
+    exif.endian = source.endian or "<"
+    exif.update(main | nested.tables)
+    if not nested.note:
+        return exif.tobytes() if exif else b""
+    file, layout = io.BytesIO(bytes(8)), Layout(exif.endian)
+    main |= write_nested(file, layout, nested, room - len(exif.tobytes()) - _SPARE_BYTES)
+    header = layout.magic + struct.pack(layout.byteorder + "I", layout.append(file, main))
+    return _PREFIX + header + file.getvalue()[len(header) :]
+
+
+def main_tags(picture: Picture, source: Image.Exif) -> Tags:
+    """The tags of the first table, without its pointers to the nested ones."""
+    return _carried(source, changes(picture, source) | dict.fromkeys(_NESTED))
+
+
+def nested_tags(picture: Picture, source: Image.Exif, *, with_block: bool = True) -> Nested:
+    """`with_block` says that there is room for all the bytes that a maker note could point to."""
+    new = changes(picture, source)
+    note = maker_notes.read(source, patched(source, new) if with_block else None)
+    tables = {int(code): _carried(source.get_ifd(code), new) for code in _NESTED if code in source}
+    details = tables.get(IFD.Exif, {})
+    if IFD.Interop in details:  # Or the encoder copies its old offset.
+        details[IFD.Interop] = source.get_ifd(IFD.Interop)
+    if note:
+        del details[Tag.MakerNote]
+    return Nested(tables, note)
+
+
+def write_nested(file: IO[bytes], layout: Layout, nested: Nested, room: float = math.inf) -> Tags:
+    """Add the tables to the end of `file`. Returns the tags that point to them."""
+    note = nested.note and maker_notes.write(file, nested.note, room)
+    pointers = {}
+    for code, tags in nested.tables.items():
+        stand_in = {Tag.MakerNote: b"\0"} if note and code == IFD.Exif else {}
+        pointers[code] = offset = layout.append(file, tags | stand_in, code)
+        if note and stand_in:
+            rows = [note if row.code == note.code else row for row in layout.entries(file, offset)]
+            layout.write_entries(file, offset, rows)
+    return pointers
+
+
+def _carried(tags: Mapping[int, Any], new: Tags) -> Tags:
+    """`tags` as they can be written at other offsets, with the values in `new`."""
+    for code in tags.keys() & FILE_BOUND_TAGS:
+        notify(Fate.DROPPED, f"tag {code}")
+    values = {c: (new if c in new else tags)[c] for c in tags.keys() - FILE_BOUND_TAGS}
+    return {
+        c: _Verbatim(v) if isinstance(v, str) else v for c, v in values.items() if v is not None
+    }
+
+
+class _Verbatim(str):
+    """Pillow reads EXIF text as Latin-1, but writes a "?" for all that is not ASCII.
+
+    Bytes would get past that too, but would change the type of a tag that Pillow does not know.
+    """
+
+    def encode(self, encoding: str = "", errors: str = "strict") -> bytes:
+        return super().encode("latin-1", errors)

@@ -1,0 +1,70 @@
+"""Carrying a camera's maker note into another file.
+
+Many notes hold offsets from the file's header, so a note keeps its own offset where it can.
+"""
+
+import io
+from typing import IO, NamedTuple
+
+import numpy as np
+from PIL import Image
+from PIL.ExifTags import IFD
+from PIL.ExifTags import Base as Tag
+
+from padengine._files.images.directories import SIZES, Entry, Layout
+from padengine._files.notices import Fate, notify
+
+_FARTHEST_OFFSET = 2**20  # The gap before the note is wasted.
+_MOST_OVERHANG_BYTES = 1024  # Some cameras state a length that leaves out the last values.
+
+
+class MakerNote(NamedTuple):
+    """`kept` is the source's bytes from `start` on: the note, and what it may point to."""
+
+    entry: Entry
+    data: bytes
+    start: int
+    kept: bytes
+
+
+def read(source: Image.Exif, block: bytes | None) -> MakerNote | None:
+    """The note of `source`. `block` is the whole of its EXIF, if that may be copied with it."""
+    data = source.get_ifd(IFD.Exif).get(Tag.MakerNote) if IFD.Exif in source else None
+    layout = Layout(source.endian or "<", source.bigtiff)
+    if not isinstance(data, bytes) or len(data) < layout.row.size:
+        return None
+    entry = {row.code: row for row in layout.entries(source.fp, source[IFD.Exif])}[Tag.MakerNote]
+    if block:
+        return MakerNote(entry, data, 0, block)
+    source.fp.seek(entry.value)
+    kept = source.fp.read(max(len(data), reach(data, entry.value)))
+    return MakerNote(entry, data, entry.value, kept)
+
+
+def write(file: IO[bytes], note: MakerNote, room: float) -> Entry | None:
+    """Add `note` to the end of `file`, within its first `room` bytes. Returns the row for it."""
+    end, offset = file.seek(0, io.SEEK_END), note.entry.value
+    if end <= offset <= _FARTHEST_OFFSET and note.start + len(note.kept) <= room:
+        file.write(note.kept[file.seek(max(end, note.start)) - note.start :])
+        return note.entry
+    if not reach(note.data, offset) and end + len(note.data) <= room:
+        file.write(bytes(end % 2) + note.data)
+        return note.entry._replace(value=end + end % 2)
+    notify(Fate.DROPPED, "the maker note")
+    return None
+
+
+def reach(data: bytes, offset: int) -> int:
+    """How far past its start a note at `offset` points, by offsets from the file's header.
+
+    Each maker has a layout of its own, so any 12 bytes that could be a table's row count.
+    """
+    end = 0
+    for order in "<>":
+        row = np.dtype(f"{order}u2,{order}u2,{order}u4,{order}u4")
+        rows = np.ndarray(max(len(data) - row.itemsize + 1, 0), row, data, strides=(1,))
+        for _, dtype, length, value in rows[np.isin(rows["f1"], [*SIZES])].tolist():
+            start, size = value - offset, SIZES[dtype] * length
+            if start >= 0 and size >= 4 and start + size <= len(data) + _MOST_OVERHANG_BYTES:
+                end = max(end, start + size)
+    return end

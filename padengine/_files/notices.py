@@ -1,0 +1,49 @@
+"""What a job could not keep true, gathered for one line at the end of the command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Fate(Enum):
+    """What became of some metadata, in the words of the line."""
+
+    DROPPED = "dropped, as it would no longer be true"
+    COPIED = "copied, but may no longer be true"
+
+
+class Notice(NamedTuple):
+    fate: Fate
+    what: str
+
+
+_NOTICES: ContextVar[set[Notice]] = ContextVar("notices")
+
+
+def notify(fate: Fate, what: str) -> None:
+    """Tell the user of `what`, if the running job ends well. Name no file in it."""
+    _NOTICES.get().add(Notice(fate, what))
+
+
+@contextmanager
+def collecting() -> Iterator[set[Notice]]:
+    """The notices that this thread gives during the block."""
+    notices: set[Notice] = set()
+    token = _NOTICES.set(notices)
+    try:
+        yield notices
+    finally:
+        _NOTICES.reset(token)
+
+
+def summary(notices: dict[Path, set[Notice]]) -> str:
+    """Each notice once, with the sources that gave it. Empty if there are none."""
+    parts: dict[str, list[str]] = {}
+    for notice in sorted(set().union(*notices.values()), key=str):
+        first, *rest = sorted(source for source, given in notices.items() if notice in given)
+        sources = f"{first} and {len(rest)} more" if rest else first
+        parts.setdefault(notice.fate.value, []).append(f"{notice.what} ({sources})")
+    return "; ".join(f"{fate}: {', '.join(names)}" for fate, names in parts.items())
