@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from padengine._planning.cache import cached
+from padengine._planning.plan import plans
 from varied import FORMS, SERIES, SWEEP_CASES, sweep_case
 
 pytestmark = pytest.mark.usefixtures("on_machine_code")
@@ -26,7 +26,7 @@ def test_new_shapes(benchmark, repeat, name, form):
 
     def turns():
         for library, pad in PADS.items():
-            cached.cache_clear()
+            plans.clear()
             began = time.perf_counter()
             for array, widths, mode, options in cases:
                 pad(array, widths, mode, **options)

@@ -1,10 +1,20 @@
 """The API for writing a backend, a kernel or a gradient. The built-in backends use nothing else."""
 
+from padengine._compat.byte_form import Axis
+from padengine._compat.plan import Plan
 from padengine._planning.box import Span
-from padengine._planning.byte_form import Axis
 from padengine._planning.call import PIECE, Call
-from padengine._planning.modes import MODES, Rule, fold, nearest_start, period, reads, rule
-from padengine._planning.plan import Plan
+from padengine._planning.modes import (
+    MODE_TABLE,
+    MODES,
+    Mode,
+    Rule,
+    fold,
+    nearest_start,
+    period,
+    reads,
+    rule,
+)
 from padengine._planning.sums import Elements, Lane, lane_of
 from padengine._runtime.base import Backend, DeviceBackend, DeviceInfo, HostBackend
 from padengine._runtime.forks import at_fork, claim_driver
@@ -13,6 +23,7 @@ from padengine._tensors.dispatch import run_kernel
 
 __all__ = [
     "MODES",
+    "MODE_TABLE",
     "PIECE",
     "Axis",
     "Backend",
@@ -22,6 +33,7 @@ __all__ = [
     "Elements",
     "HostBackend",
     "Lane",
+    "Mode",
     "Plan",
     "Rule",
     "Span",

@@ -96,8 +96,6 @@ def _elementwise(kernel: Callable[..., str]) -> Callable[..., str]:
 
 
 _pad, _pad_grad = _kernel(PAD, _slices.pad), _kernel(GRADIENT, _slice_sums.pad_grad)
-# Each also serves as its own extension to regions.
-_pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]
 KERNELS = {
     "Pad": _pad,
     "PadGrad": _pad_grad,

@@ -80,9 +80,6 @@ def _lookup(backend: HostBackend, elements: Elements, x: Array, table: Array, ou
     out[...] = table[x.view(f"u{x.itemsize}")]
 
 
-_pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]
-
-
 class ReferenceBackend(HostBackend):
     """NumPy index maps: what the other backends must equal, byte for byte."""
 

@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from padengine._errors import ArgumentError
 from padengine._files import tile_sizes
 from padengine._files.request import Job
-from padengine._planning.regions import box_over, fill_over, slab, tiles
+from padengine._planning.regions import padding_over, slab, tiles
 from padengine.numpy._out import gather
 
 
 def pad_file(job: Job, target: Path) -> None:
     """Write the padded array to `target`, with the same dtype and memory order."""
     array = _open(job.source)
-    box, mode, fill = job.request.resolve(array.shape, array.dtype)
-    shape = tuple(span.length for span in box)
+    padding = job.request.resolve(array.shape, array.dtype)
+    shape = tuple(span.length for span in padding.box)
     out = _create(target, shape, array.dtype, array.flags.fnc)
     if not out.size:
         return
@@ -31,8 +31,8 @@ def pad_file(job: Job, target: Path) -> None:
     step = -1 if array.flags.fnc else 1
     for cells in tiles(shape[::step], slab(shape[::step], out.itemsize, tile_sizes.TILE_BYTES)):
         region = cells[::step]
-        part, tile = box_over(box, mode, region), out[region]
-        gather("pad", array, part, mode, fill_over(fill, region), tile)
+        tile = out[region]
+        gather("pad", array, padding_over(padding, region), tile)
         out.flush()  # Gigabytes left for the end would be written deaf to Ctrl-C.
         job.progress(tile.nbytes, out.nbytes)
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from padengine._errors import ArgumentError, PadEngineError
 from padengine._planning.box import Pairs, pad_box
-from padengine._planning.layout import Shape
+from padengine._planning.call import Padding
+from padengine._planning.layout import Outline, Shape
 from padengine._planning.paddings import aligned, as_pairs, grown
-from padengine._planning.sides import ModeLike, Outline, Padding, as_fills, as_modes, sided_box
+from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
 from padengine._planning.values import check_paddable
 
 # Called with the amount just finished and the amount in all.
@@ -85,8 +86,7 @@ class Request(NamedTuple):
     def _padding(self, x: Outline, axes: Sequence[int], value: Any) -> Padding:
         """The options speak of `axes` alone."""
         rank, modes = len(x.shape), as_modes("pad", self.mode, len(axes))
-        if not isinstance(modes, str):
-            modes = tuple(map(dict(zip(axes, modes, strict=True)).get, range(rank)))
+        modes = tuple(map(dict(zip(axes, modes, strict=True)).get, range(rank)))
         widths = dict(zip(axes, self.pairs(tuple(x.shape[axis] for axis in axes)), strict=True))
         pairs = tuple(widths.get(axis, (0, 0)) for axis in range(rank))
         fill = as_fills("pad", value, x.dtype, rank, modes)

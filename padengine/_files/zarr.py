@@ -22,11 +22,9 @@ from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files import tile_sizes
 from padengine._files.request import Job, Progress
-from padengine._planning.box import Box
-from padengine._planning.fills import Fills
+from padengine._planning.call import Padding
 from padengine._planning.layout import Shape
-from padengine._planning.modes import Modes, mode_pairs
-from padengine._planning.regions import Region, box_over, fill_over, reading, tiles
+from padengine._planning.regions import Region, padding_over, reading, tiles
 
 with needs_extra("zarr"):
     import dask.threaded
@@ -52,17 +50,15 @@ class _TileWriter:
 
     source: Path
     target: Path
-    box: Box
-    mode: Modes
-    fill: Fills
+    padding: Padding
     backend: str | None
     is_stopped: bool = False
 
     def __call__(self, region: Region) -> int:
         source = zarr.open_array(self.source, mode="r")
-        box = box_over(self.box, self.mode, region)
-        axes = tuple(map(reading, box, mode_pairs(self.mode, len(box))))
-        window = Window(axes, source.dtype, fill_over(self.fill, region), self.backend)
+        part = padding_over(self.padding, region)
+        axes = tuple(map(reading, part.box, part.modes))
+        window = Window(axes, source.dtype, part.fills, self.backend)
         try:
             tile = window(*[source] * math.prod(len(axis.parts) for axis in axes))
         except PadEngineError:
@@ -109,15 +105,15 @@ def pad_file(job: Job, target: Path) -> None:
     """Write the padded array to `target`. Of its metadata, only the shape differs."""
     source, request = job.source, job.request
     array = _open(source)
-    box, mode, fill = request.resolve(array.shape, array.dtype)
-    shape, itemsize = tuple(span.length for span in box), array.dtype.itemsize
+    padding = request.resolve(array.shape, array.dtype)
+    shape, itemsize = tuple(span.length for span in padding.box), array.dtype.itemsize
     total = math.prod(shape) * itemsize
     _check_room(target, total, math.prod(array.shape) * itemsize)
     tile = tile_sizes.of_whole_chunks(shape, _stored_block(array, source), itemsize)
     if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
         raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
     _copy_metadata(source, target, array.metadata.zarr_format, shape)
-    write = _TileWriter(source.resolve(), target, box, mode, fill, request.backend)
+    write = _TileWriter(source.resolve(), target, padding, request.backend)
     regions = tiles(shape, tile)
     batches = iter(lambda: list(islice(regions, _TASKS_AT_ONCE)), [])
     if request.scheduler:

@@ -9,7 +9,10 @@ from padengine._errors import ArgumentError, ArgumentTypeError, check_function
 from padengine._ops.gather import gather_tensor, in_order
 from padengine._ops.gradients import gradients
 from padengine._planning.box import Span
+from padengine._planning.call import Call, Target
 from padengine._planning.fills import Fill
+from padengine._planning.layout import Order, Shape, Strided
+from padengine._planning.plan import plan
 from padengine._planning.sums import Elements, lane_of
 from padengine._planning.values import as_array
 from padengine._runtime.contexts import pushed
@@ -170,12 +173,18 @@ def _seed(op: str, y: Tensor, dy: Any) -> Tensor:
 
 def _filled(like: Tensor, value: int) -> Tensor:
     """A constant tensor, made on the device by padding nothing."""
-    fill = np.asarray(value, like.dtype)
     if not like.ndim:
-        return tensor(fill)
-    nothing = tensor(np.empty((0,) * like.ndim, like.dtype))
-    box = tuple(Span(0, 0, 0, length) for length in like.shape)
-    return gather_tensor(nothing, box, "constant", Fill(fill.tobytes()), like._order)
+        return tensor(np.asarray(value, like.dtype))
+    nothing = np.empty((0,) * like.ndim, like.dtype)
+    return gather_tensor(
+        plan(_read_filled, nothing, like.shape, like._order, value), tensor(nothing)
+    )
+
+
+def _read_filled(nothing: Strided, shape: Shape, order: Order, value: int) -> Call:
+    box = tuple(Span(0, 0, 0, length) for length in shape)
+    fill = Fill(np.asarray(value, nothing.dtype).tobytes())
+    return Call(box, "constant", fill, nothing.dtype, (0,) * len(shape), Target(shape, order))
 
 
 def _float_tensor(op: str, name: str, values: Any) -> Tensor:

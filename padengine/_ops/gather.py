@@ -1,18 +1,36 @@
-"""Running a call on a tensor or a host array: every pad, crop and window comes this way."""
+"""The two runners. Every pad, crop and window of an array or a tensor comes through one of them."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from padengine._ops.composed import compose
-from padengine._planning.box import Box, whole_box
-from padengine._planning.call import Call, Target
-from padengine._planning.fills import Fills, zero
-from padengine._planning.layout import Order, dense_bytes, dense_strides, order_of
-from padengine._planning.modes import Modes
-from padengine._planning.plan import Plan, call_for
+from padengine._compat.compose import compose
+from padengine._planning.box import Span, lengths_of, whole_box
+from padengine._planning.call import Call, Padding, Target, dense_call
+from padengine._planning.layout import (
+    Order,
+    Outline,
+    c_order,
+    dense_bytes,
+    dense_outline,
+    dense_strides,
+    order_of,
+    raw_items,
+)
+from padengine._planning.plan import plan
 from padengine._planning.quantization import Quantization
-from padengine._planning.regions import narrowed
+from padengine._planning.regions import (
+    narrowed,
+    padding_of_parts,
+    padding_over,
+    reading,
+    slab,
+    tiles,
+)
+from padengine._planning.sides import among_zeros
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer, upload
 from padengine._runtime.devices import Device
@@ -21,29 +39,53 @@ from padengine._tensors.dispatch import run_on_tensors
 from padengine._tensors.tape import record
 from padengine._tensors.tensor import Storage, Tensor, make_tensor
 
+Array = NDArray[Any]
 _MOST_UPLOADED = 16  # times the result's size: past that, each piece is uploaded on its own
+_TILE_BYTES = 16 * 2**20
+
+
+def gather_array(call: Call, source: Any, out: Array | None = None) -> Array:
+    """Run `call` on host arrays, into `out`, which has the call's strides, or into a new array."""
+    device = active_device()
+    has_kernel = call._kernel_name in device.kernels
+    if device.is_host and has_kernel:
+        return launch(device, call, source, out)  # type: ignore[no-any-return]
+    device.kernel("Pad")
+    if has_kernel and _suits_one_transfer(call, source):
+        result = _gather_on_device(device, call, source)
+        try:
+            out = device.new_array(call) if out is None else out
+            if call.nbytes:
+                device.driver().download(result.native, dense_bytes(out, call.order))
+        finally:
+            result.release()
+        return out
+    out = device.new_array(call) if out is None else out
+    for array, padding, target in _tiles_of(call, source, np.asarray(out)):
+        if has_kernel:
+            _write(array, padding, target)
+        else:
+            compose(_write, array, padding, target)
+    return out
 
 
 def gather_tensor(
-    x: Tensor,
-    box: Box,
-    mode: Modes,
-    fill: Fills,
-    order: Order,
-    quantization: Quantization | None = None,
+    call: Call, x: Tensor | Array, quantization: Quantization | None = None
 ) -> Tensor:
-    """`box` of a tensor, as a tensor that lies in `order`."""
-    strides = dense_strides(x.shape, x.dtype.itemsize, x._order)
-    return run_call(call_for(box, mode, fill, x.dtype, strides, order), x, quantization)
-
-
-def run_call(call: Call, x: Tensor, quantization: Quantization | None = None) -> Tensor:
-    """Run `call`, whose result is dense, on a tensor."""
-    if type(call) is Plan or active_device().offers(call._kernel_name):
+    """Run `call`, whose result is dense, into a new tensor. The host reads an array in place."""
+    device = active_device()
+    if call._kernel_name not in device.kernels:
+        device.kernel("Pad")
+        buffer = upload(device, gather_array(call, np.asarray(x)), call.order)
+    elif isinstance(x, Tensor):
         return run_on_tensors(call, (x,), quantization)
-    storage = Storage(gather_to_buffer(active_device(), call, x.numpy()))
-    result = make_tensor(storage, call.shape, call.dtype, call.order, quantization)
-    record(call._kernel_name, call, (x,), result)
+    elif device.is_host:
+        buffer = launch(device, call, x, None, (x,))
+    else:
+        buffer = _gather_on_device(device, call, x)
+    result = make_tensor(Storage(buffer), call.shape, call.dtype, call.order, quantization)
+    if isinstance(x, Tensor):
+        record(call._kernel_name, call, (x,), result)
     return result
 
 
@@ -51,58 +93,71 @@ def in_order(x: Tensor, order: Order) -> Tensor:
     """`x` if it lies in `order`, else a copy that does."""
     if x._order == order:
         return x
-    return gather_tensor(x, whole_box(x.shape), "constant", zero(x.dtype), order, x.quantization)
+    call = plan(read_copy, dense_outline(x.shape, x.dtype, x._order), order)
+    return gather_tensor(call, x, x.quantization)
 
 
-def gather_array(call: Call, array: Any, out: NDArray[Any] | None = None) -> NDArray[Any]:
-    """Run `call` on a host array, into `out`, which has the call's strides, or into a new array."""
-    device = active_device()
-    is_offered = type(call) is Plan or device.offers(call._kernel_name)
-    if device.is_host and is_offered:
-        return launch(device, call, array, out)  # type: ignore[no-any-return]
-    device.kernel("Pad")
-    if not (is_offered and _suits_a_device(call, array)):
-        out = device.new_array(call) if out is None else out
-        compose(call, array, out, gather_array)
-        return out
-    result = gather_to_buffer(device, call, array)
-    try:
-        out = device.new_array(call) if out is None else out
-        if call.nbytes:
-            device.driver().download(result.native, dense_bytes(out, call.order))
-    finally:
-        result.release()
-    return out
+def read_copy(x: Any, order: Order) -> Call:
+    """The call that copies `x` into `order`."""
+    return dense_call(among_zeros(whole_box(x.shape), x.dtype), x, order)
 
 
-def _suits_a_device(call: Call, array: Any) -> bool:
+def _suits_one_transfer(call: Call, source: Any) -> bool:
     """Whether one upload and one download, of little more than is needed, can serve `call`."""
     if call.strides != dense_strides(call.shape, call.dtype.itemsize, call.order):
         return False
     if call.pieces is None:
         return True
-    is_stack = len(call.shape) > len(call.box) and type(array) is not tuple
-    return is_stack and 0 < array.nbytes <= _MOST_UPLOADED * call.nbytes
+    is_stack = len(call.shape) > len(call.box) and type(source) is not tuple
+    return is_stack and 0 < source.nbytes <= _MOST_UPLOADED * call.nbytes
 
 
-def gather_to_buffer(device: Device, call: Call, array: NDArray[Any]) -> Buffer:
-    """Run `call` on a host array. The host reads it in place; a device gets the part it needs."""
-    if type(call) is not Plan and not device.offers(call._kernel_name):
-        return upload(device, gather_array(call, array), call.order)
-    if device.is_host or not call.nbytes:
+def _gather_on_device(device: Device, call: Call, array: Array) -> Buffer:
+    """Upload the part of `array` that `call` reads, and run it there."""
+    if not call.nbytes:
         return launch(device, call, array, None, (array,))  # type: ignore[no-any-return]
     device.check_fits(call.nbytes)
-    part, box, mode = array, call.box, call._mode
-    if call.pieces is None:
-        part, box, mode = narrowed(array, box, mode)
+    part = array if call.pieces is not None else narrowed(array, call._padding).array
     order = order_of(part)
-    request = (box, mode, call._fill, call.dtype, dense_strides(part.shape, part.itemsize, order))
-    if call.pieces is None:
-        call = call_for(*request, call.order)
-    else:
-        call = Call(*request, Target(call.shape, call.order), call.pieces)
+    moved = call.derived(_Uploaded(dense_outline(part.shape, call.dtype, order)))
     uploaded = upload(device, part, order)
     try:
-        return launch(device, call, uploaded.native, None, (array,))  # type: ignore[no-any-return]
+        return launch(device, moved, uploaded.native, None, (array,))  # type: ignore[no-any-return]
     finally:
         uploaded.release()
+
+
+@dataclass(frozen=True, slots=True)
+class _Uploaded:
+    """Called with a call, it gives the same on `part`, the upload of what that reads."""
+
+    part: Outline
+
+    def __call__(self, call: Call) -> Call:
+        padding = call._padding
+        if call.pieces is None:
+            padding = padding_of_parts([*map(reading, call.box, call.modes)], call.fills)
+        target = Target(call.shape, call.order)
+        return Call(*padding, call.dtype, self.part.strides, target, call.pieces)
+
+
+def _tiles_of(call: Call, source: Any, out: Array) -> Iterator[tuple[Array, Padding, Array]]:
+    """Each piece's source, padding and target, in tiles, so that any temporary stays small."""
+    listed = [[(*span, 0) for span in call.box]] if call.pieces is None else call.pieces.tolist()
+    for number, axes in enumerate(listed if call.nbytes else ()):
+        padding = Padding(tuple(Span(*fields) for *fields, _ in axes), call.modes, call.fills)
+        shape, slot = lengths_of(padding.box), out[number] if out.ndim > len(axes) else out
+        target = slot[tuple(slice(place, place + length) for *_, length, place in axes)]
+        array = source[number] if type(source) is tuple else source
+        for tile in tiles(shape, slab(shape, out.itemsize, _TILE_BYTES)):
+            yield array, padding_over(padding, tile), target[tile]
+
+
+def _write(array: Array, padding: Padding, target: Array) -> None:
+    call = dense_call(
+        padding, Outline(array.shape, target.dtype, array.strides), c_order(array.ndim)
+    )
+    if target.flags.c_contiguous:
+        gather_array(call, array, target)
+    else:
+        raw_items(target)[...] = raw_items(gather_array(call, array))

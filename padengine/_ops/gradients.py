@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from padengine._compat.plan import as_plan
 from padengine._errors import ArgumentTypeError
 from padengine._ops.adjoint import tensor_adjoint
-from padengine._ops.gather import gather_tensor
+from padengine._ops.gather import gather_tensor, in_order
 from padengine._planning.call import Call
 from padengine._tensors.tensor import Tensor
 
@@ -13,11 +14,11 @@ Gradient = Callable[[Tensor, Sequence[Tensor], Any], Sequence[Tensor | None]]
 
 
 def _pad(dy: Tensor, inputs: Sequence[Tensor], call: Call) -> list[Tensor]:
-    return [tensor_adjoint(dy, inputs[0].shape, call.box, call._mode, inputs[0]._order)]
+    return [tensor_adjoint(call, dy, inputs[0].shape, inputs[0]._order)]
 
 
 def _pad_grad(dy: Tensor, inputs: Sequence[Tensor], call: Call) -> list[Tensor]:
-    return [gather_tensor(dy, call.box, call._mode, call._fill, call.order)]
+    return [gather_tensor(call, in_order(dy, call.order))]
 
 
 def _pass_on(dy: Tensor, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
@@ -43,4 +44,7 @@ def register_gradient(kernel_name: str, gradient: Gradient) -> None:
         raise ArgumentTypeError(
             f"register_gradient: 'gradient' is {gradient!r}; it must be callable"
         )
-    gradients[kernel_name] = gradient
+    if kernel_name in ("Pad", "PadGrad"):
+        gradients[kernel_name] = lambda dy, inputs, attrs: gradient(dy, inputs, as_plan(attrs))
+    else:
+        gradients[kernel_name] = gradient

@@ -7,7 +7,6 @@ import numpy as np
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._planning.call import PIECE, Call, Target
 from padengine._planning.layout import c_order
-from padengine._planning.plan import Plan, make_call
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer
 from padengine._runtime.launch import launch
@@ -40,7 +39,7 @@ def users_buffer(op: str, name: str, t: Any) -> Buffer:
 
 def launch_into(op: str, call: Call, source: Any, buffer: Buffer, operand: Any) -> None:
     """Run `call` with the user's buffer as its target."""
-    if type(call) is not Plan and not buffer.device.offers(call._kernel_name):
+    if call._kernel_name not in buffer.device.kernels:
         raise BackendError(
             f"{op}: backend {buffer.device.name!r} has no kernel {call._kernel_name!r}"
         )
@@ -63,9 +62,10 @@ def pad_into(call: Call, x: Tensor, out: Any) -> Tensor:
 
 
 def _exactly(call: Call) -> Call:
-    """Row-major, and as a piece if need be: only then must a kernel stop at the last byte."""
-    request = (call.box, call._mode, call._fill, call.dtype, call.source_strides)
-    if not call.nbytes % 16:
-        return make_call(*request, c_order(len(call.box)))
-    pieces = np.array([[(*span, 0) for span in call.box]], PIECE)
-    return Call(*request, Target(call.shape, c_order(len(call.box))), pieces)
+    """A kernel may write 15 bytes past the end, except for a piece. So a user's buffer is a piece.
+
+    One of whole 16-byte groups need not be.
+    """
+    pieces = np.array([[(*span, 0) for span in call.box]], PIECE) if call.nbytes % 16 else None
+    target = Target(call.shape, c_order(len(call.box)))
+    return Call(*call._padding, call.dtype, call.source_strides, target, pieces)

@@ -12,9 +12,10 @@ from numpy.typing import DTypeLike
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._ops.gather import in_order
 from padengine._ops.in_place import launch_into, users_buffer
-from padengine._planning.halo import cached_halo_call
-from padengine._planning.layout import c_order, dense_strides
+from padengine._planning.halo import read_halo
+from padengine._planning.layout import c_order, dense_outline
 from padengine._planning.paddings import int_per_axis
+from padengine._planning.plan import plan
 from padengine._planning.sides import ModeLike
 from padengine._planning.values import fixed_dtype
 from padengine._runtime.backends import active_device
@@ -73,8 +74,8 @@ def fill_halo(
     """
     op = "fill_halo"
     buffer = users_buffer(op, "t", t)
-    strides = dense_strides(t.shape, t.dtype.itemsize, t._order)
-    if call := cached_halo_call("t", t, strides, widths, mode, constant_value):
+    x = dense_outline(t.shape, t.dtype, t._order)
+    if call := plan(read_halo, x, "t", widths, mode, constant_value):
         launch_into(op, call, buffer.native, buffer, t)
 
 

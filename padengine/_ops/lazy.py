@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from padengine._ops.gather import gather_array
 from padengine._planning.box import window_box
+from padengine._planning.call import dense_call
 from padengine._planning.layout import c_order
 from padengine._planning.paddings import as_window
-from padengine._planning.plan import call_for
 from padengine._planning.regions import narrowed
 from padengine._planning.sides import padding_of
 from padengine._planning.values import check_lazy
@@ -23,8 +23,5 @@ def lazy_window(array: Any, start: Any, shape: Any, mode: Any, value: Any) -> ND
     """A window of `array`, which is asked only for the cells that the window reads."""
     check_lazy("window", "x", array)
     window = as_window(start, shape, len(array.shape))
-    box, mode, fill = padding_of("window", window_box, array, window, mode, value)
-    part, box, mode = narrowed(array, box, mode)
-    return gather_array(
-        call_for(box, mode, fill, part.dtype, part.strides, c_order(part.ndim)), part
-    )
+    part, padding = narrowed(array, padding_of("window", window_box, array, window, mode, value))
+    return gather_array(dense_call(padding, part, c_order(part.ndim)), part)

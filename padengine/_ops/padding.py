@@ -5,40 +5,27 @@ from __future__ import annotations  # or `help` would spell out each alias
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, DisposedError
-from padengine._ops.gather import gather_to_buffer, run_call
+from padengine._ops.gather import gather_tensor
 from padengine._ops.in_place import pad_into
 from padengine._ops.lazy import is_lazy, lazy_window
-from padengine._planning.box import Pairs, pad_box, window_box
-from padengine._planning.call import Call
-from padengine._planning.fills import Fills, cache_for, zero
-from padengine._planning.layout import Order, Shape, dense_strides, order_of
+from padengine._planning.box import pad_box, window_box
+from padengine._planning.call import Call, dense_call
+from padengine._planning.layout import Order, Outline, Strided, dense_outline, order_of
 from padengine._planning.paddings import as_pairs, as_window, negated, pair_per_axis
-from padengine._planning.plan import make_call
+from padengine._planning.plan import plan
 from padengine._planning.quantization import Quantization, check_quantization, requantization_table
-from padengine._planning.sides import (
-    BoxMaker,
-    GivenModes,
-    ModeLike,
-    Outline,
-    as_fills,
-    as_modes,
-    sided_box,
-)
+from padengine._planning.sides import ModeLike, as_modes, padding_of
 from padengine._planning.sums import Elements
 from padengine._planning.values import as_array, check_paddable
-from padengine._runtime.backends import active_device
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import tidy
 from padengine._tensors.tape import tapes
 from padengine._tensors.tensor import (
-    Storage,
     Tensor,
     chained_ops,
-    make_tensor,
     record_host_reads,
     tensor,
 )
@@ -78,9 +65,7 @@ def pad(
     [9.0, 1.0, 2.0, 3.0, 3.0]
     """
     x = _operand("pad", x)
-    rank = len(x.shape)
-    modes, pairs = as_modes("pad", mode, rank), as_pairs("pad", paddings, rank)
-    return _gather("pad", x, pad_box, pairs, modes, constant_value, output_quantization, out)
+    return _gather("pad", x, paddings, mode, constant_value, output_quantization, out)
 
 
 def pad1d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
@@ -132,7 +117,7 @@ def mirror_pad(
     modes = as_modes(op, mode, x.ndim, ("reflect", "symmetric"))
     pairs = as_pairs(op, paddings, x.ndim)
     for axis, (size, pair) in enumerate(zip(x.shape, pairs, strict=True)):
-        names = (modes, modes) if isinstance(modes, str) else modes[axis] or ("symmetric",) * 2
+        names = modes[axis] or ("symmetric",) * 2
         for width, name in zip(pair, names, strict=True):
             widest = max(size - (name == "reflect"), 0)
             if not 0 <= width <= widest:
@@ -140,7 +125,7 @@ def mirror_pad(
                     f"{op}: 'paddings' is {pair} on axis {axis}, of length {size}; "
                     f"mode {name!r} allows 0 to {widest} a side (pad takes any width)"
                 )
-    return _gather(op, x, pad_box, pairs, modes, None, output_quantization)
+    return _gather(op, x, pairs, mode, None, output_quantization)
 
 
 def window(
@@ -158,9 +143,7 @@ def window(
     op = "window"
     if is_lazy(x):
         return tensor(lazy_window(x, start, shape, mode, constant_value))
-    x = _operand(op, x)
-    modes = as_modes(op, mode, x.ndim)
-    return _gather(op, x, window_box, as_window(start, shape, x.ndim), modes, constant_value)
+    return _gather(op, _operand(op, x), (start, shape), mode, constant_value)
 
 
 def unpad(x: Any, paddings: Any) -> Tensor:
@@ -171,7 +154,7 @@ def unpad(x: Any, paddings: Any) -> Tensor:
     """
     x = _operand("unpad", x)
     pairs = negated("unpad", as_pairs("unpad", paddings, x.ndim))
-    return _gather("unpad", x, pad_box, pairs, "constant", None)
+    return _gather("unpad", x, pairs, "constant", None)
 
 
 def _fixed_rank(rank: int, x: Any, paddings: Any, constant_value: Any) -> Tensor:
@@ -180,7 +163,7 @@ def _fixed_rank(rank: int, x: Any, paddings: Any, constant_value: Any) -> Tensor
     if x.ndim != rank:
         raise ArgumentError(f"{op}: 'x' has shape {x.shape}; it must have rank {rank}")
     value = None if constant_value is _ZERO else constant_value
-    return _gather(op, x, pad_box, pair_per_axis(op, paddings, rank), "constant", value)
+    return _gather(op, x, pair_per_axis(op, paddings, rank), "constant", value)
 
 
 def _operand(op: str, x: Any) -> Operand:
@@ -199,58 +182,50 @@ def _operand(op: str, x: Any) -> Operand:
 def _gather(
     op: str,
     x: Operand,
-    make_box: BoxMaker,
-    pairs: Pairs,
-    mode: GivenModes,
+    where: Any,
+    mode: Any,
     value: Any,
     new: Quantization | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    if out is not None and not isinstance(x, Tensor):
-        return tidy(lambda: _gather(op, tensor(x), make_box, pairs, mode, value, new, out))
+    """`where` is the widths, or for a window its start and its shape."""
     if isinstance(x, Tensor):
-        shape, dtype, strides, order, old = x._shape, x._dtype, None, x._order, x._quantization
+        source: Strided = Outline(x._shape, x._dtype)
+        order, old = x._order, x._quantization
+    elif out is None:
+        source, order, old = x, order_of(x), None
     else:
-        shape, dtype, strides, order, old = x.shape, x.dtype, x.strides, order_of(x), None
+        return tidy(lambda: _gather(op, tensor(x), where, mode, value, new, out))
     if new is not None:
-        check_quantization(op, "output_quantization", new, dtype)
+        check_quantization(op, "output_quantization", new, x.dtype)
         if old is None:
             raise ArgumentError(f"{op}: 'output_quantization' needs a quantised 'x'")
     quantization = new or old
-    fill = None
-    if value is not None or quantization:
-        fill = as_fills(
-            op, value, dtype, len(shape), mode, quantization and quantization.zero_point
-        )
-    call = cache_for(fill)(
-        _call, op, make_box, shape, pairs, mode, fill, dtype, id(dtype), strides, order
+    call = plan(
+        _read, source, op, order, where, mode, value, quantization and quantization.zero_point
     )
-    if not isinstance(x, Tensor):
-        buffer = gather_to_buffer(active_device(), call, x)
-        result = make_tensor(Storage(buffer), call.shape, dtype, order)
-    elif old and new and new != old:
+    if isinstance(x, Tensor) and old and new and new != old:
         result = _requantized(call, x, old, new, out)
+    elif isinstance(x, Tensor) and out is not None:
+        result = pad_into(call, x, out)
     else:
-        result = run_call(call, x, quantization) if out is None else pad_into(call, x, out)
+        result = gather_tensor(call, x, quantization)
     if value is not None:
         record_host_reads(value, result)
     return result
 
 
-def _call(
-    op: str,
-    make_box: BoxMaker,
-    shape: Shape,
-    pairs: Pairs,
-    mode: GivenModes,
-    fill: Fills | None,
-    dtype: np.dtype[Any],
-    _dtype_id: int,
-    strides: Shape | None,
-    order: Order,
+def _read(
+    x: Strided, op: str, order: Order, where: Any, mode: Any, value: Any, default: int | None
 ) -> Call:
-    padding = sided_box(op, make_box, Outline(shape, dtype), pairs, mode, fill or zero(dtype))
-    return make_call(*padding, dtype, strides or dense_strides(shape, dtype.itemsize, order), order)
+    """A tensor's outline has no strides: it lies densely in `order`."""
+    rank = len(x.shape)
+    if op == "window":
+        make_box, pairs = window_box, as_window(where[0], where[1], rank)
+    else:
+        make_box, pairs = pad_box, as_pairs(op, where, rank)  # type: ignore[assignment]
+    padding = padding_of(op, make_box, x, pairs, mode, value, default)
+    return dense_call(padding, x if x.strides else dense_outline(x.shape, x.dtype, order), order)
 
 
 def _requantized(
@@ -260,7 +235,9 @@ def _requantized(
         inputs = (x, tensor(requantization_table(old, new, x.dtype)))
         attrs = Elements(x.size, x.dtype)
         converted = run_kernel("Lookup", inputs, attrs, x.shape, x.dtype, order=x._order)
-        return run_call(call, converted, new) if out is None else pad_into(call, converted, out)
+        return (
+            gather_tensor(call, converted, new) if out is None else pad_into(call, converted, out)
+        )
 
     return tidy(convert_and_pad)
 

@@ -46,30 +46,29 @@ def whole_box(shape: Shape) -> Box:
     return tuple(Span(0, size, 0, size) for size in shape)
 
 
-def pad_box(op: str, shape: Shape, pairs: Pairs, mode: Modes) -> Box:
-    """The box of a pad. Negative widths crop first, then the rest pads."""
+def pad_box(op: str, shape: Shape, pairs: Pairs, modes: Modes = ()) -> Box:
+    """The box of a pad, by default a constant one. Negative widths crop first."""
     spans = []
     for axis, (before, after) in enumerate(pairs):
         size = shape[axis]
         length = before + size + after
-        is_near = 0 <= before < size or (before > 0 and size and mode == "constant")
-        if is_near and after >= 0 and size <= LONGEST_AXIS:
+        if 0 <= before < size <= LONGEST_AXIS and after >= 0:
             spans.append(_new(Span, (0, size, -before, length)))
             continue
         crop = max(-before, 0)
         kept = size - crop - max(-after, 0)
         check_crop(op, axis, size, size - kept)
-        spans.append(_span(op, axis, Span(crop, kept, -max(before, 0), length), mode))
+        spans.append(_span(op, axis, Span(crop, kept, -max(before, 0), length), modes))
     return tuple(spans)
 
 
-def window_box(op: str, shape: Shape, window: Pairs, mode: Modes) -> Box:
+def window_box(op: str, shape: Shape, window: Pairs, modes: Modes = ()) -> Box:
     """The box of a window, which has a (start, length) pair for each axis."""
     spans = []
     for axis, (size, (first, length)) in enumerate(zip(shape, window, strict=True)):
         if length < 0:
             raise ArgumentError(f"{op}: 'shape' is {length} on axis {axis}; it must be 0 or more")
-        spans.append(_span(op, axis, _new(Span, (0, size, first, length)), mode))
+        spans.append(_span(op, axis, _new(Span, (0, size, first, length)), modes))
     return tuple(spans)
 
 
@@ -106,8 +105,8 @@ def simplest(span: Span, modes: tuple[str, str]) -> Span:
     return _new(Span, (crop, size, start, length))
 
 
-def _span(op: str, axis: int, span: Span, mode: Modes) -> Span:
-    modes = (mode, mode) if isinstance(mode, str) else mode[axis]
+def _span(op: str, axis: int, span: Span, all_modes: Modes) -> Span:
+    modes = all_modes[axis] if all_modes else ("constant", "constant")
     if span.length and not span.size:
         reached = (span.start < 0, span.start + span.length > 0)
         for side, is_reached in zip(modes, reached, strict=True):

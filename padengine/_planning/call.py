@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import OutOfMemoryError
-from padengine._planning.box import Box, Span
-from padengine._planning.fills import Fill, Fills, fill_pairs
-from padengine._planning.layout import Order, Shape, c_order
-from padengine._planning.modes import Modes, mode_pairs
+from padengine._planning.box import Box, Span, lengths_of
+from padengine._planning.fills import Fill, Fills
+from padengine._planning.layout import Order, Shape, Strided, c_order
+from padengine._planning.modes import Modes, is_uniform, on_every_side
 
 T = TypeVar("T")
 MOST_BYTES = 2**62
@@ -67,8 +67,16 @@ class Target(NamedTuple):
         return cls((count, *shape), c_order(len(shape) + 1))
 
 
+class Padding(NamedTuple):
+    """A box, and what lies on its sides."""
+
+    box: Box
+    modes: Modes
+    fills: Fills
+
+
 class Call(Work):
-    """One request to the `PadRegions` kernel. Calls are shared: treat them as frozen.
+    """One request to a pad kernel. Calls are shared: treat them as frozen.
 
     `box` has a `Span` for each axis. `modes` and `fills` have a (before, after) pair for each, and
     where fills meet, the later axis wins. All the fills have one shape. The source has
@@ -79,36 +87,40 @@ class Call(Work):
     record for each axis: the fields of a `Span`, and the `place` in the target at which the piece
     begins. A target with one axis more than the source is a stack, with piece `i` in slot `i`.
     The source may then be a tuple that holds an array for each piece. No two pieces overlap.
+
+    A call with one mode, one fill, a dense target and no pieces goes to the kernel `Pad`, and any
+    other to `PadRegions`.
     """
 
-    _kernel_name = "PadRegions"
-    pieces: NDArray[np.void] | None = None
+    box: Box
+    modes: Modes
+    fills: Fills
+    source_strides: Shape
+    pieces: NDArray[np.void] | None
 
     def __init__(
         self,
         box: Box,
-        mode: Modes,
-        fill: Fills,
+        mode: Modes | str,
+        fill: Fills | Fill,
         dtype: np.dtype[Any],
         source_strides: Shape,
         target: Target,
         pieces: NDArray[np.void] | None = None,
     ) -> None:
-        self.box, self._mode, self._fill = box, mode, fill
-        self.source_strides, self.pieces = source_strides, pieces
+        self.modes = on_every_side(mode, len(box)) if isinstance(mode, str) else mode
+        self.fills = fill if type(fill) is tuple else on_every_side(cast(Fill, fill), len(box))
+        self.box, self.source_strides, self.pieces = box, source_strides, pieces
         self._lay_out(list(target.shape), dtype, target.order)
         self.strides = target.strides or self.strides
+        is_plain = pieces is None and not target.strides
+        is_plain = is_plain and is_uniform(self.modes) and is_uniform(self.fills)
+        self._kernel_name = "Pad" if is_plain else "PadRegions"
         self._derived: dict[Callable[[Any], Any], Any] = {}
 
     @property
-    def modes(self) -> tuple[tuple[str, str], ...]:
-        """The mode before and after each axis."""
-        return mode_pairs(self._mode, len(self.box))
-
-    @property
-    def fills(self) -> tuple[tuple[Fill, Fill], ...]:
-        """The fill before and after each axis."""
-        return fill_pairs(self._fill, len(self.box))
+    def _padding(self) -> Padding:
+        return Padding(self.box, self.modes, self.fills)
 
     @property
     def source_nbytes(self) -> int:
@@ -117,10 +129,14 @@ class Call(Work):
 
     def derived(self, derive: Callable[[Self], T]) -> T:
         """`derive(self)`, computed once: where a backend keeps its own tables for this call."""
-        try:
-            return self._derived[derive]  # type: ignore[no-any-return]
-        except KeyError:
-            return self._derived.setdefault(derive, derive(self))  # type: ignore[no-any-return]
+        if derive not in self._derived:
+            self._derived.setdefault(derive, derive(self))
+        return self._derived[derive]  # type: ignore[no-any-return]
+
+
+def dense_call(padding: Padding, x: Strided, order: Order) -> Call:
+    """The call that writes `padding` of `x` densely, in `order`."""
+    return Call(*padding, x.dtype, x.strides, Target(lengths_of(padding.box), order))
 
 
 def check_addressable(shape: Shape, itemsize: int) -> None:

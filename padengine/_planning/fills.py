@@ -1,20 +1,15 @@
 """Fills: what the `constant` mode writes, as bytes."""
 
-import math
-import operator
 import reprlib
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._planning.box import Box
-from padengine._planning.cache import cached
-from padengine._planning.layout import Shape, c_order, dense_bytes
+from padengine._planning.layout import Outline, Shape, c_order, dense_bytes
+from padengine._planning.plan import plan
 from padengine._planning.values import exact_cast
-
-_LONGEST_CACHED = 1024
 
 
 class Fill(NamedTuple):
@@ -24,23 +19,7 @@ class Fill(NamedTuple):
     shape: Shape = ()
 
 
-# One fill for every side, or a (before, after) pair of fills for each axis.
-Fills = Fill | tuple[tuple[Fill, Fill], ...]
-
-
-def fill_pairs(fill: Fills, rank: int) -> tuple[tuple[Fill, Fill], ...]:
-    """The fill before and after each axis."""
-    return ((fill, fill),) * rank if isinstance(fill, Fill) else fill
-
-
-def cache_for(fill: Fills | None) -> Callable[..., Any]:
-    """`cached`, unless `fill` is a colour too long to live there: then a plain call."""
-    if (
-        fill is None
-        or len((fill if isinstance(fill, Fill) else fill[0][0]).data) <= _LONGEST_CACHED
-    ):
-        return cached
-    return operator.call
+Fills = tuple[tuple[Fill, Fill], ...]  # those before and after each axis
 
 
 def zero(dtype: np.dtype[Any]) -> Fill:
@@ -52,23 +31,13 @@ def cast_fill(op: str, value: Any, dtype: np.dtype[Any], rank: int, mode: str) -
     """The fill for `value`, which must fit `dtype`."""
     if value is None:
         return zero(dtype)
-    if key := number_key(value):
-        return cached(_cast_fill, op, value, dtype, rank, mode, key)  # type: ignore[no-any-return]
-    return _cast_fill(op, value, dtype, rank, mode)
+    if type(value) in (int, float):  # The cast takes longer than all the rest of planning.
+        return plan(_cast_fill, Outline((), dtype), op, value, rank, mode)
+    return _cast_fill(Outline((), dtype), op, value, rank, mode)
 
 
-def number_key(value: Any) -> tuple[type, float] | None:
-    """What tells a plain number from those that equal it, in the cache. `None` for all else."""
-    kind = type(value)
-    if kind is float:
-        return kind, math.copysign(1, value)
-    return (kind, 0) if kind is int or kind is bool else None
-
-
-def _cast_fill(
-    op: str, value: Any, dtype: np.dtype[Any], rank: int, mode: str, _key: object = None
-) -> Fill:
-    array = exact_cast(op, "constant_value", value, dtype)
+def _cast_fill(x: Outline, op: str, value: Any, rank: int, mode: str) -> Fill:
+    array = exact_cast(op, "constant_value", value, x.dtype)
     data = dense_bytes(array, c_order(array.ndim)).tobytes()
     if mode != "constant":
         if any(data):
@@ -76,7 +45,7 @@ def _cast_fill(
                 f"{op}: 'constant_value' is {reprlib.repr(value)}, but mode {mode!r} has no fill; "
                 "leave it out or use mode 'constant'"
             )
-        return zero(dtype)
+        return zero(x.dtype)
     if array.ndim > rank:
         raise ArgumentError(
             f"{op}: 'constant_value' has shape {array.shape}; its rank must be {rank} or less"

@@ -6,48 +6,30 @@ import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._planning.box import Pairs, Span, pad_box, simplest
-from padengine._planning.cache import cached, is_plain, key_of, new_slot
 from padengine._planning.call import PIECE, Call, Target
-from padengine._planning.layout import Shape
-from padengine._planning.modes import mode_pairs
+from padengine._planning.layout import Outline, Shape, Strided
 from padengine._planning.paddings import as_pairs
-from padengine._planning.sides import Outline, Shaped, as_fills, as_modes, sided_box
+from padengine._planning.sides import padding_of
 from padengine._planning.values import check_paddable
 
 _OP = "fill_halo"
 
 
-def cached_halo_call(
-    name: str, x: Shaped, strides: Shape, widths: Any, mode: Any, value: Any
-) -> Call | None:
-    """The call for the argument `name`. A solver repeats it, so it is looked up first."""
-    arguments = key_of(widths, mode, value)
-    known = cached(new_slot, _OP, arguments, x.shape, strides, x.dtype)
-    if known:
-        return known[0]  # type: ignore[no-any-return]
-    check_paddable(_OP, name, x.shape, x.dtype)
-    call = _call(x, strides, widths, mode, value)
-    if arguments and is_plain((widths, mode, value)):
-        known.append(call)
-    return call
-
-
-def _call(x: Shaped, strides: Shape, widths: Any, mode: Any, value: Any) -> Call | None:
+def read_halo(x: Strided, name: str, widths: Any, mode: Any, value: Any) -> Call | None:
     """A piece for each side, which reads the interior alone. `None` if there is nothing to write.
 
     A piece spans all of the axes inside its own in memory, so that its rows are as long as can be.
     """
-    rank = len(x.shape)
-    modes, pairs = as_modes(_OP, mode, rank), as_pairs(_OP, widths, rank, "widths")
+    check_paddable(_OP, name, x.shape, x.dtype)
+    rank, strides = len(x.shape), x.strides
+    pairs = as_pairs(_OP, widths, rank, "widths")
     interior = Outline(_interior(x.shape, pairs), x.dtype)
-    fills = as_fills(_OP, value, x.dtype, rank, modes)
-    box, mode, fill = sided_box(_OP, pad_box, interior, pairs, modes, fills)
-    sides = mode_pairs(mode, rank)
+    padding = padding_of(_OP, pad_box, interior, pairs, mode, value)
 
     def cells(axis: int, place: int, length: int) -> tuple[int, ...]:
         before = pairs[axis][0]
         span = Span(before, interior.shape[axis], place - before, length)
-        return (*simplest(span, sides[axis]), place)
+        return (*simplest(span, padding.modes[axis]), place)
 
     order = tuple(sorted(range(rank), key=lambda axis: -abs(strides[axis])))
     rest, pieces = [cells(axis, 0, size) for axis, size in enumerate(x.shape)], []
@@ -60,7 +42,7 @@ def _call(x: Shaped, strides: Shape, widths: Any, mode: Any, value: Any) -> Call
     if not pieces or 0 in x.shape:
         return None
     target = Target(x.shape, order, strides)
-    return Call(box, mode, fill, x.dtype, strides, target, np.array(pieces, PIECE))
+    return Call(*padding, x.dtype, strides, target, np.array(pieces, PIECE))
 
 
 def _interior(shape: Shape, pairs: Pairs) -> Shape:

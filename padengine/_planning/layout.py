@@ -1,6 +1,6 @@
 """Memory layouts. An order lists the axes from the outermost in memory to the innermost."""
 
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,31 @@ from numpy.typing import NDArray
 Shape = tuple[int, ...]
 Order = tuple[int, ...]
 _ROW_MAJOR = [tuple(range(rank)) for rank in range(8)]
+
+
+class Shaped(Protocol):
+    """An array of any kind, or an `Outline`."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+
+class Strided(Shaped, Protocol):
+    """A NumPy array, or an `Outline`."""
+
+    @property
+    def strides(self) -> Shape: ...
+
+
+class Outline(NamedTuple):
+    """All that planning needs to know of an array. Strides are in bytes."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    strides: Shape = ()
 
 
 def c_order(rank: int) -> Order:
@@ -34,6 +59,11 @@ def dense_strides(shape: Shape, itemsize: int, order: Order) -> Shape:
         strides[axis] = itemsize
         itemsize *= shape[axis]
     return tuple(strides)
+
+
+def dense_outline(shape: Shape, dtype: np.dtype[Any], order: Order) -> Outline:
+    """The outline of an array with no gaps."""
+    return Outline(shape, dtype, dense_strides(shape, dtype.itemsize, order))
 
 
 def is_dense(array: NDArray[Any], order: Order) -> bool:

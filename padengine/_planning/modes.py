@@ -1,12 +1,13 @@
 """The modes, as maps from a position on the endlessly padded axis to a source index."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError
+
+T = TypeVar("T")
 
 
 class Rule(NamedTuple):
@@ -39,8 +40,7 @@ MODE_TABLE = {
     "wrap": Mode(1, 0, 0, 0),
 }
 MODES = tuple(MODE_TABLE)
-# One name for every side, or a (before, after) pair of names for each axis.
-Modes = str | tuple[tuple[str, str], ...]
+Modes = tuple[tuple[str, str], ...]  # the names before and after each axis
 
 
 def check_mode(op: str, mode: object, allowed: tuple[str, ...] = MODES) -> None:
@@ -49,15 +49,15 @@ def check_mode(op: str, mode: object, allowed: tuple[str, ...] = MODES) -> None:
         raise ArgumentError(f"{op}: 'mode' is {mode!r}; it must be one of {', '.join(allowed)}")
 
 
-def mode_pairs(mode: Modes, rank: int) -> tuple[tuple[str, str], ...]:
-    """The mode before and after each axis."""
-    return ((mode, mode),) * rank if isinstance(mode, str) else mode
+def on_every_side(value: T, rank: int) -> tuple[tuple[T, T], ...]:
+    """One mode or fill, before and after each axis."""
+    return ((value, value),) * rank
 
 
-def simplest_modes(pairs: Sequence[tuple[str, str]]) -> Modes:
-    """`pairs`, or one name if they hold no other."""
-    names = {name for pair in pairs for name in pair}
-    return names.pop() if len(names) == 1 else tuple(pairs)
+def is_uniform(pairs: tuple[Any, ...]) -> bool:
+    """Whether all sides have the same mode, or the same fill."""
+    first = pairs[0] if pairs else (None, None)
+    return first is not None and first[0] == first[1] and pairs.count(first) == len(pairs)
 
 
 def mode_named(mode: str) -> Mode:

@@ -1,102 +1,58 @@
-"""The plan: a call with one mode, one fill and a dense result, as the `Pad` kernel takes it."""
+"""The one cache, of what each front end's reader makes of its arguments."""
 
-from operator import attrgetter
-from typing import Any
+from collections.abc import Callable
+from marshal import dumps
+from typing import Any, TypeVar
 
 import numpy as np
 
-from padengine._planning.box import Box, lengths_of
-from padengine._planning.byte_form import Axis, ByteForm, byte_form
-from padengine._planning.call import Call, Target
-from padengine._planning.fills import Fill, Fills, cache_for
-from padengine._planning.layout import Order, Shape
-from padengine._planning.modes import Modes, check_mode
+from padengine._planning.layout import Strided
 
-_length = attrgetter("length")
+T = TypeVar("T")
+MOST_PLANS = 1024
+_LONGEST_KEY = 1024  # in bytes. A longer one holds an array's worth of fill.
+_SCALARS = frozenset({int, float, str, bool, complex, type(None)})
+_MISSING = object()
+plans: dict[tuple[Any, ...], Any] = {}
 
 
-class Plan(Call):
-    """One pad, in two equivalent forms. Plans are shared: treat them as frozen.
+def plan(reader: Callable[..., T], x: Strided, *arguments: Any) -> T:
+    """`reader(x, *arguments)`, which may look only at the shape, dtype and strides of `x`.
 
-    As the caller sees it: `box`, `mode`, `fill`, `dtype`, and the result's `shape`, `order`,
-    `strides` and `nbytes`.
-
-    As bytes: the result is a row-major grid over `axes` (at least one) of items that are `item`
-    bytes wide. An item comes from the source at `offset` plus each axis's index times its stride.
-    Byte `b` of a filled item is `pattern[sum(i * fill_stride) + b % pattern_period]`.
-    This form is worked out on first use.
+    The result is cached if the arguments are short, and are plain Python values or arrays.
     """
-
-    _kernel_name = "Pad"
-
-    def __init__(
-        self,
-        box: Box,
-        mode: str,
-        fill: Fill,
-        dtype: np.dtype[Any],
-        source_strides: Shape,
-        order: Order,
-    ) -> None:
-        self.box, self.source_strides = box, source_strides
-        self.mode = self._mode = mode
-        self.fill = self._fill = fill
-        self._lay_out(list(map(_length, box)), dtype, order)
-        self._derived = {}
-
-    @property
-    def axes(self) -> tuple[Axis, ...]:
-        """The merged axes, outermost first."""
-        return self.derived(_as_bytes).axes
-
-    @property
-    def item(self) -> int:
-        """How many bytes move as one."""
-        return self.derived(_as_bytes).item
-
-    @property
-    def offset(self) -> int:
-        """From the source's first element to the first that the box can read."""
-        return self.derived(_as_bytes).offset
-
-    @property
-    def pattern(self) -> bytes:
-        """The fill, in the result's order."""
-        return self.derived(_as_bytes).pattern
-
-    @property
-    def pattern_period(self) -> int:
-        """After how many bytes of an item the fill repeats."""
-        return self.derived(_as_bytes).pattern_period
-
-    def split_items(self, widest: int, unit: int) -> tuple[tuple[Axis, ...], int]:
-        """`axes` and `item`, with an item past `widest` turned into a last axis of `unit` bytes."""
-        if self.item <= widest:
-            return self.axes, self.item
-        return (*self.axes, Axis(self.item // unit, self.item // unit, 0, unit)), unit
+    try:
+        # Unlike a tuple, these bytes take lists and dicts, and tell 1 from 1.0 and 0.0 from -0.0.
+        encoded = dumps(arguments, 2)
+    except ValueError:
+        return reader(x, *arguments)
+    dtype = x.dtype
+    # Equal dtypes can differ in their metadata.
+    key: tuple[Any, ...] = (reader, encoded, x.shape, x.strides, dtype, id(dtype))
+    if (found := plans.get(key, _MISSING)) is not _MISSING:
+        return found  # type: ignore[no-any-return]
+    arrays: list[Any] = []
+    if len(encoded) > _LONGEST_KEY or not _describe_arrays(arguments, arrays):
+        return reader(x, *arguments)
+    if arrays and (found := plans.get(key := (*key, *arrays), _MISSING)) is not _MISSING:
+        return found  # type: ignore[no-any-return]
+    if len(plans) >= MOST_PLANS:
+        plans.clear()
+    plans[key] = result = reader(x, *arguments)
+    return result
 
 
-def _as_bytes(plan: Plan) -> ByteForm:
-    check_mode("Plan", plan.mode)
-    return byte_form(plan.box, plan.fill, plan.dtype, plan.source_strides, plan.order)
-
-
-def make_call(
-    box: Box, mode: Modes, fill: Fills, dtype: np.dtype[Any], source_strides: Shape, order: Order
-) -> Call:
-    """The call that writes `box` densely in `order`: a `Plan` wherever one can say it."""
-    if isinstance(mode, str) and isinstance(fill, Fill):
-        return Plan(box, mode, fill, dtype, source_strides, order)
-    return Call(box, mode, fill, dtype, source_strides, Target(lengths_of(box), order))
-
-
-def call_for(
-    box: Box, mode: Modes, fill: Fills, dtype: np.dtype[Any], source_strides: Shape, order: Order
-) -> Call:
-    """`make_call`, through the cache."""
-    request = (box, mode, fill, dtype, source_strides, order)
-    return cache_for(fill)(_keyed_call, id(dtype), *request)  # type: ignore[no-any-return]
-
-
-def _keyed_call(_dtype_id: int, *request: Any) -> Call:
-    return make_call(*request)
+def _describe_arrays(values: Any, found: list[Any]) -> bool:
+    """List what `marshal` leaves out of each array in `values`. False if it would lose more."""
+    for value in values:
+        kind = type(value)
+        if kind in _SCALARS:
+            continue
+        if kind is tuple or kind is list or kind is dict:
+            if not _describe_arrays(value.items() if kind is dict else value, found):
+                return False
+        elif (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
+            found += (kind, value.dtype, value.shape)
+        else:
+            return False
+    return True

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._planning.box import Box, Span, simplest, sole_mode
+from padengine._planning.box import Span, simplest, sole_mode
+from padengine._planning.call import Padding
 from padengine._planning.fills import Fill, Fills
 from padengine._planning.layout import Shape, raw_items
-from padengine._planning.modes import Modes, mode_pairs, reads, simplest_modes
+from padengine._planning.modes import is_uniform, on_every_side, reads
 from padengine._planning.values import check_nothing_is_lost
 
 Region = tuple[slice, ...]
@@ -25,11 +26,10 @@ class Reading(NamedTuple):
 
 
 class Narrowed(NamedTuple):
-    """Just the cells that a box reads, and the box and modes that give the same result."""
+    """Just the cells that a box reads, and the padding of those that gives the same result."""
 
     array: NDArray[Any]
-    box: Box
-    mode: Modes
+    padding: Padding
 
 
 def reading(span: Span, modes: tuple[str, str]) -> Reading:
@@ -44,13 +44,17 @@ def reading(span: Span, modes: tuple[str, str]) -> Reading:
     )
 
 
-def narrowed(array: Any, box: Box, mode: Modes) -> Narrowed:
-    """Read what `box` needs of `array`, which is anything that slices. It may be a view."""
-    axes = list(map(reading, box, mode_pairs(mode, len(box))))
+def narrowed(array: Any, padding: Padding) -> Narrowed:
+    """Read what `padding` needs of `array`, which is anything that slices. It may be a view."""
+    axes = list(map(reading, padding.box, padding.modes))
     parts = [axis.parts for axis in axes]
     cells = joined((array[region] for region in product(*parts)), parts, array.dtype)
-    modes = mode if isinstance(mode, str) else simplest_modes([axis.modes for axis in axes])
-    return Narrowed(cells, tuple(axis.span for axis in axes), modes)
+    return Narrowed(cells, padding_of_parts(axes, padding.fills))
+
+
+def padding_of_parts(axes: Sequence[Reading], fills: Fills) -> Padding:
+    """The padding to apply to the joined parts that `axes` read."""
+    return Padding(tuple(axis.span for axis in axes), tuple(axis.modes for axis in axes), fills)
 
 
 def joined(
@@ -80,26 +84,27 @@ def _end_to_end(slices: Sequence[slice]) -> list[slice]:
     return places
 
 
-def box_over(box: Box, mode: Modes, region: Region) -> Box:
-    """The box that gives `region` of the result of `box`."""
-    return tuple(
+def padding_over(padding: Padding, region: Region) -> Padding:
+    """The padding that gives `region` of the result of `padding`."""
+    box = tuple(
         simplest(
             span._replace(start=span.start + cells.start, length=cells.stop - cells.start), pair
         )
-        for span, pair, cells in zip(box, mode_pairs(mode, len(box)), region, strict=True)
+        for span, pair, cells in zip(padding.box, padding.modes, region, strict=True)
     )
+    return Padding(box, padding.modes, fills_over(padding.fills, region))
 
 
-def fill_over(fill: Fills, region: Region) -> Fills:
-    """The part of `fill` that lies over `region` of the result."""
-    if isinstance(fill, Fill):
-        return _colour_over(fill, region)
-    return tuple((_colour_over(a, region), _colour_over(b, region)) for a, b in fill)
+def fills_over(fills: Fills, region: Region) -> Fills:
+    """The part of each fill that lies over `region` of the result."""
+    if not fills[0][0].shape:
+        return fills
+    if is_uniform(fills):
+        return on_every_side(_colour_over(fills[0][0], region), len(fills))
+    return tuple((_colour_over(a, region), _colour_over(b, region)) for a, b in fills)
 
 
 def _colour_over(fill: Fill, region: Region) -> Fill:
-    if not fill.shape:
-        return fill
     values = np.frombuffer(fill.data, np.uint8).reshape(*fill.shape, -1)
     cells = (part if n > 1 else slice(None) for part, n in zip(region, fill.shape, strict=True))
     values = values[tuple(cells)]

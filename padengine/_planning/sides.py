@@ -6,65 +6,46 @@ Only the sides that a call reaches count. If those agree, it has one mode and on
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, compress
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._planning.box import Box, Pairs
-from padengine._planning.fills import Fill, Fills, cast_fill, check_colour, fill_pairs, zero
-from padengine._planning.layout import Shape
-from padengine._planning.modes import MODES, Modes, check_mode, simplest_modes
+from padengine._planning.call import Padding
+from padengine._planning.fills import Fill, Fills, cast_fill, check_colour, zero
+from padengine._planning.layout import Shape, Shaped
+from padengine._planning.modes import MODES, Modes, check_mode, is_uniform, on_every_side
 from padengine._planning.paddings import by_axis
 
 ModeName = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 ModeEntry = ModeName | Sequence[ModeName]
 # What callers may give as `mode`.
 ModeLike = ModeName | Sequence[ModeEntry] | Mapping[int, ModeEntry]
-# One name, or a (before, after) pair of names for each axis. `None` is an axis left out.
-GivenModes = str | tuple[tuple[str, str] | None, ...]
+# The names before and after each axis, or `None` for an axis that the caller left out.
+GivenModes = tuple[tuple[str, str] | None, ...]
 # For each axis, whether a call reaches past its first cell and past its last.
 Reached = Sequence[tuple[bool, bool]]
 BoxMaker = Callable[[str, Shape, Pairs, Modes], Box]
 
 
-class Shaped(Protocol):
-    """An array of any kind, or an `Outline`."""
-
-    @property
-    def shape(self) -> Shape: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-
-class Outline(NamedTuple):
-    """All that planning needs to know of an array."""
-
-    shape: Shape
-    dtype: np.dtype[Any]
-
-
 class Sides(NamedTuple):
     """What lies on the sides that a call reaches."""
 
-    mode: Modes
-    fill: Fills
+    modes: Modes
+    fills: Fills
 
 
-class Padding(NamedTuple):
-    """A box, and what lies on its sides."""
-
-    box: Box
-    mode: Modes
-    fill: Fills
+def among_zeros(box: Box, dtype: np.dtype[Any]) -> Padding:
+    """The padding that gives zeros wherever `box` reaches past the source."""
+    return Padding(box, on_every_side("constant", len(box)), on_every_side(zero(dtype), len(box)))
 
 
 def as_modes(op: str, mode: Any, rank: int, allowed: tuple[str, ...] = MODES) -> GivenModes:
     """Read a name, an entry per axis, or a dict of axes. An entry is a name or a pair of names."""
     if isinstance(mode, str) or not isinstance(mode, list | tuple | Mapping):
         check_mode(op, mode, allowed)
-        return mode
+        return on_every_side(mode, rank)
     if isinstance(mode, Mapping):
         entries = by_axis(op, "mode", mode, rank)
     elif len(mode) == rank:
@@ -93,8 +74,6 @@ def _mode_pair(op: str, axis: int, entry: Any, allowed: tuple[str, ...]) -> tupl
 
 def fill_mode(modes: GivenModes) -> str:
     """`constant` if any side has a fill, and else a mode to name in refusing one."""
-    if isinstance(modes, str):
-        return modes
     names = [*chain(*filter(None, modes))]
     return "constant" if "constant" in names or not names else names[0]
 
@@ -114,10 +93,10 @@ def as_fills(
 ) -> Fills:
     """Read one fill, or a dict of axes. `default` serves each constant side that has none."""
     if not isinstance(value, Mapping):
-        return _fill(op, value, dtype, rank, fill_mode(modes), default)
+        return on_every_side(_fill(op, value, dtype, rank, fill_mode(modes), default), rank)
     given, fills = side_values(op, "constant_value", value, rank), []
     for axis in range(rank):
-        mode = fill_mode(modes if isinstance(modes, str) else modes[axis : axis + 1])
+        mode = fill_mode(modes[axis : axis + 1])
         for side in given.get(axis, [None, None]):
             fills.append(_fill(f"{op}, axis {axis}", side, dtype, rank, mode, default))
     return paired(op, fills, dtype)
@@ -150,47 +129,47 @@ def reached_by(box: Box) -> Reached:
 
 
 def settled(
-    op: str, reached: Reached, modes: GivenModes, fill: Fills, dtype: np.dtype[Any]
+    op: str, reached: Reached, modes: GivenModes, fills: Fills, dtype: np.dtype[Any]
 ) -> Sides:
-    """The simplest modes and fills that give the same on the `reached` sides."""
-    if isinstance(modes, str) and isinstance(fill, Fill):
-        return Sides(modes, fill)
-    given = ((modes, modes),) * len(reached) if isinstance(modes, str) else modes
-    fills, names, used = fill_pairs(fill, len(reached)), [], set()
-    for axis, (pair, sides) in enumerate(zip(given, reached, strict=True)):
+    """Modes and fills that give the same on the `reached` sides, and are as alike as can be."""
+    if is_uniform(modes) and is_uniform(fills):
+        return Sides(modes, fills)  # type: ignore[arg-type]
+    names, used = [], set()
+    for axis, (pair, sides) in enumerate(zip(modes, reached, strict=True)):
         if any(sides) and not pair:
             raise ArgumentError(f"{op}: 'mode' leaves out axis {axis}, which is padded")
         names.append([*compress(pair or (), sides)])
         for name, side in zip(names[-1], compress(fills[axis], sides), strict=True):
             used |= {side} if name == "constant" else set()
     any_name = next(chain(*names), "constant")
-    mode = simplest_modes([(own[0], own[-1]) if own else (any_name, any_name) for own in names])
-    return Sides(mode, fills if len(used) > 1 else max(used, default=zero(dtype)))
+    if len(used) < 2:
+        fills = on_every_side(max(used, default=zero(dtype)), len(fills))
+    return Sides(tuple((own[0], own[-1]) if own else (any_name, any_name) for own in names), fills)
 
 
-def check_colours(op: str, fill: Fills, box: Box) -> None:
+def check_colours(op: str, fills: Fills, box: Box) -> None:
     """Refuse fills that vary along a padded axis of `box`, or do not match an unpadded one."""
-    check_colour(op, fill_pairs(fill, 1)[0][0], box)
+    if fills and fills[0][0].shape:
+        check_colour(op, fills[0][0], box)
 
 
 def sided_box(
-    op: str, make_box: BoxMaker, x: Shaped, pairs: Pairs, modes: GivenModes, fill: Fills
+    op: str, make_box: BoxMaker, x: Shaped, pairs: Pairs, given: GivenModes, fills: Fills
 ) -> Padding:
     """The box that `make_box` makes of `pairs`, with its sides settled."""
-    if isinstance(modes, str) and isinstance(fill, Fill):
-        mode: Modes = modes
-    else:
-        reached = reached_by(make_box(op, x.shape, pairs, "constant"))
-        mode, fill = settled(op, reached, modes, fill, x.dtype)
-    box = make_box(op, x.shape, pairs, mode)
-    check_colours(op, fill, box)
-    return Padding(box, mode, fill)
+    modes: Any = given
+    if not (is_uniform(given) and is_uniform(fills)):
+        reached = reached_by(make_box(op, x.shape, pairs, ()))
+        modes, fills = settled(op, reached, given, fills, x.dtype)
+    box = make_box(op, x.shape, pairs, modes)
+    check_colours(op, fills, box)
+    return Padding(box, modes, fills)
 
 
 def padding_of(
-    op: str, make_box: BoxMaker, x: Shaped, pairs: Pairs, mode: Any, value: Any
+    op: str, make_box: BoxMaker, x: Shaped, pairs: Pairs, mode: Any, value: Any, default: Any = None
 ) -> Padding:
-    """`sided_box` for the caller's own `mode` and `value`."""
+    """`sided_box` for the caller's own `mode` and `value`. `default` is as in `as_fills`."""
     modes = as_modes(op, mode, len(x.shape))
-    fill = as_fills(op, value, x.dtype, len(x.shape), modes)
-    return sided_box(op, make_box, x, pairs, modes, fill)
+    fills = as_fills(op, value, x.dtype, len(x.shape), modes, default)
+    return sided_box(op, make_box, x, pairs, modes, fills)

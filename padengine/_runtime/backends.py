@@ -14,7 +14,9 @@ from padengine._runtime.base import Backend, Kernel
 from padengine._runtime.contexts import holding, task_local
 from padengine._runtime.devices import Device
 from padengine._runtime.forks import at_fork, inherited_error, never_free
+from padengine._runtime.launch import recorders
 from padengine._runtime.pool import empty_pool
+from padengine._runtime.short_way import CLOSED, ShortWay
 
 
 class _Entry(NamedTuple):
@@ -43,6 +45,12 @@ _imports_cut_short: set[str] = set()
 def active_device() -> Device:
     """The backend that ops run on in this thread or task."""
     return _local.get() or _default or _choose_default()
+
+
+def short_way() -> ShortWay:
+    """The entries to try first. They are closed for another backend or kernel, and in a profile."""
+    device = _local.get() or _default
+    return CLOSED if device is None or recorders.get() else device.short_way
 
 
 def set_backend(name: str) -> None:

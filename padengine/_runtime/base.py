@@ -39,6 +39,10 @@ class Backend(ABC):
     def _describe_stage(self) -> str:
         return ""
 
+    def _serves(self, short_way: Any, kernels: Mapping[str, Kernel]) -> bool:
+        """Whether the backend fills in `short_way`, and may take it in place of `kernels`."""
+        return False
+
 
 class HostBackend(Backend):
     """A backend whose kernels take NumPy arrays. The engine allocates them."""

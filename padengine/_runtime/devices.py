@@ -7,15 +7,16 @@ import numpy as np
 from numpy import asarray, empty, ndarray
 from numpy.typing import NDArray
 
+from padengine._compat.kernels import fitted
 from padengine._errors import BackendError, OutOfMemoryError
 from padengine._planning.call import Work
 from padengine._runtime.base import Backend, DeviceBackend, Kernel
 from padengine._runtime.forks import inherited_error
 from padengine._runtime.pool import POOL, Block, Lease, empty_pool
+from padengine._runtime.short_way import CLOSED, OPEN
 
 # Below this, malloc recycles memory without page faults, and faster than the pool.
 SMALLEST_POOLED_ARRAY = 2**20
-_RELEASED_TWINS = {"PadRegions": "Pad", "PadRegionsGrad": "PadGrad"}
 
 
 class Device:
@@ -24,9 +25,14 @@ class Device:
     def __init__(self, name: str, backend: Backend, kernels: dict[str, Kernel]) -> None:
         self.name = name
         self.backend = backend
-        self.kernels = kernels
         self.is_host = not isinstance(backend, DeviceBackend)
         self.is_inherited = False
+        self.set_kernels(kernels)
+
+    def set_kernels(self, registered: dict[str, Kernel]) -> None:
+        """Launch these from now on."""
+        self.kernels = fitted(registered)
+        self.short_way = OPEN if self.backend._serves(OPEN, self.kernels) else CLOSED
 
     def driver(self) -> DeviceBackend:
         """The backend of a device that is not the host, provided that it is safe to call."""
@@ -44,11 +50,6 @@ class Device:
         except KeyError:
             raise BackendError(f"backend {self.name!r} has no kernel {name!r}") from None
 
-    def offers(self, name: str) -> bool:
-        """Whether kernel `name` may run. One that `extends` a replaced kernel would bypass it."""
-        kernel, twin = self.kernels.get(name), self.kernels.get(_RELEASED_TWINS.get(name, name))
-        return kernel is not None and getattr(kernel, "extends", twin) is twin
-
     def new_array(self, work: Work) -> NDArray[Any]:
         """An uninitialised host array. Its memory is reused once no view can reach it."""
         nbytes = work.nbytes
@@ -56,9 +57,13 @@ class Device:
             if work._is_row_major:
                 return empty(work.shape, work.dtype)
             return ndarray(work.shape, work.dtype, None, 0, work.strides)
+        return ndarray(work.shape, work.dtype, self.pooled_bytes(nbytes), 0, work.strides)
+
+    def pooled_bytes(self, nbytes: int) -> NDArray[np.uint8]:
+        """At least `nbytes` of host memory from the pool."""
         lease = self._lease(None, nbytes, range(nbytes, 2 * nbytes), _host_block)
         lease.__array_struct__ = lease.block.native
-        return ndarray(work.shape, work.dtype, asarray(lease), 0, work.strides)
+        return asarray(lease)
 
     def new_block(self, nbytes: int) -> Lease:
         """An uninitialised device buffer. Its size is exact, since `to_native` may hand it out."""

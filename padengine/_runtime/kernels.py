@@ -1,7 +1,7 @@
 """The kernel registry, keyed by (kernel, backend)."""
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._runtime.backends import find_backend, kernel_tables
+from padengine._runtime.backends import find_backend, kernel_tables, started
 from padengine._runtime.base import Kernel
 
 
@@ -14,6 +14,7 @@ def register_kernel(kernel_name: str, backend_name: str, kernel: Kernel) -> None
     if not callable(kernel):
         raise ArgumentTypeError(f"register_kernel: 'kernel' is {kernel!r}; it must be callable")
     kernel_tables.setdefault(backend_name, {})[kernel_name] = kernel
+    _refit(backend_name)
 
 
 def get_kernel(kernel_name: str, backend_name: str) -> Kernel | None:
@@ -44,6 +45,7 @@ def unregister_kernel(kernel_name: str, backend_name: str) -> None:
         raise ArgumentError(
             f"unregister_kernel: backend {backend_name!r} has no kernel {kernel_name!r}"
         )
+    _refit(backend_name)
 
 
 def copy_registered_kernels(from_backend: str, to_backend: str) -> None:
@@ -57,6 +59,12 @@ def copy_registered_kernels(from_backend: str, to_backend: str) -> None:
     if not kernels:
         raise ArgumentError(f"copy_registered_kernels: backend {from_backend!r} has no kernels")
     kernel_tables.setdefault(to_backend, {}).update(kernels)
+    _refit(to_backend)
+
+
+def _refit(backend_name: str) -> None:
+    if device := started.get(backend_name):
+        device.set_kernels(kernel_tables[backend_name])
 
 
 def _table(backend_name: str) -> dict[str, Kernel]:

@@ -18,9 +18,8 @@ from dask.utils import parse_bytes
 from padengine._errors import ArgumentTypeError, BackendError, OutOfMemoryError
 from padengine._planning.box import Pairs, pad_box
 from padengine._planning.fills import Fills
-from padengine._planning.modes import mode_pairs
 from padengine._planning.paddings import as_pairs
-from padengine._planning.regions import fill_over
+from padengine._planning.regions import fills_over
 from padengine._planning.sides import GivenModes, ModeLike, as_fills, as_modes, sided_box
 from padengine._planning.values import as_array, check_lazy, check_nothing_is_lost
 from padengine._runtime.backends import backend_names
@@ -63,7 +62,7 @@ def padded(
     x: da.Array, pairs: Pairs, given: GivenModes, fills: Fills, backend: str | None
 ) -> da.Array:
     """The graph of a pad whose arguments have been read."""
-    box, modes, fill = sided_box("pad", pad_box, x, pairs, given, fills)
+    box, modes, fills = sided_box("pad", pad_box, x, pairs, given, fills)
     if backend is not None and backend not in backend_names():
         raise BackendError(
             f"pad: there is no backend {backend!r}; choose from {', '.join(backend_names())}"
@@ -71,10 +70,10 @@ def padded(
     if not any(map(any, pairs)):
         return x.copy()  # type: ignore[no-any-return]
     limits = _chunk_limits(x, pairs)
-    axes = list(map(cuts, x.chunks, pairs, limits, mode_pairs(modes, x.ndim)))
+    axes = list(map(cuts, x.chunks, pairs, limits, modes))
     chunks = tuple(tuple(cut.reading.span.length for cut in axis) for axis in axes)
     source, dtype = x.name, x.dtype
-    name = f"pad-{tokenize(source, pairs, modes, fill, backend)}"
+    name = f"pad-{tokenize(source, pairs, modes, fills, backend)}"
     if not all(span.length for span in box):
         return da.empty(tuple(map(sum, chunks)), chunks=chunks, dtype=dtype, name=name)  # type: ignore[no-any-return]
 
@@ -87,7 +86,7 @@ def padded(
         key = (name, *index)
         chunk = [axis[i] for axis, i in zip(axes, index, strict=True)]
         region = tuple(slice(*edge[i : i + 2]) for edge, i in zip(edges, index, strict=True))
-        window = Window(tuple(c.reading for c in chunk), dtype, fill_over(fill, region), backend)
+        window = Window(tuple(c.reading for c in chunk), dtype, fills_over(fills, region), backend)
         inputs = (cut.chunks for cut in chunk)
         layer[key] = Task(key, window, *[TaskRef((source, *at)) for at in product(*inputs)])
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[cast(Any, x)])

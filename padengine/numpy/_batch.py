@@ -17,10 +17,11 @@ from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
 from padengine._planning.box import pad_box
 from padengine._planning.call import PIECE, Call, Target
-from padengine._planning.layout import Shape
+from padengine._planning.layout import Outline, Shape
 from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis, share_before
-from padengine._planning.sides import ModeLike, Outline, as_fills, as_modes, sided_box
+from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
 from padengine._planning.values import check_nothing_is_lost, exact_cast, fixed_dtype, plain_array
+from padengine._runtime.backends import short_way
 
 _dtype, _ndim, _shape = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
 _LISTS_AT_ONCE = 64  # Their integers are read twice, and should stay in the cache meanwhile.
@@ -64,6 +65,12 @@ def pad_batch(
     >>> batch.tolist(), shapes.tolist()
     ([[1, 2, 3], [4, -1, -1]], [[3], [1]])
     """
+    if dtype is None:
+        result = short_way().pad_batch(
+            arrays, mode, constant_value, size, multiple, align, overflow
+        )
+        if result is not NotImplemented:
+            return result  # type: ignore[no-any-return]
     op = "pad_batch"
     if type(arrays) is not list and not isinstance(arrays, Iterable):
         raise ArgumentTypeError(f"{op}: 'arrays' is {arrays!r}; it must be a sequence of arrays")
@@ -86,16 +93,16 @@ def stacked(
     target = grown(op, most, size, multiple, overflow)
     modes = as_modes(op, mode, len(least))
     fill = as_fills(op, constant_value, first.dtype, len(least), modes)
-    if modes != "constant" and 0 in least:
+    if 0 in least and mode != "constant":
         for index in np.flatnonzero(~shapes.all(axis=1)):
             empty = Outline(tuple(shapes[index].tolist()), first.dtype)
             pairs = aligned(op, empty.shape, target, align)
             sided_box(f"{op}: 'arrays[{index}]'", pad_box, empty, pairs, modes, fill)
     # The smallest lengths show which sides any array reaches.
     pairs = aligned(op, least, target, align)
-    box, modes, fill = sided_box(op, pad_box, Outline(least, first.dtype), pairs, modes, fill)
+    padding = sided_box(op, pad_box, Outline(least, first.dtype), pairs, modes, fill)
     stack, pieces = Target.stack(len(shapes), target), np.zeros(shapes.shape, PIECE)
-    call = Call(box, modes, fill, first.dtype, first.strides, stack, pieces)
+    call = Call(*padding, first.dtype, first.strides, stack, pieces)
     pieces["size"], pieces["length"] = shapes, target
     if type(source) is not tuple:
         pieces["crop"] = shapes.cumsum(axis=0) - shapes

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._ops.gather import gather_array
 from padengine._planning.box import Pairs, pad_box
-from padengine._planning.fills import zero
-from padengine._planning.plan import call_for
+from padengine._planning.sides import among_zeros
 from padengine._runtime.backends import active_device
 from padengine.numpy._conventions import value_pairs, width_pairs
-from padengine.numpy._out import result_order
+from padengine.numpy._out import gather
 
 # Below this many bytes, or with a border over this share of its axis, the copy is not what costs.
 SMALLEST = 12 * 2**20
@@ -40,9 +38,8 @@ def computed_pad(
     if is_wide or not padded or not lengths:
         return None
     end_values = value_pairs("end_values", kwargs.get("end_values", 0), array.ndim)
-    box, fill = pad_box("pad", array.shape, pairs, "constant"), zero(array.dtype)
-    call = call_for(box, "constant", fill, array.dtype, array.strides, result_order(array))
-    result = gather_array(call, array)
+    box = pad_box("pad", array.shape, pairs)
+    result = gather("pad", array, among_zeros(box, array.dtype), None)
     inside = [slice(-span.start, span.size - span.start) for span in box]
     for axis in padded:
         leading = (slice(None),) * axis

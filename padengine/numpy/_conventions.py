@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.box import Pairs
-from padengine._planning.cache import cached
-from padengine._planning.fills import Fill, Fills, number_key
+from padengine._planning.fills import Fill, Fills
 from padengine._planning.layout import raw_items
+from padengine._planning.modes import on_every_side
 from padengine._planning.paddings import plain_pairs
 from padengine._planning.sides import side_values
 from padengine._planning.values import without_junk
@@ -39,18 +39,16 @@ def width_pairs(pad_width: Any, rank: int) -> Pairs:
 
 def constant_fills(values: Any, dtype: np.dtype[Any], pairs: Pairs) -> Fills:
     """`constant_values`, cast as NumPy's own assignment casts them."""
-    if key := number_key(values):
-        return cached(_number_fill, values, dtype, key)  # type: ignore[no-any-return]
     if isinstance(values, Mapping):
         given = side_values("pad", "constant_values", values, len(pairs))
         values = [given.get(axis, [0, 0]) for axis in range(len(pairs))]
     elif (values := np.array(values)).size == 1 and values.ndim < 3:
-        return _cast(values.flat[0], dtype)
+        return on_every_side(_cast(values.flat[0], dtype), len(pairs))
     else:
         values = value_pairs("constant_values", values, len(pairs))
     fills = tuple((_cast(before, dtype), _cast(after, dtype)) for before, after in values)
     used = {sides[i] for sides, pair in zip(fills, pairs, strict=True) for i in (0, 1) if pair[i]}
-    return fills if len(used) > 1 else max(used, default=fills[0][0])
+    return fills if len(used) > 1 else on_every_side(max(used, default=fills[0][0]), len(pairs))
 
 
 def value_pairs(name: str, values: Any, rank: int) -> Any:
@@ -62,10 +60,6 @@ def value_pairs(name: str, values: Any, rank: int) -> Any:
     if values.ndim < 3 and values.size in (1, 2) and values.shape != (2, 1):
         return [(values.flat[0], values.flat[-1])] * rank
     return _per_side(name, values, rank).tolist()
-
-
-def _number_fill(number: complex, dtype: np.dtype[Any], _: object) -> Fill:
-    return _cast(np.array(number).flat[0], dtype)
 
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> Fill:

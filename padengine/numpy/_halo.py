@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
-from padengine._planning.halo import cached_halo_call
+from padengine._planning.halo import read_halo
+from padengine._planning.plan import plan
 from padengine._planning.sides import ModeLike
 from padengine._planning.values import plain_array
+from padengine._runtime.backends import short_way
 
 
 def fill_halo(
@@ -26,11 +28,13 @@ def fill_halo(
     >>> grid
     array([3, 1, 2, 3, 1])
     """
+    if short_way().fill_halo(array, widths, mode, constant_value) is None:
+        return
     if type(array) is not ndarray:
         array = _as_base_class(array)
     if not array.flags.writeable:
         raise ArgumentError("fill_halo: 'array' is read-only")
-    if call := cached_halo_call("array", array, array.strides, widths, mode, constant_value):
+    if call := plan(read_halo, array, "array", widths, mode, constant_value):
         gather_array(call, array, array)
 
 

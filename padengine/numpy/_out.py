@@ -7,12 +7,8 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
-from padengine._planning.box import Box
-from padengine._planning.call import Call, Target
-from padengine._planning.fills import Fills
+from padengine._planning.call import Call, Padding, Target, dense_call
 from padengine._planning.layout import Order, Shape, c_order, is_dense, order_of
-from padengine._planning.modes import Modes
-from padengine._planning.plan import call_for
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -23,23 +19,22 @@ def result_order(array: NDArray[Any]) -> Order:
     return order[::-1] if array.flags.fnc else order
 
 
-def gather(
-    op: str, array: NDArray[Any], box: Box, mode: Modes, fill: Fills, out: Any
-) -> NDArray[Any]:
-    """`box` of `array`, in `out` if there is one."""
-    call = call_for(box, mode, fill, array.dtype, array.strides, result_order(array))
-    return gather_array(call if out is None else aimed_at(op, call, array, out), array, out)
+def gather(op: str, array: NDArray[Any], padding: Padding, out: Any) -> NDArray[Any]:
+    """`padding` of `array`, in `out` if there is one."""
+    call = dense_call(padding, array, result_order(array))
+    return gather_array(aimed_at(op, call, array, out), array, out)
 
 
 def aimed_at(op: str, call: Call, array: NDArray[Any], out: Any) -> Call:
-    """The call that writes the result of `call` to `out`, whatever its strides."""
+    """The call that writes the result of `call` to `out`, whatever its strides, if there is one."""
+    if out is None:
+        return call
     check_out(op, out, array, call.shape)
     if out.strides == call.strides:
         return call
-    request, order = (call.box, call._mode, call._fill, call.dtype), order_of(out)
-    if call.pieces is None and is_dense(out, order):
-        return call_for(*request, call.source_strides, order)
-    return Call(*request, call.source_strides, Target(out.shape, order, out.strides), call.pieces)
+    order = order_of(out)
+    target = Target(out.shape, order, None if is_dense(out, order) else out.strides)
+    return Call(*call._padding, call.dtype, call.source_strides, target, call.pieces)
 
 
 def check_out(op: str, out: Any, array: NDArray[Any], shape: Shape) -> None:

@@ -1,6 +1,7 @@
 """The stand-in for `numpy.pad`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from sys import modules
 from typing import Any, Literal, overload
 
 from numpy import asarray, ndarray
@@ -8,15 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError, OutOfMemoryError
 from padengine._ops.gather import gather_array
-from padengine._planning.box import EmptyAxisError, pad_box
-from padengine._planning.cache import cached, is_plain, key_of, new_slot
-from padengine._planning.call import Call
+from padengine._planning.box import EmptyAxisError, Pairs, pad_box
+from padengine._planning.call import Call, Padding, dense_call
 from padengine._planning.fills import Fills, zero
-from padengine._planning.modes import MODES
-from padengine._planning.paddings import plain_pairs
-from padengine._planning.plan import call_for, make_call
+from padengine._planning.modes import MODES, on_every_side
+from padengine._planning.plan import plan
 from padengine._planning.sides import GivenModes, ModeLike, as_modes, fill_mode, settled
 from padengine._planning.values import check_paddable, check_sizes_known, overrides_numpy
+from padengine._runtime.backends import short_way
 from padengine.numpy._compiled import is_traced, traced_pad
 from padengine.numpy._computed import SMALLEST, computed_pad
 from padengine.numpy._conventions import constant_fills, width_pairs
@@ -88,8 +88,11 @@ def pad(
     >>> pad(np.array([1, 2, 3]), (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
-    if is_traced():
+    if "torch._dynamo" in modules and is_traced():
         return traced_pad(pad, array, pad_width, mode, out, kwargs)
+    result = short_way().pad(array, pad_width, mode, out, kwargs)
+    if result is not NotImplemented:
+        return result
     if type(array) is not ndarray:
         if is_dask_array(array):
             if out is None and array.ndim:
@@ -97,12 +100,9 @@ def pad(
         elif overrides_numpy(array):
             return its_own_pad(pad, array, (pad_width, mode), out, kwargs)
         array = asarray(array)
-    dtype = array.dtype
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
         pad_width = pad_width.tolist()
-    arguments = key_of(pad_width, mode, kwargs)
-    known = cached(new_slot, arguments, array.shape, array.strides, dtype, id(dtype))
-    call = known[0] if known else _call(array, pad_width, mode, kwargs, known if arguments else [])
+    call = plan(_read, array, pad_width, mode, kwargs)
     if call is None:
         return _hand_to_numpy(array, pad_width, mode, out, kwargs)
     return gather_array(call if out is None else aimed_at("pad", call, array, out), array, out)
@@ -112,37 +112,25 @@ def pad(
 pad._implementation = getattr(numpy_pad, "_implementation", numpy_pad)  # type: ignore[attr-defined]
 
 
-def _call(
-    array: NDArray[Any], pad_width: Any, mode: Any, kwargs: dict[str, Any], slot: list[Call]
-) -> Call | None:
-    """The call, if it only moves bytes. It goes in `slot` if the key said all there is to say."""
-    shape, dtype = array.shape, array.dtype
-    if not (modes := _copying_modes(array, mode, kwargs)):
+def _read(array: NDArray[Any], pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> Call | None:
+    """The call, if it only moves bytes."""
+    modes: Any = _copying_modes(array, mode, kwargs)
+    if not modes:
         return None
-    name = fill_mode(modes)
-    plain = plain_pairs(pad_width, len(shape))
-    pairs = plain or width_pairs(pad_width, len(shape))
-    if name == "constant" and (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS):
-        fill = constant_fills(kwargs.get("constant_values", 0), dtype, pairs)
-    else:
-        fill = zero(dtype)
-    if modes is not name:
+    pairs = width_pairs(pad_width, array.ndim)
+    fills = _fills(array.dtype, pairs, modes, kwargs)
+    if not isinstance(mode, str):
         reached = [(before > 0, after > 0) for before, after in pairs]
-        modes, fill = settled("pad", reached, modes, fill, dtype)
-    is_keyed = (plain or is_plain(pad_width)) and (type(mode) is str or is_plain(mode))
-    is_keyed = is_keyed and (not kwargs or all(map(is_plain, kwargs.values())))
+        modes, fills = settled("pad", reached, modes, fills, array.dtype)
     try:
-        box, order = pad_box("pad", shape, pairs, modes), result_order(array)
-        call = (make_call if is_keyed else call_for)(box, modes, fill, dtype, array.strides, order)
+        box = pad_box("pad", array.shape, pairs, modes)
+        return dense_call(Padding(box, modes, fills), array, result_order(array))
     except EmptyAxisError as error:
         raise ArgumentError(
             f"can't extend empty axis {error.axis} using modes other than 'constant' or 'empty'"
         ) from None
     except OutOfMemoryError as error:
         raise _TooBigError(*error.args) from None
-    if is_keyed:
-        slot.append(call)
-    return call
 
 
 def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> Any:
@@ -152,10 +140,7 @@ def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> 
     pairs, modes = width_pairs(pad_width, array.ndim), _copying_modes(array, mode, kwargs)
     if not (modes and isinstance(array._meta, ndarray) and not overrides_numpy(array._meta)):
         return by_whole_axes(pad, array, pairs, mode, kwargs)
-    fill: Fills = zero(array.dtype)
-    if fill_mode(modes) == "constant":
-        fill = constant_fills(kwargs.get("constant_values", 0), array.dtype, pairs)
-    return padded(array, pairs, modes, fill, None)
+    return padded(array, pairs, modes, _fills(array.dtype, pairs, modes, kwargs), None)
 
 
 def _copying_modes(array: Any, mode: Any, kwargs: dict[str, Any]) -> GivenModes | None:
@@ -164,7 +149,14 @@ def _copying_modes(array: Any, mode: Any, kwargs: dict[str, Any]) -> GivenModes 
         return _mixed_modes(array, mode, kwargs)
     if not (isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))):
         return None
-    return mode if array.ndim and array.dtype.itemsize and not array.dtype.hasobject else None
+    is_bytes = array.dtype.itemsize and not array.dtype.hasobject
+    return on_every_side(mode, array.ndim) if is_bytes else None
+
+
+def _fills(dtype: Any, pairs: Pairs, modes: GivenModes, kwargs: dict[str, Any]) -> Fills:
+    if (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS) and fill_mode(modes) == "constant":
+        return constant_fills(kwargs.get("constant_values", 0), dtype, pairs)
+    return on_every_side(zero(dtype), len(pairs))
 
 
 def _mixed_modes(array: NDArray[Any], mode: Any, kwargs: dict[str, Any]) -> GivenModes:

@@ -8,15 +8,18 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from padengine._ops.gather import gather_array
 from padengine._ops.lazy import is_lazy
 from padengine._planning.box import pad_box, window_box
-from padengine._planning.fills import zero
+from padengine._planning.call import Call, Padding, dense_call
 from padengine._planning.paddings import as_window, negated
+from padengine._planning.plan import plan
 from padengine._planning.regions import narrowed
-from padengine._planning.sides import ModeLike, padding_of
+from padengine._planning.sides import ModeLike, among_zeros, padding_of
 from padengine._planning.values import check_lazy, plain_array
+from padengine._runtime.backends import short_way
 from padengine.numpy._conventions import width_pairs
-from padengine.numpy._out import Scalar, gather
+from padengine.numpy._out import Scalar, aimed_at, gather, result_order
 
 
 @overload
@@ -55,13 +58,23 @@ def window(
     >>> window(np.array([1, 2, 3]), [-2], [4], "edge")
     array([1, 1, 1, 2])
     """
-    op = "window"
-    source = readable(op, array)
-    pairs = as_window(start, shape, len(source.shape))
-    box, modes, fill = padding_of(op, window_box, source, pairs, mode, constant_value)
+    result = short_way().window(array, start, shape, mode, constant_value, out)
+    if result is not NotImplemented:
+        return result  # type: ignore[no-any-return]
+    source = readable("window", array)
     if type(source) is not np.ndarray:
-        source, box, modes = narrowed(source, box, modes)
-    return gather(op, source, box, modes, fill, out)
+        padding = _window_padding(source, start, shape, mode, constant_value)
+        return gather("window", *narrowed(source, padding), out)
+    call = plan(_read_window, source, start, shape, mode, constant_value)
+    return gather_array(aimed_at("window", call, source, out), source, out)
+
+
+def _window_padding(x: Any, start: Any, shape: Any, mode: Any, value: Any) -> Padding:
+    return padding_of("window", window_box, x, as_window(start, shape, len(x.shape)), mode, value)
+
+
+def _read_window(x: NDArray[Any], *arguments: Any) -> Call:
+    return dense_call(_window_padding(x, *arguments), x, result_order(x))
 
 
 def readable(op: str, array: Any) -> Any:
@@ -84,7 +97,14 @@ def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) 
     >>> unpad(np.array([0, 1, 2, 0, 0]), (1, 2))
     array([1, 2])
     """
+    result = short_way().unpad(array, pad_width, out)
+    if result is not NotImplemented:
+        return result  # type: ignore[no-any-return]
     source = plain_array("unpad", "array", array)
-    pairs = negated("unpad", width_pairs(pad_width, source.ndim))
-    box = pad_box("unpad", source.shape, pairs, "constant")
-    return gather("unpad", source, box, "constant", zero(source.dtype), out)
+    call = plan(_read_unpad, source, pad_width)
+    return gather_array(aimed_at("unpad", call, source, out), source, out)
+
+
+def _read_unpad(x: NDArray[Any], pad_width: Any) -> Call:
+    box = pad_box("unpad", x.shape, negated("unpad", width_pairs(pad_width, x.ndim)))
+    return dense_call(among_zeros(box, x.dtype), x, result_order(x))

@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
 from padengine._planning.box import Pairs, Span, lengths_of, whole_box, window_box
-from padengine._planning.call import PIECE, Call, Target
-from padengine._planning.fills import fill_pairs
+from padengine._planning.call import PIECE, Call, Padding, Target
 from padengine._planning.layout import Shape, c_order
-from padengine._planning.modes import mode_pairs, period
+from padengine._planning.modes import period
 from padengine._planning.paddings import int_per_axis
 from padengine._planning.regions import narrowed
 from padengine._planning.sides import (
@@ -79,23 +78,22 @@ def windows(
     modes, corners = as_modes(_OP, mode, rank), as_starts(_OP, starts, rank)
     lengths = int_per_axis(_OP, "shape", shape, rank, least=0)
     hull = _hull(corners, lengths)
-    reached = reached_by(window_box(_OP, source.shape, hull, "constant"))
+    reached = reached_by(window_box(_OP, source.shape, hull))
     fills = as_fills(_OP, constant_value, source.dtype, rank, modes)
     sides = settled(_OP, reached, modes, fills, source.dtype)
-    box = window_box(_OP, source.shape, hull, sides.mode)
+    box = window_box(_OP, source.shape, hull, sides.modes)
     spans = (Span(0, n, -any(ends), n) for n, ends in zip(lengths, reached, strict=True))
-    check_colours(_OP, sides.fill, tuple(spans))
+    check_colours(_OP, sides.fills, tuple(spans))
     stack = Target.stack(len(corners), lengths)
     if type(source) is not np.ndarray:
         if not _is_one_read(lengths_of(box), stack, sides):
             return _one_by_one(source, corners, stack, sides, out)
-        source = gather(_OP, *narrowed(source, box, sides.mode), sides.fill, None)
+        source = gather(_OP, *narrowed(source, Padding(box, *sides)), None)
         corners = corners - corners.min(axis=0)
     pieces = np.zeros(corners.shape, PIECE)
     request = (whole_box(source.shape), *sides, source.dtype, source.strides)
     call = Call(*request, stack, pieces)
-    if out is not None:
-        call = aimed_at(_OP, call, source, out)
+    call = aimed_at(_OP, call, source, out)
     if not call.nbytes:
         return gather_array(call, source, out)
     is_scattered = rank > 1 and source.nbytes > _LARGEST_CACHED and active_device().is_host
@@ -146,7 +144,7 @@ def _hull(starts: Starts, lengths: Shape) -> Pairs:
 
 def _describe(pieces: Any, starts: Starts, shape: Shape, lengths: Shape, sides: Sides) -> None:
     """Give each piece what `simplest` gives a span: a plain crop, or a start near the source."""
-    pairs = mode_pairs(sides.mode, len(shape))
+    pairs = sides.modes
     for axis, (size, length, (before, after)) in enumerate(zip(shape, lengths, pairs, strict=True)):
         spans, start = pieces[:, axis], starts[:, axis]
         low, high = int(start[start.argmin()]), int(start[start.argmax()])
@@ -166,7 +164,7 @@ def _describe(pieces: Any, starts: Starts, shape: Shape, lengths: Shape, sides: 
 
 def _is_one_read(hull: Shape, stack: Target, sides: Sides) -> bool:
     """Close windows share their chunks, so reading their hull at once is far quicker."""
-    colour = fill_pairs(sides.fill, 1)[0][0].shape
+    colour = sides.fills[0][0].shape
     fits = all(count in (1, length) for count, length in zip(colour, hull, strict=False))
     return fits and 0 < math.prod(hull) <= math.prod(stack.shape)
 
@@ -177,6 +175,6 @@ def _one_by_one(source: Any, starts: Starts, stack: Target, sides: Sides, out: A
     check_out(_OP, out, np.empty(0, source.dtype), stack.shape)
     for slot, start in zip(out, starts.tolist(), strict=True):
         window = tuple(zip(start, slot.shape, strict=True))
-        box = window_box(_OP, source.shape, window, sides.mode)
-        gather(_OP, *narrowed(source, box, sides.mode), sides.fill, slot)
+        box = window_box(_OP, source.shape, window, sides.modes)
+        gather(_OP, *narrowed(source, Padding(box, *sides)), slot)
     return out  # type: ignore[no-any-return]

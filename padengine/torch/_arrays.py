@@ -21,6 +21,10 @@ SUMMED_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
     torch.complex64: np.dtype(np.complex64),
     torch.complex128: np.dtype(np.complex128),
 }
+# The dtypes that the short way takes. bfloat16 moves as its bits.
+_NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
+NUMPY_DTYPES[torch.bfloat16] = np.dtype(np.uint16)
 # Any address as a buffer: the shape and strides say how much of it is read.
 _Memory: Any = ctypes.c_char * 2**62
 _at_address = _Memory.from_address

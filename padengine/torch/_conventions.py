@@ -7,10 +7,11 @@ import torch
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.box import Box, EmptyAxisError, Pairs, check_crop, pad_box, window_box
-from padengine._planning.fills import Fill, Fills, zero
-from padengine._planning.layout import Order, Shape, c_order
-from padengine._planning.modes import Modes, mode_pairs
-from padengine._planning.sides import Outline, Padding, check_colours, settled
+from padengine._planning.call import Padding
+from padengine._planning.fills import Fills
+from padengine._planning.layout import Order, Shape, Shaped, c_order
+from padengine._planning.modes import Modes
+from padengine._planning.sides import among_zeros, check_colours, settled
 
 MODES = {
     "constant": "constant",
@@ -75,7 +76,7 @@ def unknown_mode(op: str, what: str, mode: Any) -> TorchArgumentError:
     return TorchArgumentError(f"{op}: {what} is {mode!r}; it must be one of {', '.join(MODES)}")
 
 
-def padding_of(x: Outline, pad: Sequence[int], mode: str, fill: Fills) -> Padding:
+def padding_of(x: Shaped, pad: Sequence[int], mode: str, fills: Fills) -> Padding:
     """The box and the sides of a pad.
 
     On an axis that is cropped on one side, the other side's mode decides what it reads: `constant`
@@ -84,22 +85,20 @@ def padding_of(x: Outline, pad: Sequence[int], mode: str, fill: Fills) -> Paddin
     rank, names = len(x.shape), side_names(mode, len(pad))
     pairs, lengths = pairs_of(pad, rank), resized(x.shape, pad, 1)
     if min(lengths, default=1) == 0 and mode != "constant":  # Nothing is read, so anything goes.
-        nothing = window_box("pad", x.shape, tuple((0, length) for length in lengths), "constant")
-        return Padding(nothing, "constant", zero(x.dtype))
+        nothing = window_box("pad", x.shape, tuple((0, length) for length in lengths))
+        return among_zeros(nothing, x.dtype)
     try:
-        modes: Modes = MODES.get(mode, "constant")
-        if mode not in MODES or not isinstance(fill, Fill):
-            given = pairs_of([MODES[name] for name in names], rank, "constant")
-            reached = [(before > 0, after > 0) for before, after in pairs]
-            modes, fill = settled("pad", reached, given, fill, x.dtype)
+        given = pairs_of([MODES[name] for name in names], rank, MODES.get(mode, "constant"))
+        reached = [(before > 0, after > 0) for before, after in pairs]
+        modes, fills = settled("pad", reached, given, fills, x.dtype)
         box = _box(x.shape, pairs, modes)
-        check_colours("pad", fill, box)
+        check_colours("pad", fills, box)
     except EmptyAxisError as error:
         name = next(name for name in MODES if MODES[name] == error.mode)
         raise TorchArgumentError(str(EmptyAxisError("pad", error.axis, name))) from None
     except ArgumentError as error:
         raise TorchArgumentError(str(error).replace("'constant_value'", "'value'")) from None
-    return Padding(box, modes, fill)
+    return Padding(box, modes, fills)
 
 
 def _box(shape: Shape, pairs: Pairs, modes: Modes) -> Box:
@@ -107,7 +106,7 @@ def _box(shape: Shape, pairs: Pairs, modes: Modes) -> Box:
         return pad_box("pad", shape, pairs, modes)
     cropped, windows = list(pairs), {}
     for axis, (before, after) in enumerate(pairs):
-        if mode_pairs(modes, len(shape))[axis][before < 0] not in ("constant", "wrap"):
+        if modes[axis][before < 0] not in ("constant", "wrap"):
             check_crop("pad", axis, shape[axis], -before - after)
             cropped[axis], windows[axis] = (0, 0), (-before, before + shape[axis] + after)
     window = tuple(windows.get(axis, (0, size)) for axis, size in enumerate(shape))

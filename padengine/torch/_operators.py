@@ -1,23 +1,24 @@
 """`padengine::pad`, its form with a fill for each side, and its adjoint, as torch operators."""
 
 import math
-import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch
+from torch import from_numpy, get_num_threads
 
 from padengine._errors import ArgumentTypeError
 from padengine._ops.adjoint import array_adjoint
 from padengine._ops.gather import gather_array
-from padengine._planning.cache import LONGEST_KEY, cached
-from padengine._planning.call import Call
-from padengine._planning.fills import Fill, Fills, zero
-from padengine._planning.layout import Shape
-from padengine._planning.plan import make_call
-from padengine._planning.sides import Outline
+from padengine._planning.call import Call, dense_call
+from padengine._planning.fills import Fill, Fills
+from padengine._planning.layout import Outline, Shape, Strided, dense_outline
+from padengine._planning.modes import on_every_side
+from padengine._planning.plan import plan
+from padengine._runtime.backends import short_way
 from padengine.torch._arrays import (
+    NUMPY_DTYPES,
     SUMMED_DTYPES,
     adopt,
     array_dtype,
@@ -26,6 +27,7 @@ from padengine.torch._arrays import (
     on_torchs_threads,
 )
 from padengine.torch._conventions import (
+    MODES,
     TorchArgumentError,
     check_widths,
     fill_bytes,
@@ -53,10 +55,9 @@ adjoint_op = torch.ops.padengine.pad_adjoint.default
 def checked_call(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> Call:
     """The call for a pad of `x`. `fill` is a number, `None` or `Colours`."""
     if type(fill) is Colours:
-        fill = Colours(tuple(fill.values), tuple(fill.shape))
-    key = None if fill is None else repr(fill)  # It tells 0.0 from -0.0.
-    run: Any = operator.call if key and len(key) > LONGEST_KEY else cached
-    return run(_call, x.shape, x.stride(), x.dtype, tuple(pad), mode, fill, key)  # type: ignore[no-any-return]
+        fill = (list(fill.values), list(fill.shape))
+    source = Outline(x.shape, array_dtype(x.dtype), byte_strides(x.stride(), x.dtype))
+    return plan(_read, source, str(x.dtype), tuple(pad), mode, fill)
 
 
 def _run_sides(
@@ -67,7 +68,16 @@ def _run_sides(
 
 def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch.Tensor:
     """The operator's CPU kernel."""
-    call, shape, dtype = checked_call(x, pad, mode, value), x.shape, x.dtype
+    shape, dtype = x.shape, x.dtype
+    # The short way casts a fill by NumPy's dtype, which bfloat16 lacks.
+    seen = NUMPY_DTYPES.get(dtype)
+    if seen is not None and (value is None or dtype is not torch.bfloat16):
+        result = short_way().torch_pad(
+            x.data_ptr(), shape, x.stride(), seen, pad, MODES.get(mode), value, get_num_threads()
+        )
+        if result is not NotImplemented:
+            return from_numpy(result).view(dtype) if dtype is torch.bfloat16 else from_numpy(result)
+    call = checked_call(x, pad, mode, value)
     if not shape:
         return x.clone()
     source = borrow(x, shape, call.dtype, call.source_strides)
@@ -77,20 +87,18 @@ def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch
         return adopt(gather_array(call, source), dtype)
 
 
-def _call(
-    shape: Shape, steps: Shape, dtype: torch.dtype, pad: Shape, mode: str, value: Any, _: object
-) -> Call:
-    check_widths(pad, len(shape))
+def _read(x: Strided, dtype_name: str, pad: Shape, mode: str, value: Any) -> Call:
+    """`value` is a number, `None`, or the fields of `Colours`."""
+    rank, dtype = len(x.shape), getattr(torch, dtype_name.removeprefix("torch."))
+    check_widths(pad, rank)
     if "," not in mode:
-        check_mode("pad", mode, value.values if isinstance(value, Colours) else value)
-    fill: Fills
-    if isinstance(value, Colours):
-        fill = _side_fills(value, len(pad), len(shape), dtype)
+        check_mode("pad", mode, value[0] if type(value) is tuple else value)
+    if type(value) is tuple:
+        fills = _side_fills(Colours(*value), len(pad), rank, dtype)
     else:
         fill = Fill(fill_bytes("pad", value if "constant" in mode else None, dtype))
-    x = Outline(tuple(shape), array_dtype(dtype))
-    padding = padding_of(x, pad, mode, fill)
-    return make_call(*padding, x.dtype, byte_strides(steps, dtype), result_order(shape, steps))
+        fills = on_every_side(fill, rank)
+    return dense_call(padding_of(x, pad, mode, fills), x, result_order(x.shape, x.strides))
 
 
 def _side_fills(colours: Colours, count: int, rank: int, dtype: torch.dtype) -> Fills:
@@ -103,7 +111,7 @@ def _side_fills(colours: Colours, count: int, rank: int, dtype: torch.dtype) -> 
         Fill(b"".join(data[side * cells : (side + 1) * cells]), shape) for side in range(count)
     ]
     unused = Fill(bytes(cells * dtype.itemsize), shape)
-    return pairs_of(fills, rank, unused) or unused
+    return pairs_of(fills, rank, unused)
 
 
 def _run_adjoint(dy: torch.Tensor, pad: list[int], mode: str) -> torch.Tensor:
@@ -112,14 +120,15 @@ def _run_adjoint(dy: torch.Tensor, pad: list[int], mode: str) -> torch.Tensor:
     dtype, steps = dy.dtype, dy.stride()
     terms = borrow(dy, dy.shape, array_dtype(dtype), byte_strides(steps, dtype))
     shape, order = resized(terms.shape, pad, -1), result_order(terms.shape, steps)
-    box, modes, _ = padding_of(Outline(shape, terms.dtype), pad, mode, zero(terms.dtype))
-    if modes != "constant" and dtype not in SUMMED_DTYPES:
+    x = dense_outline(shape, terms.dtype, order)
+    call = plan(_read, x, str(dtype), tuple(pad), mode, None)
+    if call.modes != on_every_side("constant", dy.ndim) and dtype not in SUMMED_DTYPES:
         raise ArgumentTypeError(
             f"pad: the gradient of mode {mode!r} needs one of "
             f"{', '.join(map(str, SUMMED_DTYPES))}, but got {dtype}"
         )
     with on_torchs_threads():
-        return adopt(array_adjoint(terms, shape, box, modes, order), dtype)
+        return adopt(array_adjoint(call, terms, shape, order), dtype)
 
 
 def _fake(sign: int, x: torch.Tensor, pad: Sequence[int], *_: Any) -> torch.Tensor:

@@ -91,7 +91,7 @@ def test_a_plan_of_your_own_runs(backend):
 @pytest.mark.parametrize("engine_knows_it", [False, True])
 def test_a_mode_that_a_kernel_lacks_is_refused(backend, engine_knows_it, monkeypatch):
     if engine_knows_it:
-        monkeypatch.setattr("padengine._planning.plan.check_mode", lambda *_: None)
+        monkeypatch.setattr("padengine._compat.plan.check_mode", lambda *_: None)
     x = pe.tensor([1, 2, 3])
     fill = seen_plan(np.ones(3, "f4"), 1).fill
     plan = Plan((Span(0, 3, -1, 5),), "ramp", fill, x.dtype, (4,), (0,))

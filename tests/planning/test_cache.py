@@ -1,5 +1,6 @@
 """The one cache, and calls that never repeat."""
 
+import functools
 import gc
 import sys
 import tracemalloc
@@ -11,13 +12,13 @@ import torch
 import padengine as pe
 import padengine.torch
 from helpers import assert_same_bytes
-from padengine._planning.cache import cached
+from padengine._planning.plan import plans
 from padengine.backend import Call
 
 X = np.ones((5, 4), "f4")
 CALLS = {
     "tensor": lambda: pe.tensor(X).pad(1, "edge"),
-    "gradient": lambda: pe.grad(lambda t: t.pad(1, "edge"))(X),
+    "gradient": lambda: pe.grad(lambda t: t.pad(2, "edge"))(X),
     "numpy": lambda: pe.numpy.pad(X, [[1, 2], [3, 4]], constant_values=2.5),
     "numpy scalars": lambda: pe.numpy.pad(X, np.int64(1), constant_values=np.float32(2)),
     "window": lambda: pe.numpy.window(X, (-1, 1), (3, 9), "wrap"),
@@ -30,29 +31,38 @@ def live_calls():
 
 
 def test_one_cache_holds_every_front_ends_calls_and_can_be_emptied():
-    cached.cache_clear()
+    plans.clear()
     before = live_calls()
-    for name, call in CALLS.items():
-        call()
-        misses = cached.cache_info().misses
-        call()
-        assert cached.cache_info().misses == misses, name
+    with pe.use_backend("reference"):
+        for name, call in CALLS.items():
+            known = len(plans)
+            call()
+            assert len(plans) > known, name
+            known = plans.copy()
+            call()
+            assert plans == known, name
     assert live_calls() >= before + len(CALLS)
-    cached.cache_clear()
+    plans.clear()
+    known.clear()
     assert live_calls() == before
 
 
 def test_there_is_no_other_cache():
     ours = [m for name, m in sys.modules.items() if name.startswith("padengine")]
-    found = {id(v) for module in ours for v in vars(module).values() if type(v) is type(cached)}
-    assert found == {id(cached)}
+    lru = type(functools.cache(len))
+    assert not [v for module in ours for v in vars(module).values() if type(v) is lru]
 
 
-def test_cpu_never_asks_for_the_byte_form(monkeypatch):
-    monkeypatch.delattr("padengine._planning.plan.byte_form")
-    cached.cache_clear()
-    with pe.use_backend("cpu"):
-        assert all(pe.profile(call).kernels for call in CALLS.values())
+def test_no_built_in_backend_makes_a_plan(backend, monkeypatch):
+    monkeypatch.delattr("padengine._compat.plan.Plan")
+    plans.clear()
+    assert all(pe.profile(call).kernels for call in CALLS.values())
+
+
+def test_arrays_with_the_same_bytes_are_told_apart():
+    x, one = np.zeros((1, 1, 1)), np.float32(1)
+    for value in (one, one.view("i4"), np.array([one]), np.array([one]).view("i4")):
+        assert pe.pad(x, {0: 1}, constant_value=value).numpy()[0].item() == value.item()
 
 
 @pytest.mark.parametrize("pad", [pe.pad, lambda *a: pe.numpy.window(a[0], [-1], [3], *a[2:])])
@@ -65,9 +75,9 @@ def test_equal_fills_and_dtypes_are_told_apart(pad):
 
 
 def test_a_long_colour_stays_out_of_the_cache():
-    cached.cache_clear()
+    plans.clear()
     pe.pad(np.ones((2, 5000), "u1"), {0: 1}, constant_value=np.ones(5000, "u1"))
-    assert cached.cache_info().currsize == 0
+    assert not plans
 
 
 @pytest.mark.parametrize(

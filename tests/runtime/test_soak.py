@@ -11,7 +11,7 @@ import pytest
 import padengine as pe
 import properties
 from helpers import BACKENDS, MODES, counts, require_backend
-from padengine._planning.cache import cached
+from padengine._planning.plan import plans
 from padengine._runtime.pool import POOL
 from padengine._tensors import tensor
 
@@ -89,7 +89,7 @@ def test_counts():
 
 
 def _cache_sizes():
-    assert cached.cache_info().currsize <= 1024 and len(POOL.blocks) <= 64
+    assert len(plans) <= 1024 and len(POOL.blocks) <= 64
     opencl, webgpu = (pe.find_backend(name)._queue for name in ("opencl", "webgpu"))
     assert len(opencl._in_flight) <= 32
     fixed = (opencl._kernels, webgpu.dispatcher.pipelines, POOL.blocks, tensor._uncollected)

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from padengine._planning.cache import cached
+from padengine._ops.padding import _read
+from padengine._planning.layout import Outline, c_order
+from padengine._planning.plan import plans
 
 ROOT = Path(__file__).parents[2]
 SEARCH_PATH = os.pathsep.join(map(str, (ROOT, ROOT / "tests/support")))
@@ -71,9 +73,16 @@ def run_python(code, *, env=None, timeout=120, prefix=()):
     return done
 
 
+def call_of(shape, dtype, widths, mode):
+    """The call that pads a row-major array."""
+    return _read(
+        Outline(shape, np.dtype(dtype)), "pad", c_order(len(shape)), widths, mode, None, None
+    )
+
+
 def forget_plans():
     """Empty the cache, and with it what backends derived under other settings."""
-    cached.cache_clear()
+    plans.clear()
 
 
 def run_isolated(function, *args, is_warm=True, **options):

@@ -14,7 +14,6 @@ from padengine._planning.box import whole_box, window_box
 from padengine._planning.call import PIECE, Call, Target
 from padengine._planning.fills import Fill
 from padengine._planning.layout import order_of
-from padengine._planning.modes import simplest_modes
 
 EXAMPLES = int(os.environ.get("PADENGINE_TEST_EXAMPLES", 100))
 
@@ -184,8 +183,8 @@ def pieces_are_windows_in_their_places(rng):
     want = (np.stack(wanted) if is_stack else np.concatenate(wanted, -1)).view(x.dtype)
     out, memory = _draw_target(rng, want.shape, x.dtype)
     expected = _expected_memory(out, memory, want)
-    target, mode = Target(out.shape, order_of(out), out.strides), simplest_modes(modes)
-    call = Call(whole_box(x.shape), mode, fills, x.dtype, sources[0].strides, target, pieces)
+    target = Target(out.shape, order_of(out), out.strides)
+    call = Call(whole_box(x.shape), modes, fills, x.dtype, sources[0].strides, target, pieces)
     gather_array(call, tuple(sources) if is_ragged else x, out)
     assert_same_bytes(memory, expected)
 

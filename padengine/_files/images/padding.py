@@ -8,9 +8,8 @@ from padengine._files.images.colours import Filled, fill_for
 from padengine._files.images.picture import Picture, Pixels, Shift
 from padengine._files.request import Request
 from padengine._ops.gather import gather_array
-from padengine._planning.layout import c_order
-from padengine._planning.plan import call_for
-from padengine._planning.sides import Outline
+from padengine._planning.call import dense_call
+from padengine._planning.layout import Outline, c_order
 
 
 class Padded(NamedTuple):
@@ -27,10 +26,10 @@ def padded(picture: Picture, request: Request) -> Picture:
 
 def padded_array(array: Pixels, axes: tuple[int, int], request: Request, value: Any) -> Padded:
     """`array`, whose height and width are `axes`, with the border that `request` asks for."""
-    box, mode, fill = request.of_image(Outline(array.shape, array.dtype), axes, value)
-    height, width = (box[axis].length for axis in axes)
+    padding = request.of_image(Outline(array.shape, array.dtype), axes, value)
+    height, width = (padding.box[axis].length for axis in axes)
     if not 0 < min(height, width) <= max(height, width) < 2**31:
         raise ArgumentError(f"an image cannot be {height} pixels high and {width} wide")
-    call = call_for(box, mode, fill, array.dtype, array.strides, c_order(len(box)))
+    call = dense_call(padding, array, c_order(array.ndim))
     rows, columns = request.pairs(tuple(array.shape[axis] for axis in axes))
     return Padded(gather_array(call, array), Shift(down=rows[0], right=columns[0]))

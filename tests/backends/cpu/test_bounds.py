@@ -10,9 +10,8 @@ import padengine as pe
 import properties
 import strategies as some
 from cpu_paths import forcing
-from helpers import MODES, assert_same_bytes, random_bits, run_isolated
+from helpers import MODES, assert_same_bytes, call_of, random_bits, run_isolated
 from padengine._ops.adjoint import array_adjoint
-from padengine._planning.box import pad_box
 from padengine_cpu._shared import GRADIENT, PAD
 
 ROOM = 2**22
@@ -47,8 +46,8 @@ def _between_protected_pages(path):
         y = pe.numpy.pad(x, pairs, mode, out=target(np.zeros_like(want, order="C"), at_the_end))
         assert_same_bytes(y, want)
         if dtype in "ef":
-            box = pad_box("pad", shape, tuple(pairs), mode)
-            array_adjoint(y, shape, box, mode, tuple(range(len(shape))))
+            call = call_of(shape, y.dtype, pairs, mode)
+            array_adjoint(call, y, shape, call.order)
 
     with forcing(path, PAD, GRADIENT):
         properties.check(stays_inside, 200)

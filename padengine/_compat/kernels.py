@@ -1,0 +1,31 @@
+"""Fitting other people's kernels to the engine, once, when a backend's kernels change."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from padengine._compat.plan import as_plan
+
+Kernel = Callable[..., object]
+_BUILT_IN = ("padengine_cpu", "padengine_opencl", "padengine_webgpu", "padengine_reference")
+
+
+def fitted(registered: Mapping[str, Kernel]) -> dict[str, Kernel]:
+    """The kernels to launch. Each pad kernel among them takes a `Call`."""
+    kernels = dict(registered)
+    for plain, general in (("Pad", "PadRegions"), ("PadGrad", "PadRegionsGrad")):
+        # If the user replaced Pad, skip the built-in PadRegions, so that theirs runs.
+        if _is_built_in(kernels.get(general)) and kernels[general] is not kernels.get(plain):
+            del kernels[general]
+        if plain in kernels and not _is_built_in(kernels[plain]):
+            kernels[plain] = partial(_with_a_plan, kernels[plain])
+    return kernels
+
+
+def _is_built_in(kernel: Kernel | None) -> bool:
+    # Not by `__module__`, which `functools.wraps` copies to a user's wrapper.
+    return getattr(kernel, "__globals__", {}).get("__package__") in _BUILT_IN
+
+
+def _with_a_plan(kernel: Kernel, backend: Any, attrs: Any, *arrays: Any) -> object:
+    return kernel(backend, as_plan(attrs), *arrays)
