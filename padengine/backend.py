@@ -3,7 +3,8 @@
 from padengine._compat.byte_form import Axis
 from padengine._compat.plan import Plan
 from padengine._planning.box import Span
-from padengine._planning.call import PIECE, Call
+from padengine._planning.call import PIECE, Call, Target
+from padengine._planning.fills import Fill
 from padengine._planning.modes import (
     MODE_TABLE,
     MODES,
@@ -31,12 +32,14 @@ __all__ = [
     "DeviceBackend",
     "DeviceInfo",
     "Elements",
+    "Fill",
     "HostBackend",
     "Lane",
     "Mode",
     "Plan",
     "Rule",
     "Span",
+    "Target",
     "at_fork",
     "claim_driver",
     "fold",

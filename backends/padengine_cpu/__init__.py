@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 from padengine.backend import HostBackend
 from padengine_cpu._kernels import KERNELS
@@ -23,6 +25,10 @@ class CpuBackend(HostBackend):
 
     def _warm_up(self) -> None:
         STAGE.warm_up()
+
+    def _serves(self, short_way: Any, kernels: Mapping[str, Any]) -> bool:
+        STAGE.short_way = short_way
+        return kernels.get("Pad") is kernels.get("PadRegions") is KERNELS["Pad"]
 
     def _describe_stage(self) -> str:
         return STAGE.describe()

@@ -14,8 +14,8 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from padengine import BackendError
-from padengine.backend import PIECE, Span
-from padengine_cpu import _shared
+from padengine.backend import PIECE
+from padengine_cpu import _records
 from padengine_cpu._tuning import Thresholds
 
 _DIGEST_BYTES = 32
@@ -133,13 +133,13 @@ def _key() -> str:
     package, numba = Path(__file__).parent, find_spec("numba")
     if not (numba and numba.origin):
         raise BackendError("numba is not installed")
-    files = [*sorted(package.glob("_native/*.py")), package / "_shared.py"]
+    files = [*sorted(package.glob("_native/*.py")), package / "_records.py"]
     files.append(Path(numba.origin).with_name("_version.py"))
     # The records as this process has them, in case the files have been upgraded since it started.
-    records = (_shared.Arguments, _shared.Process, Thresholds)
+    records = [value for value in vars(_records).values() if isinstance(value, type)]
     facts = [
-        [list(record.__annotations__) for record in records],
-        (_shared.MODE_NUMBERS, Span._fields, PIECE, object.__basicsize__, llvmlite.__version__),
+        [list(getattr(record, "__annotations__", ())) for record in (*records, Thresholds)],
+        (_records.ENTRIES, PIECE, object.__basicsize__, llvmlite.__version__),
         (llvm.get_process_triple(), llvm.get_host_cpu_name(), _cpu_features()),
         [os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX")],
     ]

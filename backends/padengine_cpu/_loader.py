@@ -1,17 +1,28 @@
-"""Loading the object file with llvmlite, and making its entry a Python function."""
+"""Loading the object file with llvmlite, and making its entries Python functions."""
 
 import ctypes
+import struct
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
+from numpy._core._multiarray_umath import _ARRAY_API
 
-from padengine import BackendError
-from padengine.backend import at_fork
+from padengine import BackendError, get_num_threads
+from padengine.backend import MODE_TABLE, at_fork
 from padengine_cpu._cache import Code
-from padengine_cpu._shared import MOST_THREADS, SEAT_BYTES, Process, as_struct
+from padengine_cpu._records import (
+    ENTRIES,
+    MOST_THREADS,
+    WORKER_BYTES,
+    Entry,
+    Objects,
+    Process,
+    as_struct,
+)
 from padengine_cpu._tuning import Tuning
 
 SPIN_SECONDS = 150e-6
@@ -22,6 +33,9 @@ _METH_FASTCALL = 0x80
 _CALLED_BY_LLVM = ["memcpy", "memmove", "memset"]
 if sys.platform == "darwin":
     _CALLED_BY_LLVM += ["bzero", "memset_pattern16"]
+# Their places in the table of NumPy's C API.
+_NUMPY_FUNCTIONS = {"PyArray_ToList": 86, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+OBJECTS: Any = as_struct(Objects)
 
 
 class _MethodDef(ctypes.Structure):
@@ -41,39 +55,87 @@ def check_executable_memory() -> None:
         raise BackendError("this process may not make memory executable") from None
 
 
-def load(code: Code) -> Callable[..., int]:
-    """The entry of `code`. Nothing that it uses is ever freed: workers run until the very end."""
+def load(code: Code, short_way: Any) -> Callable[..., None]:
+    """Fill in the entries of `short_way`, and return the launch.
+
+    Nothing that the code uses is ever freed: workers run until the very end.
+    """
+    if not np.__version__.startswith("2."):
+        raise BackendError("the machine code reads the arrays of NumPy 2 alone")
     engine = _link(code)
     if llvm.get_host_cpu_name() in _SLOW_TO_STREAM:
         Tuning.shortest_streamed_row = Tuning.shortest_direct_run
     process: Any = as_struct(Process)
-    seats = ctypes.create_string_buffer((MOST_THREADS + 1) * SEAT_BYTES)
-    process.seats = ctypes.addressof(seats) + -ctypes.addressof(seats) % SEAT_BYTES
+    workers = ctypes.create_string_buffer((MOST_THREADS + 1) * WORKER_BYTES)
+    process.workers = ctypes.addressof(workers) + -ctypes.addressof(workers) % WORKER_BYTES
     process.thresholds = ctypes.addressof(Tuning)  # type: ignore[arg-type]
+    process.objects, process.smallest_pooled = ctypes.addressof(OBJECTS), short_way.smallest_pooled
     process.serve = engine.get_function_address("padengine_serve")
     process.spins = _count_spins(engine.get_function_address("padengine_spin"))
+    for name, value in _known_objects(short_way).items():
+        setattr(OBJECTS, name, id(_kept(value)))
 
     def forget_workers() -> None:
-        process.workers = process.is_busy = process.nap = 0
-        ctypes.memset(seats, 0, len(seats))
+        process.worker_count = process.is_busy = process.nap = 0
+        ctypes.memset(workers, 0, len(workers))
 
     at_fork(after_in_child=forget_workers)
-    method = _MethodDef(b"launch", engine.get_function_address("padengine_launch"), _METH_FASTCALL)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((engine, process, seats, method, Tuning)))
-    # A built-in function costs a thirtieth of a call through ctypes.
+    _kept((engine, process, workers, Tuning, OBJECTS))
+    entries = {name: _function(engine, process, name) for name in ENTRIES}
+    launch = entries.pop("launch")
+    for name, entry in entries.items():
+        setattr(short_way, name, entry)
+    return launch
+
+
+def _known_objects(short_way: Any) -> dict[str, object]:
+    kinds = {"bool": bool, "int": int, "float": float, "str": str, "tuple": tuple, "list": list}
+    return {
+        **{f"{name}_type": kind for name, kind in kinds.items()},
+        "array_type": np.ndarray,
+        "int64_type": np.int64,
+        "int64_dtype": np.dtype(np.int64),
+        "none": None,
+        "not_implemented": NotImplemented,
+        "modes": {name: struct.pack("4q", *mode) for name, mode in MODE_TABLE.items()},
+        "constant": "constant",
+        "constant_values": "constant_values",
+        "alignments": {name: halves for halves, name in enumerate(short_way.alignments)},
+        "overflows": dict.fromkeys(short_way.overflows),
+        "count_threads": get_num_threads,
+        "pooled_bytes": short_way.pooled_bytes,
+        "observer": None,
+    }
+
+
+def _function(engine: Any, process: Any, name: str) -> Callable[..., Any]:
+    """A built-in function, which costs a thirtieth of a call through ctypes."""
+    entry = _kept(as_struct(Entry))
+    entry.process, entry.number = ctypes.addressof(process), ENTRIES.index(name)
+    address = engine.get_function_address("padengine_enter")
+    method = _kept(_MethodDef(name.encode(), address, _METH_FASTCALL))
     kind = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     new_function = kind(("PyCFunction_NewEx", ctypes.pythonapi))
-    entry: Callable[..., int] = new_function(ctypes.byref(method), ctypes.addressof(process), None)
-    return entry
+    return new_function(ctypes.byref(method), ctypes.addressof(entry), None)  # type: ignore[no-any-return]
+
+
+def _kept(value: Any) -> Any:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
 
 
 def _link(code: Code) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     c = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    kind = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_void_p)
+    numpy_api = kind(("PyCapsule_GetPointer", ctypes.pythonapi))(_ARRAY_API, None)
     # LLVM would abort the process over a missing function; ctypes raises.
     for name in (*code.imports, *_CALLED_BY_LLVM):
-        function = (ctypes.pythonapi if name.startswith("Py") else c)[name]
+        if name in _NUMPY_FUNCTIONS:
+            function = numpy_api[_NUMPY_FUNCTIONS[name]]
+        else:
+            function = (ctypes.pythonapi if name.startswith("Py") else c)[name]
         llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), machine)

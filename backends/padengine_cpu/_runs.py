@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from padengine.backend import Span, period
+from padengine.backend import Span, rule
 
 
 class Run(NamedTuple):
@@ -25,7 +25,7 @@ class Run(NamedTuple):
 def border_runs(span: Span, mode: str, output: int, stop: int) -> Iterator[Run]:
     """The runs of outputs `output` to `stop`, which lie in one border that repeats the source."""
     size = span.size
-    cycle = period(size, mode) if size > 1 else 0
+    cycle, mirror = rule(size, mode)
     if not cycle and output < stop:
         yield Run(output, stop - output, 0 if span.start + output < 0 else size - 1, 0)
     while cycle and output < stop:
@@ -33,8 +33,7 @@ def border_runs(span: Span, mode: str, output: int, stop: int) -> Iterator[Run]:
         if phase < size:
             run = Run(output, min(size - phase, stop - output), phase, 1)
         else:
-            first = cycle - phase - (mode == "symmetric")
-            run = Run(output, min(cycle - phase, stop - output), first, -1)
+            run = Run(output, min(cycle - phase, stop - output), mirror - phase, -1)
         yield run
         output += run.cells
 

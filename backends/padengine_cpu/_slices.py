@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import Call, Plan, Span, period
+from padengine.backend import Call, Span, rule
 from padengine_cpu._runs import border_runs, inside
 
 Array = NDArray[Any]
@@ -27,12 +27,18 @@ class _Copy(NamedTuple):
 def pad(call: Call, source: Any, out: Array) -> None:
     """The `Pad` and `PadRegions` kernels."""
     out = _as_bits(out)
-    if type(call) is Plan and call.mode == "constant":
-        _frame(call.box, _as_bits(source), out, _values(call.fill, out))
-    elif call.pieces is None:
-        _pad_box(call, call.box, _as_bits(source), out)
-    else:
+    if call.pieces is not None:
         _pad_pieces(call, call.pieces, source, out)
+    elif _has_one_fill(call):
+        _frame(call.box, _as_bits(source), out, _values(call.fills[0][0], out))
+    else:
+        _pad_box(call, call.box, _as_bits(source), out)
+
+
+def _has_one_fill(call: Call) -> bool:
+    """Whether every side is the same constant."""
+    rank, fill = len(call.box), call.fills[0][0]
+    return call.modes.count(("constant", "constant")) == call.fills.count((fill, fill)) == rank
 
 
 def look_up(call: Call, inputs: tuple[Array, Array], out: Array) -> None:
@@ -109,7 +115,7 @@ def _plan_border(
 ) -> None:
     """One period comes run by run, and then doubles."""
     low, high = outputs.start, outputs.stop
-    done = min(period(span.size, mode) if span.size > 1 and mode != "edge" else high, high - low)
+    done = min(rule(span.size, mode).period or high, high - low)
     for run in border_runs(span, mode, low, low + done):
         target = slice(run.output, run.output + run.cells)
         if len(cells) == span.size:
@@ -127,9 +133,8 @@ def _pad_pieces(call: Call, pieces: Array, source: Any, out: Array) -> None:
     sources = source if type(source) is tuple else (source,) * count
     if call.dtype.names or type(sources[0]) is not np.ndarray:
         sources = tuple(map(_as_bits, sources))
-    fills = {fill for pair in call.fills for fill in pair}
-    if out.ndim > rank and len(fills) == 1 and set(call.modes) == {("constant", "constant")}:
-        _fill_stack(pieces, sources, out, _values(fills.pop(), out))
+    if out.ndim > rank and _has_one_fill(call):
+        _fill_stack(pieces, sources, out, _values(call.fills[0][0], out))
         return
     spans = pieces[list(Span._fields)].tolist()
     places = _slices_of(pieces["place"], pieces["length"])

@@ -20,35 +20,36 @@ _LONGEST_WAIT, _LONGEST_FORK_WAIT = 2, 10  # in seconds, for the loading thread
 
 
 class Stage:
-    """`machine` is the machine code's entry, once it has loaded."""
+    """`launch` is the machine code's, once it has loaded. That also fills in `short_way`."""
 
     def __init__(self) -> None:
-        self.machine: Callable[..., int] | None = None
+        self.launch: Callable[..., None] | None = None
+        self.short_way: Any = None
         self.seconds_on_slices = 0.0
         self._next_look = LOAD_AFTER
         self._obstacle = ""
-        self._supplier: Any = None
+        self._source: Any = None
         self._lock = _thread.allocate_lock()
         self._forking_thread: int | None = None  # the one that holds the lock for a fork
         self._is_half_loaded = False
 
-    def advance(self, nbytes: int) -> Callable[..., int] | None:
+    def advance(self, nbytes: int) -> Callable[..., None] | None:
         """The machine code, if it is time for it and it can be had. `nbytes` are about to move."""
         if self.seconds_on_slices + nbytes * _FASTEST_SLICES >= self._next_look:
             self._next_look = self.seconds_on_slices + LOOK_EVERY
             self._look(self.seconds_on_slices >= COMPILE_AFTER, _LONGEST_WAIT)
-        return self.machine
+        return self.launch
 
     def warm_up(self) -> None:
         """Load the machine code, compiling it first if need be."""
         self._look(False)
-        if not self.machine and self._supplier:
+        if not self.launch and self._source:
             try:
-                self._supplier.compile_and_wait()
+                self._source.compile_and_wait()
                 self._look(False)
             except (BackendError, OSError) as error:
                 self._obstacle = str(error)
-        if not self.machine:
+        if not self.launch:
             raise BackendError(
                 f"backend 'cpu' cannot load its compiled kernels, and pads with NumPy instead: "
                 f"{self._obstacle}"
@@ -57,10 +58,10 @@ class Stage:
     def describe(self) -> str:
         """The stage that a process here can reach without compiling, and why it is no better."""
         self._look(False)
-        return MACHINE_CODE if self.machine else f"{SLICES}: {self._obstacle}"
+        return MACHINE_CODE if self.launch else f"{SLICES}: {self._obstacle}"
 
     def _look(self, may_compile: bool, timeout: float = -1) -> None:
-        if self.machine or (timeout >= 0 and self._lock.locked()):
+        if self.launch or (timeout >= 0 and self._lock.locked()):
             return
         finished = _thread.allocate_lock()
         finished.acquire()
@@ -81,13 +82,13 @@ class Stage:
 
     def _find(self, may_compile: bool) -> None:
         try:
-            if not self._supplier:
-                from padengine_cpu._supplier import Supplier
+            if not self._source:
+                from padengine_cpu._code_source import CodeSource
 
-                self._supplier = Supplier()
-            self.machine = self.machine or self._supplier.load()
-            if not self.machine:
-                self._obstacle = self._supplier.arrange(may_compile)
+                self._source = CodeSource()
+            self.launch = self.launch or self._source.load(self.short_way)
+            if not self.launch:
+                self._obstacle = self._source.arrange(may_compile)
         except Exception as error:  # Whatever it is, the slices still work.
             self._obstacle, self._next_look = str(error) or repr(error), math.inf
 
@@ -106,7 +107,7 @@ class Stage:
 
     def _after_fork_in_child(self) -> None:
         if self._forking_thread is None:
-            self._supplier, self._next_look, self._is_half_loaded = None, math.inf, True
+            self._source, self._next_look, self._is_half_loaded = None, math.inf, True
             self._obstacle = "the process was forked while another thread was loading the code"
         self._lock, self._forking_thread = _thread.allocate_lock(), None
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from padengine_cpu._shared import as_struct
+from padengine_cpu._records import as_struct
 
 _LARGEST_USEFUL_CACHE = 32 * 2**20  # A larger one is split between groups of cores, or tenants.
 
@@ -17,6 +17,11 @@ class Thresholds:
     """Each launch reads these and sizes its buffers by them. Any values give the same bytes."""
 
     bytes_per_thread: int = 192 * 1024  # Less than this takes no longer than sharing it.
+    smallest_waking_job: int = (
+        1536 * 1024
+    )  # A smaller one wakes sleeping workers only now and then.
+    smallest_without_gil: int = 32768
+    piece_cost: int = 1024  # Laying out a piece takes as long as copying this many bytes.
     largest_chunk: int = 256 * 1024  # what a thread claims at a time
     streamed_traffic: int = _last_level_cache()  # of input plus output
     streamed_batch: int = 1024
@@ -25,13 +30,15 @@ class Thresholds:
     read_ahead: int = 4096
     largest_item: int = 2048  # A wider item is a row of its own, so that threads can share it.
     band: int = 16384  # Rows are written a run at a time, in bands that fit the first-level cache.
-    longest_stamped_row: int = 256
-    largest_stamp: int = 2048
-    fewest_stamps: int = 32  # a count: fewer never repay building their steps
+    longest_microtile_row: int = 256
+    largest_microtile: int = 2048
+    fewest_microtiles: int = 32  # a count: fewer never repay building their steps
     smallest_repeated_output: int = 16384
-    longest_listed_row: int = 1024
-    largest_listed_block: int = 16384
-    fewest_listed_blocks: int = 16  # a count
+    shortest_repeated_row: int = 256
+    longest_repeated_row: int = 256  # of a source that is not strided
+    longest_summed_row: int = 1024
+    largest_summed_microtile: int = 16384
+    fewest_summed_microtiles: int = 16  # a count
 
 
 Tuning = as_struct(Thresholds)

@@ -109,7 +109,7 @@ class Call(Work):
         pieces: NDArray[np.void] | None = None,
     ) -> None:
         self.modes = on_every_side(mode, len(box)) if isinstance(mode, str) else mode
-        self.fills = fill if type(fill) is tuple else on_every_side(cast(Fill, fill), len(box))
+        self.fills = cast(Fills, fill if type(fill) is tuple else on_every_side(fill, len(box)))
         self.box, self.source_strides, self.pieces = box, source_strides, pieces
         self._lay_out(list(target.shape), dtype, target.order)
         self.strides = target.strides or self.strides

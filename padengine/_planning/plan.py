@@ -12,7 +12,7 @@ T = TypeVar("T")
 MOST_PLANS = 1024
 _LONGEST_KEY = 1024  # in bytes. A longer one holds an array's worth of fill.
 _SCALARS = frozenset({int, float, str, bool, complex, type(None)})
-_MISSING = object()
+_MISSING: Any = object()
 plans: dict[tuple[Any, ...], Any] = {}
 
 

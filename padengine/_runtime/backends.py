@@ -12,11 +12,11 @@ from typing import NamedTuple
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._runtime.base import Backend, Kernel
 from padengine._runtime.contexts import holding, task_local
-from padengine._runtime.devices import Device
+from padengine._runtime.devices import SMALLEST_POOLED_ARRAY, Device
 from padengine._runtime.forks import at_fork, inherited_error, never_free
 from padengine._runtime.launch import recorders
 from padengine._runtime.pool import empty_pool
-from padengine._runtime.short_way import CLOSED, ShortWay
+from padengine._runtime.short_way import CLOSED, OPEN, ShortWay
 
 
 class _Entry(NamedTuple):
@@ -277,5 +277,7 @@ def _disown_devices() -> None:
             never_free(device)
 
 
+OPEN.smallest_pooled = SMALLEST_POOLED_ARRAY
+OPEN.pooled_bytes = lambda nbytes: active_device().pooled_bytes(nbytes)
 # A fork never waits for the lock: its holder may be importing, and so waiting for the fork.
 at_fork(after_in_child=_disown_devices)

@@ -7,6 +7,8 @@ every error in them, it returns `NotImplemented` before it has written, and Pyth
 from collections.abc import Callable
 from typing import Any
 
+from padengine._planning.paddings import ALIGNMENTS, OVERFLOWS
+
 
 def _decline(*_: object) -> Any:
     return NotImplemented
@@ -15,17 +17,14 @@ def _decline(*_: object) -> Any:
 class ShortWay:
     """An entry for each front end. `cpu` fills them in once its machine code has loaded."""
 
-    __slots__ = ("fill_halo", "pad", "pad_batch", "torch_pad", "unpad", "window")
-    fill_halo: Callable[..., Any]
-    pad: Callable[..., Any]
-    pad_batch: Callable[..., Any]
-    torch_pad: Callable[..., Any]
-    unpad: Callable[..., Any]
-    window: Callable[..., Any]
+    # What the machine code needs of the engine.
+    alignments, overflows = ALIGNMENTS, OVERFLOWS
+    smallest_pooled: int
+    pooled_bytes: Callable[[int], Any]
 
     def __init__(self) -> None:
-        for name in self.__slots__:
-            setattr(self, name, _decline)
+        self.fill_halo = self.pad = self.pad_batch = _decline
+        self.torch_pad = self.unpad = self.window = _decline
 
 
 OPEN, CLOSED = ShortWay(), ShortWay()

@@ -73,7 +73,14 @@ def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch
     seen = NUMPY_DTYPES.get(dtype)
     if seen is not None and (value is None or dtype is not torch.bfloat16):
         result = short_way().torch_pad(
-            x.data_ptr(), shape, x.stride(), seen, pad, MODES.get(mode), value, get_num_threads()
+            x.data_ptr(),
+            shape,
+            x.stride(),
+            seen,
+            tuple(pad),
+            MODES.get(mode),
+            value,
+            get_num_threads(),
         )
         if result is not NotImplemented:
             return from_numpy(result).view(dtype) if dtype is torch.bfloat16 else from_numpy(result)

@@ -1,7 +1,6 @@
 """Long mixes of calls, against a simple model of the counts."""
 
 import gc
-import os
 import random
 
 import numpy as np
@@ -102,7 +101,7 @@ def test_memory_and_caches_stay_flat():
     """`make soak` runs this with 100,000 calls."""
     for name in BACKENDS:
         require_backend(name)
-    rng, calls = random.Random(0), int(os.environ.get("PADENGINE_SOAK_CALLS", 4000))
+    rng, calls = random.Random(0), properties.SOAK_CALLS
 
     def run(count):
         for _ in range(count):

@@ -7,12 +7,15 @@ from typing import NamedTuple
 import pytest
 
 import padengine as pe
-from padengine_cpu._shared import ADD, GRADIENT, LOOKUP, PAD, Path
+from padengine._runtime.short_way import CLOSED, OPEN
+from padengine_cpu._loader import OBJECTS
+from padengine_cpu._records import ADD, GRADIENT, LOOKUP, PAD, Job, Path, struct_of
 from padengine_cpu._stage import STAGE
 from padengine_cpu._tuning import Tuning
 
 NEVER = 2**62
 NOTHING = Path(0)
+job_at = struct_of(Job).from_address
 
 
 class Forced(NamedTuple):
@@ -24,26 +27,40 @@ class Forced(NamedTuple):
     banned: Path = NOTHING
 
 
-_RUNS = {"fewest_stamps": 2**40, "longest_listed_row": 0, "smallest_repeated_output": NEVER}
-_STEPS = {"fewest_stamps": 0, "longest_stamped_row": 2048, "fewest_listed_blocks": 1}
+_RUNS = {"fewest_microtiles": 2**40, "longest_summed_row": 0, "smallest_repeated_output": NEVER}
+_STEPS = {"fewest_microtiles": 0, "longest_microtile_row": 2048, "fewest_summed_microtiles": 1}
 _STREAMED = {"streamed_traffic": 0, "streamed_batch": 100, "shortest_streamed_row": 0}
 _THREADED = {"bytes_per_thread": 1}
-_NO_STEPS = Path.STAMPS | Path.LISTS | Path.REPEATS
+_NO_STEPS = Path.MICROTILES | Path.REPEATS
 PATHS = {
     "runs": Forced(_RUNS, Path.RUNS, Path.RUNS, _NO_STEPS),
     "narrow bands": Forced({**_RUNS, "band": 30}, Path.RUNS, Path.RUNS, _NO_STEPS),
     "split items": Forced({**_RUNS, "largest_item": 4}, Path.SPLIT_ITEMS, Path.SPLIT_ITEMS),
-    "repeats": Forced({"smallest_repeated_output": 0, **_THREADED}, Path.REPEATS, NOTHING),
-    "steps": Forced(_STEPS, Path.STAMPS, Path.LISTS),
+    "repeats": Forced(
+        {"smallest_repeated_output": 0, "shortest_repeated_row": 0, **_THREADED},
+        Path.REPEATS,
+        NOTHING,
+    ),
+    "steps": Forced(_STEPS, Path.MICROTILES, Path.MICROTILES),
     "tiny steps": Forced(
-        {**_STEPS, "longest_stamped_row": 8, "largest_stamp": 40, "largest_listed_block": 200},
-        Path.STAMPS,
-        Path.LISTS,
+        {
+            **_STEPS,
+            "longest_microtile_row": 8,
+            "largest_microtile": 40,
+            "largest_summed_microtile": 200,
+        },
+        Path.MICROTILES,
+        Path.MICROTILES,
     ),
     "vast steps": Forced(
-        {**_STEPS, "largest_stamp": 2**17, "largest_listed_block": 2**20, "streamed_batch": 2**18},
-        Path.STAMPS,
-        Path.LISTS,
+        {
+            **_STEPS,
+            "largest_microtile": 2**17,
+            "largest_summed_microtile": 2**20,
+            "streamed_batch": 2**18,
+        },
+        Path.MICROTILES,
+        Path.MICROTILES,
     ),
     "streamed runs": Forced(
         {**_RUNS, **_STREAMED, **_THREADED}, Path.STREAMED, Path.STREAMED, _NO_STEPS
@@ -52,10 +69,10 @@ PATHS = {
         {**_RUNS, **_STREAMED, "shortest_direct_run": 0}, Path.DIRECT, Path.STREAMED, _NO_STEPS
     ),
     "streamed steps": Forced(
-        {**_STEPS, **_STREAMED}, Path.STREAMED | Path.STAMPS, Path.STREAMED | Path.LISTS
+        {**_STEPS, **_STREAMED}, Path.STREAMED | Path.MICROTILES, Path.STREAMED | Path.MICROTILES
     ),
     "threaded steps": Forced(
-        {**_STEPS, **_THREADED}, Path.SHARED | Path.STAMPS, Path.SHARED | Path.LISTS
+        {**_STEPS, **_THREADED}, Path.SHARED | Path.MICROTILES, Path.SHARED | Path.MICROTILES
     ),
 }
 
@@ -63,27 +80,44 @@ PATHS = {
 @contextmanager
 def on_slices():
     """Keep `cpu` in its first stage."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(STAGE, "machine", None)
+    with pytest.MonkeyPatch.context() as patch, on_the_long_way():
+        patch.setattr(STAGE, "launch", None)
         patch.setattr(STAGE, "_next_look", math.inf)
         yield
-        assert STAGE.machine is None
+        assert STAGE.launch is None
+
+
+@contextmanager
+def on_the_long_way():
+    """Leave every call to Python."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, entry in vars(CLOSED).items():
+            patch.setattr(OPEN, name, entry)
+        yield
+
+
+@contextmanager
+def calling(**functions):
+    """Have the machine code call these in place of the `Objects` of the same names."""
+    pe.warm_up()
+    with pytest.MonkeyPatch.context() as patch, pe.use_backend("cpu"):
+        for name, function in functions.items():
+            patch.setattr(OBJECTS, name, id(function))
+        yield
 
 
 @contextmanager
 def watching(**settings):
     """Run `cpu`'s machine code with other thresholds. The value lists each kernel's paths."""
-    pe.warm_up()
-    machine, seen = STAGE.machine, {kernel: [] for kernel in (PAD, GRADIENT, ADD, LOOKUP)}
+    seen = {kernel: [] for kernel in (PAD, GRADIENT, ADD, LOOKUP)}
 
-    def spy(kernel, *arguments):
-        seen[kernel].append(Path(machine(kernel, *arguments)))
+    def observer(address):
+        job = job_at(address)
+        seen[job.kernel].append(Path(job.paths))
 
-    with pytest.MonkeyPatch.context() as patch, pe.use_backend("cpu"):
+    with calling(observer=observer, count_threads=lambda: 3), pytest.MonkeyPatch.context() as patch:
         for name, value in settings.items():
             patch.setattr(Tuning, name, value)
-        patch.setattr(STAGE, "machine", spy)
-        patch.setattr("padengine_cpu._kernels.get_num_threads", lambda: 3)
         yield seen
 
 

@@ -16,6 +16,7 @@ from padengine._planning.fills import Fill
 from padengine._planning.layout import order_of
 
 EXAMPLES = int(os.environ.get("PADENGINE_TEST_EXAMPLES", 100))
+SOAK_CALLS = int(os.environ.get("PADENGINE_SOAK_CALLS", 4000))
 
 
 def draw_fill(rng, x, pairs, mode):

@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 import padengine as pe
+from cpu_paths import calling, job_at
 from helpers import run_python
 from padengine.torch import Pad, collate_fn, pad
 from torch_helpers import ALL_MODES, DTYPES, TORCH_MODES, assert_equal, gradient, whole_numbers
@@ -241,19 +242,13 @@ def test_only_a_call_that_nothing_observes_skips_the_dispatcher(monkeypatch):
         assert is_dispatched(x, context), context
 
 
-def test_torchs_thread_count_is_respected(monkeypatch):
-    asked, x, count = [], torch.ones(1000, 1000, requires_grad=True), torch.get_num_threads()
-
-    def spy():
-        asked.append(pe.get_num_threads())
-        return asked[-1]
-
-    monkeypatch.setattr("padengine_cpu._kernels.get_num_threads", spy)
+def test_torchs_thread_count_is_respected():
+    jobs, x, count = [], torch.ones(1000, 1000, requires_grad=True), torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with pe.use_backend("cpu"):
+        with calling(observer=lambda address: jobs.append(job_at(address).threads)):
             pad(x, (1, 1), "reflect").sum().backward()
             collate_fn([x.detach()])
     finally:
         torch.set_num_threads(count)
-    assert len(asked) >= 3 and set(asked) == {1}
+    assert len(jobs) >= 3 and set(jobs) == {1}

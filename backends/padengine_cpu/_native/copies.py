@@ -8,7 +8,7 @@ import numpy as np
 from padengine_cpu._native.host import memcpy
 from padengine_cpu._native.machine import CACHE_LINE, inlined, load, move, native
 from padengine_cpu._native.vectors import LINE, VECTOR, reverse, spread
-from padengine_cpu._shared import Address
+from padengine_cpu._records import Address
 
 _WIDE = max(VECTOR, 32)
 _FOUR_WIDE = 4 * _WIDE

@@ -6,13 +6,13 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from padengine_cpu._native import crew, entry
-from padengine_cpu._native.machine import CPU_NAME, FEATURES, I64
+from padengine_cpu._native import entry, thread_pool
+from padengine_cpu._native.machine import CPU_NAME, FEATURES, I64, NATIVE_FUNCTIONS, call_compiled
 
 _EXPORTS = {
-    "padengine_launch": entry.launch,
-    "padengine_serve": crew.serve,
-    "padengine_spin": crew.spin,
+    "padengine_enter": entry.enter,
+    "padengine_serve": thread_pool.serve,
+    "padengine_spin": thread_pool.spin,
 }
 
 
@@ -23,10 +23,7 @@ def _c_function(name: str, function: Any) -> Any:
     module = context.create_module(name)
     wrapper = ir.Function(module, ir.FunctionType(I64, [I64] * len(signature.args)), name)
     builder = ir.IRBuilder(wrapper.append_basic_block())
-    callee = context.declare_function(module, compiled.fndesc)
-    _, result = context.call_conv.call_function(
-        builder, callee, signature.return_type, signature.args, wrapper.args
-    )
+    result = call_compiled(builder, compiled, wrapper.args)
     builder.ret(I64(0) if signature.return_type is types.none else result)
     linked = llvm.parse_assembly(str(module))
     linked.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
@@ -41,6 +38,7 @@ def optimised() -> tuple[Any, Any]:
         CPU_NAME, FEATURES, opt=3, reloc=reloc, codemodel="jitdefault", jit=True
     )
     module, *others = (_c_function(name, function) for name, function in _EXPORTS.items())
+    others += [llvm.parse_assembly(f.library.get_llvm_str()) for f in NATIVE_FUNCTIONS]
     for other in others:
         module.link_in(other)
     for value in (*module.functions, *module.global_variables):

@@ -1,14 +1,12 @@
-"""The index map of one axis, forwards and backwards."""
+"""The index map of one axis, forwards and backwards. Each side has a `Rule`, and no mode."""
 
 from typing import NamedTuple
 
+from padengine.backend import Rule
+from padengine_cpu._native.layouts import Axis
 from padengine_cpu._native.machine import inlined, native
-from padengine_cpu._native.records import Axis
-from padengine_cpu._shared import MODE_NUMBERS
+from padengine_cpu._records import PackedSide
 
-CONSTANT, REFLECT, SYMMETRIC, EDGE, WRAP = (
-    MODE_NUMBERS[name] for name in ("constant", "reflect", "symmetric", "edge", "wrap")
-)
 ENDLESS = 2**62
 
 
@@ -21,17 +19,20 @@ class Run(NamedTuple):
 
 
 @inlined
-def period(size: int, mode: int) -> int:
-    """How many positions apart an axis repeats, or 0 if it never does."""
-    if size == 1 or mode == CONSTANT or mode == EDGE:  # noqa: SIM109  numba's `in` is a loop.
-        return 0
-    return size if mode == WRAP else 2 * size - 2 * (mode == REFLECT)
+def rule_for(side: PackedSide, size: int) -> Rule:
+    """`padengine.backend.rule`, in compiled code."""
+    if side.period_scale and size <= 1:
+        return Rule(0, size - 1)
+    period = side.period_scale * size + side.period_shift
+    return Rule(period, side.mirror_scale * size + side.mirror_shift)
 
 
 @inlined
-def mode_at(axis: Axis, output: int) -> int:
-    """The mode of the side that a border's `output` lies on."""
-    return axis.mode_before if axis.start + output < 0 else axis.mode_after
+def rule_at(axis: Axis, position: int) -> Rule:
+    """The rule of the side that a border's `position` lies on."""
+    if position < 0:
+        return Rule(axis.period_before, axis.mirror_before)
+    return Rule(axis.period_after, axis.mirror_after)
 
 
 @inlined
@@ -40,55 +41,53 @@ def fold(axis: Axis, output: int) -> Run:
     position, size = axis.start + output, axis.size
     if 0 <= position < size:
         return Run(position, 1, size - position)
-    mode = mode_at(axis, output)
-    cycle = period(size, mode)
-    if not cycle:
-        if position < 0:
-            return Run(-1 if mode == CONSTANT else 0, 0, -position)
-        return Run(-1 if mode == CONSTANT else size - 1, 0, ENDLESS)
-    phase = position + cycle if position < 0 else position
-    if not 0 <= phase < cycle:
-        phase %= cycle
+    period, mirror = rule_at(axis, position)
+    if not period:
+        return Run(min(mirror, 0), 0, -position) if position < 0 else Run(mirror, 0, ENDLESS)
+    phase = position + period if position < 0 else position
+    phase -= period if phase >= period else 0
+    if not 0 <= phase < period:  # Only a border wider than a period needs the division.
+        phase %= period
     if phase < size:
         return Run(phase, 1, size - phase)
-    return Run(cycle - phase - (mode == SYMMETRIC), -1, cycle - phase)
+    return Run(mirror - phase, -1, period - phase)
 
 
 @inlined
-def _cells_read(mode: int, width: int) -> int:
-    """How far a border of `width` reaches into the end of the source that it reads."""
-    if mode == CONSTANT or width <= 0:
+def _depth(rule: Rule, width: int, skipped: int) -> int:
+    """How far a border of `width` reads into one end. A mirror leaves out `skipped` cells first."""
+    if rule.mirror < 0 or width <= 0:
         return 0
-    return 1 if mode == EDGE else width + (mode == REFLECT)
+    return width + (skipped if rule.mirror else 0) if rule.period else 1
 
 
 @inlined
-def mark_quiet_cells(axis: Axis) -> None:
-    """Find the source cells that no border reads, and that the output holds."""
-    stop = axis.start + axis.length
-    before = _cells_read(axis.mode_before, -axis.start)
-    after = _cells_read(axis.mode_after, stop - axis.size)
-    wraps_before, wraps_after = axis.mode_before == WRAP, axis.mode_after == WRAP
+def mark_sole_cells(axis: Axis) -> None:
+    """Find the source cells that the output holds, and that no border reads."""
+    stop, first, last = axis.start + axis.length, rule_at(axis, -1), rule_at(axis, axis.size)
+    before = _depth(first, -axis.start, first.mirror + 1 - first.period)
+    after = _depth(last, stop - axis.size, 2 * axis.size - 1 - last.mirror)
+    # A rule with a period and no mirror reads the far end.
+    wraps_before, wraps_after = first.period and not first.mirror, last.period and not last.mirror
     low = max(0 if wraps_before else before, after if wraps_after else 0)
     high = max(before if wraps_before else 0, 0 if wraps_after else after)
-    axis.quiet_low, axis.quiet_high = max(low, axis.start), min(axis.size - high, stop)
+    axis.sole_low, axis.sole_high = max(low, axis.start), min(axis.size - high, stop)
 
 
 @inlined
-def is_quiet(axis: Axis, index: int) -> bool:
+def has_sole_reader(axis: Axis, index: int) -> bool:
     """Whether source `index` is read by its own copy in the output, and by nothing else."""
-    return axis.quiet_low <= index < axis.quiet_high
+    return axis.sole_low <= index < axis.sole_high
 
 
 @inlined
-def _next_in_border(position: int, index: int, size: int, mode: int) -> int:
-    cycle = period(size, mode)
-    if not cycle:
-        is_read = mode != CONSTANT and index == (0 if position < 0 else size - 1)
-        return position if is_read else ENDLESS
-    ahead = (index - position) % cycle
-    if mode != WRAP:
-        ahead = min(ahead, (-index - (mode == SYMMETRIC) - position) % cycle)
+def _next_in_border(axis: Axis, position: int, index: int) -> int:
+    period, mirror = rule_at(axis, position)
+    if not period:
+        return position if index == (min(mirror, 0) if position < 0 else mirror) else ENDLESS
+    ahead = (index - position) % period
+    if axis.size <= mirror - index < period:
+        ahead = min(ahead, (mirror - index - position) % period)
     return position + ahead
 
 
@@ -96,13 +95,13 @@ def _next_in_border(position: int, index: int, size: int, mode: int) -> int:
 def next_reader(axis: Axis, index: int, output: int) -> int:
     """The first output from `output` on that reads source `index`. It may be past the end."""
     position = axis.start + output
-    if is_quiet(axis, index):
+    if has_sole_reader(axis, index):
         return index - axis.start if position <= index else ENDLESS
     if position < 0:
-        found = _next_in_border(position, index, axis.size, axis.mode_before)
+        found = _next_in_border(axis, position, index)
         if found < 0:
             return found - axis.start
     if position <= index:
         return index - axis.start
-    found = _next_in_border(max(position, axis.size), index, axis.size, axis.mode_after)
+    found = _next_in_border(axis, max(position, axis.size), index)
     return ENDLESS if found == ENDLESS else found - axis.start

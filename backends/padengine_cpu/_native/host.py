@@ -1,20 +1,21 @@
-"""Calls into the process that loads the code: Python's stable ABI and the C library."""
+"""Calls into the process that loads the code: Python, NumPy and the C library."""
 
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from padengine_cpu._native.machine import I32, I64, call, inlined, operation, view
-from padengine_cpu._native.records import ARRAY, Array
-from padengine_cpu._shared import PyObject
+from padengine_cpu._native.machine import I32, I64, call, operation
 
-_OBJECT_HEADER = object.__basicsize__
+_VOID, _DOUBLE = ir.VoidType(), ir.DoubleType()
 
 
-def _function(name: str, result: Any = I64) -> Callable[..., int]:
+def _function(name: str, result: Any = I64) -> Callable[..., Any]:
     """A C function of pointers and integers, which every ABI passes alike."""
+    if name.startswith("PyArray_"):
+        llvm.add_symbol(name, 1)  # numba links what it compiles, though this process never runs it.
 
     @operation
     def invoke(_: Any, *arguments: Any) -> Any:
@@ -25,43 +26,47 @@ def _function(name: str, result: Any = I64) -> Callable[..., int]:
             outcome = call(builder, name, result, *values)
             if result == I32:
                 return builder.sext(outcome, I64)
-            return outcome if result == I64 else I64(0)
+            return I64(0) if result == _VOID else outcome
 
-        return types.int64(kinds), emit
+        return (types.float64 if result == _DOUBLE else types.int64)(kinds), emit
 
     return invoke
 
 
-_VOID = ir.VoidType()
-as_integer = _function("PyLong_AsLongLong")
-from_integer = _function("PyLong_FromLongLong")
-bytes_data = _function("PyBytes_AsString")
-bytes_length = _function("PyBytes_Size")
-tuple_item = _function("PyTuple_GetItem")
-tuple_length = _function("PyTuple_Size")
-raise_no_memory = _function("PyErr_NoMemory")
-release_gil = _function("PyEval_SaveThread")
-take_gil = _function("PyEval_RestoreThread", _VOID)
+Function = Callable[..., int]
+# These give 0 or -1 and set an exception if they fail.
+as_integer: Function = _function("PyLong_AsLongLong")
+as_integer_or_overflow: Function = _function("PyLong_AsLongLongAndOverflow")
+from_integer: Function = _function("PyLong_FromLongLong")
+as_float: Callable[[int], float] = _function("PyFloat_AsDouble", _DOUBLE)
+bytes_data: Function = _function("PyBytes_AsString")
+new_tuple: Function = _function("PyTuple_New")
+as_tuple: Function = _function("PySequence_Tuple")
+tuple_item: Function = _function("PyTuple_GetItem")
+set_tuple_item: Function = _function("PyTuple_SetItem", I32)
+tuple_length: Function = _function("PyTuple_Size")
+dict_item: Function = _function("PyDict_GetItem")
+dict_length: Function = _function("PyDict_Size")
+call_with_nothing: Function = _function("PyObject_CallNoArgs")
+call_with_one: Function = _function("PyObject_CallOneArg")
+new_array: Function = _function("PyArray_NewFromDescr")
+set_base: Function = _function("PyArray_SetBaseObject", I32)
+array_to_list: Function = _function("PyArray_ToList")
+# These two take a null pointer too.
+add_reference: Function = _function("Py_IncRef", _VOID)
+drop_reference: Function = _function("Py_DecRef", _VOID)
+raised_error: Function = _function("PyErr_Occurred")
+raise_no_memory: Function = _function("PyErr_NoMemory")
+release_gil: Function = _function("PyEval_SaveThread")
+take_gil: Function = _function("PyEval_RestoreThread", _VOID)
 # None of the rest needs the GIL.
-start_thread = _function("PyThread_start_new_thread", I32)  # -1 if it fails
-new_lock = _function("PyThread_allocate_lock")
-acquire = _function("PyThread_acquire_lock", I32)
-acquire_within = _function("PyThread_acquire_lock_timed", I32)
-release = _function("PyThread_release_lock", _VOID)
-malloc = _function("malloc")
-free = _function("free", _VOID)
-memcpy = _function("memcpy")
-get_float_mode = _function("fegetenv", I32)
-set_float_mode = _function("fesetenv", I32)
-
-
-@inlined
-def integer_at(values: PyObject, index: int) -> int:
-    """Entry `index` of a tuple of integers."""
-    return as_integer(tuple_item(values, index))
-
-
-@inlined
-def array_at(array: PyObject) -> Array:
-    """The fields of a NumPy array. One compiled kernel so serves every dtype, rank and flag."""
-    return view(ARRAY, array + _OBJECT_HEADER)
+start_thread: Function = _function("PyThread_start_new_thread", I32)  # -1 if it fails
+new_lock: Function = _function("PyThread_allocate_lock")
+acquire: Function = _function("PyThread_acquire_lock", I32)
+acquire_within: Function = _function("PyThread_acquire_lock_timed", I32)
+release: Function = _function("PyThread_release_lock", _VOID)
+malloc: Function = _function("malloc")
+free: Function = _function("free", _VOID)
+memcpy: Function = _function("memcpy")
+get_float_mode: Function = _function("fegetenv", I32)
+set_float_mode: Function = _function("fesetenv", I32)

@@ -18,15 +18,16 @@ from padengine_cpu._native.machine import (
     extend_half,
     has_feature,
     inlined,
+    linked_later,
     load,
     reinterpret,
     round_to_half,
     store,
 )
-from padengine_cpu._shared import LANES
+from padengine_cpu._records import LANE_TYPES
 
 FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = map(
-    LANES.index, ("float16", "bfloat16", "float32", "float64")
+    LANE_TYPES.index, ("float16", "bfloat16", "float32", "float64")
 )
 _SAMPLES: dict[str, Any] = {
     "float16": np.uint16(0),
@@ -140,7 +141,7 @@ def for_each_lane(loop: Callable[..., None]) -> Callable[..., None]:
             typed(np.int16(0), *integers)
 
     row = types.UniTuple(types.int64, loop.__code__.co_argcount - 1)
-    chosen = njit([(types.int64, row)], **CALLED)(by_number)
+    chosen = linked_later(njit([(types.int64, row)], **CALLED)(by_number))
     return njit(**INLINED)(lambda lane, *integers: chosen(lane, integers))  # type: ignore[no-any-return]
 
 

@@ -20,6 +20,7 @@ CALLED: Any = {**_INTERNAL, "forceinline": False}  # Left unset, it would follow
 INLINED: Any = {**_INTERNAL, "forceinline": True}
 TRIPLE, CPU_NAME, FEATURES = cpu_target.target_context.codegen().magic_tuple()
 CACHE_LINE = 64
+NATIVE_FUNCTIONS: list[Any] = []  # the results of compiling each, for `emit` to link
 
 
 def has_feature(name: str) -> bool:
@@ -33,8 +34,8 @@ def layout_of(record: type[R]) -> R:
 
 
 def _numba_type(annotation: Any) -> Any:
-    if annotation is int:
-        return types.int64
+    if annotation in (int, float):
+        return types.int64 if annotation is int else types.float64
     if issubclass(annotation, tuple):
         return types.NamedUniTuple(types.int64, len(annotation._fields), annotation)
     return from_dtype(layout_of(annotation))
@@ -50,7 +51,31 @@ def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 def native(function: F) -> F:
     """Compile `function` for use by other compiled code."""
-    return cast(F, _compiled(function, CALLED))
+    return cast(F, linked_later(_compiled(function, CALLED)))
+
+
+def linked_later(function: Any) -> Callable[..., Any]:
+    """`function`, called by its symbol. numba would copy it into each caller, and compile it again."""
+    (compiled,) = function.overloads.values()
+    NATIVE_FUNCTIONS.append(compiled)
+    signature = compiled.signature
+
+    def invoke(_: Any, *arguments: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            return call_compiled(builder, compiled, cgutils.unpack_tuple(builder, args[0]))
+
+        return signature.return_type(types.StarArgTuple.from_types(signature.args)), emit
+
+    return operation(invoke)
+
+
+def call_compiled(builder: Any, compiled: Any, args: Any) -> Any:
+    """Emit a call of a compiled function. None of them can raise."""
+    context, signature = compiled.target_context, compiled.signature
+    callee = context.declare_function(builder.module, compiled.fndesc)
+    return context.call_conv.call_function(
+        builder, callee, signature.return_type, signature.args, args
+    )[1]
 
 
 def inlined(function: F) -> F:

@@ -1,56 +1,55 @@
 """Producing any range of any kernel's output, by the path that suits it."""
 
 from padengine_cpu._native.elementwise import add_bytes, look_up_bytes
-from padengine_cpu._native.fold import mark_quiet_cells
+from padengine_cpu._native.fold import mark_sole_cells
 from padengine_cpu._native.lanes import stored_bytes
-from padengine_cpu._native.lists import choose_lists, sum_listed
+from padengine_cpu._native.layouts import Nest, axis_at, limits_of
 from padengine_cpu._native.machine import (
     inlined,
     native,
-    view,
 )
-from padengine_cpu._native.records import THRESHOLDS, Job, Walk, axis_at
+from padengine_cpu._native.microtile_sums import choose_summed_microtiles, sum_microtiles
+from padengine_cpu._native.microtiles import choose_microtiles, write_microtiles
+from padengine_cpu._native.nest import lay_out, lengths_product
 from padengine_cpu._native.runs import choose_band, write_items
-from padengine_cpu._native.stamps import choose_stamps, write_stamps
 from padengine_cpu._native.sums import SUM_LANES, sum_items
-from padengine_cpu._native.walk import lay_out, lengths_product
-from padengine_cpu._shared import ADD, GRADIENT, PAD
+from padengine_cpu._records import ADD, GRADIENT, PAD, Job
 
 
 @native
-def prepare(job: Job, walk: Walk, piece: int) -> None:
-    """Describe `piece` in `walk`, and choose its path."""
-    limits = view(THRESHOLDS, job.thresholds)
+def prepare(job: Job, nest: Nest, piece: int) -> None:
+    """Describe `piece` in `nest`, and choose its path."""
+    limits = limits_of(job)
     largest_item = limits.largest_item
     if job.kernel == GRADIENT:
-        largest_item = min(largest_item, SUM_LANES * stored_bytes(job.lane))
-    if not lay_out(job, walk, piece, largest_item):
-        walk.units = 0
+        largest_item = min(largest_item, SUM_LANES * stored_bytes(job.lane_type))
+    if not lay_out(job, nest, piece, largest_item):
+        nest.units = 0
     elif job.kernel == GRADIENT:
-        walk.units = 1
-        for level in range(walk.rank):
-            mark_quiet_cells(axis_at(walk.axes, level))
-            walk.units *= axis_at(walk.axes, level).size
-        choose_lists(job, walk, limits)
+        nest.units = 1
+        for level in range(nest.rank):
+            mark_sole_cells(axis_at(nest.axes, level))
+            nest.units *= axis_at(nest.axes, level).size
+        choose_summed_microtiles(job, nest, limits)
     else:
-        walk.units = lengths_product(walk, 0, walk.rank)
+        nest.units = lengths_product(nest, 0, nest.rank)
         if job.kernel == PAD:
-            choose_band(walk, limits.band)
-            choose_stamps(job, walk, limits)
+            choose_band(nest, limits.band)
+            choose_microtiles(job, nest, limits)
 
 
 @inlined
-def produce(job: Job, walk: Walk, shift: int, room: int, first: int, stop: int) -> None:
-    """Write units `first` to `stop` of a prepared walk, `shift` bytes from their places."""
-    if job.kernel == PAD and walk.steps:
-        write_stamps(job, walk, shift, room, first, stop)
+def produce(job: Job, nest: Nest, shift: int, room: int, first: int, stop: int) -> None:
+    """Write units `first` to `stop` of a prepared nest, `shift` bytes from their places."""
+    if job.kernel == PAD and nest.steps:
+        write_microtiles(job, nest, shift, room, first, stop)
     elif job.kernel == PAD:
-        write_items(job, walk, shift, first, stop)
-    elif job.kernel == GRADIENT and walk.steps:
-        sum_listed(job, walk, shift, first, stop)
+        write_items(job, nest, shift, first, stop)
+    elif job.kernel == GRADIENT and nest.steps:
+        sum_microtiles(job, nest, shift, first, stop)
     elif job.kernel == GRADIENT:
-        sum_items(job, walk, shift, first, stop)
+        sum_items(job, nest, shift, first, stop)
     elif job.kernel == ADD:
-        add_bytes(job, walk, shift, first * walk.item, stop * walk.item)
+        add_bytes(job, nest, shift, first * nest.item, stop * nest.item)
     else:
-        look_up_bytes(job, walk, shift, first * walk.item, stop * walk.item)
+        look_up_bytes(job, nest, shift, first * nest.item, stop * nest.item)

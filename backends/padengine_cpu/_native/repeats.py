@@ -6,99 +6,110 @@ gathered once, and the rest of each axis is then copied from the output itself.
 
 from typing import NamedTuple
 
-from padengine_cpu._native.crew import run
-from padengine_cpu._native.fold import CONSTANT, EDGE, WRAP, period
-from padengine_cpu._native.machine import address_of, inlined, move, native
-from padengine_cpu._native.records import AXIS_BYTES, Axis, Job, Walk, axis_at
-from padengine_cpu._native.walk import is_padded, make_plain
-from padengine_cpu._shared import Address, Path, Process
+from padengine_cpu._native.copies import copy
+from padengine_cpu._native.fold import rule_for
+from padengine_cpu._native.layouts import Nest, call_of, limits_of, packed_axis, side_of
+from padengine_cpu._native.machine import inlined, native
+from padengine_cpu._native.thread_pool import run
+from padengine_cpu._records import Address, Job, PackedAxis, Path, Process
 
 _REPEATS = int(Path.REPEATS)
-_LONG_ROW = 256
 # How many times as long as its core an axis must be, in eighths: for strided and for short rows.
 _STRIDED_GROWTH, _SHORT_GROWTH = 10, 64
 
 
 class _Core(NamedTuple):
-    """`cells` outputs from `first` on, and the modes that extend them to the whole axis."""
+    """`cells` outputs from `first` on. The axis's own rules extend them, unless they are a period."""
 
     first: int
     cells: int
-    mode_before: int
-    mode_after: int
+    is_period: int
 
 
-@inlined
-def _core(axis: Axis, growth: int) -> _Core:
-    """The core of `axis`: all of it, unless that is `growth` eighths as long as one."""
-    before, after, start, length = axis.mode_before, axis.mode_after, axis.start, axis.length
-    core = _Core(0, length, before, after)
-    if before == CONSTANT or after == CONSTANT:
-        return core
+@native
+def _core(job: Job, call: Address, level: int, growth: int) -> _Core:
+    """The core of an axis: all of it, unless that is `growth` eighths as long as one.
+
+    An axis that lies in a short row stays whole, as its parts would be shorter still.
+    """
+    axis = packed_axis(call, level)
+    start, length, nbytes = axis.start, axis.length, call_of(job).itemsize
+    before, after = rule_for(side_of(axis, 0), axis.size), rule_for(side_of(axis, 1), axis.size)
+    core = whole = _Core(0, length, 0)
+    for inner in range(level + 1):
+        nbytes *= packed_axis(call, inner).length
+    if before.mirror < 0 or after.mirror < 0 or nbytes < limits_of(job).shortest_repeated_row:
+        return whole
+    is_alike = before.period == after.period and before.mirror == after.mirror
     if start <= 0 and start + length >= axis.size:
-        core = _Core(-start, axis.size, before, after)
-    elif before == after and period(axis.size, before):
-        core = _Core(0, min(period(axis.size, before), length), WRAP, WRAP)
-    elif before == after:
+        core = _Core(-start, axis.size, 0)
+    elif is_alike and before.period:
+        core = _Core(0, min(before.period, length), 1)
+    elif is_alike:
         first = min(max(-start, 0), length - 1)
-        core = _Core(first, min(max(axis.size - start, first + 1), length) - first, EDGE, EDGE)
-    return core if length // growth >= (core.cells + 7) // 8 else _Core(0, length, before, after)
+        core = _Core(first, min(max(axis.size - start, first + 1), length) - first, 0)
+    return core if length // growth >= (core.cells + 7) // 8 else whole
 
 
 @native
 def least_growth(job: Job) -> int:
     """The growth from which an axis is repeated, or 0 if no axis has it."""
-    growth, nbytes = _SHORT_GROWTH, job.itemsize
-    for level in range(job.rank):
-        axis = axis_at(job.axes, level)
+    growth, nbytes = _SHORT_GROWTH, call_of(job).itemsize
+    for level in range(call_of(job).rank):
+        axis = packed_axis(job.call, level)
         if axis.size > 1 and axis.stride != nbytes:
             growth = _STRIDED_GROWTH
             break
         nbytes *= axis.size
-        if nbytes >= _LONG_ROW:
+        if nbytes >= limits_of(job).longest_repeated_row:
             return 0
-        if is_padded(axis) and axis.size > 1:
+        if axis.size > 1 and (axis.start != 0 or axis.length != axis.size):
             break
-    for level in range(job.rank):
-        axis = axis_at(job.axes, level)
-        if _core(axis, growth).cells < axis.length:
+    for level in range(call_of(job).rank):
+        if _core(job, job.call, level, growth).cells < packed_axis(job.call, level).length:
             return growth
     return 0
 
 
 @inlined
-def _output_bytes(job: Job) -> int:
-    nbytes = job.itemsize
-    for level in range(job.rank):
-        nbytes *= axis_at(job.axes, level).length
-    return nbytes
+def _run_box(process: Process, job: Job, nest: Nest) -> None:
+    nbytes = call_of(job).itemsize
+    for level in range(call_of(job).rank):
+        nbytes *= packed_axis(job.call, level).length
+    if nbytes:
+        run(process, job, nest, nbytes)
+
+
+@inlined
+def _read_the_output(axis: PackedAxis, cells: int) -> None:
+    axis.crop, axis.size, axis.start, axis.length = 0, cells, 0, cells
+    axis.stride = axis.target_stride
 
 
 @native
-def run_with_repeats(process: Process, job: Job, walk: Walk, spare: Address, growth: int) -> None:
-    """Do all of a pad of one piece. `spare` has room for its axes."""
-    given, job.axes = job.axes, spare
-    for level in range(job.rank):
-        axis, core = axis_at(spare, level), _core(axis_at(given, level), growth)
-        move(address_of(axis), given + level * AXIS_BYTES, AXIS_BYTES)
+def run_with_repeats(process: Process, job: Job, nest: Nest, spare: Address, growth: int) -> None:
+    """Do all of a pad of one piece. `spare` has room for a copy of its call."""
+    given, rank = job.call, call_of(job).rank
+    copy(spare, given, call_of(job).nbytes)
+    job.call = spare
+    for level in range(rank):
+        axis, core = packed_axis(spare, level), _core(job, given, level, growth)
         axis.start, axis.length = axis.start + core.first, core.cells
         job.target += core.first * axis.target_stride
-    run(process, job, walk, _output_bytes(job))
-    for level in range(job.rank):
-        axis = axis_at(spare, level)
-        make_plain(axis, axis.length, axis.target_stride)
-    for level in range(job.rank):
-        axis, length = axis_at(spare, level), axis_at(given, level).length
-        core = _core(axis_at(given, level), growth)
-        axis.mode_before, axis.mode_after = core.mode_before, core.mode_after
-        job.source = job.target
-        for start, count in (
-            (core.cells, length - core.first - core.cells),
-            (-core.first, core.first),
-        ):
+    _run_box(process, job, nest)
+    for level in range(rank):
+        _read_the_output(packed_axis(spare, level), packed_axis(spare, level).length)
+    for level in range(rank):
+        axis, length = packed_axis(spare, level), packed_axis(given, level).length
+        core, job.source = _core(job, given, level, growth), job.target
+        if core.is_period:  # It begins the axis, so only the side after it is read.
+            side = side_of(axis, 1)
+            side.period_scale, side.period_shift, side.mirror_scale, side.mirror_shift = 1, 0, 0, 0
+        after = length - core.first - core.cells
+        for start, count in ((core.cells, after), (-core.first, core.first)):
             axis.start, axis.length = start, count
             job.target = job.source + start * axis.stride
-            if count:
-                run(process, job, walk, _output_bytes(job))
-        make_plain(axis, length, axis.stride)
-    walk.paths |= _REPEATS
+            _run_box(process, job, nest)
+        _read_the_output(axis, length)
+    job.call = given
+    nest.paths |= _REPEATS

@@ -4,31 +4,31 @@ Rows with evenly spaced sources form a band, and each run is written for the who
 """
 
 from padengine_cpu._native.copies import Grid, copy_grid
-from padengine_cpu._native.fold import fold, mode_at, period
+from padengine_cpu._native.fold import fold, rule_at
+from padengine_cpu._native.layouts import Axis, Nest, axis_at, call_of
 from padengine_cpu._native.machine import CACHE_LINE, divide, inlined, native
-from padengine_cpu._native.records import Axis, Job, Walk, axis_at
-from padengine_cpu._native.walk import Stretch, locate, side_fill
-from padengine_cpu._shared import Path
+from padengine_cpu._native.nest import Stretch, locate, side_fill
+from padengine_cpu._records import Job, Path
 
 _RUNS = int(Path.RUNS)
 _FEWEST_TRANSPOSED_ROWS = 16
 
 
 @inlined
-def choose_band(walk: Walk, band_bytes: int) -> None:
+def choose_band(nest: Nest, band_bytes: int) -> None:
     """Set how many rows a band has at most."""
-    columns, rows = axis_at(walk.axes, 0), axis_at(walk.axes, 1)
-    walk.band_rows = divide(max(band_bytes, 0), columns.length * walk.item)[0] + 1
+    columns, rows = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
+    nest.band_rows = divide(max(band_bytes, 0), columns.length * nest.item)[0] + 1
     if 0 < abs(rows.stride) < min(abs(columns.stride), CACHE_LINE):
         # The rows share the source's cache lines.
         sharing = max(CACHE_LINE // abs(rows.stride), _FEWEST_TRANSPOSED_ROWS)
-        walk.band_rows = max(walk.band_rows, sharing)
+        nest.band_rows = max(nest.band_rows, sharing)
 
 
 @inlined
-def fill_items(walk: Walk, target: Grid, fill: Grid, rows: int, columns: int) -> None:
+def fill_items(nest: Nest, target: Grid, fill: Grid, rows: int, columns: int) -> None:
     """Write a fill, which may be narrower than an item."""
-    item, cycle = walk.item, walk.fill_period
+    item, cycle = nest.item, nest.fill_period
     if item == cycle:
         copy_grid(target, fill, rows, columns, item)
     elif target.column == item and fill.column == 0:
@@ -48,20 +48,20 @@ def _whole_periods(axis: Axis, first: int, column: int) -> int:
     if 0 <= position < axis.size:
         return 0
     written = column - first if position < 0 else min(column - first, position - axis.size)
-    cycle = period(axis.size, mode_at(axis, column))
+    cycle = rule_at(axis, position).period
     return written - divide(written, cycle)[1] if 0 < cycle <= written else 0
 
 
 @inlined
 def _write_runs(
-    job: Job, walk: Walk, band: Stretch, shift: int, rows: int, first: int, stop: int
+    job: Job, nest: Nest, band: Stretch, shift: int, rows: int, first: int, stop: int
 ) -> None:
-    axis, outer = axis_at(walk.axes, 0), axis_at(walk.axes, 1)
+    axis, outer = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
     column, source_row = first, band.direction * outer.stride
     while column < stop:
         run = fold(axis, column)
         count = min(run.cells, stop - column)
-        write = walk.target + shift + band.target + column * axis.target_stride
+        write = nest.target + shift + band.target + column * axis.target_stride
         target = Grid(write, outer.target_stride, axis.target_stride)
         back = _whole_periods(axis, first, column)
         if back:
@@ -69,47 +69,47 @@ def _write_runs(
             if axis.start + column < 0:
                 count = min(count, -axis.start - column)
             written = Grid(write - back * target.column, target.row, target.column)
-            copy_grid(target, written, rows, count, walk.item)
+            copy_grid(target, written, rows, count, nest.item)
         elif run.first < 0 or band.filler >= 0:
-            if band.filler >= 0 and not job.has_side_fills:
+            if band.filler >= 0 and not call_of(job).has_side_fills:
                 count = stop - column
             is_ours = run.first < 0 and axis.number > band.filler
             fill = side_fill(axis, column) if is_ours else band.fill
             fill += band.colour + column * axis.fill_stride
-            fill_items(walk, target, Grid(fill, outer.fill_stride, axis.fill_stride), rows, count)
+            fill_items(nest, target, Grid(fill, outer.fill_stride, axis.fill_stride), rows, count)
         else:
-            read = walk.source + band.source + run.first * axis.stride
+            read = nest.source + band.source + run.first * axis.stride
             source = Grid(read, source_row, run.direction * axis.stride)
-            copy_grid(target, source, rows, count, walk.item)
+            copy_grid(target, source, rows, count, nest.item)
             if run.direction == 1:
-                walk.upcoming = read + (rows - 1) * source_row + count * axis.stride
+                nest.upcoming = read + (rows - 1) * source_row + count * axis.stride
         column += count
 
 
 @inlined
 def _write_band(
-    job: Job, walk: Walk, band: Stretch, shift: int, rows: int, first: int, stop: int
+    job: Job, nest: Nest, band: Stretch, shift: int, rows: int, first: int, stop: int
 ) -> None:
     """The first border comes last: by then the middle has brought its lines into the cache."""
-    middle = min(max(-axis_at(walk.axes, 0).start, first), stop)
+    middle = min(max(-axis_at(nest.axes, 0).start, first), stop)
     for turn in range(2):
         _write_runs(
-            job, walk, band, shift, rows, first if turn else middle, middle if turn else stop
+            job, nest, band, shift, rows, first if turn else middle, middle if turn else stop
         )
 
 
 @native
-def write_items(job: Job, walk: Walk, shift: int, first: int, stop: int) -> None:
+def write_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     """Write items `first` to `stop`, each `shift` bytes from its place in the target."""
-    length = axis_at(walk.axes, 0).length
+    length = axis_at(nest.axes, 0).length
     row, column = divide(first, length)
-    walk.paths |= _RUNS
+    nest.paths |= _RUNS
     while first < stop:
-        band = locate(walk, 1, walk.rank, row)
+        band = locate(nest, 1, nest.rank, row)
         rows, end = 1, min(length, column + stop - first)
         if end - column == length:
-            rows = min(band.cells, walk.band_rows)
+            rows = min(band.cells, nest.band_rows)
             if rows * length > stop - first:
                 rows = divide(stop - first, length)[0]
-        _write_band(job, walk, band, shift, rows, column, end)
+        _write_band(job, nest, band, shift, rows, column, end)
         first, row, column = first + rows * (end - column), row + rows, 0

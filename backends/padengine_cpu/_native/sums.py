@@ -1,13 +1,13 @@
 """The gradient's run path, which can sum any pad.
 
-Each cell of dx, the walk's source, sums the cells of dy, its target, that read it, in memory order.
+Each cell of dx, the nest's source, sums the cells of dy, its target, that read it, in memory order.
 """
 
 from typing import Any
 
 import numpy as np
 
-from padengine_cpu._native.fold import fold, is_quiet, next_reader
+from padengine_cpu._native.fold import fold, has_sole_reader, next_reader
 from padengine_cpu._native.lanes import (
     for_each_lane,
     read,
@@ -17,9 +17,9 @@ from padengine_cpu._native.lanes import (
     write_sum,
     zero,
 )
+from padengine_cpu._native.layouts import Nest, axis_at, buffer_at
 from padengine_cpu._native.machine import divide, inlined, native, store
-from padengine_cpu._native.records import Job, Walk, axis_at, buffer_at
-from padengine_cpu._shared import Address, Path
+from padengine_cpu._records import Address, Job, Path
 
 SUM_LANES = 1024  # summed at a time
 NO_READER = -1
@@ -74,13 +74,13 @@ def clear(lane: int, sums: Address, count: int) -> None:
 
 
 @native
-def first_readers(walk: Walk, level: int, number: int) -> int:
+def first_readers(nest: Nest, level: int, number: int) -> int:
     """Aim the cursors from `level` up at block `number` of dx; give its first terms' offset."""
     offset = 0
-    for outer in range(level, walk.rank):
-        axis = axis_at(walk.axes, outer)
+    for outer in range(level, nest.rank):
+        axis = axis_at(nest.axes, outer)
         axis.index = number
-        if outer < walk.rank - 1:
+        if outer < nest.rank - 1:
             number, axis.index = divide(number, axis.size)
         axis.reader = next_reader(axis, axis.index, 0)
         if axis.reader >= axis.length:
@@ -90,10 +90,10 @@ def first_readers(walk: Walk, level: int, number: int) -> int:
 
 
 @inlined
-def _next_readers(walk: Walk, offset: int) -> int:
+def _next_readers(nest: Nest, offset: int) -> int:
     """Move the cursors on from the row of dy at `offset`, and give the next one's."""
-    for level in range(1, walk.rank):
-        axis = axis_at(walk.axes, level)
+    for level in range(1, nest.rank):
+        axis = axis_at(nest.axes, level)
         reader = next_reader(axis, axis.index, axis.reader + 1)
         is_spent = reader >= axis.length
         reader = next_reader(axis, axis.index, 0) if is_spent else reader
@@ -105,19 +105,19 @@ def _next_readers(walk: Walk, offset: int) -> int:
 
 
 @inlined
-def is_read_once(walk: Walk, level: int) -> bool:
+def is_read_once(nest: Nest, level: int) -> bool:
     """Whether the block at the cursors is read by its own copy alone."""
-    for outer in range(level, walk.rank):
-        axis = axis_at(walk.axes, outer)
-        if not is_quiet(axis, axis.index):
+    for outer in range(level, nest.rank):
+        axis = axis_at(nest.axes, outer)
+        if not has_sole_reader(axis, axis.index):
             return False
     return True
 
 
 @inlined
-def _add_row(lane: int, walk: Walk, sums: Address, row: Address, low: int, high: int) -> None:
+def _add_row(lane: int, nest: Nest, sums: Address, row: Address, low: int, high: int) -> None:
     """Add each run of one row of dy to the sums of source items `low` to `high`."""
-    axis, lanes, column = axis_at(walk.axes, 0), divide(walk.item, stored_bytes(lane))[0], 0
+    axis, lanes, column = axis_at(nest.axes, 0), divide(nest.item, stored_bytes(lane))[0], 0
     while column < axis.length:
         run = fold(axis, column)
         count = min(run.cells, axis.length - column)
@@ -129,39 +129,39 @@ def _add_row(lane: int, walk: Walk, sums: Address, row: Address, low: int, high:
             skip, stop = max(run.first - high + 1, 0), min(run.first - low + 1, count)
         if skip < stop:
             first = sums + (run.first + skip * run.direction - low) * lanes * sum_bytes(lane)
-            terms = row + (column + skip) * walk.item
+            terms = row + (column + skip) * nest.item
             add_run(lane, first, terms, run.direction, stop - skip, lanes)
         column += count
 
 
 @native
-def sum_items(job: Job, walk: Walk, shift: int, first: int, stop: int) -> None:
+def sum_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     """Write items `first` to `stop` of dx, each `shift` bytes from its place."""
-    axis, lane, sums = axis_at(walk.axes, 0), job.lane, buffer_at(walk, job.sums_at)
-    lanes = divide(walk.item, stored_bytes(lane))[0]
+    axis, lane, sums = axis_at(nest.axes, 0), job.lane_type, buffer_at(nest, job.sums_at)
+    lanes = divide(nest.item, stored_bytes(lane))[0]
     most = divide(SUM_LANES, lanes)[0]
     row, column = divide(first, axis.size)
-    walk.paths |= _RUNS
+    nest.paths |= _RUNS
     while first < stop:
         row_stop = min(axis.size, column + stop - first)
-        first_offset = first_readers(walk, 1, row)
-        is_lone = first_offset != NO_READER and is_read_once(walk, 1)
+        first_offset = first_readers(nest, 1, row)
+        is_lone = first_offset != NO_READER and is_read_once(nest, 1)
         while column < row_stop:
-            target = walk.source + shift + first * walk.item
-            if is_lone and is_quiet(axis, column):
-                end = min(row_stop, axis.quiet_high)
-                terms = walk.target + first_offset + (column - axis.start) * walk.item
+            target = nest.source + shift + first * nest.item
+            if is_lone and has_sole_reader(axis, column):
+                end = min(row_stop, axis.sole_high)
+                terms = nest.target + first_offset + (column - axis.start) * nest.item
                 _pass_on(lane, target, terms, (end - column) * lanes)
-                walk.upcoming = terms + (end - column) * walk.item
+                nest.upcoming = terms + (end - column) * nest.item
             else:
                 end = min(row_stop, column + most)
-                if is_lone and column < axis.quiet_low:
-                    end = min(end, axis.quiet_low)
+                if is_lone and column < axis.sole_low:
+                    end = min(end, axis.sole_low)
                 clear(lane, sums, (end - column) * lanes)
                 offset = first_offset
                 while offset != NO_READER:  # The last step leaves the cursors as they began.
-                    _add_row(lane, walk, sums, walk.target + offset, column, end)
-                    offset = NO_READER if is_lone else _next_readers(walk, offset)
+                    _add_row(lane, nest, sums, nest.target + offset, column, end)
+                    offset = NO_READER if is_lone else _next_readers(nest, offset)
                 finish(lane, target, sums, (end - column) * lanes)
             first, column = first + end - column, end
         row, column = row + 1, 0

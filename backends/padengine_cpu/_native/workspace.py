@@ -3,16 +3,23 @@
 import numpy as np
 
 from padengine_cpu._native.host import free, malloc
+from padengine_cpu._native.layouts import (
+    AXIS_BYTES,
+    NEST,
+    Nest,
+    call_of,
+    limits_of,
+    size_of,
+)
 from padengine_cpu._native.machine import CACHE_LINE, inlined, store, view, word
-from padengine_cpu._native.records import AXIS_BYTES, THRESHOLDS, WALK, Job, Walk, size_of
-from padengine_cpu._native.stamps import GROUP_BYTES
+from padengine_cpu._native.microtiles import GROUP_BYTES
+from padengine_cpu._native.nest import EXTRA_AXES
 from padengine_cpu._native.steps import STEP_BYTES
 from padengine_cpu._native.sums import SUM_LANES
 from padengine_cpu._native.vectors import VECTOR
-from padengine_cpu._native.walk import EXTRA_AXES
-from padengine_cpu._shared import Address
+from padengine_cpu._records import Address, Job
 
-_WALK_BYTES = size_of(WALK)
+_NEST_BYTES = size_of(NEST)
 _NARROWEST_LANE, _WIDEST_LANE, _WORD = 2, 8, 8
 
 
@@ -27,17 +34,18 @@ def reserve(job: Job, nbytes: int) -> int:
 @inlined
 def plan_workspace(job: Job) -> None:
     """Give each buffer its place."""
-    limits = view(THRESHOLDS, job.thresholds)
-    stamp, block = max(limits.largest_stamp, GROUP_BYTES), max(limits.largest_listed_block, 0)
-    entries = max(stamp, block // _NARROWEST_LANE)
-    sums = max(SUM_LANES * _WIDEST_LANE, 2 * block)  # 16-bit lanes sum in twice their size.
-    job.widest_staged = max(limits.streamed_batch, limits.largest_item, stamp + VECTOR, block)
+    limits = limits_of(job)
+    copied = max(limits.largest_microtile, GROUP_BYTES)
+    summed = max(limits.largest_summed_microtile, 0)
+    entries = max(copied, summed // _NARROWEST_LANE)
+    sums = max(SUM_LANES * _WIDEST_LANE, 2 * summed)  # 16-bit lanes sum in twice their size.
+    job.widest_staged = max(limits.streamed_batch, limits.largest_item, copied + VECTOR, summed)
     job.most_steps = entries // 4
     job.workspace_bytes = 0
-    reserve(job, _WALK_BYTES)
-    job.own_axes_at = reserve(job, (job.rank + EXTRA_AXES) * AXIS_BYTES)
-    # The line carried over, a batch, and as much again for the last stamps to spill into.
-    job.stage_at = reserve(job, CACHE_LINE + 2 * job.widest_staged)
+    reserve(job, _NEST_BYTES)
+    job.axes_at = reserve(job, (call_of(job).rank + EXTRA_AXES) * AXIS_BYTES)
+    # The line carried over, a batch, and as much again for the last microtiles to spill into.
+    job.staging_at = reserve(job, CACHE_LINE + 2 * job.widest_staged)
     job.offsets_at = reserve(job, entries * _WORD)
     job.links_at = reserve(job, entries * _WORD)
     job.sums_at = reserve(job, sums)
@@ -58,6 +66,6 @@ def large_enough(workspace: Address, nbytes: int) -> Address:
 
 
 @inlined
-def walk_in(workspace: Address) -> Walk:
-    """The walk that begins a workspace, past the word that holds its size."""
-    return view(WALK, workspace + 2 * CACHE_LINE - 1 & -CACHE_LINE)
+def nest_in(workspace: Address) -> Nest:
+    """The nest that begins a workspace, past the word that holds its size."""
+    return view(NEST, workspace + 2 * CACHE_LINE - 1 & -CACHE_LINE)

@@ -1,4 +1,4 @@
-"""The stamps' shuffle is one instruction."""
+"""The microtiles' shuffle is one instruction."""
 
 import re
 

@@ -12,7 +12,7 @@ import strategies as some
 from cpu_paths import forcing
 from helpers import MODES, assert_same_bytes, call_of, random_bits, run_isolated
 from padengine._ops.adjoint import array_adjoint
-from padengine_cpu._shared import GRADIENT, PAD
+from padengine_cpu._records import GRADIENT, PAD
 
 ROOM = 2**22
 

@@ -9,7 +9,7 @@ import padengine as pe
 import properties
 from cpu_paths import PATHS, forcing, watching
 from helpers import assert_same_bytes, numpy_pad, random_bits, run_isolated
-from padengine_cpu._shared import ADD, GRADIENT, LOOKUP, PAD, Path
+from padengine_cpu._records import ADD, GRADIENT, LOOKUP, PAD, Path
 
 PROPERTIES = {PAD: properties.OF_THE_PAD, GRADIENT: properties.OF_THE_GRADIENT}
 
@@ -23,7 +23,7 @@ def test_forced_path(path, kernel):
 
 
 @pytest.mark.parametrize("prop", properties.OF_REGIONS)
-def test_regions_reach_the_stamps(prop):
+def test_regions_reach_the_microtiles(prop):
     with forcing("steps", PAD):
         properties.check(prop, examples=600)
 
@@ -42,9 +42,9 @@ def test_elementwise_kernels_stream_and_share(dtype):
 @pytest.mark.parametrize(
     ("x", "widths", "mode", "wanted"),
     [
-        (np.ones((90, 7, 7), "f4"), {1: 1, 2: 1}, "reflect", Path.STAMPS),
-        (random_bits((90, 90, 3), "u1"), {2: (0, 1)}, "constant", Path.STAMPS),
-        (random_bits((9, 4000), "u1")[:, ::2], 1, "edge", Path.STAMPS),
+        (np.ones((90, 7, 7), "f4"), {1: 1, 2: 1}, "reflect", Path.MICROTILES),
+        (random_bits((90, 90, 3), "u1"), {2: (0, 1)}, "constant", Path.MICROTILES),
+        (random_bits((9, 4000), "u1")[:, ::2], 1, "edge", Path.MICROTILES),
         (random_bits((4, 2000), "u1")[:, ::2], {0: 1000}, "edge", Path.REPEATS),
         (random_bits((1024, 512), "u1")[:, :4].T[::2], {0: 1000}, "wrap", Path.REPEATS),
         (random_bits((10_000, 64), "f4")[None, :, 0], {0: 8}, "symmetric", Path.REPEATS),
@@ -64,12 +64,20 @@ def test_no_threshold_can_overflow_a_buffer(largest):
     f = pe.value_and_grad(lambda t: t.pad({1: 1, 2: 1}, "reflect"))
     with pe.use_backend("reference"):
         want = [t.numpy() for t in f(x)]
-    sizes = ("largest_listed_block", "largest_stamp", "streamed_batch", "largest_item", "band")
-    settings = dict.fromkeys([*sizes, "longest_stamped_row", "largest_chunk"], largest)
-    with watching(**settings, streamed_traffic=0, shortest_streamed_row=0, fewest_stamps=1) as seen:
+    sizes = (
+        "largest_summed_microtile",
+        "largest_microtile",
+        "streamed_batch",
+        "largest_item",
+        "band",
+    )
+    settings = dict.fromkeys([*sizes, "longest_microtile_row", "largest_chunk"], largest)
+    with watching(
+        **settings, streamed_traffic=0, shortest_streamed_row=0, fewest_microtiles=1
+    ) as seen:
         for got, expected in zip(f(x), want, strict=True):
             assert_same_bytes(got, expected)
-    assert (Path.LISTS in seen[GRADIENT][0]) == (largest >= 65536)
+    assert (Path.MICROTILES in seen[GRADIENT][0]) == (largest >= 65536)
 
 
 def test_workers_do_some_of_a_large_pad():

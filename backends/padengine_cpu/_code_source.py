@@ -20,7 +20,7 @@ _CHILD_PACKAGES = ("padengine", "padengine_cpu", "numpy", "numba", "llvmlite")
 _RESTART_SECONDS = 600  # A process starts no second background compiler sooner than this.
 
 
-class Supplier:
+class CodeSource:
     """A process's dealings with the cache. Each method raises if the code cannot be had."""
 
     def __init__(self) -> None:
@@ -37,11 +37,11 @@ class Supplier:
         self._cache, self._loader, self._entry = _cache, _loader, _cache.Entry()
         self._next_start = time.monotonic()
 
-    def load(self) -> Callable[..., int] | None:
-        """The machine code's entry, if the cache holds it whole."""
+    def load(self, short_way: Any) -> Callable[..., None] | None:
+        """The machine code's launch, if the cache holds it whole."""
         self._loader.check_executable_memory()
         code = self._entry.read()
-        return self._loader.load(code) if code else None
+        return self._loader.load(code, short_way) if code else None
 
     def arrange(self, may_compile: bool) -> str:
         """Start the compiler if it may and should be. Returns why there is no code yet."""

@@ -1,0 +1,159 @@
+"""The records of compiled code. `view(SOME_RECORD, address)` gives one's fields by name."""
+
+from typing import Any
+
+from padengine.backend import PIECE
+from padengine_cpu._native.machine import address_of, inlined, layout_of, view
+from padengine_cpu._records import (
+    WORKER_BYTES,
+    Address,
+    Entry,
+    Job,
+    Objects,
+    PackedAxis,
+    PackedCall,
+    PackedSide,
+    Process,
+)
+from padengine_cpu._tuning import Thresholds
+
+
+class Axis:
+    """One axis of a nest, with the `Rule` and the fill of each side. Strides are in bytes."""
+
+    number: int  # as in `PackedAxis`
+    size: int
+    start: int
+    length: int
+    stride: int
+    target_stride: int
+    fill_stride: int
+    period_before: int
+    mirror_before: int
+    fill_before: Address
+    period_after: int
+    mirror_after: int
+    fill_after: Address
+    # For the gradient: the range of source cells that no border reads, a cell, and its reader.
+    sole_low: int
+    sole_high: int
+    index: int
+    reader: int
+
+
+class Nest:
+    """The loop nest of one piece, on one thread: a row-major grid of items, produced as `units`."""
+
+    axes: Address  # innermost first; two at least
+    rank: int
+    item: int
+    fill_period: int
+    source: Address
+    source_begin: Address
+    source_end: Address
+    target: Address
+    dense_levels: int  # how many inner axes lie in the target with no gaps
+    band_rows: int
+    # With `steps`, a unit is a microtile: all of the axes below `level`.
+    level: int
+    steps: Address  # or 0
+    steps_end: Address
+    tail_steps: Address  # or 0. If it is set, the steps make only a row's borders.
+    group: int  # microtiles that one pass of the steps writes
+    read_low: int  # how far a pass reaches, from the addresses that it is given
+    read_high: int
+    write_high: int
+    units: int
+    unit_items: int
+    upcoming: Address  # where reading will go on
+    paths: int
+
+
+class Step:
+    """One shuffle. A vector of picks and one of fill bytes follow it."""
+
+    source: int
+    target: int
+    terms: int  # for the gradient: how many steps, from this one on, make one vector of sums
+
+
+class Worker:
+    """A thread of the pool."""
+
+    state: int
+    claimed: int  # chunks taken from its share
+    lock: Address  # held while it sleeps
+    workspace: Address
+    process: Address
+    number: int
+
+
+AXIS, NEST, STEP, WORKER = layout_of(Axis), layout_of(Nest), layout_of(Step), layout_of(Worker)
+ENTRY, JOB, OBJECTS, PROCESS = (
+    layout_of(Entry),
+    layout_of(Job),
+    layout_of(Objects),
+    layout_of(Process),
+)
+CALL, PACKED_AXIS, SIDE = layout_of(PackedCall), layout_of(PackedAxis), layout_of(PackedSide)
+THRESHOLDS = layout_of(Thresholds)
+
+
+def size_of(layout: Any) -> int:
+    """A record's bytes."""
+    return int(layout.itemsize)
+
+
+AXIS_BYTES, CALL_BYTES, PIECE_BYTES = size_of(AXIS), size_of(CALL), size_of(PIECE)
+_SPAN_BYTES, _SIDE_BYTES = size_of(PACKED_AXIS), size_of(SIDE)
+PACKED_AXIS_BYTES = _SPAN_BYTES + 2 * _SIDE_BYTES
+WORD = 8
+assert size_of(WORKER) <= WORKER_BYTES
+
+
+@inlined
+def call_of(job: Job) -> PackedCall:
+    """The head of the job's call."""
+    return view(CALL, job.call)
+
+
+@inlined
+def limits_of(job: Job) -> Thresholds:
+    """The thresholds as they were when the job began."""
+    return view(THRESHOLDS, job.thresholds)
+
+
+@inlined
+def packed_axis(call: Address, level: int) -> PackedAxis:
+    """Axis `level` of a packed call, counted from the innermost."""
+    return view(PACKED_AXIS, call + CALL_BYTES + level * PACKED_AXIS_BYTES)
+
+
+@inlined
+def side_of(axis: PackedAxis, side: int) -> PackedSide:
+    """Side 0 is before the axis, and side 1 after."""
+    return view(SIDE, address_of(axis) + _SPAN_BYTES + side * _SIDE_BYTES)
+
+
+@inlined
+def axis_at(axes: Address, level: int) -> Axis:
+    """Axis `level` of a nest, counted from the innermost."""
+    return view(AXIS, axes + level * AXIS_BYTES)
+
+
+@inlined
+def span_at(spans: Address, index: int) -> Any:
+    """Record `index` of an array of dtype `PIECE`."""
+    return view(PIECE, spans + index * PIECE_BYTES)
+
+
+@inlined
+def worker_at(process: Process, number: int) -> Worker:
+    """The record of thread `number`."""
+    return view(WORKER, process.workers + number * WORKER_BYTES)
+
+
+@inlined
+def buffer_at(nest: Nest, offset: int) -> Address:
+    """The buffer at one of a job's offsets, in the workspace that `nest` begins."""
+    return address_of(nest) + offset

@@ -1,0 +1,252 @@
+"""Reading Python's and NumPy's objects. One compiled kernel so serves every dtype, rank and flag.
+
+The readers take exact built-in types alone, so no Python code runs in them. Each tells whether it
+could read its argument. A list is read from a copy, since another thread may change it.
+"""
+
+import numpy as np
+
+from padengine_cpu._native.host import (
+    array_to_list,
+    as_float,
+    as_integer_or_overflow,
+    as_tuple,
+    bytes_data,
+    dict_item,
+    drop_reference,
+    tuple_item,
+    tuple_length,
+)
+from padengine_cpu._native.layouts import WORD
+from padengine_cpu._native.machine import (
+    field,
+    inlined,
+    layout_of,
+    load,
+    native,
+    reinterpret,
+    stack_memory,
+    store,
+    view,
+    word,
+)
+from padengine_cpu._records import Address, Objects, PyObject
+
+MOST_AXES = 8
+LARGEST = 2**56  # Sums and doubles of smaller numbers cannot overflow.
+UNREAD = -(2**63)
+F_CONTIGUOUS, CONTIGUOUS, WRITEABLE = 0x2, 0x3, 0x400  # among an array's flags
+_HOLDS_OBJECTS = 0x1  # among a dtype's flags
+_OBJECT_HEADER = object.__basicsize__
+_BOOL, _SIGNED, _UNSIGNED, _FLOAT, _COMPLEX, _DURATION, _DATE, _NATIVE, _NO_ORDER = b"biufcmM=|"
+_FIRST_NOT_A_NUMBER = 17  # among NumPy's type numbers
+
+
+class Array:
+    """NumPy's `PyArrayObject` after the object header: part of its stable ABI."""
+
+    data: Address
+    rank: int  # a C int: read it with `rank_of`
+    shape: Address
+    strides: Address
+    base: PyObject
+    dtype: PyObject
+    flags: int  # a C int
+
+
+class DType:
+    """NumPy 2's `PyArray_Descr` after the object header."""
+
+    scalar_type: PyObject
+    codes: int  # four characters (kind, type, byte order, unused), and a C int: the type number
+    flags: int
+    itemsize: int
+
+
+_ARRAY, _DTYPE = layout_of(Array), layout_of(DType)
+
+
+@inlined
+def type_of(value: PyObject) -> PyObject:
+    """The last field of every object's header."""
+    return word(value + _OBJECT_HEADER, -1)
+
+
+@inlined
+def array_at(array: PyObject) -> Array:
+    """The fields of a NumPy array."""
+    return view(_ARRAY, array + _OBJECT_HEADER)
+
+
+@inlined
+def dtype_at(dtype: PyObject) -> DType:
+    """The fields of a dtype."""
+    return view(_DTYPE, dtype + _OBJECT_HEADER)
+
+
+@inlined
+def rank_of(array: Array) -> int:
+    """The number of axes."""
+    return int(load(np.int32, field(array, "rank"), 0))
+
+
+@inlined
+def flags_of(array: Array) -> int:
+    """Its contiguity, and whether it may be written."""
+    return int(load(np.int32, field(array, "flags"), 0))
+
+
+@inlined
+def list_source(sources: Address, number: int, rank: int, array: Array) -> None:
+    """Write the row of piece `number` in a job's `sources`."""
+    row = sources + number * (rank + 1) * WORD
+    store(np.int64, row, 0, array.data)
+    for axis in range(rank):
+        store(np.int64, row, 1 + axis, word(array.strides, axis))
+
+
+@inlined
+def _kind(dtype: PyObject) -> int:
+    """The kind of a dtype in this machine's byte order, or else 0."""
+    codes = field(dtype_at(dtype), "codes")
+    order = load(np.uint8, codes, 2)
+    return int(load(np.uint8, codes, 0)) if order == _NATIVE or order == _NO_ORDER else 0
+
+
+@inlined
+def is_plain_bytes(dtype: PyObject) -> bool:
+    """Whether its items can be copied as they are."""
+    return not dtype_at(dtype).flags & _HOLDS_OBJECTS and dtype_at(dtype).itemsize > 0
+
+
+@inlined
+def is_same_dtype(a: PyObject, b: PyObject) -> bool:
+    """Whether they are one object, or one type of number. An unpickled array has its own dtype."""
+    is_number = load(np.int32, field(dtype_at(a), "codes"), 1) < _FIRST_NOT_A_NUMBER
+    return a == b or (is_number and dtype_at(a).codes == dtype_at(b).codes)
+
+
+@native
+def read_integer(objects: Objects, value: PyObject) -> int:
+    """An `int` or `numpy.int64` that is nearer to 0 than `LARGEST`, or else `UNREAD`."""
+    if type_of(value) != objects.int_type and type_of(value) != objects.int64_type:
+        return UNREAD
+    overflow = stack_memory(WORD)
+    number = as_integer_or_overflow(value, overflow)
+    return UNREAD if load(np.int32, overflow, 0) or not -LARGEST < number < LARGEST else number
+
+
+@native
+def read_sequence(objects: Objects, value: PyObject) -> PyObject:
+    """A new reference to a tuple of what a tuple, a list or a short integer array holds; or 0."""
+    kind = type_of(value)
+    if kind == objects.tuple_type or kind == objects.list_type:
+        return as_tuple(value)
+    if kind != objects.array_type:
+        return 0
+    array = array_at(value)
+    rank = rank_of(array)
+    if _kind(array.dtype) != _SIGNED or not 1 <= rank <= 2:
+        return 0
+    if max(word(array.shape, 0), word(array.shape, rank - 1)) > MOST_AXES:
+        return 0
+    listed = array_to_list(value)
+    items = as_tuple(listed) if listed else 0
+    drop_reference(listed)
+    return items
+
+
+@native
+def read_integers(objects: Objects, value: PyObject, count: int, into: Address) -> bool:
+    """Read a sequence of just `count` integers."""
+    items = read_sequence(objects, value)
+    is_read = items != 0 and tuple_length(items) == count
+    for index in range(count if is_read else 0):
+        store(np.int64, into, index, read_integer(objects, tuple_item(items, index)))
+        is_read &= word(into, index) != UNREAD
+    drop_reference(items)
+    return is_read
+
+
+@native
+def read_widths(objects: Objects, value: PyObject, rank: int, into: Address) -> bool:
+    """Read an integer, a pair or a pair for each axis, none negative, as `2 * rank` integers."""
+    width, count, items = read_integer(objects, value), 1, 0
+    store(np.int64, into, 0, width)
+    is_read = width != UNREAD
+    if not is_read:
+        items = read_sequence(objects, value)
+    if items and tuple_length(items) == 2 and read_integer(objects, tuple_item(items, 0)) != UNREAD:
+        is_read, count = read_integers(objects, items, 2, into), 2
+    elif items and tuple_length(items) == rank:
+        is_read, count = True, 2 * rank
+        for axis in range(rank):
+            pair = into + 2 * axis * WORD
+            is_read = is_read and read_integers(objects, tuple_item(items, axis), 2, pair)
+    drop_reference(items)
+    for index in range(2 * rank if is_read else 0):
+        store(np.int64, into, index, word(into, index if index < count else index - count))
+        is_read &= word(into, index) >= 0
+    return is_read
+
+
+@inlined
+def look_up(objects: Objects, table: PyObject, name: PyObject) -> PyObject:
+    """What one of our own dicts has for a `str`, or else 0."""
+    return dict_item(table, name) if type_of(name) == objects.str_type else 0
+
+
+@inlined
+def read_mode(objects: Objects, name: PyObject) -> Address:
+    """The address of the `Mode` of that name, or else 0."""
+    row = look_up(objects, objects.modes, name)
+    return bytes_data(row) if row else 0
+
+
+@inlined
+def _store_integer(number: int, kind: int, itemsize: int, into: Address) -> bool:
+    bits = 1 if kind == _BOOL else min(8 * itemsize, 62) - (kind == _SIGNED)
+    store(np.int64, into, 0, number)  # Its low bytes come first, on every CPU that numba has.
+    return (-(1 << bits) if kind == _SIGNED else 0) <= number < 1 << bits
+
+
+@inlined
+def _store_float(number: float, itemsize: int, into: Address) -> bool:
+    if itemsize == 8:
+        store(np.float64, into, 0, number)
+        return True
+    narrow, bits = np.float32(number), reinterpret(np.int64, number)
+    store(np.float32, into, 0, narrow)
+    # An overflow, a subnormal or another rounding mode gives other bits than these.
+    nearest = bits + (1 << 28) - 1 + (bits >> 29 & 1) & -(1 << 29)
+    return itemsize == 4 and reinterpret(np.int64, np.float64(narrow)) == nearest
+
+
+@native
+def read_fill(objects: Objects, value: PyObject, dtype: PyObject, into: Address) -> bool:
+    """Write a number over the zeros at `into`, if every front end casts it alike. `None` is 0."""
+    kind, itemsize = _kind(dtype), dtype_at(dtype).itemsize
+    is_integer = kind == _SIGNED or kind == _UNSIGNED or kind == _BOOL
+    if value == objects.none:
+        return (
+            is_integer or kind == _FLOAT or kind == _COMPLEX or kind == _DURATION or kind == _DATE
+        )
+    if type_of(value) == objects.float_type:
+        number = as_float(value)
+        is_whole = -LARGEST < number < LARGEST and float(int(number)) == number
+        whole = int(number) if is_whole else UNREAD
+    else:
+        whole = read_integer(objects, value)
+        if type_of(value) == objects.bool_type:
+            whole = int(as_float(value))
+        number = float(whole)
+        if whole == UNREAD or (kind == _FLOAT and abs(whole) > 2**53):
+            return False
+        if kind == _FLOAT and itemsize == 4 and abs(whole) > 2**24:  # It might round twice.
+            return False
+    if is_integer:
+        return whole != UNREAD and _store_integer(whole, kind, itemsize, into)
+    is_zero = reinterpret(np.int64, number) == 0
+    if kind == _FLOAT and not is_zero:
+        return _store_float(number, itemsize, into)
+    return is_zero and (kind == _FLOAT or kind == _COMPLEX)

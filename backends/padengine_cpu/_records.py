@@ -1,0 +1,166 @@
+"""What Python and the machine code must agree on. Each number and record is defined here once.
+
+A record is a class of 64-bit integer fields. Compiled code reads it by name through
+`_native.layouts`, and Python through `struct_of`.
+"""
+
+import ctypes
+from enum import IntFlag, auto
+from typing import Any, TypeVar, cast
+
+R = TypeVar("R")
+Address = int
+PyObject = int  # the address of a Python object
+
+PAD, GRADIENT, ADD, LOOKUP = range(4)
+LANE_TYPES = ("float16", "bfloat16", "float32", "float64")
+# The functions that Python can call: the launch of a packed call, and then the short way's.
+ENTRIES = ("launch", "pad", "unpad", "window", "torch_pad", "fill_halo", "pad_batch")
+MOST_THREADS = 256
+WORKER_BYTES = 128  # Each worker's record has cache lines of its own.
+
+
+class Path(IntFlag):
+    """The ways of producing a result. A job notes those that ran."""
+
+    RUNS = auto()
+    ROWS = auto()
+    SPLIT_ITEMS = auto()
+    MICROTILES = auto()
+    REPEATS = auto()
+    STREAMED = auto()
+    DIRECT = auto()
+    SHARED = auto()
+    HELPED = auto()  # A worker did some of it.
+
+
+class PackedCall:
+    """A `Call` begins with this. Its axes follow, from the innermost outwards, and then its fills."""
+
+    nbytes: int  # of all three
+    rank: int
+    itemsize: int
+    slot_stride: int  # of a stack's first axis, which is not listed
+    piece_count: int  # 0 if the axes' own spans are the only box
+    has_side_fills: int
+    has_colour: int
+
+
+class PackedAxis:
+    """Strides are in bytes. The `PackedSide` before it follows, and then the one after."""
+
+    number: int  # its place in the caller's order: where fills meet, the higher one wins
+    crop: int
+    size: int
+    start: int
+    length: int
+    stride: int
+    target_stride: int
+    fill_stride: int
+
+
+class PackedSide:
+    """The fields of a `Mode`, and the offset of the side's fill in the packed call."""
+
+    period_scale: int
+    period_shift: int
+    mirror_scale: int
+    mirror_shift: int
+    fill: int
+
+
+class Job:
+    """One launch, as all its threads see it. A gradient reads `target` and writes `source`."""
+
+    kernel: int
+    lane_type: int
+    call: Address
+    pieces: Address  # or 0
+    source: Address
+    sources: Address  # for each piece, its own source's address and then its strides; or 0
+    second: Address  # an elementwise kernel's other input
+    target: Address
+    threads: int  # the most that it may use
+    # The rest is worked out as it runs.
+    thresholds: Address
+    is_streamed: int
+    # Each piece has `parts`, and a chunk is `chunk_parts` of them. A share is a thread's chunks.
+    parts: int
+    chunk_parts: int
+    share_chunks: int
+    shares: int
+    float_mode: Address
+    paths: int
+    # A thread's workspace holds a `Nest`, and then these, at these offsets.
+    axes_at: int
+    staging_at: int
+    offsets_at: int
+    links_at: int
+    steps_at: int
+    sums_at: int
+    terms_at: int
+    workspace_bytes: int
+    widest_staged: int
+    most_steps: int
+
+
+class Process:
+    """What all the launches of a process share."""
+
+    thresholds: Address
+    objects: Address
+    serve: Address  # the function that a worker runs
+    spins: int  # how often a thread looks for work before it sleeps
+    spare_workspace: Address
+    is_busy: int  # whether a launch has the workers
+    job: Address
+    workers: Address  # `MOST_THREADS` records; the first stands for the calling thread
+    worker_count: int
+    nap: Address  # a lock that is never free, to sleep on
+    found_awake: int  # how many jobs have found the workers spinning, since they were last woken
+    let_sleep: int  # and how many have left them asleep
+    smallest_pooled: int  # in bytes
+
+
+class Objects:
+    """The Python objects that the machine code knows by their addresses."""
+
+    none: PyObject
+    not_implemented: PyObject
+    bool_type: PyObject
+    int_type: PyObject
+    float_type: PyObject
+    str_type: PyObject
+    tuple_type: PyObject
+    list_type: PyObject
+    array_type: PyObject
+    int64_type: PyObject
+    int64_dtype: PyObject
+    modes: PyObject  # a dict from each name to the bytes of its `Mode`
+    constant: PyObject  # that name
+    constant_values: PyObject  # that keyword
+    alignments: PyObject  # a dict from each name to how many halves of the slack go before
+    overflows: PyObject  # a dict whose keys are the names
+    count_threads: PyObject  # `get_num_threads`
+    pooled_bytes: PyObject  # takes a size, and gives an array
+    observer: PyObject  # `None`, or for tests a function of the address of each finished `Job`
+
+
+class Entry:
+    """What a built-in function is bound to."""
+
+    process: Address
+    number: int  # its place in `ENTRIES`
+
+
+def struct_of(record: type) -> Any:
+    """The ctypes class of a record."""
+    fields = [(name, ctypes.c_int64) for name in record.__annotations__]
+    return type(record.__name__, (ctypes.Structure,), {"_fields_": fields, "__slots__": ()})
+
+
+def as_struct(record: type[R]) -> R:
+    """A record in C memory, with the class's defaults."""
+    return cast(
+        R, struct_of(record)(*(getattr(record, name, 0) for name in record.__annotations__))
+    )
