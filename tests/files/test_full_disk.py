@@ -6,13 +6,16 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import psutil
 import pytest
 import tifffile
 import zarr
-from PIL import Image
+from PIL import Image, ImageFile
 
 from cli_helpers import pad_command  # noqa: F401
 from helpers import random_bits
+from padengine._files.images import jpeg_writing
+from padengine._files.output import Output
 
 GREY = random_bits((150, 150), "u1")
 DEEP = random_bits((50, 50, 3), "u2")
@@ -60,3 +63,25 @@ def test_the_old_destination_survives_and_is_named(pad, source):
             pad.refuses(line, f"padengine: cannot write {destination}: File too large")
     with room_for(size):
         pad(line)
+
+
+def test_a_jpeg_that_is_cut_where_a_preview_ends(pad):
+    Image.fromarray(GREY).save("a.jpg", comment=b"\xff\xd8 a preview \xff\xd9")
+    line = "a.jpg b.jpg --width 1 --force --backend reference"
+    pad(line)
+    with room_for(Path("b.jpg").read_bytes().index(b"\xff\xd9") + 2):
+        pad.refuses(line, "cannot write b.jpg")
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "io_counters"), reason="counts the writes")
+def test_a_jpeg_takes_one_write_by_the_encoder_itself(monkeypatch):
+    """After a short write a second one might find room, and leave a gap that nothing shows."""
+    monkeypatch.setattr(ImageFile, "MAXBLOCK", 1024)
+    monkeypatch.setattr(Output, "write", None)  # With it, Pillow would hold the GIL.
+    image = Image.fromarray(random_bits((300, 300, 3), "?") * np.uint8(255))
+    options = {"quality": 100, "subsampling": 0, "icc_profile": bytes(200_000)}
+    with Output(Path("a.jpg")) as target:
+        Image.preinit()
+        before = psutil.Process().io_counters().write_count
+        jpeg_writing.save(image, target, options)
+        assert psutil.Process().io_counters().write_count == before + 1

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from padengine._errors import ArgumentError
+from padengine._files.images import jpeg_writing
 from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Picture, without_palette
 from padengine._files.images.pillow_images import as_image, cannot_keep
@@ -33,7 +34,10 @@ def write(target: IO[bytes], kind: str, picture: Picture, metadata: Metadata) ->
     options: Any = image.info | options_for(picture, metadata, kind)
     options |= settings or _SETTINGS.get(kind, {})
     try:
-        image.save(target, kind, **options)
+        if kind == "JPEG":
+            jpeg_writing.save(image, target, options)
+        else:
+            image.save(target, kind, **options)
     except (OSError, ValueError, TypeError, RuntimeError, struct.error) as error:
         if getattr(error, "errno", None):
             raise
