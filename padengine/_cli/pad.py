@@ -4,6 +4,7 @@ import argparse
 import glob
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -71,6 +72,9 @@ def _run(args: argparse.Namespace) -> int:
     batch = Batch(jobs, args.force)
     with ExitStack() as stack:
         stack.enter_context(stopping_once())
+        stack.enter_context(warnings.catch_warnings())
+        # Pillow warns of each damaged tag that it skips. What matters is raised.
+        warnings.filterwarnings("ignore", module=r"PIL\.")
         # Tiles come in few sizes, so a small pool serves as well and keeps the memory bound low.
         stack.callback(set_pool_limit, set_pool_limit(_POOL_BYTES))
         if not args.scheduler:

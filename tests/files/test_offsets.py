@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from PIL.ExifTags import IFD
+from PIL.ExifTags import GPS, IFD
 from PIL.ExifTags import Base as Tag
 
 from cli_helpers import pad_command  # noqa: F401
@@ -130,3 +130,15 @@ def test_a_folder_gets_one_line(pad):
     np.save("e.npy", X)
     line = pad.notes("* --out-dir out --width 1")
     assert line.endswith("true: tag 37706 TVIPS (a.tif and 2 more), the maker note (d.tif)\n")
+
+
+def save_with_gps(row, data=b""):
+    main = b"II*\0\x08\0\0\0" + table("<", (IFD.GPSInfo, LONG, 1, 26))
+    Image.fromarray(X).save("a.jpg", exif=b"Exif\0\0" + main + table("<", row) + data)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_tag_that_points_past_the_end_prints_nothing(pad, suffix):
+    save_with_gps((GPS.GPSLatitude, RATIONAL, 3, 9000))
+    pad(f"a.jpg b.{suffix} --width 1")
