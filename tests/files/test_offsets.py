@@ -142,3 +142,11 @@ def save_with_gps(row, data=b""):
 def test_a_tag_that_points_past_the_end_prints_nothing(pad, suffix):
     save_with_gps((GPS.GPSLatitude, RATIONAL, 3, 9000))
     pad(f"a.jpg b.{suffix} --width 1")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_text_where_the_standard_has_numbers_stays_text(pad, suffix):
+    save_with_gps((GPS.GPSLatitude, TEXT, 8, 44), b"12.3456\0")
+    pad("a.jpg b.tif --width 1")
+    pad(f"b.tif c.{suffix} --width 1")
+    assert read(f"c.{suffix}")[0].get_ifd(IFD.GPSInfo) == {GPS.GPSLatitude: "12.3456"}

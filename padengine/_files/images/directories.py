@@ -5,7 +5,7 @@ import struct
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from PIL import TiffImagePlugin
+from PIL import TiffImagePlugin, TiffTags
 
 # The bytes of one value of each type.
 SIZES = dict(enumerate([1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4], 1))
@@ -72,6 +72,9 @@ class Layout(NamedTuple):
         """A table and then its data, to be written at `offset`."""
         header = self.magic.ljust(16 if self.is_big else 8, b"\0")
         directory = TiffImagePlugin.ImageFileDirectory_v2(header, group=group)
+        # Some programs store text where the standard has numbers, which Pillow could not write.
+        texts = [code for code, value in tags.items() if isinstance(value, str)]
+        directory.tagtype.update(dict.fromkeys(texts, TiffTags.ASCII))
         directory.update(tags)
         return directory.tobytes(offset)
 

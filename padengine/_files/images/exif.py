@@ -21,7 +21,7 @@ from padengine._files.notices import Fate, notify
 Tags = dict[int, Any]
 _NESTED = (IFD.Exif, IFD.GPSInfo)
 _PREFIX = b"Exif\0\0"
-_SPARE_BYTES = 32  # For the note's row, and to align the tables after it.
+_SPARE_BYTES = 64  # For the header, the rows that point to the note and the tables, and alignment.
 
 
 class Nested(NamedTuple):
@@ -41,13 +41,12 @@ def block_for(picture: Picture, source: Image.Exif, room: float) -> bytes:
 
 def _rebuilt(picture: Picture, source: Image.Exif, room: float) -> bytes:
     main, nested = main_tags(picture, source), nested_tags(picture, source, with_block=False)
-    exif = Image.Exif()
-    exif.endian = source.endian or "<"
-    exif.update(main | nested.tables)
-    if not nested.note:
-        return exif.tobytes() if exif else b""
-    file, layout = io.BytesIO(bytes(8)), Layout(exif.endian)
-    main |= write_nested(file, layout, nested, room - len(exif.tobytes()) - _SPARE_BYTES)
+    if not (main or nested.tables):
+        return b""
+    file, layout = io.BytesIO(bytes(8)), Layout(source.endian or "<")
+    tables = [(None, main), *nested.tables.items()]
+    room -= sum(len(layout.encoded(tags, 0, code)) for code, tags in tables) + _SPARE_BYTES
+    main |= write_nested(file, layout, nested, room)
     header = layout.magic + struct.pack(layout.byteorder + "I", layout.append(file, main))
     return _PREFIX + header + file.getvalue()[len(header) :]
 
