@@ -223,3 +223,9 @@ def test_a_large_frame_is_written_in_parts(pad, monkeypatch, axes):
     tifffile.imwrite("a.tif", x, photometric="rgb", byteorder=">")
     pad(f"a.tif b.tif {WIDTH}")
     assert_same_bytes(tifffile.imread("b.tif"), padded(x, axes))
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png", "jpg"])
+def test_a_palette_beside_an_alpha_channel_is_refused(pad, suffix):
+    Image.new("RGBA", (4, 4), (9, 9, 9, 9)).convert("PA").save("a.tif")
+    pad.refuses(f"a.tif b.{suffix} --width 1", "a.tif has both a palette and an alpha")

@@ -81,6 +81,8 @@ def _loss(pages: list[TiffPage]) -> str | None:
             return f"holds raw or unusual data ({getattr(page.photometric, 'name', 'unknown')})"
         if page.dtype is None or not isinstance(page.bitspersample, int):
             return f"has samples of {page.bitspersample} bits, which cannot be kept"
+        if page.photometric == PHOTOMETRIC.PALETTE and page.samplesperpixel > 1:
+            return "has both a palette and an alpha or other channel; save it as RGBA"
         if _outline(page) != _outline(first):
             return (
                 f"is a multi-page TIFF with unlike pages: the first is {_outline(first)}, "
