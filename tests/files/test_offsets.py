@@ -150,3 +150,12 @@ def test_text_where_the_standard_has_numbers_stays_text(pad, suffix):
     pad("a.jpg b.tif --width 1")
     pad(f"b.tif c.{suffix} --width 1")
     assert read(f"c.{suffix}")[0].get_ifd(IFD.GPSInfo) == {GPS.GPSLatitude: "12.3456"}
+
+
+@pytest.mark.parametrize("suffix", ["tif", "jpg"])
+@pytest.mark.parametrize("origin", [0, 900], ids=["from the header", "from the note"])
+def test_a_preview_outside_a_tiffs_note_is_named(pad, suffix, origin):
+    save("a.tif", base=5000 - origin - 18)
+    pad(f"a.tif b.{suffix} --width 1")
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes().ljust(5000, b"\0") + b"\xff\xd8\xff\xdb")
+    assert "true: the maker note's preview (a.tif)" in pad.notes(f"a.tif c.{suffix} --width 1")

@@ -4,6 +4,7 @@ Many notes hold offsets from the file's header, so a note keeps its own offset w
 """
 
 import io
+from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from padengine._files.notices import Fate, notify
 
 _FARTHEST_OFFSET = 2**20  # The gap before the note is wasted.
 _MOST_OVERHANG_BYTES = 1024  # Some cameras state a length that leaves out the last values.
+_START_OF_JPEG = b"\xff\xd8\xff"
 
 
 class MakerNote(NamedTuple):
@@ -38,7 +40,9 @@ def read(source: Image.Exif, block: bytes | None) -> MakerNote | None:
         return MakerNote(entry, data, 0, block)
     source.fp.seek(entry.value)
     kept = source.fp.read(max(len(data), reach(data, entry.value)))
-    return MakerNote(entry, data, entry.value, kept)
+    note = MakerNote(entry, data, entry.value, kept)
+    _check_preview(source, note)
+    return note
 
 
 def write(file: IO[bytes], note: MakerNote, room: float) -> Entry | None:
@@ -55,16 +59,27 @@ def write(file: IO[bytes], note: MakerNote, room: float) -> Entry | None:
 
 
 def reach(data: bytes, offset: int) -> int:
-    """How far past its start a note at `offset` points, by offsets from the file's header.
+    """How far past its start a note at `offset` points, by offsets from the file's header."""
+    spans = ((row.value - offset, row.size) for row in _possible_rows(data))
+    most = len(data) + _MOST_OVERHANG_BYTES
+    return max((at + size for at, size in spans if size >= 4 and 0 <= at <= most - size), default=0)
 
-    Each maker has a layout of its own, so any 12 bytes that could be a table's row count.
-    """
-    end = 0
+
+def _check_preview(source: Image.Exif, note: MakerNote) -> None:
+    """Tell the user if the note points to a JPEG that is not kept with it."""
+    # A TIFF's own strips can be JPEGs, and a small number in the note can equal their offset.
+    pixels = {*np.ravel(source.get(Tag.StripOffsets) or source.get(Tag.TileOffsets) or ())}
+    values = {row.value for row in _possible_rows(note.data)}
+    for place in values | {note.entry.value + value for value in values}:
+        if place not in pixels and not 0 <= place - note.start < len(note.kept):
+            source.fp.seek(place)
+            if source.fp.read(len(_START_OF_JPEG)) == _START_OF_JPEG:
+                notify(Fate.DROPPED, "the maker note's preview")
+
+
+def _possible_rows(data: bytes) -> Iterator[Entry]:
+    """Each maker has a layout of its own, so this gives any 12 bytes that could be a row."""
     for order in "<>":
         row = np.dtype(f"{order}u2,{order}u2,{order}u4,{order}u4")
         rows = np.ndarray(max(len(data) - row.itemsize + 1, 0), row, data, strides=(1,))
-        for _, dtype, length, value in rows[np.isin(rows["f1"], [*SIZES])].tolist():
-            start, size = value - offset, SIZES[dtype] * length
-            if start >= 0 and size >= 4 and start + size <= len(data) + _MOST_OVERHANG_BYTES:
-                end = max(end, start + size)
-    return end
+        yield from map(Entry._make, rows[np.isin(rows["f1"], [*SIZES])].tolist())
