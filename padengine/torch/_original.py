@@ -48,8 +48,12 @@ def is_better_left_to_torch(x: torch.Tensor, mode: str) -> bool:
         is_subclass(x)
         or (is_cast and torch.is_autocast_enabled("cpu"))
         or (x.requires_grad and x.dtype not in SUMMED_DTYPES)
-        or any(
-            level.key() == _C._functorch.TransformType.Functionalize
-            for level in _C._functorch.get_interpreter_stack() or ()
-        )
+    )
+
+
+def is_functional() -> bool:
+    """Whether `torch.func.functionalize` is running, which has no rule for our operators."""
+    return not is_compiling() and any(
+        level.key() == _C._functorch.TransformType.Functionalize
+        for level in _C._functorch.get_interpreter_stack() or ()
     )

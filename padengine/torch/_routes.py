@@ -10,7 +10,7 @@ from torch.compiler import is_compiling
 
 from padengine.torch._conventions import resized, result_order, side_names
 from padengine.torch._operators import checked_call
-from padengine.torch._original import by_original, is_subclass
+from padengine.torch._original import by_original, is_functional, is_subclass
 from padengine.torch._own_ops import Side, by_indices, by_slices, by_torch, is_narrow, torch_has
 from padengine.torch._sides import Colours
 from padengine.torch._tracers import (
@@ -30,7 +30,7 @@ def needs_own_ops(x: torch.Tensor) -> bool:
     """Whether the engine cannot reach `x`, or a program is being saved that must run without it."""
     if is_subclass(x) and type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         return True
-    return not (x.is_cpu or x.is_meta) or is_saving() or hides_its_transform()
+    return not (x.is_cpu or x.is_meta) or is_saving() or hides_its_transform() or is_functional()
 
 
 def torch_takes(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> bool:
@@ -39,8 +39,15 @@ def torch_takes(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> bo
         return False
     if mode == "constant":
         return _fits_a_double(fill) and min(resized(x.shape, pad, 1)) > 0
-    sides = listed_sides(pad, mode, None)
-    return not _moves_as_bits(x.dtype) and torch_has(x, sides) and is_narrow(x, sides)
+    if _moves_as_bits(x.dtype) or not torch_has(x, listed_sides(pad, mode, None)):
+        return False
+    for place in range(0, len(pad), 2):
+        size, before, after = x.size(-1 - place // 2), pad[place], pad[place + 1]
+        left = size + min(before, 0) + min(after, 0)
+        widest = {"reflect": size - 1, "circular": left}.get(mode)
+        if left <= 0 or (widest is not None and max(before, after) > widest):
+            return False
+    return x.numel() > 0
 
 
 def _moves_as_bits(dtype: torch.dtype) -> bool:
@@ -82,8 +89,9 @@ def pad_with_own_ops(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) 
         with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):  # type: ignore[attr-defined, call-overload]
             return _for_saving(x, _cast(listed_sides(pad, mode, fill), x.dtype))
     if not is_compiling() and all(type(n) is int for n in (*x.shape, *pad)):
-        # For the same errors as on the CPU. Among fake tensors, a fill cannot be read.
-        call = checked_call(x, pad, mode, fill if type(x) is torch.Tensor else None)
+        # For the same errors as on the CPU. A fake or functional fill cannot be read.
+        is_readable = type(x) is torch.Tensor and not is_functional()
+        call = checked_call(x, pad, mode, fill if is_readable else None)
         if not call.nbytes:
             return _empty_result(x, call.shape)
     # For `reflect`, torch's backward has atomics, and refuses to run if it must be deterministic.

@@ -89,6 +89,20 @@ def test_autocast(mode, dtype):
         assert_equal(pad(X.to(dtype), WIDTHS, mode), ORIGINAL(X.to(dtype), WIDTHS, mode))
 
 
+@pytest.mark.parametrize("mode", TORCH_MODES)
+def test_a_crop_is_handed_over_too(mode):
+    x, widths = X.bfloat16(), (-1, 2, 1, -2)
+    with torch.autocast("cpu"):
+        assert_equal(pad(x, widths, mode), ORIGINAL(x, widths, mode))
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize("widths", [(-1, 2, 1, -2), (9, 9), (-5, 0), ()])
+def test_functionalize_takes_every_pad(mode, widths):
+    arguments = X, widths, mode, 7.25 if mode == "constant" else None
+    assert_equal(torch.func.functionalize(pad)(*arguments), pad(*arguments))
+
+
 def test_a_gradient_that_the_engine_cannot_sum():
     x = X.to(torch.complex32)
     got, want = (gradient(f, x, WIDTHS, "circular").cfloat() for f in (pad, ORIGINAL))
