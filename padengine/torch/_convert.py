@@ -19,7 +19,7 @@ Model = TypeVar("Model", bound=nn.Module)
 _KINDS = {"Zero": "constant", "Constant": "constant", "Reflection": "reflect"}
 _KINDS |= {"Replication": "replicate", "Circular": "circular"}
 _LAYERS = {getattr(nn, f"{kind}Pad{n}d"): mode for kind, mode in _KINDS.items() for n in (1, 2, 3)}
-_CONVOLUTIONS = {ours.__base__: ours for ours in (Conv1d, Conv2d, Conv3d)}
+_CONVOLUTIONS: dict[Any, Any] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv3d: Conv3d}
 _CONVOLUTIONS |= {ours: ours for ours in _CONVOLUTIONS.values()}
 # Their padding is no pad of their input, or its cells do not count as data.
 _UNCONVERTED = (
@@ -75,7 +75,7 @@ def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | N
         new = mode or _LAYERS.get(kind) or module.mode
         value = getattr(module, "value", None) if "constant" in repr(new) else None
         return partial(_become_pad, module, Pad(module.padding, new, value))
-    if isinstance(module, tuple(_CONVOLUTIONS)) and any(widths := _widths(module)):  # type: ignore[arg-type]
+    if isinstance(module, tuple(_CONVOLUTIONS)) and any(widths := _widths(module)):
         if kind in _CONVOLUTIONS or (hasattr(module, "padder") and _is_plain(module)):
             return partial(_give_padder, module, widths, mode)
         # Such as a parametrised one: its class must stay, but torch can pad for it.
@@ -95,7 +95,7 @@ def _is_plain(convolution: Any) -> bool:
     """Whether its class convolves just as one of torch's or ours does."""
     own = type(convolution)
     return any(
-        own.forward is kind.forward and own._conv_forward is kind._conv_forward  # type: ignore[union-attr]
+        own.forward is kind.forward and own._conv_forward is kind._conv_forward
         for kind in _CONVOLUTIONS
     )
 

@@ -1,28 +1,41 @@
 """The convolutions that `convert` makes. Saved models find them here."""
 
+from typing import Any
+
 from torch import Tensor, nn
 from torch.nn import functional
 
+from padengine.torch._pad import Pad
 
-class Conv1d(nn.Conv1d):
+
+class _WithPadder:
+    """Wrappers such as LoRA's make their own layers by calling the class of the one they wrap."""
+
+    def __init__(self: Any, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        mode: Any = "constant" if self.padding_mode == "zeros" else self.padding_mode
+        self.padder = Pad(self._reversed_padding_repeated_twice, mode)
+
+
+class Conv1d(_WithPadder, nn.Conv1d):
     """A converted convolution, whose `padder` pads for it."""
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padded = self.padder(input)  # type: ignore[operator]
+        padded = self.padder(input)
         return functional.conv1d(padded, weight, bias, self.stride, 0, self.dilation, self.groups)
 
 
-class Conv2d(nn.Conv2d):
+class Conv2d(_WithPadder, nn.Conv2d):
     """A converted convolution, whose `padder` pads for it."""
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padded = self.padder(input)  # type: ignore[operator]
+        padded = self.padder(input)
         return functional.conv2d(padded, weight, bias, self.stride, 0, self.dilation, self.groups)
 
 
-class Conv3d(nn.Conv3d):
+class Conv3d(_WithPadder, nn.Conv3d):
     """A converted convolution, whose `padder` pads for it."""
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padded = self.padder(input)  # type: ignore[operator]
+        padded = self.padder(input)
         return functional.conv3d(padded, weight, bias, self.stride, 0, self.dilation, self.groups)

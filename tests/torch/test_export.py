@@ -200,6 +200,14 @@ def test_a_converted_convolution_tells_wrappers_its_mode(mode):
     assert conv.padding_mode == ("zeros" if mode == "constant" else str(mode))
 
 
+@pytest.mark.parametrize("mode", ["zeros", "circular"])
+def test_a_wrapper_can_make_another_of_a_converted_convolutions_class(mode):
+    kind = type(convert(nn.Conv2d(3, 2, 3, padding=1), "circular"))
+    ours, torchs = (each(3, 2, 3, 1, (1, 2), padding_mode=mode) for each in (kind, nn.Conv2d))
+    ours.load_state_dict(torchs.state_dict())
+    torch.testing.assert_close(ours(X), torchs(X))
+
+
 def test_a_parametrised_convolution_can_be_converted_again():
     conv = nn.utils.parametrizations.weight_norm(convert(nn.Conv2d(3, 2, 3, 1, 1), "replicate"))
     want = nn.functional.conv2d(pad(X, (1,) * 4, "circular"), conv.weight, conv.bias)
