@@ -149,7 +149,7 @@ def members_of(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> Member
 def _made_alike(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> tuple[NDArray[Any], ...]:
     """The members in `dtype`. An empty list has no dtype or rank, and takes those of the rest."""
     arrays: dict[int, NDArray[Any]] = {}
-    first = np.empty(0, dtype)
+    first = np.empty(0, float if dtype is None else dtype)
     for index, member in enumerate(given):
         if isinstance(member, list | tuple) and not member:
             continue

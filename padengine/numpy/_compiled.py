@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from math import isfinite
 from typing import Any
 
 from padengine._planning.paddings import plain_pairs
@@ -21,11 +22,17 @@ def traced_pad(
     value = options.get("constant_values", 0)
     is_constant = mode == "constant" and len(options) == ("constant_values" in options)
     pairs = plain_pairs(widths, array.ndim) if hasattr(array, "ndim") else None
-    if pairs and is_constant and out is None and _is_exact(value):
-        listed = [width for pair in pairs[::-1] for width in pair]
-        return torch.constant_pad_nd(torch.as_tensor(array), listed, value).numpy()
+    if pairs and is_constant and out is None and type(value) in (bool, int, float):
+        x = torch.as_tensor(array)
+        # torch refuses a number that is out of range, where NumPy casts it.
+        is_float = x.is_floating_point() or x.is_complex()
+        limits = (
+            torch.finfo(x.dtype)
+            if is_float
+            else torch.iinfo(torch.uint8 if x.dtype is torch.bool else x.dtype)
+        )
+        is_held = max(limits.min, -(2**53)) <= value <= min(limits.max, 2**53)
+        if is_held or (is_float and not isfinite(value)):
+            listed = [width for pair in pairs[::-1] for width in pair]
+            return torch.constant_pad_nd(x, listed, value).numpy()
     return torch.compiler.disable(pad)(array, widths, mode, out=out, **options)
-
-
-def _is_exact(value: Any) -> bool:
-    return type(value) in (bool, float) or (type(value) is int and abs(value) < 2**53)

@@ -7,22 +7,49 @@ import numpy as np
 
 from padengine._planning.box import Pairs
 
+_REDUCTIONS = {"maximum": "max", "minimum": "min", "mean": "mean"}
+_LONGEST_WHOLE_AXIS = 2**24  # in cells. A longer one is reduced chunk by chunk.
+
 
 def by_whole_axes(
     pad: Callable[..., Any], x: Any, pairs: Pairs, mode: Any, options: dict[str, Any]
 ) -> Any:
-    """Any mode, by `pad` on chunks that span the axis to be padded. Like NumPy, axis by axis."""
-    padded = [axis for axis, pair in enumerate(pairs) if any(pair)]
+    """Any mode, by `pad` on chunks that span the ends of an axis. Like NumPy, axis by axis."""
     if callable(mode):  # It sees the borders of the later axes too, so it needs the whole array.
         return _padded_chunks(pad, x.rechunk(-1), pairs, mode, options)
     # A tiny stand-in raises now what the tasks would raise later.
     pad(np.zeros(np.minimum(x.shape, 1), x.dtype), np.minimum(pairs, 1), mode, **options)
-    for axis in padded:
-        widths = tuple(pair if other == axis else (0, 0) for other, pair in enumerate(pairs))
-        others = "auto" if x.size and not x.dtype.hasobject else None
-        x = x.rechunk({other: -1 if other == axis else others for other in range(x.ndim)})
-        x = _padded_chunks(pad, x, widths, mode, options)
-    return x if padded else x.copy()
+    for axis, (before, after) in enumerate(pairs):
+        if before or after:
+            widths = tuple(pair if at == axis else (0, 0) for at, pair in enumerate(pairs))
+            ends = _ends(x, axis, max(before, after), mode, options)
+            others = "auto" if x.size and not x.dtype.hasobject else None
+            ends = ends.rechunk({at: -1 if at == axis else others for at in range(x.ndim)})
+            padded = _padded_chunks(pad, ends, widths, mode, options)
+            last = slice(before + ends.shape[axis], None)
+            parts = [_along(padded, axis, slice(before)), x, _along(padded, axis, last)]
+            x = np.concatenate(parts, axis)
+    return x.copy()
+
+
+def _ends(x: Any, axis: int, width: int, mode: str, options: dict[str, Any]) -> Any:
+    """An array that is short on `axis`, and gets the same borders as `x`."""
+    size, depth = x.shape[axis], width + 1
+    if mode in _REDUCTIONS or mode == "median":
+        lengths = options.get("stat_length")
+        depth = size if lengths is None or None in np.ravel(lengths) else int(np.max(lengths)) + 1
+    if mode in _REDUCTIONS and depth == size > _LONGEST_WHOLE_AXIS:
+        reduced = getattr(x, _REDUCTIONS[mode])(axis, keepdims=True)
+        return (reduced.round() if x.dtype.kind in "iu" else reduced).astype(x.dtype)
+    if 2 * depth >= size:
+        return x
+    return np.concatenate(
+        [_along(x, axis, slice(depth)), _along(x, axis, slice(-depth, None))], axis
+    )
+
+
+def _along(x: Any, axis: int, cells: slice) -> Any:
+    return x[(slice(None),) * axis + (cells,)]
 
 
 def _padded_chunks(

@@ -39,6 +39,11 @@ def is_subclass(x: torch.Tensor) -> bool:
     return type(x) not in _PLAIN and type(x).__name__ not in _TRACERS_OWN
 
 
+def changes_the_layout(x: torch.Tensor) -> bool:
+    """Whether a caller of `F.pad` might get channels-last, where torch's wrap is row-major."""
+    return functional.pad is not torchs_pad and x.ndim > 3 and not x.is_contiguous()
+
+
 def is_better_left_to_torch(x: torch.Tensor, mode: str) -> bool:
     """Whether the engine would be no faster than torch's own pad, or would give another result."""
     if is_compiling():  # The compiler fuses its own pad with the ops beside it.
@@ -46,6 +51,7 @@ def is_better_left_to_torch(x: torch.Tensor, mode: str) -> bool:
     is_cast = mode in ("reflect", "replicate") and x.dtype in (torch.float16, torch.bfloat16)
     return (
         is_subclass(x)
+        or (mode == "circular" and changes_the_layout(x))
         or (is_cast and torch.is_autocast_enabled("cpu"))
         or (x.requires_grad and x.dtype not in SUMMED_DTYPES)
     )

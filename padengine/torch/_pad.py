@@ -13,6 +13,7 @@ from padengine.torch._derivatives import call, is_unobserved
 from padengine.torch._operators import pad_op, run_pad, sides_op
 from padengine.torch._original import (
     by_original,
+    changes_the_layout,
     is_better_left_to_torch,
     is_unreadable,
     torchs_pad,
@@ -55,11 +56,13 @@ def pad(
         and type(mode) is str
         and mode in MODES
         and is_unobserved(input)
+        and not (mode == "circular" and changes_the_layout(input))
         and _all_integers(pad)
     ):
         return run_pad(input, pad, mode, value)  # All that the dispatcher would do, but slowly.
-    if isinstance(input, torch.fx.Proxy):  # Symbolic tracing: there is nothing to check yet.
-        return input.tracer.create_proxy("call_function", _pad, (input, pad, mode, value), {})
+    for given in (input, value, *(pad if type(pad) in _SEQUENCES else [pad])):
+        if isinstance(given, torch.fx.Proxy):  # Symbolic tracing: there is nothing to check yet.
+            return given.tracer.create_proxy("call_function", _pad, (input, pad, mode, value), {})
     refusal = None
     if is_unreadable(input):
         try:
@@ -143,13 +146,18 @@ def _widths(name: str, pad: Any, rank: int | None) -> Sequence[int]:
             is_traced and isinstance(w, torch.Tensor) and not w.is_floating_point() for w in given
         ]
         widths = [
-            width if keep else unboxed(width) for width, keep in zip(given, kept, strict=True)
+            width if keep else _as_number(width) for width, keep in zip(given, kept, strict=True)
         ]
         if not all(keep or isinstance(w, _INTEGERS) for w, keep in zip(widths, kept, strict=True)):
             raise ArgumentTypeError(f"{name}: 'pad' is {pad!r}; it must be a sequence of integers")
         pad = widths
     check_widths(pad, rank)
     return pad  # type: ignore[no-any-return]
+
+
+def _as_number(width: Any) -> Any:
+    is_one_cell = isinstance(width, torch.Tensor) and width.numel() == 1
+    return width.item() if is_one_cell else unboxed(width)
 
 
 def _all_integers(widths: Sequence[Any]) -> bool:

@@ -5,6 +5,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask.callbacks import Callback
 
 import padengine as pe
 import padengine.dask
@@ -117,3 +118,22 @@ def test_dask_chunks_keep_their_objects_and_masks():
     lazy = da.from_array(MASKED, 2)
     assert pad(lazy, (0, 5), "wrap").compute().tolist() == [1, None, 3] * 2 + [1, None]
     assert pad(lazy, (0, 1), "maximum").compute().tolist() == [1, None, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        *((mode, {}) for mode in ("linear_ramp", "mean", "maximum")),
+        ("median", {"stat_length": (3, 5)}),
+        ("symmetric", {"reflect_type": "odd"}),
+    ],
+)
+def test_a_long_dask_axis_is_never_one_chunk(mode, options, monkeypatch):
+    monkeypatch.setattr("padengine.numpy._dask_arrays._LONGEST_WHOLE_AXIS", 100)
+    x = np.arange(300) ** 2 % 91
+    lazy = pad(da.from_array(x, 30), (2, 3), mode, **options)
+    assert_same_bytes(lazy.compute(scheduler="sync"), np.pad(x, (2, 3), mode, **options))
+    lengths = []
+    with Callback(posttask=lambda _, result, *rest: lengths.append(np.size(result))):
+        lazy.compute(scheduler="sync")
+    assert sorted(lengths)[-2] == 30  # The largest is the joined result.

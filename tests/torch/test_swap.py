@@ -121,12 +121,14 @@ def test_the_compiler_gets_torchs_own_pad():
             return np.pad(a, (1, 2), constant_values=7) * 2
         def mirrored(a):
             return np.pad(a + 1, 1, "reflect") * 2
-        wanted = f(x), constant(a), mirrored(a)
+        def wrapping(a):
+            return np.pad(a.astype(np.uint8), 1, constant_values=300)
+        wanted = f(x), constant(a), mirrored(a), wrapping(a)
         functional.pad, np.pad = padengine.torch.pad, pe.numpy.pad
         whole = lambda f: torch.compile(f, fullgraph=True, backend="aot_eager")
         run = pe.profile(lambda: (whole(f)(x), whole(constant)(a)))
         assert not run.kernels
-        got = *run.result, torch.compile(mirrored, backend="eager")(a)
+        got = *run.result, *(torch.compile(f, backend="eager")(a) for f in (mirrored, wrapping))
         torch.testing.assert_close(got, wanted)
         """
     )
@@ -134,3 +136,15 @@ def test_the_compiler_gets_torchs_own_pad():
 
 def test_plain_tensors_still_reach_the_engine():
     assert len(pe.profile(lambda: nn.ReflectionPad2d(1)(X)).kernels) == 1
+
+
+@pytest.mark.parametrize("mode", TORCH_MODES)
+def test_the_strides_are_torchs(mode):
+    x = X.contiguous(memory_format=torch.channels_last)
+    assert functional.pad(x, WIDTHS, mode).stride() == ORIGINAL(x, WIDTHS, mode).stride()
+
+
+def test_widths_from_tensors_and_proxies():
+    assert_equal(functional.pad(X, [torch.tensor([1])] * 2), ORIGINAL(X, (1, 1)))
+    traced = torch.fx.symbolic_trace(lambda y: functional.pad(X, (y.shape[0], 1)))
+    assert_equal(traced(X), ORIGINAL(X, (2, 1)))

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+import padengine as pe
 from padengine.torch import Pad, pad
 from torch_helpers import ALL_MODES, TORCH_MODES, assert_equal, gradient, whole_numbers
 
@@ -44,16 +45,15 @@ def test_opcheck(mode, layout):
 
 
 def test_compile_traces_one_graph_with_dynamic_shapes():
-    def model(pad, x):
-        # With a crop it is our operator, and without one torch's own pad.
-        return pad(pad(x * 2, (-1, 2, x.shape[-1] // 2, 0), "reflect"), (1, 0), value=1.5) + 1
+    def model(x):
+        # The first is our operator, and the second torch's own pad.
+        return pad(pad(x * 2, (1, 2, x.shape[-1] // 2, 0), "symmetric"), (1, 0), value=1.5) + 1
 
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
     for x in (whole_numbers(2, 3, 6, 5), whole_numbers(2, 3, 7, 8)):
-        assert_equal(compiled(pad, x), model(functional.pad, x))
-        assert_equal(
-            gradient(partial(compiled, pad), x), gradient(partial(model, functional.pad), x)
-        )
+        run = pe.profile(partial(compiled, x))
+        assert len(run.kernels) == 1
+        assert_equal((run.result, gradient(compiled, x)), (model(x), gradient(model, x)))
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,11 @@ def test_compile_traces_one_graph_with_dynamic_shapes():
 )
 def test_function_transforms_under_compile(transform, fullgraph):
     x = whole_numbers(2, 3, 4)
-    ours = transform(lambda x: pad(x, (-1, 2), "reflect"))  # The crop keeps it our operator.
+    ours = transform(
+        lambda x: pad(x, (1, 2), "symmetric")
+    )  # torch lacks it, so it is our operator.
     got = torch.compile(ours, fullgraph=fullgraph, backend="aot_eager")(x)
-    assert_equal(got, transform(lambda x: functional.pad(x, (-1, 2), "reflect"))(x))
+    assert_equal(got, transform(lambda x: x[..., [0, 0, 1, 2, 3, 3, 2]])(x))
 
 
 def test_symbolic_tracing_and_export():

@@ -327,12 +327,10 @@ def test_references_and_memory_stay_flat():
     tracemalloc.start()
     try:
         with pe.use_backend("cpu"):
-            with on_the_long_way():
-                numpys_own = (run(1)[0] - run(1)[0]) * -rounds  # Some of its errors leak a dtype.
-            (references, nbytes), (later_references, later_nbytes) = run(1), run(rounds)
+            (references, nbytes), (later_references, later_nbytes) = run(20), run(rounds)
     finally:
         tracemalloc.stop()
-    assert abs(later_references - references - numpys_own).max() < rounds / 2
+    assert abs(later_references - references).max() < rounds / 2
     assert later_nbytes - nbytes < 32 * 1024
 
 
