@@ -30,6 +30,11 @@ class Thresholds:
     read_ahead: int = 4096
     largest_item: int = 2048  # A wider item is a row of its own, so that threads can share it.
     band: int = 16384  # Rows are written a run at a time, in bands that fit the first-level cache.
+    copy_ahead: int = 2048  # how far ahead a copy prefetches its source and its target
+    shortest_memcpy: int = 32768
+    shortest_copied_row: int = 64
+    longest_copied_row: int = 16384
+    fewest_copied_rows: int = 16  # a count
     longest_microtile_row: int = 256
     largest_microtile: int = 2048
     fewest_microtiles: int = 32  # a count: fewer never repay building their steps

@@ -27,15 +27,31 @@ class Forced(NamedTuple):
     banned: Path = NOTHING
 
 
-_RUNS = {"fewest_microtiles": 2**40, "longest_summed_row": 0, "smallest_repeated_output": NEVER}
-_STEPS = {"fewest_microtiles": 0, "longest_microtile_row": 2048, "fewest_summed_microtiles": 1}
+_NO_ROWS = {"shortest_copied_row": NEVER}
+_ROWS = {"fewest_copied_rows": 0, "smallest_repeated_output": NEVER}
+_RUNS = {
+    **_NO_ROWS,
+    "fewest_microtiles": 2**40,
+    "longest_summed_row": 0,
+    "smallest_repeated_output": NEVER,
+}
+_STEPS = {
+    **_NO_ROWS,
+    "fewest_microtiles": 0,
+    "longest_microtile_row": 2048,
+    "fewest_summed_microtiles": 1,
+}
 _STREAMED = {"streamed_traffic": 0, "streamed_batch": 100, "shortest_streamed_row": 0}
 _THREADED = {"bytes_per_thread": 1}
-_NO_STEPS = Path.MICROTILES | Path.REPEATS
+_NO_STEPS = Path.ROWS | Path.MICROTILES | Path.REPEATS
 PATHS = {
     "runs": Forced(_RUNS, Path.RUNS, Path.RUNS, _NO_STEPS),
     "narrow bands": Forced({**_RUNS, "band": 30}, Path.RUNS, Path.RUNS, _NO_STEPS),
     "split items": Forced({**_RUNS, "largest_item": 4}, Path.SPLIT_ITEMS, Path.SPLIT_ITEMS),
+    "memcpy": Forced({**_RUNS, "shortest_memcpy": 0}, Path.RUNS, Path.RUNS, _NO_STEPS),
+    "rows": Forced(_ROWS, Path.ROWS, NOTHING),
+    "threaded rows": Forced({**_ROWS, **_THREADED}, Path.SHARED | Path.ROWS, NOTHING),
+    "streamed rows": Forced({**_ROWS, **_STREAMED}, Path.STREAMED | Path.ROWS, NOTHING),
     "repeats": Forced(
         {"smallest_repeated_output": 0, "shortest_repeated_row": 0, **_THREADED},
         Path.REPEATS,

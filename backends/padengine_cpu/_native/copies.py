@@ -6,15 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from padengine_cpu._native.host import memcpy
-from padengine_cpu._native.machine import CACHE_LINE, inlined, load, move, native
-from padengine_cpu._native.vectors import LINE, VECTOR, reverse, spread
+from padengine_cpu._native.machine import (
+    CACHE_LINE,
+    inlined,
+    load,
+    move,
+    native,
+    prefetch,
+    prefetch_for_writing,
+)
+from padengine_cpu._native.vectors import LINE, reverse, spread
 from padengine_cpu._records import Address
+from padengine_cpu._tuning import Thresholds
 
-_WIDE = max(VECTOR, 32)
-_FOUR_WIDE = 4 * _WIDE
 _FEWEST_COLUMNS = 8
-_SHORTEST_MEMCPY = 32768  # The C library knows which CPUs can write a line without reading it.
 _TRANSPOSED_COLUMNS = 16
+_ROWS_AHEAD = 4
 
 
 class Grid(NamedTuple):
@@ -26,26 +33,52 @@ class Grid(NamedTuple):
 
 
 @inlined
-def _copy_long(target: Address, source: Address, nbytes: int) -> None:
-    """An aligned store never straddles two cache lines, so only the first and last are not.
+def distance_ahead(limits: Thresholds, stride: int, width: int) -> int:
+    """How far ahead to prefetch, in rows of `width` bytes that lie `stride` apart."""
+    is_in_order = 0 <= stride <= 2 * width or 2 * width >= limits.copy_ahead
+    return limits.copy_ahead if is_in_order else _ROWS_AHEAD * stride
 
-    The loops do not depend on the alignment, which changes from row to row and would mispredict.
+
+@inlined
+def copy_long(
+    target: Address, source: Address, nbytes: int, write_ahead: int, read_ahead: int
+) -> None:
+    """Copy a cache line's worth or more, with aligned stores in ascending order.
+
+    Wider stores would straddle cache lines, and LLVM may swap the halves of one. The number of
+    turns does not depend on the alignment, which changes from row to row and would mispredict.
     """
-    if nbytes >= _SHORTEST_MEMCPY:
-        memcpy(target, source, nbytes)
-        return
-    move(target, source, _WIDE)
-    done = _WIDE - (target & _WIDE - 1)
-    stop = done + (nbytes - _WIDE & -_WIDE)
-    while done + _FOUR_WIDE <= stop:
-        move(target + done, source + done, _FOUR_WIDE)
-        done += _FOUR_WIDE
+    move(target, source, LINE)
+    done = LINE - (target & LINE - 1)
+    stop = done + (nbytes - LINE & -CACHE_LINE)
     while done < stop:
-        move(target + done, source + done, _WIDE)
-        done += _WIDE
-    done = min(done, nbytes - _WIDE)
-    move(target + done, source + done, _WIDE)
-    move(target + nbytes - _WIDE, source + nbytes - _WIDE, _WIDE)
+        prefetch_for_writing(target + done + write_ahead)
+        prefetch(source + done + read_ahead)
+        move(target + done, source + done, LINE)
+        move(target + done + LINE, source + done + LINE, LINE)
+        done += CACHE_LINE
+    if nbytes - LINE & LINE:
+        move(target + done, source + done, LINE)
+        done += LINE
+    done = min(done, nbytes - LINE)
+    move(target + done, source + done, LINE)
+    move(target + nbytes - LINE, source + nbytes - LINE, LINE)
+
+
+@native
+def _long_items(
+    limits: Thresholds, target: Grid, source: Grid, rows: int, columns: int, width: int
+) -> None:
+    write_ahead = distance_ahead(limits, target.column, width)
+    read_ahead = distance_ahead(limits, source.column, width)
+    for row in range(rows):
+        write, read = target.address + row * target.row, source.address + row * source.row
+        for _ in range(columns):
+            if width >= limits.shortest_memcpy:
+                memcpy(write, read, width)
+            else:
+                copy_long(write, read, width, write_ahead, read_ahead)
+            write, read = write + target.column, read + source.column
 
 
 def _exactly(size: int) -> Callable[[int, int, int], None]:
@@ -78,13 +111,14 @@ _items_1, _items_2, _items_4, _items_8 = (_each_item(_exactly(n)) for n in (1, 2
 _items_3, _items_to_8, _items_to_16, _items_to_32, _items_to_64 = (
     _each_item(_up_to_twice(n)) for n in (2, 4, 8, 16, 32)
 )
-_long_items = _each_item(_copy_long)
 
 
 @native
-def _copy_items(target: Grid, source: Grid, rows: int, columns: int, width: int) -> None:
+def _copy_items(
+    limits: Thresholds, target: Grid, source: Grid, rows: int, columns: int, width: int
+) -> None:
     if width > 64:
-        _long_items(target, source, rows, columns, width)
+        _long_items(limits, target, source, rows, columns, width)
     elif width > 32:
         _items_to_64(target, source, rows, columns, width)
     elif width > 16:
@@ -106,40 +140,57 @@ def _copy_items(target: Grid, source: Grid, rows: int, columns: int, width: int)
 
 
 @inlined
-def copy(target: Address, source: Address, nbytes: int) -> None:
+def copy(limits: Thresholds, target: Address, source: Address, nbytes: int) -> None:
     """Copy between ranges that do not overlap."""
-    _copy_items(Grid(target, 0, 0), Grid(source, 0, 0), 1, 1, nbytes)
+    _copy_items(limits, Grid(target, 0, 0), Grid(source, 0, 0), 1, 1, nbytes)
 
 
 @inlined
-def _typed_lines(kind: type, width: int, target: Grid, source: Grid, rows: int, count: int) -> None:
-    """Repeat or reverse a line's worth of items at least."""
-    step = LINE // width
+def _typed_lines(
+    kind: type, width: int, ahead: int, target: Grid, source: Grid, rows: int, count: int
+) -> None:
+    """Repeat or reverse a line's worth of items at least. The last store of a row ends flush."""
+    last = count * width - LINE
     for row in range(rows):
         write, read = target.address + row * target.row, source.address + row * source.row
-        value, done = load(kind, read, 0), 0
-        while done < count:
-            first = min(done, count - step)  # The last step ends flush.
-            if source.column:
-                reverse(kind, write + first * width, read - (first + step - 1) * width)
-            else:
-                spread(write + first * width, value)
-            done += step
+        done = -write & LINE - 1 & -width  # From here on the stores are aligned, if the items are.
+        if source.column:
+            read += width - LINE
+            reverse(kind, write, read)
+            while done < last:
+                prefetch_for_writing(write + done + ahead)
+                reverse(kind, write + done, read - done)
+                done += LINE
+            reverse(kind, write + last, read - last)
+        else:
+            value = load(kind, read, 0)
+            spread(write, value)
+            while done + LINE < last:
+                prefetch_for_writing(write + done + ahead)
+                spread(write + done, value)
+                spread(write + done + LINE, value)
+                done += 2 * LINE
+            spread(write + min(done, last), value)
+            spread(write + last, value)
 
 
 @inlined
-def _doubled_lines(target: Grid, source: Grid, rows: int, count: int, width: int) -> None:
+def _doubled_lines(
+    limits: Thresholds, target: Grid, source: Grid, rows: int, count: int, width: int
+) -> None:
     """Repeat an item of any width, by copying what has been written."""
     first, done = Grid(target.address, 0, target.row), width
-    _copy_items(first, Grid(source.address, 0, source.row), 1, rows, width)
+    _copy_items(limits, first, Grid(source.address, 0, source.row), 1, rows, width)
     while done < count * width:
         nbytes = min(done, count * width - done)
-        _copy_items(Grid(target.address + done, 0, target.row), first, 1, rows, nbytes)
+        _copy_items(limits, Grid(target.address + done, 0, target.row), first, 1, rows, nbytes)
         done += nbytes
 
 
 @native
-def copy_grid(target: Grid, source: Grid, rows: int, columns: int, width: int) -> None:
+def copy_grid(
+    limits: Thresholds, target: Grid, source: Grid, rows: int, columns: int, width: int
+) -> None:
     """Copy `rows` by `columns` items of `width` bytes. A source stride of 0 repeats an item."""
     for _ in range(2):
         if columns == 1 or (source.column == width and target.column == width):
@@ -149,25 +200,25 @@ def copy_grid(target: Grid, source: Grid, rows: int, columns: int, width: int) -
     is_line = target.column == width and columns * width >= LINE
     if is_line and (source.column == 0 or source.column == -width):
         if width == 4:
-            return _typed_lines(np.uint32, 4, target, source, rows, columns)
+            return _typed_lines(np.uint32, 4, limits.copy_ahead, target, source, rows, columns)
         if width == 1:
-            return _typed_lines(np.uint8, 1, target, source, rows, columns)
+            return _typed_lines(np.uint8, 1, limits.copy_ahead, target, source, rows, columns)
         if width == 8:
-            return _typed_lines(np.uint64, 8, target, source, rows, columns)
+            return _typed_lines(np.uint64, 8, limits.copy_ahead, target, source, rows, columns)
         if width == 2:
-            return _typed_lines(np.uint16, 2, target, source, rows, columns)
+            return _typed_lines(np.uint16, 2, limits.copy_ahead, target, source, rows, columns)
         if source.column == 0 and width < CACHE_LINE and columns >= 2 * _FEWEST_COLUMNS:
-            return _doubled_lines(target, source, rows, columns, width)
+            return _doubled_lines(limits, target, source, rows, columns, width)
     if columns < min(rows, _FEWEST_COLUMNS):  # The longer loop goes inside.
         target = Grid(target.address, target.column, target.row)
         source = Grid(source.address, source.column, source.row)
-        return _copy_items(target, source, columns, rows, width)
+        return _copy_items(limits, target, source, columns, rows, width)
     # A transposed source is read a few columns at a time, so that its lines stay in the cache.
     is_transposed = rows > 1 and abs(source.column) > max(abs(source.row), CACHE_LINE - 1)
     step, done = _TRANSPOSED_COLUMNS if is_transposed else columns, 0
     while done < columns:
         write = Grid(target.address + done * target.column, target.row, target.column)
         read = Grid(source.address + done * source.column, source.row, source.column)
-        _copy_items(write, read, rows, min(step, columns - done), width)
+        _copy_items(limits, write, read, rows, min(step, columns - done), width)
         done += step
     return None

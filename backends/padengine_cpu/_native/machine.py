@@ -127,15 +127,22 @@ def move(_: Any, target: Any, source: Any, nbytes: Any) -> Any:
     return types.void(types.int64, types.int64, nbytes), emit
 
 
-@operation
-def prefetch(_: Any, address: Any) -> Any:
-    """Ask for the cache line at `address`. This cannot fault."""
+def _prefetch(is_write: bool) -> Callable[[int], None]:
+    @operation
+    def ask(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            line = pointer_to(builder, args[0], I8)
+            call(
+                builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(int(is_write)), I32(3), I32(1)
+            )
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        line = pointer_to(builder, args[0], I8)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+        return types.void(types.int64), emit
 
-    return types.void(types.int64), emit
+    return ask
+
+
+# Each asks for the cache line at an address. That cannot fault.
+prefetch, prefetch_for_writing = _prefetch(False), _prefetch(True)
 
 
 @operation

@@ -1,7 +1,7 @@
-"""The gradient's list path: wins on short rows, as microtiles do for the pad.
+"""The gradient's microtile path, which wins on short rows as the pad's does.
 
-The terms of one small microtile are listed as steps. Each step shuffles a vector of dy so that every
-sum in a vector of dx gets its next term, or else +0, which changes nothing.
+The terms of one microtile are listed as steps. Each step shuffles a vector of dy so that every sum
+in a vector of dx gets its next term, or else +0, which changes nothing.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from padengine_cpu._native.lanes import FLOAT64, stored_bytes, sum_bytes
 from padengine_cpu._native.layouts import STEP, Nest, axis_at, buffer_at
 from padengine_cpu._native.machine import divide, inlined, native, store, view, word
 from padengine_cpu._native.nest import lengths_product
-from padengine_cpu._native.steps import FILLED, PICKS_AT, STEP_BYTES, map_microtile, microtile_items
+from padengine_cpu._native.steps import FILLED, PICKS_AT, STEP_BYTES, map_items
 from padengine_cpu._native.sums import (
     NO_READER,
     SUM_LANES,
@@ -97,9 +97,9 @@ def choose_summed_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
     items = 1
     for inner in range(level):
         items *= axis_at(nest.axes, inner).size
-    sums, terms = items * nest.item // width, microtile_items(nest, level) * nest.item // width
+    sums, terms = items * nest.item // width, lengths_product(nest, 0, level) * nest.item // width
     links, heads = buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at)
-    map_microtile(nest, level, width, links, 0)
+    map_items(job, nest, level, 0, lengths_product(nest, 0, level), width)
     _link_terms(links, terms, heads, sums, width)
     address = steps = buffer_at(nest, job.steps_at)
     first = nest.read_high = 0
@@ -144,7 +144,7 @@ def _sum_microtiles(job: Job, nest: Nest, target: Address, terms: Address, count
     lane, sums = job.lane_type, buffer_at(nest, job.sums_at)
     width, wide = stored_bytes(lane), sum_bytes(lane)
     microtile_sums = divide(nest.unit_items * nest.item, width)[0]
-    microtile_terms = divide(microtile_items(nest, nest.level) * nest.item, width)[0]
+    microtile_terms = divide(lengths_product(nest, 0, nest.level) * nest.item, width)[0]
     if width != wide:
         widened = buffer_at(nest, job.terms_at)
         clear(lane, widened, count * microtile_terms)
@@ -166,7 +166,7 @@ def _sum_microtiles(job: Job, nest: Nest, target: Address, terms: Address, count
 def sum_microtiles(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     """Write microtiles `first` to `stop` of dx, as `sum_items` does."""
     axis, items = axis_at(nest.axes, nest.level), nest.unit_items
-    stride = microtile_items(nest, nest.level) * nest.item
+    stride = lengths_product(nest, 0, nest.level) * nest.item
     last_offset = lengths_product(nest, 0, nest.rank) * nest.item - nest.read_high
     while first < stop:
         offset, count = first_readers(nest, nest.level, first), 0

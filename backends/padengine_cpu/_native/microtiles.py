@@ -1,37 +1,53 @@
 """The microtile path: wins on short rows, where finding the runs costs more than copying them.
 
-A microtile is a small padded block that recurs, such as a pixel, a short row or a 7x7 plane. Its steps
-are vector shuffles. A step may spill past its own bytes, which the next one then overwrites.
+A microtile is a small padded part that recurs, such as a pixel, a short row or a 7x7 plane. It is
+written by steps. One may spill past its own bytes, which the next then overwrites.
 """
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from padengine_cpu._native.copies import Grid
-from padengine_cpu._native.layouts import STEP, Nest, axis_at, buffer_at, call_of
-from padengine_cpu._native.machine import divide, inlined, load, native, prefetch, store, view, word
-from padengine_cpu._native.nest import locate
+from padengine_cpu._native.fold import ENDLESS
+from padengine_cpu._native.layouts import STEP, Nest, axis_at, buffer_at, call_of, limits_of
+from padengine_cpu._native.machine import (
+    divide,
+    inlined,
+    load,
+    native,
+    prefetch,
+    prefetch_for_writing,
+    store,
+    view,
+    word,
+)
+from padengine_cpu._native.nest import lengths_product, locate
 from padengine_cpu._native.runs import fill_items, write_items
 from padengine_cpu._native.steps import (
     FILL_AT,
     FILLED,
     PICKS_AT,
     STEP_BYTES,
-    map_microtile,
-    microtile_items,
+    map_items,
+    write_steps,
 )
-from padengine_cpu._native.vectors import FROM_FILL, VECTOR, load_vector, shuffle, store_vector
+from padengine_cpu._native.vectors import VECTOR, load_vector, shuffle, store_vector
 from padengine_cpu._records import Address, Job, Path
 from padengine_cpu._tuning import Thresholds
 
 GROUP_BYTES = 256  # Smaller microtiles are written several to a pass, so that the steps are full.
 _FEWEST_BYTES_A_STEP, _FEWEST_ITEMS_A_STEP = 6, 8
-_AHEAD = 1024
+_MOST_HELD_STEPS = 4
 _MICROTILES = int(Path.MICROTILES)
 
 
 @inlined
 def _group(width: int, stride: int) -> int:
-    """As many microtiles as one step holds, if they fill most of it."""
+    """As many microtiles as one step holds, if they fill most of it, or one that few steps hold."""
+    if max(width, abs(stride)) <= _MOST_HELD_STEPS * VECTOR and width > VECTOR:
+        return 1
     count = divide(VECTOR, max(width, abs(stride)))[0]
     return count if 3 * count * width > 2 * VECTOR else max(divide(GROUP_BYTES, width)[0], 1)
 
@@ -54,7 +70,7 @@ def _microtile_level(nest: Nest, limits: Thresholds, longest_row: int) -> int:
         if axis.fill_stride:  # Every microtile must have the same fill.
             lowest = level + 1
     for level in range(min(highest, nest.dense_levels - 1), max(lowest, 0) - 1, -1):
-        items = microtile_items(nest, level)
+        items = lengths_product(nest, 0, level)
         width = items * nest.item
         # A band spans many rows but only one plane, so planes repay their steps much sooner.
         cost = max(width // 4, 1) if level > 1 else max(width, GROUP_BYTES)
@@ -74,32 +90,6 @@ def _map_group(nest: Nest, width: int, offsets: Address, fills: Address) -> None
         store(np.uint8, fills, byte, load(np.uint8, fills, byte - width))
 
 
-@inlined
-def _write_step(address: Address, offsets: Address, fills: Address, first: int, nbytes: int) -> int:
-    """Cover as many bytes from `first` on as one vector of the source holds. Returns the next."""
-    low, high, stop = -FILLED, FILLED, first
-    while stop < min(first + VECTOR, nbytes):
-        offset = word(offsets, stop)
-        if offset != FILLED:
-            if max(high, offset) - min(low, offset) >= VECTOR:
-                break
-            low, high = min(low, offset), max(high, offset)
-        stop += 1
-    step = view(STEP, address)
-    step.source, step.target = 0 if high == FILLED else low, first
-    for byte in range(stop - first):
-        offset = word(offsets, first + byte)
-        fill = load(np.uint8, fills, first + byte)
-        store(
-            np.int8,
-            address + PICKS_AT,
-            byte,
-            byte + FROM_FILL if offset == FILLED else offset - low,
-        )
-        store(np.uint8, address + FILL_AT, byte, fill if offset == FILLED else 0)
-    return stop
-
-
 @native
 def choose_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
     """If microtiles pay, make their steps and make them the nest's units."""
@@ -108,57 +98,104 @@ def choose_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
     level = _microtile_level(nest, limits, longest_row)
     if level < 0:
         return
-    items = microtile_items(nest, level)
+    items = lengths_product(nest, 0, level)
     width = items * nest.item
-    offsets, fills = buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at)
     nest.level, nest.group = level, _group(width, axis_at(nest.axes, level).stride)
-    map_microtile(nest, level, 1, offsets, fills)
-    _map_group(nest, width, offsets, fills)
+    map_items(job, nest, level, 0, items, 1)
+    _map_group(nest, width, buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at))
     nbytes, steps = nest.group * width, buffer_at(nest, job.steps_at)
-    most = min(nbytes // _FEWEST_BYTES_A_STEP + 1, job.most_steps)
-    address, first = steps, 0
+    most = min(nbytes // min(_FEWEST_BYTES_A_STEP, max(nest.item, 2)) + 1, job.most_steps)
+    end = write_steps(job, nest, steps, most, nbytes, ENDLESS)
+    if not end:
+        return
     nest.read_low = nest.read_high = 0
-    while first < nbytes:
-        if address == steps + most * STEP_BYTES:
-            return
-        first = _write_step(address, offsets, fills, first, nbytes)
+    for address in range(steps, end, STEP_BYTES):
         step = view(STEP, address)
         nest.read_low = min(nest.read_low, step.source)
         nest.read_high = max(nest.read_high, step.source + VECTOR)
         nest.write_high = step.target + VECTOR
-        address += STEP_BYTES
-    nest.steps, nest.steps_end = steps, address
+    nest.steps, nest.steps_end = steps, end
     nest.units, nest.unit_items = divide(nest.units, items)[0], items
 
 
+def _with_held_steps(count: int) -> Callable[..., None]:
+    """A loop of passes whose `count` steps stay in registers."""
+
+    def passes(steps: Address, target: Grid, source: Grid, total: int, ahead: int) -> None:
+        a, b = steps, steps + min(1, count - 1) * STEP_BYTES
+        c, d = steps + min(2, count - 1) * STEP_BYTES, steps + (count - 1) * STEP_BYTES
+        first, second, third, fourth = _held(a), _held(b), _held(c), _held(d)
+        write, read = target.address, source.address
+        for _ in range(total):
+            prefetch_for_writing(write + ahead)
+            prefetch(read + ahead)
+            _take(first, write, read)
+            if count > 1:
+                _take(second, write, read)
+            if count > 2:
+                _take(third, write, read)
+            if count > 3:
+                _take(fourth, write, read)
+            write, read = write + target.row, read + source.row
+
+    return inlined(passes)
+
+
+class _HeldStep(NamedTuple):
+    source: int
+    target: int
+    picks: Any
+    fill: Any
+
+
 @inlined
-def _microtile(
-    nest: Nest, target: Address, limit: Address, source: Address, stride: int, count: int
+def _held(address: Address) -> _HeldStep:
+    step, picks = view(STEP, address), load_vector(address + PICKS_AT)
+    return _HeldStep(step.source, step.target, picks, load_vector(address + FILL_AT))
+
+
+@inlined
+def _take(step: Any, target: Address, source: Address) -> None:
+    data = load_vector(source + step.source)
+    store_vector(target + step.target, shuffle(data, step.picks, step.fill))
+
+
+_passes_of_1, _passes_of_2, _passes_of_3, _passes_of_4 = map(_with_held_steps, (1, 2, 3, 4))
+
+
+@native
+def _write_passes(
+    job: Job, nest: Nest, target: Address, limit: Address, source: Address, stride: int, count: int
 ) -> int:
-    """Write up to `count` microtiles, as far as the steps stay inside both arrays. Returns how many."""
-    steps, steps_end, group = nest.steps, nest.steps_end, nest.group
+    """Write up to `count` microtiles, as far as the steps stay in both arrays. Returns how many."""
+    steps, steps_end, group, ahead = (
+        nest.steps,
+        nest.steps_end,
+        nest.group,
+        limits_of(job).copy_ahead,
+    )
     width, last_target = nest.unit_items * nest.item, limit - nest.write_high
     first_source, last_source = nest.source_begin - nest.read_low, nest.source_end - nest.read_high
-    done = 0
-    if steps_end == steps + STEP_BYTES and stride > 0 and source >= first_source:
-        # A lone step stays in registers, and its bounds are checked once.
-        picks, fill = load_vector(steps + PICKS_AT), load_vector(steps + FILL_AT)
-        room = min((last_target - target) // width, (last_source - source) // stride, count)
-        offset = view(STEP, steps).source
-        while done < room:
-            prefetch(target + _AHEAD)
-            store_vector(target, shuffle(load_vector(source + offset), picks, fill))
-            target, source, done = target + group * width, source + group * stride, done + group
+    done, held = 0, steps_end - steps <= _MOST_HELD_STEPS * STEP_BYTES
+    if held and stride > 0 and first_source <= source <= last_source and target <= last_target:
+        room = min(divide(last_target - target, width)[0], divide(last_source - source, stride)[0])
+        total = divide(min(room, count - 1), group)[0] + 1
+        write, read = Grid(target, group * width, 0), Grid(source, group * stride, 0)
+        if steps_end == steps + STEP_BYTES:
+            _passes_of_1(steps, write, read, total, ahead)
+        elif steps_end == steps + 2 * STEP_BYTES:
+            _passes_of_2(steps, write, read, total, ahead)
+        elif steps_end == steps + 3 * STEP_BYTES:
+            _passes_of_3(steps, write, read, total, ahead)
+        else:
+            _passes_of_4(steps, write, read, total, ahead)
+        return min(total * group, count)
     while done < count and target <= last_target and first_source <= source <= last_source:
         address, nbytes = steps, (count - done) * width
-        while address < steps_end:
-            step = view(STEP, address)
-            at = step.target
-            if at >= nbytes:
-                break
-            prefetch(target + at + _AHEAD)
-            picks, fill = load_vector(address + PICKS_AT), load_vector(address + FILL_AT)
-            store_vector(target + at, shuffle(load_vector(source + step.source), picks, fill))
+        while address < steps_end and view(STEP, address).target < nbytes:
+            step = _held(address)
+            prefetch_for_writing(target + step.target + ahead)
+            _take(step, target, source)
             address += STEP_BYTES
         target, source, done = target + group * width, source + group * stride, done + group
     return min(done, count)
@@ -174,13 +211,17 @@ def write_microtiles(job: Job, nest: Nest, shift: int, room: int, first: int, st
         count, done = min(stretch.cells, stop - first), 0
         target, source = nest.target + shift + stretch.target, nest.source + stretch.source
         if stretch.filler >= 0 and not (call_of(job).has_side_fills or call_of(job).has_colour):
-            fill_items(nest, Grid(target, 0, nest.item), Grid(stretch.fill, 0, 0), 1, count * items)
+            fill_items(
+                job, nest, Grid(target, 0, nest.item), Grid(stretch.fill, 0, 0), 1, count * items
+            )
             done = count
         elif stretch.filler < 0 and (stretch.direction == 1 or nest.group == 1 or nest.level > 1):
             if stretch.direction != 1 and nest.group > 1:
                 count = 1
             limit = target + ((stop - first) * width + room if is_dense else count * width)
-            done = _microtile(nest, target, limit, source, stretch.direction * stride, count)
+            done = _write_passes(
+                job, nest, target, limit, source, stretch.direction * stride, count
+            )
             nest.upcoming = source + count * stride
             nest.paths |= _MICROTILES if done else 0
         if done < count:

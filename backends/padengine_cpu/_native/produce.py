@@ -4,13 +4,11 @@ from padengine_cpu._native.elementwise import add_bytes, look_up_bytes
 from padengine_cpu._native.fold import mark_sole_cells
 from padengine_cpu._native.lanes import stored_bytes
 from padengine_cpu._native.layouts import Nest, axis_at, limits_of
-from padengine_cpu._native.machine import (
-    inlined,
-    native,
-)
+from padengine_cpu._native.machine import inlined, native
 from padengine_cpu._native.microtile_sums import choose_summed_microtiles, sum_microtiles
 from padengine_cpu._native.microtiles import choose_microtiles, write_microtiles
 from padengine_cpu._native.nest import lay_out, lengths_product
+from padengine_cpu._native.rows import choose_rows, write_rows
 from padengine_cpu._native.runs import choose_band, write_items
 from padengine_cpu._native.sums import SUM_LANES, sum_items
 from padengine_cpu._records import ADD, GRADIENT, PAD, Job
@@ -35,13 +33,16 @@ def prepare(job: Job, nest: Nest, piece: int) -> None:
         nest.units = lengths_product(nest, 0, nest.rank)
         if job.kernel == PAD:
             choose_band(nest, limits.band)
-            choose_microtiles(job, nest, limits)
+            if not choose_rows(job, nest):
+                choose_microtiles(job, nest, limits)
 
 
 @inlined
 def produce(job: Job, nest: Nest, shift: int, room: int, first: int, stop: int) -> None:
     """Write units `first` to `stop` of a prepared nest, `shift` bytes from their places."""
-    if job.kernel == PAD and nest.steps:
+    if nest.tail_steps:
+        write_rows(job, nest, shift, first, stop)
+    elif job.kernel == PAD and nest.steps:
         write_microtiles(job, nest, shift, room, first, stop)
     elif job.kernel == PAD:
         write_items(job, nest, shift, first, stop)

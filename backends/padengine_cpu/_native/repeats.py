@@ -90,7 +90,7 @@ def _read_the_output(axis: PackedAxis, cells: int) -> None:
 def run_with_repeats(process: Process, job: Job, nest: Nest, spare: Address, growth: int) -> None:
     """Do all of a pad of one piece. `spare` has room for a copy of its call."""
     given, rank = job.call, call_of(job).rank
-    copy(spare, given, call_of(job).nbytes)
+    copy(limits_of(job), spare, given, call_of(job).nbytes)
     job.call = spare
     for level in range(rank):
         axis, core = packed_axis(spare, level), _core(job, given, level, growth)

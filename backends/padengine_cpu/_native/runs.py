@@ -5,7 +5,7 @@ Rows with evenly spaced sources form a band, and each run is written for the who
 
 from padengine_cpu._native.copies import Grid, copy_grid
 from padengine_cpu._native.fold import fold, rule_at
-from padengine_cpu._native.layouts import Axis, Nest, axis_at, call_of
+from padengine_cpu._native.layouts import Axis, Nest, axis_at, call_of, limits_of
 from padengine_cpu._native.machine import CACHE_LINE, divide, inlined, native
 from padengine_cpu._native.nest import Stretch, locate, side_fill
 from padengine_cpu._records import Job, Path
@@ -25,20 +25,22 @@ def choose_band(nest: Nest, band_bytes: int) -> None:
         nest.band_rows = max(nest.band_rows, sharing)
 
 
-@inlined
-def fill_items(nest: Nest, target: Grid, fill: Grid, rows: int, columns: int) -> None:
+@native
+def fill_items(job: Job, nest: Nest, target: Grid, fill: Grid, rows: int, columns: int) -> None:
     """Write a fill, which may be narrower than an item."""
     item, cycle = nest.item, nest.fill_period
     if item == cycle:
-        copy_grid(target, fill, rows, columns, item)
+        copy_grid(limits_of(job), target, fill, rows, columns, item)
     elif target.column == item and fill.column == 0:
         repeats = divide(columns * item, cycle)[0]
-        copy_grid(Grid(target.address, target.row, cycle), fill, rows, repeats, cycle)
+        copy_grid(
+            limits_of(job), Grid(target.address, target.row, cycle), fill, rows, repeats, cycle
+        )
     else:
         for row in range(rows):
             items = Grid(target.address + row * target.row, target.column, cycle)
             values = Grid(fill.address + row * fill.row, fill.column, 0)
-            copy_grid(items, values, columns, divide(item, cycle)[0], cycle)
+            copy_grid(limits_of(job), items, values, columns, divide(item, cycle)[0], cycle)
 
 
 @inlined
@@ -69,18 +71,20 @@ def _write_runs(
             if axis.start + column < 0:
                 count = min(count, -axis.start - column)
             written = Grid(write - back * target.column, target.row, target.column)
-            copy_grid(target, written, rows, count, nest.item)
+            copy_grid(limits_of(job), target, written, rows, count, nest.item)
         elif run.first < 0 or band.filler >= 0:
             if band.filler >= 0 and not call_of(job).has_side_fills:
                 count = stop - column
             is_ours = run.first < 0 and axis.number > band.filler
             fill = side_fill(axis, column) if is_ours else band.fill
             fill += band.colour + column * axis.fill_stride
-            fill_items(nest, target, Grid(fill, outer.fill_stride, axis.fill_stride), rows, count)
+            fill_items(
+                job, nest, target, Grid(fill, outer.fill_stride, axis.fill_stride), rows, count
+            )
         else:
             read = nest.source + band.source + run.first * axis.stride
             source = Grid(read, source_row, run.direction * axis.stride)
-            copy_grid(target, source, rows, count, nest.item)
+            copy_grid(limits_of(job), target, source, rows, count, nest.item)
             if run.direction == 1:
                 nest.upcoming = read + (rows - 1) * source_row + count * axis.stride
         column += count

@@ -14,6 +14,7 @@ from padengine_cpu._native.layouts import (
 from padengine_cpu._native.machine import CACHE_LINE, inlined, store, view, word
 from padengine_cpu._native.microtiles import GROUP_BYTES
 from padengine_cpu._native.nest import EXTRA_AXES
+from padengine_cpu._native.rows import WIDEST_BORDER
 from padengine_cpu._native.steps import STEP_BYTES
 from padengine_cpu._native.sums import SUM_LANES
 from padengine_cpu._native.vectors import VECTOR
@@ -35,7 +36,7 @@ def reserve(job: Job, nbytes: int) -> int:
 def plan_workspace(job: Job) -> None:
     """Give each buffer its place."""
     limits = limits_of(job)
-    copied = max(limits.largest_microtile, GROUP_BYTES)
+    copied = max(limits.largest_microtile, GROUP_BYTES, WIDEST_BORDER)
     summed = max(limits.largest_summed_microtile, 0)
     entries = max(copied, summed // _NARROWEST_LANE)
     sums = max(SUM_LANES * _WIDEST_LANE, 2 * summed)  # 16-bit lanes sum in twice their size.

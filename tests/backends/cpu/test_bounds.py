@@ -54,7 +54,8 @@ def _between_protected_pages(path):
 
 
 @pytest.mark.parametrize(
-    "path", ["runs", "repeats", "steps", "tiny steps", "streamed directly", "streamed steps"]
+    "path",
+    ["runs", "rows", "repeats", "steps", "tiny steps", "streamed directly", "streamed steps"],
 )
 def test_no_access_past_either_end(path):
     run_isolated(_between_protected_pages, path, timeout=280)

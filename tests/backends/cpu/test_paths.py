@@ -49,7 +49,8 @@ def test_elementwise_kernels_stream_and_share(dtype):
         (random_bits((1024, 512), "u1")[:, :4].T[::2], {0: 1000}, "wrap", Path.REPEATS),
         (random_bits((10_000, 64), "f4")[None, :, 0], {0: 8}, "symmetric", Path.REPEATS),
         (random_bits(64, "u1"), 10**6, "wrap", Path.REPEATS),
-        (random_bits((1000, 1000), "f4"), 1, "edge", Path.RUNS),
+        (random_bits((1000, 1000), "f4"), 1, "edge", Path.ROWS),
+        (random_bits((100, 1000), "f4"), 100, "reflect", Path.RUNS),
     ],
 )
 def test_the_usual_thresholds_choose_the_path(x, widths, mode, wanted):
