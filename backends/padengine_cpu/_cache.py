@@ -139,7 +139,7 @@ def _key() -> str:
     records = [value for value in vars(_records).values() if isinstance(value, type)]
     facts = [
         [list(getattr(record, "__annotations__", ())) for record in (*records, Thresholds)],
-        (_records.ENTRIES, PIECE, object.__basicsize__, llvmlite.__version__),
+        (_records.ENTRIES, PIECE, sys.version_info[:2], object.__basicsize__, llvmlite.__version__),
         (llvm.get_process_triple(), llvm.get_host_cpu_name(), _cpu_features()),
         [os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX")],
     ]

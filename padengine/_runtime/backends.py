@@ -36,6 +36,7 @@ started: dict[str, Device] = {}
 _lock = threading.RLock()
 _default: Device | None = None
 _local: ContextVar[Device | None] = task_local("backend", None)
+_get_local, _get_recorders = _local.get, recorders.get  # Binding them shows in a small pad.
 _entry_points_read = False
 _PRELOADED = ("padengine_cpu", "padengine_reference")
 _importing: set[str] = set()
@@ -44,13 +45,17 @@ _imports_cut_short: set[str] = set()
 
 def active_device() -> Device:
     """The backend that ops run on in this thread or task."""
-    return _local.get() or _default or _choose_default()
+    return _get_local() or _default or _choose_default()
 
 
 def short_way() -> ShortWay:
     """The entries to try first. They are closed for another backend or kernel, and in a profile."""
-    device = _local.get() or _default
-    return CLOSED if device is None or recorders.get() else device.short_way
+    device = _get_local() or _default
+    return CLOSED if device is None or _get_recorders() else device.short_way
+
+
+# `torch.compile` cannot follow a context variable, and reads this in its place.
+short_way._torchdynamo_inline = lambda: CLOSED  # type: ignore[attr-defined]
 
 
 def set_backend(name: str) -> None:

@@ -9,8 +9,8 @@ from padengine._planning.paddings import plain_pairs
 
 
 def is_traced() -> bool:
-    """Whether `torch.compile`, which has been imported, is reading this code."""
-    return bool(sys.modules["torch.compiler"].is_dynamo_compiling())
+    """Whether `torch.compile` is reading this code. It never imports torch."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch.compiler"].is_dynamo_compiling()
 
 
 def traced_pad(

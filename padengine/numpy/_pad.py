@@ -1,7 +1,6 @@
 """The stand-in for `numpy.pad`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from sys import modules
 from typing import Any, Literal, overload
 
 from numpy import asarray, ndarray
@@ -88,11 +87,15 @@ def pad(
     >>> pad(np.array([1, 2, 3]), (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
-    if "torch._dynamo" in modules and is_traced():
-        return traced_pad(pad, array, pad_width, mode, out, kwargs)
-    result = short_way().pad(array, pad_width, mode, out, kwargs)
-    if result is not NotImplemented:
+    entry = short_way().pad
+    if (result := entry(array, pad_width, mode, out, kwargs)) is not NotImplemented:
         return result
+    return _long_way(array, pad_width, mode, out, kwargs)
+
+
+def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: dict[str, Any]) -> Any:
+    if is_traced():
+        return traced_pad(pad, array, pad_width, mode, out, kwargs)
     if type(array) is not ndarray:
         if is_dask_array(array):
             if out is None and array.ndim:

@@ -5,17 +5,21 @@ from padengine_cpu._native.execute import execute
 from padengine_cpu._native.host import (
     add_reference,
     as_integer,
-    bytes_data,
     drop_reference,
     free,
     malloc,
     raise_no_memory,
     raised_error,
-    tuple_item,
 )
 from padengine_cpu._native.layouts import ENTRY, JOB, OBJECTS, PROCESS, WORD, call_of, size_of
 from padengine_cpu._native.machine import inlined, layout_of, stack_memory, view
-from padengine_cpu._native.objects import array_at, list_source, type_of
+from padengine_cpu._native.objects import (
+    array_at,
+    bytes_data,
+    list_source,
+    tuple_item,
+    type_of,
+)
 from padengine_cpu._native.request import REQUEST_BYTES, new_request
 from padengine_cpu._records import (
     ADD,

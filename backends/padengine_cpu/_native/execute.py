@@ -14,11 +14,9 @@ from padengine_cpu._native.host import (
 )
 from padengine_cpu._native.layouts import (
     OBJECTS,
-    THRESHOLDS,
     call_of,
     limits_of,
     packed_axis,
-    size_of,
     span_at,
 )
 from padengine_cpu._native.machine import (
@@ -26,7 +24,6 @@ from padengine_cpu._native.machine import (
     exchange,
     field,
     inlined,
-    move,
     native,
     stack_memory,
     view,
@@ -36,7 +33,6 @@ from padengine_cpu._native.thread_pool import acquire_workers, release_workers, 
 from padengine_cpu._native.workspace import large_enough, nest_in, plan_workspace, reserve
 from padengine_cpu._records import ADD, GRADIENT, MOST_THREADS, PAD, Job, Objects, Process
 
-_THRESHOLDS_BYTES = size_of(THRESHOLDS)
 _FLOAT_MODE_BYTES = 256  # more than any fenv_t
 
 
@@ -83,8 +79,7 @@ def _tell_observer(objects: Objects, job: Job) -> bool:
 def execute(process: Process, job: Job) -> bool:
     """Run a job whose first fields, up to `threads`, are set. False if an exception was raised."""
     objects = view(OBJECTS, process.objects)
-    job.thresholds = stack_memory(_THRESHOLDS_BYTES)
-    move(job.thresholds, process.thresholds, _THRESHOLDS_BYTES)
+    job.thresholds = process.thresholds
     limits, (written, read) = limits_of(job), _traffic(job)
     cost = written + call_of(job).piece_count * limits.piece_cost
     if not _choose_threads(objects, job, cost):

@@ -119,7 +119,7 @@ def call_of(job: Job) -> PackedCall:
 
 @inlined
 def limits_of(job: Job) -> Thresholds:
-    """The thresholds as they were when the job began."""
+    """The thresholds of the job's process."""
     return view(THRESHOLDS, job.thresholds)
 
 

@@ -7,15 +7,13 @@ could read its argument. A list is read from a copy, since another thread may ch
 import numpy as np
 
 from padengine_cpu._native.host import (
+    add_reference,
     array_to_list,
     as_float,
     as_integer_or_overflow,
     as_tuple,
-    bytes_data,
     dict_item,
     drop_reference,
-    tuple_item,
-    tuple_length,
 )
 from padengine_cpu._native.layouts import WORD
 from padengine_cpu._native.machine import (
@@ -37,7 +35,8 @@ LARGEST = 2**56  # Sums and doubles of smaller numbers cannot overflow.
 UNREAD = -(2**63)
 F_CONTIGUOUS, CONTIGUOUS, WRITEABLE = 0x2, 0x3, 0x400  # among an array's flags
 _HOLDS_OBJECTS = 0x1  # among a dtype's flags
-_OBJECT_HEADER = object.__basicsize__
+_OBJECT_HEADER, _TUPLE_HEADER = object.__basicsize__, tuple.__basicsize__
+_BYTES_HEADER = bytes.__basicsize__ - 1  # Its size includes a closing zero.
 _BOOL, _SIGNED, _UNSIGNED, _FLOAT, _COMPLEX, _DURATION, _DATE, _NATIVE, _NO_ORDER = b"biufcmM=|"
 _FIRST_NOT_A_NUMBER = 17  # among NumPy's type numbers
 
@@ -70,6 +69,24 @@ _ARRAY, _DTYPE = layout_of(Array), layout_of(DType)
 def type_of(value: PyObject) -> PyObject:
     """The last field of every object's header."""
     return word(value + _OBJECT_HEADER, -1)
+
+
+@inlined
+def tuple_length(values: PyObject) -> int:
+    """The length of a tuple."""
+    return word(values + _OBJECT_HEADER, 0)
+
+
+@inlined
+def tuple_item(values: PyObject, index: int) -> PyObject:
+    """A borrowed reference to an item that the tuple has."""
+    return word(values + _TUPLE_HEADER, index)
+
+
+@inlined
+def bytes_data(value: PyObject) -> Address:
+    """The contents of a `bytes`."""
+    return value + _BYTES_HEADER
 
 
 @inlined
@@ -126,10 +143,15 @@ def is_same_dtype(a: PyObject, b: PyObject) -> bool:
     return a == b or (is_number and dtype_at(a).codes == dtype_at(b).codes)
 
 
+@inlined
+def _is_integer(objects: Objects, value: PyObject) -> bool:
+    return type_of(value) == objects.int_type or type_of(value) == objects.int64_type
+
+
 @native
 def read_integer(objects: Objects, value: PyObject) -> int:
     """An `int` or `numpy.int64` that is nearer to 0 than `LARGEST`, or else `UNREAD`."""
-    if type_of(value) != objects.int_type and type_of(value) != objects.int64_type:
+    if not _is_integer(objects, value):
         return UNREAD
     overflow = stack_memory(WORD)
     number = as_integer_or_overflow(value, overflow)
@@ -140,7 +162,10 @@ def read_integer(objects: Objects, value: PyObject) -> int:
 def read_sequence(objects: Objects, value: PyObject) -> PyObject:
     """A new reference to a tuple of what a tuple, a list or a short integer array holds; or 0."""
     kind = type_of(value)
-    if kind == objects.tuple_type or kind == objects.list_type:
+    if kind == objects.tuple_type:
+        add_reference(value)
+        return value
+    if kind == objects.list_type:
         return as_tuple(value)
     if kind != objects.array_type:
         return 0
@@ -156,14 +181,20 @@ def read_sequence(objects: Objects, value: PyObject) -> PyObject:
     return items
 
 
+@inlined
+def _read_items(objects: Objects, items: PyObject, count: int, into: Address) -> bool:
+    is_read = tuple_length(items) == count
+    for index in range(count if is_read else 0):
+        store(np.int64, into, index, read_integer(objects, tuple_item(items, index)))
+        is_read &= word(into, index) != UNREAD
+    return is_read
+
+
 @native
 def read_integers(objects: Objects, value: PyObject, count: int, into: Address) -> bool:
     """Read a sequence of just `count` integers."""
     items = read_sequence(objects, value)
-    is_read = items != 0 and tuple_length(items) == count
-    for index in range(count if is_read else 0):
-        store(np.int64, into, index, read_integer(objects, tuple_item(items, index)))
-        is_read &= word(into, index) != UNREAD
+    is_read = items != 0 and _read_items(objects, items, count, into)
     drop_reference(items)
     return is_read
 
@@ -176,8 +207,8 @@ def read_widths(objects: Objects, value: PyObject, rank: int, into: Address) -> 
     is_read = width != UNREAD
     if not is_read:
         items = read_sequence(objects, value)
-    if items and tuple_length(items) == 2 and read_integer(objects, tuple_item(items, 0)) != UNREAD:
-        is_read, count = read_integers(objects, items, 2, into), 2
+    if items and tuple_length(items) == 2 and _is_integer(objects, tuple_item(items, 0)):
+        is_read, count = _read_items(objects, items, 2, into), 2
     elif items and tuple_length(items) == rank:
         is_read, count = True, 2 * rank
         for axis in range(rank):

@@ -18,7 +18,9 @@ _FEWEST_TRANSPOSED_ROWS = 16
 def choose_band(nest: Nest, band_bytes: int) -> None:
     """Set how many rows a band has at most."""
     columns, rows = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
-    nest.band_rows = divide(max(band_bytes, 0), columns.length * nest.item)[0] + 1
+    nest.band_rows, row_bytes = rows.length, columns.length * nest.item
+    if rows.length * row_bytes > band_bytes:
+        nest.band_rows = divide(max(band_bytes, 0), row_bytes)[0] + 1
     if 0 < abs(rows.stride) < min(abs(columns.stride), CACHE_LINE):
         # The rows share the source's cache lines.
         sharing = max(CACHE_LINE // abs(rows.stride), _FEWEST_TRANSPOSED_ROWS)
@@ -106,7 +108,7 @@ def _write_band(
 def write_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     """Write items `first` to `stop`, each `shift` bytes from its place in the target."""
     length = axis_at(nest.axes, 0).length
-    row, column = divide(first, length)
+    row, column = divide(first, length) if first else (0, 0)
     nest.paths |= _RUNS
     while first < stop:
         band = locate(nest, 1, nest.rank, row)

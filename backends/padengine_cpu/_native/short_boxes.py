@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from padengine_cpu._native.host import as_integer, dict_item, dict_length, tuple_item, tuple_length
+from padengine_cpu._native.host import as_integer, dict_item, dict_length
 from padengine_cpu._native.layouts import OBJECTS, PIECE_BYTES
 from padengine_cpu._native.machine import inlined, layout_of, native, store, view, word
 from padengine_cpu._native.objects import (
@@ -11,6 +11,8 @@ from padengine_cpu._native.objects import (
     dtype_at,
     read_integers,
     read_widths,
+    tuple_item,
+    tuple_length,
 )
 from padengine_cpu._native.request import (
     Request,

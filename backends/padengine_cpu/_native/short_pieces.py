@@ -12,8 +12,6 @@ from padengine_cpu._native.host import (
     new_array,
     new_tuple,
     set_tuple_item,
-    tuple_item,
-    tuple_length,
 )
 from padengine_cpu._native.layouts import OBJECTS, PIECE_BYTES, WORD, span_at
 from padengine_cpu._native.machine import (
@@ -40,6 +38,8 @@ from padengine_cpu._native.objects import (
     read_integer,
     read_sequence,
     read_widths,
+    tuple_item,
+    tuple_length,
     type_of,
 )
 from padengine_cpu._native.request import (

@@ -106,7 +106,7 @@ def _suits_streaming(job: Job, nest: Nest, units: int) -> bool:
 @native
 def write_units(job: Job, nest: Nest, first: int, stop: int) -> None:
     """Write units `first` to `stop` of a prepared nest, streaming them if that pays."""
-    if job.is_streamed and _suits_streaming(job, nest, stop - first):
+    if job.is_streamed and first < stop and _suits_streaming(job, nest, stop - first):
         _stream(job, nest, first, stop)
-    else:
+    elif first < stop:
         produce(job, nest, 0, 0, first, stop)

@@ -200,8 +200,9 @@ def run(process: Process, job: Job, nest: Nest, cost: int) -> None:
         _divide_work(job, cost)
         _share(process, job, nest)
     else:
-        job.parts = 1
-        _do_parts(job, nest, -1, 0, max(call_of(job).piece_count, 1))
+        for piece in range(max(call_of(job).piece_count, 1)):
+            prepare(job, nest, piece)
+            write_units(job, nest, 0, nest.units)
     if job.is_streamed:
         fence()
 
