@@ -14,7 +14,8 @@ import padengine as pe
 from padengine._planning.cache import cached
 
 ROOT = Path(__file__).parents[2]
-SEARCH_PATH = os.pathsep.join(map(str, (ROOT, ROOT / "tests/support")))
+_FOLDERS = ("backends", "shaders", "tests/support")
+SEARCH_PATH = os.pathsep.join(map(str, (ROOT, *(ROOT / name for name in _FOLDERS))))
 BACKENDS = ("reference", "cpu", "opencl", "webgpu")
 GPU_BACKENDS = ("opencl", "webgpu")
 MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
