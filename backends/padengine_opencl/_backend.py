@@ -11,7 +11,7 @@ from padengine.backend import DeviceBackend, DeviceInfo, claim_driver
 from padengine_opencl._devices import choose_device, is_hardware
 from padengine_opencl._kernels import KERNELS
 from padengine_opencl._queue import Queue
-from padengine_shaders.launches import LARGEST_BINDING, Limits, is_gpu_kind
+from padengine_shaders.launches import LARGEST_BINDING, Limits, forced_kind
 
 _MOST_STEPS = 2**18  # a tenth of a second, if each waits for a GPU's memory
 
@@ -35,7 +35,7 @@ class OpenCLBackend(DeviceBackend):
         self._queue = Queue(queue)
         chosen = queue.device
         # A GPU wants neighbouring work items on neighbouring words; a CPU wants long runs.
-        self._is_gpu_kind = is_gpu_kind(is_hardware(chosen))
+        self._kind = forced_kind() or ("gpu" if is_hardware(chosen) else "cpu")
         self._limits = Limits(LARGEST_BINDING, 16, _MOST_STEPS)
         self._pool_bytes = chosen.global_mem_size // 4
         self._keeps_subnormals = bool(chosen.single_fp_config & cl.device_fp_config.DENORM)

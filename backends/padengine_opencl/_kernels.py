@@ -31,7 +31,7 @@ PROGRAMS = (RUNS, _PADS, *_SUMS.values(), *_LOOKUPS.values())
 
 
 def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
-    if type(call) is Plan and not backend._is_gpu_kind:
+    if type(call) is Plan and backend._kind == "cpu":
         program, launches = RUNS, call.derived(run_launches)
     else:
         program, launches = _PADS, call.derived(PadPlanner(backend._limits, x is out))

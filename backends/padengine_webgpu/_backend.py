@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from padengine import ArgumentError, ArgumentTypeError, BackendError
 from padengine.backend import DeviceBackend, DeviceInfo, claim_driver
-from padengine_shaders.launches import LARGEST_BINDING, LARGEST_TABLE, Limits, is_gpu_kind
+from padengine_shaders.launches import LARGEST_BINDING, LARGEST_TABLE, Limits, forced_kind
 from padengine_webgpu._adapters import choose_adapter, is_hardware
 from padengine_webgpu._dispatcher import GROUP
 from padengine_webgpu._kernels import KERNELS
@@ -34,7 +34,7 @@ class WebGPUBackend(DeviceBackend):
             raise ArgumentTypeError("WebGPUBackend: give a wgpu 'device' or an 'adapter' name")
         self._limits = _limits_of(device)
         self._queue = Queue(device, self._limits.table)
-        self._is_gpu_kind = is_gpu_kind(is_hardware(device.adapter))
+        forced_kind()  # Refuse a bad value, though all kinds of device get the same shaders.
         self._has_pads = False
         self.kernels = dict(KERNELS)
         self.info = DeviceInfo(

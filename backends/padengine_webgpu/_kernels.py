@@ -8,10 +8,8 @@ from padengine.backend import Call, Elements, Lane, lane_of, scratch
 from padengine_shaders.declarations import REGIONS, ROWS, SUMS, Records
 from padengine_shaders.launches import Launch
 from padengine_shaders.planner import PadPlanner
-from padengine_shaders.rows import rows_launch
 from padengine_shaders.sums import GradientPlanner
 from padengine_webgpu._dispatcher import Shader
-from padengine_webgpu._runs import SHADERS, runs_launch
 
 
 class Extent(NamedTuple):
@@ -24,7 +22,6 @@ _PADS = {
     "rows": Shader(("rows.wgsl",), ROWS, "rows", (False, True)),
     "regions": Shader(("regions.wgsl",), REGIONS, "regions", (True, True)),
 }
-_SOFTWARE_PADS = _PADS | SHADERS
 
 
 def _lane_shader(lane: Lane, entry: str) -> Shader:
@@ -49,17 +46,15 @@ _BY_LANE = {
     for entry in entries
 }
 # All that a kernel may run. `make shaders` gives each to a strict compiler.
-PROGRAMS = (*_SOFTWARE_PADS.values(), *_BY_LANE.values())
+PROGRAMS = (*_PADS.values(), *_BY_LANE.values())
 
 
 def _pad(backend: Any, call: Call, x: Any, out: Any) -> None:
-    shaders = _PADS if backend._is_gpu_kind else _SOFTWARE_PADS
     if not backend._has_pads:
-        backend._queue.compile(*shaders.values())  # all now, so that no later shape compiles
+        backend._queue.compile(*_PADS.values())  # all now, so that no later shape compiles
         backend._has_pads = True
-    dense = rows_launch if backend._is_gpu_kind else runs_launch
-    for launch in call.derived(PadPlanner(backend._limits, x is out, dense)):
-        backend._queue.launch(shaders[launch.kernel], launch, x, out)
+    for launch in call.derived(PadPlanner(backend._limits, x is out)):
+        backend._queue.launch(_PADS[launch.kernel], launch, x, out)
 
 
 def _pad_grad(backend: Any, call: Call, dy: Any, dx: Any) -> None:

@@ -69,9 +69,9 @@ class Arena(Generic[T]):
         return self._used - nbytes
 
 
-def is_gpu_kind(is_hardware: bool) -> bool:
-    """Whether to use the kernels for a GPU: by the device, unless PADENGINE_DEVICE_KIND says."""
+def forced_kind() -> str:
+    """The value of PADENGINE_DEVICE_KIND: "gpu", "cpu", or "" to go by the device."""
     kind = os.environ.get("PADENGINE_DEVICE_KIND", "").lower()
     if kind not in ("", "gpu", "cpu"):
         raise BackendError(f"PADENGINE_DEVICE_KIND is {kind!r}; it must be gpu or cpu")
-    return kind == "gpu" if kind else is_hardware
+    return kind

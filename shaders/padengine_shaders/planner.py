@@ -1,7 +1,7 @@
 """Choosing the launches of a pad."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,14 +16,10 @@ from padengine_shaders.rows import GROUP, LONGEST_PATTERN, rows_launch
 
 @dataclass(frozen=True, slots=True)
 class PadPlanner:
-    """Called with a `Call`. `is_in_place` says that the source's buffer is the target's.
-
-    `dense` makes the launch for a dense block's whole groups, if it can.
-    """
+    """Turns a `Call` into launches. `is_in_place` says that source and target are one buffer."""
 
     limits: Limits
     is_in_place: bool = False
-    dense: Callable[[Block, bytes, Limits, bool], Launch | None] = rows_launch
 
     def __call__(self, call: Call) -> list[Launch]:
         fills: Fills = [(before.data, after.data) for before, after in call.fills]
@@ -70,7 +66,7 @@ class PadPlanner:
     def _launches(self, block: Block, fills: Fills, may_spill: bool) -> list[Launch]:
         nbytes, pattern, rows = len(block.target_bytes), _pattern(block, fills), None
         if nbytes == math.prod(axis.length for axis in block.axes) and not self.is_in_place:
-            rows = self.dense(block, pattern or bytes(1), self.limits, may_spill)
+            rows = rows_launch(block, pattern or bytes(1), self.limits, may_spill)
         if not rows:
             return [regions_launch(block, fills, self.limits, self.is_in_place)]
         lead = -block.target % GROUP

@@ -1,5 +1,7 @@
 """A full device, and writing to the user's own buffers."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,11 @@ from helpers import GPU_BACKENDS, assert_same_bytes, counts, random_bits, requir
 from padengine._runtime.pool import POOL
 
 each_gpu = pytest.mark.parametrize("name", GPU_BACKENDS)
-each_way = pytest.mark.parametrize("options", [{"kind": "cpu"}, {}, {"binding": 2048}], ids=str)
+each_way = pytest.mark.parametrize(
+    ("name", "options"),
+    [("opencl", {"kind": "cpu"}), *product(GPU_BACKENDS, ({}, {"binding": 2048}))],
+    ids=str,
+)
 
 
 @pytest.mark.parametrize("method", ["copy", "_run"])
@@ -82,7 +88,6 @@ def _draw_case(rng):
     return x, (pairs, *properties.as_written(rng, modes, values)), want
 
 
-@each_gpu
 @each_way
 def test_a_halo_in_the_users_buffer(name, options):
     def prop(rng):
@@ -98,7 +103,6 @@ def test_a_halo_in_the_users_buffer(name, options):
     assert (+seen).keys() - {"at an offset"} == {"regions"}
 
 
-@each_gpu
 @each_way
 def test_a_pad_into_the_users_buffer(name, options):
     def prop(rng):

@@ -26,7 +26,7 @@ from helpers import (
 from padengine._planning.box import pad_box
 from padengine._planning.fills import zero
 from padengine._planning.plan import make_call
-from padengine_shaders.launches import Limits, is_gpu_kind
+from padengine_shaders.launches import Limits
 from padengine_shaders.sums import GradientPlanner
 
 each_gpu = pytest.mark.parametrize("name", GPU_BACKENDS)
@@ -57,18 +57,23 @@ def test_the_kernels_for_graphics_cards(name, prop):
     }
 
 
-@each_gpu
-@pytest.mark.parametrize(("kind", "kernels"), [("gpu", {"rows"}), ("cpu", {"pad", "aligned runs"})])
-def test_the_kind_of_device_can_be_overridden(name, kind, kernels):
+@pytest.mark.parametrize(
+    ("name", "kind", "kernel"),
+    [("opencl", "gpu", "rows"), ("opencl", "cpu", "pad"), ("webgpu", "cpu", "rows")],
+)
+def test_the_kind_of_device_can_be_overridden(name, kind, kernel):
     with launching(name, kind) as seen:
         pe.pad(np.ones((3, 200), "f4"), 1, "wrap")
-    assert len((+seen).keys() & kernels) == len(+seen) == 1
+    assert +seen == {kernel: 1}
 
 
-def test_an_unknown_kind_of_device_is_refused(monkeypatch):
+@each_gpu
+def test_an_unknown_kind_of_device_is_refused(name, monkeypatch):
+    require_backend(name)
+    factory = type(pe.find_backend(name))
     monkeypatch.setenv("PADENGINE_DEVICE_KIND", "tpu")
     with pytest.raises(pe.BackendError, match="PADENGINE_DEVICE_KIND is 'tpu'"):
-        is_gpu_kind(True)
+        factory()
 
 
 @each_gpu
@@ -131,17 +136,12 @@ def test_opencl_says_when_the_device_has_no_float64(monkeypatch):
     ],
 )
 @pytest.mark.parametrize(
-    ("name", "kind", "limits"),
-    [
-        ("opencl", "gpu", {"binding": 1024}),
-        ("webgpu", "gpu", {"binding": 2048}),
-        ("webgpu", "cpu", {"binding": 2048}),
-        ("webgpu", "gpu", {"groups": 2}),
-    ],
+    ("name", "limits"),
+    [("opencl", {"binding": 1024}), ("webgpu", {"binding": 2048}), ("webgpu", {"groups": 2})],
     ids=str,
 )
-def test_work_is_cut_to_lowered_limits(name, kind, limits, prop):
-    with launching(name, kind, **limits) as seen:
+def test_work_is_cut_to_lowered_limits(name, limits, prop):
+    with launching(name, **limits) as seen:
         properties.check(prop, examples=40)
     assert seen["at an offset"]
 
