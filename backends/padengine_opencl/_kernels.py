@@ -6,9 +6,9 @@ from typing import Any
 import pyopencl as cl
 
 from padengine import BackendError
-from padengine.backend import Call, Elements, Plan, lane_of, scratch
+from padengine.backend import Call, Elements, lane_of, scratch
 from padengine_opencl._queue import Program
-from padengine_opencl._runs import RUNS, run_launches
+from padengine_opencl._runs import RUNS, runs_launch
 from padengine_shaders.declarations import REGIONS, ROWS, SUMS, in_opencl
 from padengine_shaders.planner import PadPlanner
 from padengine_shaders.sums import GradientPlanner
@@ -31,12 +31,11 @@ PROGRAMS = (RUNS, _PADS, *_SUMS.values(), *_LOOKUPS.values())
 
 
 def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
-    if type(call) is Plan and backend._kind == "cpu":
-        program, launches = RUNS, call.derived(run_launches)
-    else:
-        program, launches = _PADS, call.derived(PadPlanner(backend._limits, x is out))
-    for launch in launches:
-        backend._queue.launch(program, launch, x, out)
+    if backend._kind == "cpu" and (runs := call.derived(runs_launch)):
+        backend._queue.launch(RUNS, runs, x, out)
+        return
+    for launch in call.derived(PadPlanner(backend._limits, x is out)):
+        backend._queue.launch(_PADS, launch, x, out)
 
 
 def _pad_grad(backend: Any, call: Call, dy: cl.Buffer, dx: cl.Buffer) -> None:

@@ -1,82 +1,111 @@
-"""The pad for CPU devices, whose work items want long stretches: see pad_runs.cl."""
+"""Plans pad_runs.cl, the pad for CPU devices, in which each work item copies many bytes."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from padengine import BackendError, backend
-from padengine.backend import Axis
+import numpy as np
+
+from padengine.backend import Call, Rule
 from padengine_opencl._queue import Program
-from padengine_shaders.blocks import KNOWN_MODES
-from padengine_shaders.launches import Launch
-from padengine_shaders.records import constants, declared, packed
+from padengine_shaders.blocks import Block, call_blocks, fills_in_use, plain_axis
+from padengine_shaders.launches import LARGEST_TABLE, Launch
+from padengine_shaders.records import declared, packed
 
 # In bytes.
-SHARE = 256 * 1024
+GRAIN = 256 * 1024  # what one work item writes
 WIDEST_ITEM = 4096
-LONGEST_STAMPED_ROW = 256
-_LARGEST_STAMP = 512
+_LONGEST_SHUFFLED_ROW, _LARGEST_SUBARRAY = 256, 512
 
 
-class Plan(NamedTuple):
-    """The axes and the fill pattern follow it."""
+class RunAxis(NamedTuple):
+    """An axis of items, with strides in bytes. They are listed from the outermost inwards."""
 
-    mode: int
+    before: Rule
+    after: Rule
+    size: int
+    start: int
+    length: int
+    stride: int
+    fill_stride: int
+
+
+class Runs(NamedTuple):
+    """The kernels' header. The axes follow it, and then the fill, as whole items."""
+
     rank: int
     item: int
-    offset: int
-    period: int
     nbytes: int
-    share: int  # a work item's items, or stamps
-    # For stamps: the axes outside one, its items, how many a pass writes, and where reading ends.
+    source_end: int
+    grain: int  # how many items, or subarrays, one work item writes
+    # For `pad_shuffles`: the axes outside a subarray, its items, and how many go in one pass.
     outer: int = 0
     items: int = 0
     group: int = 0
-    source_end: int = 0
+
+
+class _Items(NamedTuple):
+    axes: list[RunAxis]
+    nbytes: int  # of one item
+    fill: bytes
 
 
 RUNS = Program(
     ("launch.cl", "fold.cl", "pad_runs.cl"),
-    constants("cl", backend.MODES, KNOWN_MODES)
-    + declared("cl", "long", Axis, Plan)
-    + f"#define STAMP_BYTES {_LARGEST_STAMP}\n",
+    declared("cl", "long", Rule, RunAxis, Runs) + f"#define LARGEST_SUBARRAY {_LARGEST_SUBARRAY}\n",
     group=1,
 )
 
 
-def run_launches(plan: backend.Plan) -> list[Launch]:
-    """The launch for a plan."""
-    if plan.mode not in KNOWN_MODES:
-        raise BackendError(f"backend 'opencl' has no mode {plan.mode!r}")
-    axes, item = plan.split_items(WIDEST_ITEM, plan.pattern_period)
-    header = Plan(
-        mode=backend.MODES.index(plan.mode),
-        rank=len(axes),
-        item=item,
-        offset=plan.offset,
-        period=plan.pattern_period,
-        nbytes=plan.nbytes,
-        share=max(SHARE // item, 1),
-    )
-    stamped = _with_stamps(header, axes)
-    header = stamped or header
-    shares = -(-plan.nbytes // (header.share * (header.items or 1) * item))
-    records = packed("long", header, *axes) + plan.pattern
-    return [Launch("pad_stamps" if stamped else "pad", shares, (), (None, None), records)]
-
-
-def _with_stamps(plan: Plan, axes: Sequence[Axis]) -> Plan | None:
-    item, lengths = plan.item, [axis.length for axis in axes]
-    fitting = (n for n in range(1, len(axes)) if item * math.prod(lengths[n:]) <= _LARGEST_STAMP)
-    outer = next(fitting, 0)
-    is_plain = all(axis.size and not axis.fill_stride for axis in axes)
-    if not (outer and is_plain and item * lengths[-1] <= LONGEST_STAMPED_ROW):
+def runs_launch(call: Call) -> Launch | None:
+    """The launch for a call, unless it has pieces, gaps in its target or more than one fill."""
+    if call.pieces is not None:
         return None
-    items = math.prod(lengths[outer:])
-    return plan._replace(
-        share=max(SHARE // (items * item), 1),
-        outer=outer,
-        items=items,
-        group=max(16 // max(items * item, axes[outer - 1].stride), 1),
-        source_end=plan.offset + item + sum((axis.size - 1) * axis.stride for axis in axes),
-    )
+    (block,) = call_blocks(call, has_fill=bool(call.box))
+    pairs = [(before.data, after.data) for before, after in call.fills]
+    fills = {data for pair in pairs for data in pair}
+    if len(fills) > 1:  # Sides that write no fill do not count.
+        fills = set(fills_in_use(block, pairs).values())
+    if len(fills) > 1 or not block.is_dense:
+        return None
+    axes, item, fill = _items(block, fills.pop() if fills else bytes(len(block.fill_bytes)))
+    source = block.source_bytes
+    header = Runs(len(axes), item, call.nbytes, len(source), grain=max(GRAIN // item, 1))
+    shuffled = _with_shuffles(header, axes) if source else None
+    header = shuffled or header
+    work_items = -(-call.nbytes // (header.grain * (header.items or 1) * item))
+    kernel, records = "pad_shuffles" if shuffled else "pad_runs", packed("long", header, *axes)
+    return Launch(kernel, work_items, (), (source, None), records + fill)
+
+
+def _items(block: Block, fill: bytes) -> _Items:
+    """Join the block's plain, contiguous inner axes into one item."""
+    *outer, last = block.axes
+    inner, item = [last], last.length
+    widest = min(WIDEST_ITEM, LARGEST_TABLE * item // len(fill))  # The fill grows with the item.
+    while outer and outer[-1].is_plain and outer[-1].stride == item <= widest // outer[-1].length:
+        inner.insert(0, outer.pop())
+        item *= inner[0].length
+    kept = [axis for axis in outer if axis.fill_stride] + inner
+    shape, strides = [axis.length for axis in kept], [axis.fill_stride for axis in kept]
+    items = np.ndarray(shape, np.uint8, fill, 0, strides).copy()
+    steps = iter(items.strides)
+    axes = [
+        RunAxis(*a.rules, a.size, a.start, a.length, a.stride, next(steps) if a.fill_stride else 0)
+        for a in outer or [plain_axis(1, item, item)]
+    ]
+    return _Items(axes, item, items.tobytes())
+
+
+def _with_shuffles(header: Runs, axes: Sequence[RunAxis]) -> Runs | None:
+    """The header for `pad_shuffles`, if rows are short and all items have the same fill."""
+    item, lengths = header.item, [axis.length for axis in axes]
+    if item * lengths[-1] > _LONGEST_SHUFFLED_ROW or any(axis.fill_stride for axis in axes):
+        return None
+    for outer in range(1, len(axes)):
+        items = math.prod(lengths[outer:])
+        if items * item <= _LARGEST_SUBARRAY:
+            group = max(16 // max(items * item, axes[outer - 1].stride), 1)
+            grain = max(GRAIN // (items * item), 1)
+            return header._replace(grain=grain, outer=outer, items=items, group=group)
+    return None

@@ -1,32 +1,49 @@
-"""A call as blocks of bytes, cut until each fits a device's bindings and its 32-bit maths."""
+"""Blocks: a block is a box in bytes, for one launch.
 
+A call starts as one block for each piece, and a planner halves any that a launch cannot take.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine import BackendError
-from padengine.backend import Call, fold, nearest_start, reads
+from padengine.backend import Call, Rule, fold, nearest_start, reads, rule
 
-KNOWN_MODES = ("constant", "reflect", "symmetric", "edge", "wrap")  # those that the kernels have
+# The bytes before and after each of the caller's axes, or `None` if all fills are zeros.
+Fills = list[tuple[bytes, bytes]] | None
+
+
+class Border(NamedTuple):
+    """The outputs of an axis that lie before the source (`side` 0) or after it (1)."""
+
+    side: int
+    outputs: range
+    rule: Rule
+
+    @property
+    def is_fill(self) -> bool:
+        """Whether they take the fill, and read no cell."""
+        return self.rule.mirror < 0
 
 
 class Axis(NamedTuple):
     """Output `i` reads cell `fold(start + i)`. Strides are in bytes."""
 
-    number: int  # its place in the caller's order, or -1 if it is never padded
+    number: int  # its place in the caller's order, or -1 for a plain axis
     size: int
     start: int
     length: int
-    modes: tuple[str, str]
     stride: int
     target_stride: int
     fill_stride: int = 0
+    modes: tuple[str, str] = ("", "")  # A plain axis needs none.
 
     @property
     def is_plain(self) -> bool:
-        """Whether the output is the source cells, in order."""
+        """Whether it is neither padded nor cropped."""
         return self.number < 0
 
     @property
@@ -36,9 +53,20 @@ class Axis(NamedTuple):
         return range(low, max(min(self.size - self.start, self.length), low))
 
     @property
-    def borders(self) -> tuple[range, range]:
-        """The outputs before the source's cells, and those after."""
-        return range(self.inside.start), range(self.inside.stop, self.length)
+    def rules(self) -> tuple[Rule, Rule]:
+        """The rule before the source, and the rule after it."""
+        if self.is_plain:
+            return Rule(0, 0), Rule(0, 0)
+        return rule(self.size, self.modes[0]), rule(self.size, self.modes[1])
+
+    @property
+    def borders(self) -> list[Border]:
+        """Those of its two borders that have any output."""
+        if self.is_plain:
+            return []
+        inside, rules = self.inside, self.rules
+        sides = range(inside.start), range(inside.stop, self.length)
+        return [Border(side, outputs, rules[side]) for side, outputs in enumerate(sides) if outputs]
 
     def cells(self, outputs: NDArray[Any]) -> NDArray[Any]:
         """The cell that each of `outputs` reads, or -1 for a fill."""
@@ -76,13 +104,19 @@ class Block(NamedTuple):
         """The part of a fill that it can need."""
         return _extent(self.fill, [(axis.length, axis.fill_stride) for axis in self.axes])
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether its part of the target has no gaps."""
+        return len(self.target_bytes) == math.prod(axis.length for axis in self.axes)
+
     def part(self, place: int, outputs: range) -> Self:
-        """The block of some outputs of one axis, with no more of the source than those read."""
+        """The block for some `outputs` of axis `place`, cropped to the cells that they read."""
         axis, skipped = self.axes[place], 0
         start, size, length = axis.start + outputs.start, axis.size, len(outputs)
         modes = axis.modes[start >= 0], axis.modes[start + length > size]
-        if modes[0] == modes[1] or start >= 0 or start + length <= size:
-            modes = (modes[0], modes[0])
+        if 0 <= start <= size - length:
+            skipped, size, start = start, length, 0
+        elif modes[0] == modes[1]:
             start = nearest_start(start, length, size, modes[0])
             parts, near = reads(start, length, size, modes[0])
             if len(parts) == 1:
@@ -115,7 +149,7 @@ def _axis(axis: Axis) -> Axis:
 
 def plain_axis(size: int, stride: int, target_stride: int, fill_stride: int = 0) -> Axis:
     """An axis that is not padded."""
-    return Axis(-1, size, 0, size, ("edge", "edge"), stride, target_stride, fill_stride)
+    return Axis(-1, size, 0, size, stride, target_stride, fill_stride)
 
 
 def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
@@ -143,12 +177,9 @@ def whole_block(call: Call, spans: Sequence[Sequence[int]], has_fill: bool) -> B
         fill_strides[number], step = step * (count > 1), step * count
     axes, source, target = [], 0, 0
     for number in (axis - stacked for axis in call.order if axis >= stacked):
-        for mode in modes[number]:
-            if mode not in KNOWN_MODES:
-                raise BackendError(f"the GPU kernels have no mode {mode!r}")
         crop, size, start, length, place = spans[number]
         steps = call.source_strides[number], call.strides[number + stacked], fill_strides[number]
-        axes.append(_axis(Axis(number, size, start, length, modes[number], *steps)))
+        axes.append(_axis(Axis(number, size, start, length, *steps, modes[number])))
         source, target = source + crop * steps[0], target + place * steps[1]
     return Block((*axes, plain_axis(itemsize, 1, 1, int(has_fill))), source, target)
 
@@ -164,8 +195,19 @@ def call_blocks(call: Call, has_fill: bool) -> Iterator[Block]:
 
 
 def narrowed(block: Block) -> Block:
-    """`block`, with no more of the source than it reads."""
+    """`block`, cropped to the source cells that it reads."""
     for place, axis in enumerate(block.axes):
         if not axis.is_plain:
             block = block.part(place, range(axis.length))
     return block
+
+
+def fills_in_use(block: Block, fills: Fills) -> dict[tuple[int, int], bytes]:
+    """The block's part of each fill that it writes, by axis and side, in the caller's order."""
+    part = slice(block.fill_bytes.start, block.fill_bytes.stop)
+    return {
+        (axis.number, border.side): fills[axis.number][border.side][part] if fills else bytes(4)
+        for axis in sorted(block.axes)
+        for border in axis.borders
+        if border.is_fill
+    }

@@ -1,4 +1,4 @@
-// What all the GPU kernels share. The host declares the modes and the records.
+// What all the GPU kernels share. The host declares the records.
 
 #define INLINE static inline __attribute__((always_inline))
 

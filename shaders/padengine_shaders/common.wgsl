@@ -1,4 +1,4 @@
-// What all the shaders share. The host declares the modes, the records, `Uniforms` and `GROUP`.
+// What all the shaders share. The host declares the records, `Uniforms` and `GROUP`.
 // All maths is unsigned, because drivers disagree on the remainder of a negative number.
 
 @group(0) @binding(0) var<uniform> uniforms: Uniforms;

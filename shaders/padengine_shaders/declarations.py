@@ -2,10 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from padengine.backend import MODES
-from padengine_shaders.blocks import KNOWN_MODES
-from padengine_shaders.records import Divisor, as_parameters, constants, declared, line_reader
-from padengine_shaders.regions import Border, RegionAxis, Regions
+from padengine_shaders.records import Divisor, as_parameters, declared, line_reader
+from padengine_shaders.regions import RegionAxis, Regions, Side
 from padengine_shaders.rows import Map, Rows
 from padengine_shaders.sums import Section, SumAxis, Sums
 
@@ -19,7 +17,7 @@ class Records(NamedTuple):
 
 
 ROWS = Records(Rows, (), (Map,))
-REGIONS = Records(Regions, (RegionAxis,), (Border,))
+REGIONS = Records(Regions, (RegionAxis,), (Side,))
 SUMS = Records(Sums, (SumAxis, Section))
 
 
@@ -27,14 +25,10 @@ def in_opencl(*kernels: Records) -> str:
     """The declarations for a program of these kernels."""
     records = [record for own in kernels for record in (*own.parts, *own.listed, own.header)]
     parameters = "".join(as_parameters(own.header) for own in kernels)
-    return (
-        constants("cl", MODES, KNOWN_MODES) + declared("cl", "uint", Divisor, *records) + parameters
-    )
+    return declared("cl", "uint", Divisor, *records) + parameters
 
 
 def in_wgsl(kernel: Records) -> str:
     """The declarations for a shader. It needs a `Uniforms` with a `header` and `lines`."""
     records = declared("wgsl", "u32", Divisor, *kernel.parts, *kernel.listed, kernel.header)
-    return (
-        constants("wgsl", MODES, KNOWN_MODES) + records + "".join(map(line_reader, kernel.listed))
-    )
+    return records + "".join(map(line_reader, kernel.listed))

@@ -1,12 +1,11 @@
-// The index map, for pad_runs.cl. The host declares the modes and records.
+// The index map, for pad_runs.cl. The host declares the records: see padengine_opencl/_runs.py.
 
 #define ENDLESS (1L << 62)
 
-// The axes follow the plan in the same buffer, and the fill pattern follows them.
-global const Axis *axes_of(global const Plan *plan) { return (global const Axis *)(plan + 1); }
+global const RunAxis *axes_of(global const Runs *p) { return (global const RunAxis *)(p + 1); }
 
-global const uchar *pattern_of(global const Plan *plan) {
-    return (global const uchar *)(axes_of(plan) + plan->rank);
+global const uchar *fill_of(global const Runs *p) {
+    return (global const uchar *)(axes_of(p) + p->rank);
 }
 
 // Most numbers fit 32 bits, where division is several times faster.
@@ -17,41 +16,35 @@ long modulo(long a, long b) {
     return rest < 0 ? rest + b : rest;
 }
 
-long period(long size, long mode) { return mode == WRAP ? size : 2 * size - 2 * (mode == REFLECT); }
+// `count` outputs whose source index moves by `direction`. Index -1 takes the fill.
+typedef struct { long index, direction, count; } Run;
 
-// A stretch of outputs whose source index moves by a constant step. Index -1 takes the fill.
-typedef struct {
-    long index, direction, count;
-} Run;
-
-Run fold(long position, long size, long mode) {
+// The run that begins at `output`.
+__attribute__((always_inline)) Run fold(RunAxis axis, long output) {
+    long position = axis.start + output, size = axis.size;
     if (0 <= position && position < size) return (Run){position, 1, size - position};
-    long rest = position < 0 ? -position : ENDLESS;
-    if (mode == CONSTANT) return (Run){-1, 0, rest};
-    if (mode == EDGE || size == 1) return (Run){position < 0 ? 0 : size - 1, 0, rest};
-    long cycle = period(size, mode);
-    long phase = position < 0 ? position + cycle : position;
-    if (phase < 0 || phase >= cycle) phase = modulo(phase, cycle);
+    Rule rule = position < 0 ? axis.before : axis.after;
+    if (!rule.period && position < 0) return (Run){min(rule.mirror, 0L), 0, -position};
+    if (!rule.period) return (Run){rule.mirror, 0, ENDLESS};
+    long phase = position + (position < 0 ? rule.period : 0);
+    if (phase < 0 || phase >= rule.period) phase = modulo(phase, rule.period);
     if (phase < size) return (Run){phase, 1, size - phase};
-    return (Run){cycle - phase - (mode == SYMMETRIC), -1, cycle - phase};
+    return (Run){rule.mirror - phase, -1, rule.period - phase};
 }
 
-// Where the output row that is number `row` over the first `rank` axes reads the source and fill.
-typedef struct {
-    bool is_read;
-    long source, fill;
-} Place;
+// The offsets of an output row in the source and in the fill. One that is not read is all fill.
+typedef struct { bool is_read; long source, fill; } Place;
 
-Place locate(global const Plan *plan, long rank, long row) {
-    Place place = {true, plan->offset, 0};
+// `row` is a row-major index over the first `rank` axes.
+Place locate(global const Runs *p, long rank, long row) {
+    Place place = {true, 0, 0};
     for (long a = rank - 1; a >= 0; a--) {
-        Axis axis = axes_of(plan)[a];
-        long outer = a ? divide(row, axis.length) : 0;
-        long coordinate = row - outer * axis.length;
-        long index = fold(axis.start + coordinate, axis.size, plan->mode).index;
+        RunAxis axis = axes_of(p)[a];
+        long outer = a ? divide(row, axis.length) : 0, output = row - outer * axis.length;
+        long index = fold(axis, output).index;
         place.is_read &= index >= 0;
         place.source += index * axis.stride;
-        place.fill += coordinate * axis.fill_stride;
+        place.fill += output * axis.fill_stride;
         row = outer;
     }
     return place;

@@ -31,24 +31,24 @@ void repeat(global uchar *target, global const uchar *source, long width, long n
         copy(target + done, target, min(done, nbytes - done));
 }
 
-// Output items `first` to `stop`. It wins on long rows.
+// Writes output items `first` to `stop`.
 void write_runs(
-    global const Plan *plan, global const uchar *x, global uchar *out, long first, long stop
+    global const Runs *p, global const uchar *x, global uchar *out, long first, long stop
 ) {
-    Axis last = axes_of(plan)[plan->rank - 1];
-    long item = plan->item, row = divide(first, last.length), column = first - row * last.length;
+    RunAxis last = axes_of(p)[p->rank - 1];
+    long item = p->item, row = divide(first, last.length), column = first - row * last.length;
     for (global uchar *target = out + first * item; first < stop; row++, column = 0) {
-        Place place = locate(plan, plan->rank - 1, row);
+        Place place = locate(p, p->rank - 1, row);
         long row_stop = min(last.length, column + stop - first);
         first += row_stop - column;
         while (column < row_stop) {
-            Run run = fold(last.start + column, last.size, plan->mode);
+            Run run = fold(last, column);
             long count = place.is_read ? min(run.count, row_stop - column) : row_stop - column;
             long at = place.source + run.index * last.stride, step = run.direction * last.stride;
             if (!place.is_read || run.index < 0) {
                 count = last.fill_stride ? 1 : count;
                 long fill = place.fill + column * last.fill_stride;
-                repeat(target, pattern_of(plan) + fill, plan->period, count * item);
+                repeat(target, fill_of(p) + fill, item, count * item);
             } else if (step == item) {
                 copy(target, x + at, count * item);
             } else {
@@ -60,13 +60,14 @@ void write_runs(
     }
 }
 
-kernel void pad(LAUNCH_PARAMETERS) {
-    global const Plan *plan = RECORDS(Plan);
-    long first = get_global_id(0) * plan->share;
-    write_runs(plan, input, output, first, min(first + plan->share, plan->nbytes / plan->item));
+// For long rows.
+kernel void pad_runs(LAUNCH_PARAMETERS) {
+    global const Runs *p = RECORDS(Runs);
+    long first = get_global_id(0) * p->grain;
+    write_runs(p, INPUT(uchar), output, first, min(first + p->grain, p->nbytes / p->item));
 }
 
-// One 16-byte shuffle of a stamp. It may spill past its own bytes, which the next overwrites.
+// One 16-byte shuffle. It may write past its own bytes, which the next one overwrites.
 typedef struct {
     char16 picks;
     uchar16 fill;
@@ -74,11 +75,11 @@ typedef struct {
 } Step;
 
 // Cover `nbytes` of output from item `first` on, greedily. Returns 0 if that takes too many steps.
-int plan_steps(global const Plan *plan, long first, int nbytes, long base, Step *steps) {
-    long offsets[STAMP_BYTES];
+int plan_steps(global const Runs *p, long first, int nbytes, long base, Step *steps) {
+    long offsets[LARGEST_SUBARRAY];
     for (int byte = 0; byte < nbytes; byte++) {
-        Place place = locate(plan, plan->rank, first + byte / plan->item);
-        offsets[byte] = place.is_read ? place.source + byte % plan->item - base : -1;
+        Place place = locate(p, p->rank, first + byte / p->item);
+        offsets[byte] = place.is_read ? place.source + byte % p->item - base : -1;
     }
     int count = 0;
     for (int begin = 0, end = 0; begin < nbytes; begin = end) {
@@ -94,50 +95,50 @@ int plan_steps(global const Plan *plan, long first, int nbytes, long base, Step 
         uchar fill[16];
         for (int k = 0; k < 16; k++) {
             picks[k] = begin + k < end && offsets[begin + k] >= 0 ? offsets[begin + k] - low : -1;
-            fill[k] = pattern_of(plan)[(begin + k) % plan->period];
+            fill[k] = fill_of(p)[(begin + k) % p->item];
         }
         steps[count++] = (Step){vload16(0, picks), vload16(0, fill), begin, high < 0 ? 0 : low};
     }
     return count;
 }
 
-// A stamp is the block under the first `outer` axes, of `items` items: a pixel, a short row or a
-// small plane. One list of shuffles serves `group` stamps at a time. It wins on short rows.
-kernel void pad_stamps(LAUNCH_PARAMETERS) {
-    global const Plan *plan = RECORDS(Plan);
-    global const uchar *x = input;
-    global uchar *out = output;
-    long share = plan->share, outer = plan->outer, items = plan->items, group = plan->group;
-    long source_end = plan->source_end;
-    Axis axis = axes_of(plan)[outer - 1];
-    long width = items * plan->item, stamp = get_global_id(0) * share;
-    long stop = min(stamp + share, plan->nbytes / width), reach = 0;
+// For short rows. A subarray is all that lies inside the first `outer` axes: a pixel, a row or a
+// small plane. All are padded alike, so one list of shuffles serves, for `group` of them at a time.
+kernel void pad_shuffles(LAUNCH_PARAMETERS) {
+    global const Runs *p = RECORDS(Runs);
+    global const uchar *x = INPUT(uchar), *x_end = x + p->source_end;
+    long outer = p->outer, items = p->items, group = p->group;
+    RunAxis axis = axes_of(p)[outer - 1];
+    long width = items * p->item, next = get_global_id(0) * p->grain;
+    long stop = min(next + p->grain, p->nbytes / width), reach = 0;
     Step steps[MOST_STEPS];
     int count = -1;
-    while (stamp < stop) {
-        long row = divide(stamp, axis.length), column = stamp - row * axis.length;
-        Place place = locate(plan, outer - 1, row);
-        Run run = fold(axis.start + column, axis.size, plan->mode);
-        long end = stamp + min(min(run.count, axis.length - column), stop - stamp);
+    while (next < stop) {
+        long row = divide(next, axis.length), column = next - row * axis.length;
+        Place place = locate(p, outer - 1, row);
+        Run run = fold(axis, column);
+        long end = next + min(min(run.count, axis.length - column), stop - next);
         long at = place.source + run.index * axis.stride;
-        if (place.is_read && run.direction == 1 && stamp + group <= end) {
+        if (place.is_read && run.direction == 1 && next + group <= end) {
             if (count < 0) {
-                count = plan_steps(plan, stamp * items, group * width, at, steps);
+                count = plan_steps(p, next * items, group * width, at, steps);
                 for (int s = 0; s < count; s++) reach = max(reach, steps[s].source + 16);
             }
-            // No shuffle may read past the source, or spill into another work item's share.
+            // No shuffle may read past the source, or write another work item's bytes.
             long last = min(end - group, stop - group - (15 + width) / width);
-            for (; count && stamp <= last && at + reach <= source_end; stamp += group) {
+            global const uchar *from = x + at;
+            global uchar *to = output + next * width;
+            for (; count && next <= last && from + reach <= x_end; next += group) {
                 for (int s = 0; s < count; s++) {
-                    uchar16 data = ((global const Bytes16 *)(x + at + steps[s].source))->bytes;
-                    uchar16 picked = SHUFFLE(data, steps[s].picks);
-                    global Bytes16 *to = (global Bytes16 *)(out + stamp * width + steps[s].target);
-                    to->bytes = select(picked, steps[s].fill, steps[s].picks);
+                    uchar16 data = ((global const Bytes16 *)(from + steps[s].source))->bytes;
+                    data = select(SHUFFLE(data, steps[s].picks), steps[s].fill, steps[s].picks);
+                    ((global Bytes16 *)(to + steps[s].target))->bytes = data;
                 }
-                at += group * axis.stride;
+                from += group * axis.stride;
+                to += group * width;
             }
         }
-        if (stamp < end) write_runs(plan, x, out, stamp * items, end * items);
-        stamp = end;
+        if (next < end) write_runs(p, x, output, next * items, end * items);
+        next = end;
     }
 }

@@ -8,9 +8,17 @@ import numpy as np
 
 from padengine import BackendError
 from padengine.backend import Call
-from padengine_shaders.blocks import Block, call_blocks, merged, narrowed, whole_block
+from padengine_shaders.blocks import (
+    Block,
+    Fills,
+    call_blocks,
+    fills_in_use,
+    merged,
+    narrowed,
+    whole_block,
+)
 from padengine_shaders.launches import Launch, Limits
-from padengine_shaders.regions import Fills, fills_in_use, regions_launch, stack_launches
+from padengine_shaders.regions import regions_launch, stack_launches
 from padengine_shaders.rows import GROUP, LONGEST_PATTERN, rows_launch
 
 
@@ -29,7 +37,7 @@ class PadPlanner:
             return launches
         launches = []
         for whole in call_blocks(call, bool(fills)):
-            for block in self._cut(whole if self._fits(whole, fills) else narrowed(whole), fills):
+            for block in self._cut(narrowed(whole), fills):
                 # The engine's own buffers are whole groups, and a call with no pieces fills one.
                 is_last = call.pieces is None and block.target_bytes.stop == call.nbytes
                 launches += self._launches(block, fills, is_last)
@@ -48,9 +56,6 @@ class PadPlanner:
             return [(axis.length - 1) * axis.fill_stride for axis in axes]
         return None
 
-    def _fits(self, block: Block, fills: Fills) -> bool:
-        return self._excess(block, fills) is None
-
     def _cut(self, block: Block, fills: Fills) -> Iterator[Block]:
         excess = self._excess(block, fills)
         if excess is None:
@@ -65,7 +70,7 @@ class PadPlanner:
 
     def _launches(self, block: Block, fills: Fills, may_spill: bool) -> list[Launch]:
         nbytes, pattern, rows = len(block.target_bytes), _pattern(block, fills), None
-        if nbytes == math.prod(axis.length for axis in block.axes) and not self.is_in_place:
+        if block.is_dense and not self.is_in_place:
             rows = rows_launch(block, pattern or bytes(1), self.limits, may_spill)
         if not rows:
             return [regions_launch(block, fills, self.limits, self.is_in_place)]
@@ -73,9 +78,8 @@ class PadPlanner:
         ends = range(lead), range(nbytes if may_spill else nbytes - (nbytes - lead) % GROUP, nbytes)
         rest = [regions_launch(block, fills, self.limits, only=end) for end in ends if end]
         for place, axis in enumerate(() if pattern else block.axes):
-            for outputs, mode in zip(axis.borders, axis.modes, strict=True):
-                if outputs and mode == "constant":
-                    rest.append(regions_launch(block.part(place, outputs), fills, self.limits))
+            parts = [block.part(place, border.outputs) for border in axis.borders if border.is_fill]
+            rest += [regions_launch(part, fills, self.limits) for part in parts]
         return [rows, *rest]
 
     def _stack(self, call: Call, fills: Fills) -> list[Launch]:
@@ -94,8 +98,7 @@ class PadPlanner:
         block, offsets = block._replace(axes=axes), pieces["crop"] @ stride
         buffers = range(max(block.source_bytes.stop + offsets.max(), 1)), range(call.nbytes)
         table = 2 * len(axes) * (len(block.fill_bytes) + 8) + 4 * len(axes)
-        # A start may lie a period away, and distances must stay below 2^31.
-        is_near = 2 * len(buffers[0]) + call.nbytes < 2**31
+        is_near = abs(pieces["start"]).max() + call.nbytes < 2**31  # Positions are 32 bits, signed.
         if not (is_near and all(map(self.limits.hold, buffers)) and 2 * table < self.limits.table):
             return []
         starts = [pieces["start"][:, a.number] * (not a.is_plain) for a in axes[::-1]]

@@ -6,7 +6,7 @@ inside it come first, as WGSL's uniforms require.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 LINE = 16
@@ -24,16 +24,6 @@ def divisor(value: int) -> Divisor:
     """The `Divisor` of a positive number below 2^31."""
     shift = (value - 1).bit_length()
     return Divisor(value, -(-(2 ** (31 + shift)) // value), shift)
-
-
-def constants(language: str, names: Sequence[str], known: Sequence[str]) -> str:
-    """Each of the `known` names, in capitals, as a constant that is its place among `names`.
-
-    >>> constants("wgsl", ["constant", "wrap"], ["wrap"])
-    'const WRAP = 1u;\\n'
-    """
-    form = {"wgsl": "const {} = {}u;\n", "cl": "#define {} {}\n"}[language]
-    return "".join(form.format(name.upper(), names.index(name)) for name in known)
 
 
 def declared(language: str, integer: str, *records: Any) -> str:

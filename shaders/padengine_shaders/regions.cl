@@ -1,11 +1,12 @@
 // Any block, a unit for each work item. See regions.py.
 
-// How far from its own end of the source lies the cell that a border repeats at `distance`.
-INLINE uint depth_of(Border border, uint distance, uint size) {
-    if (border.mode == EDGE) return 0;
-    uint turns = divide(distance, border.stretch), rest = distance - turns * border.stretch.value;
-    rest += border.mode == REFLECT;
-    return border.mode == WRAP || turns & 1 ? size - 1 - rest : rest;
+// The cell that a position outside the source reads. A negative one is in two's complement.
+INLINE uint fold(Side side, uint position, bool is_before, uint size) {
+    if (!side.period.value) return is_before ? 0 : side.mirror;
+    uint distance = is_before ? ~position : position;
+    uint rest = distance - divide(distance, side.period) * side.period.value;
+    uint phase = is_before ? side.period.value - 1 - rest : rest;
+    return phase < size ? phase : side.mirror - phase;
 }
 
 kernel void regions(LAUNCH_PARAMETERS, REGIONS_PARAMETERS) {
@@ -25,13 +26,12 @@ kernel void regions(LAUNCH_PARAMETERS, REGIONS_PARAMETERS) {
     for (uint a = 0; a < p.rank; a++) {
         global const RegionAxis *axis = axes + a;
         uint outer = divide(number, axis->length), output = number - outer * axis->length.value;
-        uint start = axis->start + (p.pieces ? piece[2 + a] : 0), cell = start + output;
+        uint cell = axis->start + (p.pieces ? piece[2 + a] : 0) + output;
         if (cell >= axis->size) {
-            bool is_before = (int)(start & cell) < 0;
-            Border border = *(is_before ? &axis->before : &axis->after);
-            uint depth = depth_of(border, is_before ? ~cell : cell - axis->size, axis->size);
-            cell = is_before ? depth : axis->size - 1 - depth;
-            if (border.mode == CONSTANT) fill = max(fill, border.fill);
+            bool is_before = (int)cell < 0;
+            Side side = *(is_before ? &axis->before : &axis->after);
+            cell = fold(side, cell, is_before, axis->size);
+            fill = max(fill, side.fill);
         }
         p.source += cell * axis->stride;
         p.destination += output * axis->target_stride;
@@ -39,7 +39,7 @@ kernel void regions(LAUNCH_PARAMETERS, REGIONS_PARAMETERS) {
         number = outer;
     }
     global const uchar *from = (p.is_in_place ? OUTPUT(const uchar) : INPUT(uchar)) + p.source;
-    if (fill) from = (global const uchar *)TABLE + fill - 1 + colour;
+    if (fill) from = (global const uchar *)TABLE + fill + colour;
     global uchar *to = OUTPUT(uchar) + p.destination;
     if (p.unit == 4) *(global uint *)to = *(global const uint *)from;
     else if (p.unit == 2) *(global ushort *)to = *(global const ushort *)from;

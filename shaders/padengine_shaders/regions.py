@@ -10,29 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import MODES
-from padengine_shaders.blocks import Axis, Block
+from padengine_shaders.blocks import Axis, Block, Fills, fills_in_use
 from padengine_shaders.launches import Launch, Limits
 from padengine_shaders.records import Divisor, divisor, packed
 
-# The bytes before and after each of the caller's axes, or `None` if all fills are zeros.
-Fills = list[tuple[bytes, bytes]] | None
 
+class Side(NamedTuple):
+    """The `Rule` on one side of an axis, and its fill."""
 
-class Border(NamedTuple):
-    """One side. A mirror turns, and a wrap begins again, after each `stretch` of cells."""
-
-    stretch: Divisor
-    mode: int
-    fill: int  # one more than its offset in the table; where fills meet, the later one wins
+    period: Divisor
+    mirror: int
+    fill: int  # its offset in the table, or 0 for none; where fills meet, the larger offset wins
 
 
 class RegionAxis(NamedTuple):
     """An axis; they are listed from the innermost outwards. `start` is in two's complement."""
 
     length: Divisor
-    before: Border
-    after: Border
+    before: Side
+    after: Side
     size: int
     start: int
     stride: int
@@ -54,17 +50,6 @@ class Regions(NamedTuple):
     destination: int
     pieces: int  # the table's word at which the rows begin, or 0
     is_in_place: int  # whether the source lies in the target's binding
-
-
-def fills_in_use(block: Block, fills: Fills) -> dict[tuple[int, int], bytes]:
-    """The block's part of the fill of each constant side that it reaches, by axis and side."""
-    part = slice(block.fill_bytes.start, block.fill_bytes.stop)
-    return {
-        (axis.number, side): fills[axis.number][side][part] if fills else bytes(4)
-        for axis in sorted(block.axes)
-        for side, outputs in enumerate(() if axis.is_plain else axis.borders)
-        if outputs and axis.modes[side] == "constant"
-    }
 
 
 def regions_launch(
@@ -105,7 +90,7 @@ def stack_launches(
     unit = _unit(block, int(np.bitwise_or.reduce(rows[:, :2], axis=None)))
     units = math.prod(axis.length for axis in block.axes) // unit
     # Any piece may reach any side.
-    reaching = [a if a.is_plain else a._replace(start=-1, size=0, length=2) for a in block.axes]
+    reaching = [a if a.is_plain else a._replace(start=-1, length=a.size + 2) for a in block.axes]
     records, table = _described(block, fills_in_use(block._replace(axes=(*reaching,)), fills), unit)
     words = rows.astype(np.int32)
     count = (limits.table - len(table)) // words[0].nbytes
@@ -122,7 +107,7 @@ def _unit(block: Block, *offsets: int) -> int:
 
 def _described(block: Block, fills: dict[tuple[int, int], bytes], unit: int) -> tuple[bytes, bytes]:
     """The axes' records, and the table of their fills."""
-    table, offsets, last = bytes(4), {}, None
+    table, offsets, last = bytes(4), {}, None  # No fill may have offset 0.
     for side, fill in fills.items():
         if fill != last:
             offset, table, last = len(table), table + fill + bytes(-len(fill) % 4), fill
@@ -135,16 +120,15 @@ def _described(block: Block, fills: dict[tuple[int, int], bytes], unit: int) -> 
 
 
 def _record(axis: Axis, offsets: dict[tuple[int, int], int]) -> RegionAxis:
-    def border(side: int) -> Border:
-        mode = axis.modes[side]
-        mode = "edge" if axis.size == 1 and mode != "constant" else mode
-        stretch = max(axis.size - (mode == "reflect"), 1)
-        return Border(divisor(stretch), MODES.index(mode), 1 + offsets.get((axis.number, side), 0))
+    def side(number: int) -> Side:
+        period, mirror = axis.rules[number]
+        by = divisor(period) if period else Divisor(0, 0, 0)
+        return Side(by, max(mirror, 0), offsets.get((axis.number, number), 0))
 
     return RegionAxis(
         length=divisor(axis.length),
-        before=border(0),
-        after=border(1),
+        before=side(0),
+        after=side(1),
         size=axis.size,
         start=axis.start % 2**32,
         stride=axis.stride % 2**32,  # A larger one has a single cell.

@@ -4,12 +4,13 @@
 @group(1) @binding(0) var<storage, read_write> x: array<u32>;
 @group(2) @binding(0) var<storage, read_write> output: array<atomic<u32>>;
 
-// How far from its own end of the source lies the cell that a border repeats at `distance`.
-fn depth_of(border: Border, distance: u32, size: u32) -> u32 {
-    if border.mode == EDGE { return 0u; }
-    let turns = divide(distance, border.stretch);
-    let rest = distance - turns * border.stretch.value + u32(border.mode == REFLECT);
-    return select(rest, size - 1u - rest, border.mode == WRAP || (turns & 1u) == 1u);
+// The cell that a position outside the source reads. A negative one is in two's complement.
+fn fold(side: Side, position: u32, is_before: bool, size: u32) -> u32 {
+    if side.period.value == 0u { return select(side.mirror, 0u, is_before); }
+    let distance = select(position, ~position, is_before);
+    let rest = distance - divide(distance, side.period) * side.period.value;
+    let phase = select(rest, side.period.value - 1u - rest, is_before);
+    return select(side.mirror - phase, phase, phase < size);
 }
 
 fn write_unit(at: u32, word: u32, origin: u32) {
@@ -45,16 +46,14 @@ fn regions(@builtin(global_invocation_id) place: vec3<u32>) {
         let axis = RegionAxis_at(a);
         let outer = divide(number, axis.length);
         let at = number - outer * axis.length.value;
-        var start = axis.start;
-        if p.pieces != 0u { start += table[piece + 2u + a]; }
-        var cell = start + at;
+        var cell = axis.start + at;
+        if p.pieces != 0u { cell += table[piece + 2u + a]; }
         if cell >= axis.size {
-            let is_before = (start & cell) >= 0x80000000u;
-            var border = axis.after;
-            if is_before { border = axis.before; }
-            let depth = depth_of(border, select(cell - axis.size, ~cell, is_before), axis.size);
-            cell = select(axis.size - 1u - depth, depth, is_before);
-            if border.mode == CONSTANT { fill = max(fill, border.fill); }
+            let is_before = cell >= 0x80000000u;
+            var side = axis.after;
+            if is_before { side = axis.before; }
+            cell = fold(side, cell, is_before, axis.size);
+            fill = max(fill, side.fill);
         }
         reading += cell * axis.stride;
         writing += at * axis.target_stride;
@@ -62,7 +61,7 @@ fn regions(@builtin(global_invocation_id) place: vec3<u32>) {
         number = outer;
     }
     if fill != 0u {
-        write_unit(writing, table[(fill - 1u + colour) >> 2u], colour);
+        write_unit(writing, table[(fill + colour) >> 2u], colour);
     } else if p.is_in_place != 0u {
         write_unit(writing, atomicLoad(&output[reading >> 2u]), reading);
     } else {

@@ -99,8 +99,9 @@ def rows_launch(block: Block, pattern: bytes, limits: Limits, may_spill: bool) -
     axes = merged([axis._replace(fill_stride=0) for axis in block.axes])
     nbytes, lead = len(block.target_bytes), -block.target % GROUP
     groups = (nbytes - lead + (GROUP - 1) * may_spill) // GROUP
-    if not block.source_bytes:  # Rows that are all fill, and all one run, so that nothing is read.
-        filled = Axis(0, 0, 0, 1, ("constant", "constant"), 0, 0)
+    if not block.source_bytes:  # All is fill: describe it as rows that lie in one border.
+        empty = next(axis for axis in axes if not axis.size)
+        filled = empty._replace(start=0, length=1, stride=0)
         axes = (plain_axis(nbytes, 0, 0), filled, plain_axis(_SHORTEST_ROW, 1, 1))
     room = min(max(int(nbytes * _TABLE_SHARE), _SMALL_TABLE), limits.table)
     unit = math.gcd(4, axes[-1].length, lead, block.source, *(a.stride for a in axes[:-1]))
@@ -182,8 +183,8 @@ def _columns(row: list[Axis], unit: int) -> tuple[_Level, range]:
     is_run = len(row) == 1 or axis.stride == item
     linear = range(low, max(high - GROUP + unit, low) if is_run else low)
     base = (axis.start + axis.inside.start) * axis.stride if linear else 0
-    before, after = (len(border) * width for border in axis.borders)
-    is_blank = [mode == "constant" for mode in axis.modes]
-    first = high - linear.stop + (0 if is_blank[1] else after)
-    nbytes = before * is_blank[0] + after * is_blank[1]
+    filled = {border.side: len(border.outputs) * width for border in axis.borders if border.is_fill}
+    # The list begins where the run ends, so the border after comes first, and the one before next.
+    first = (high if 1 in filled else axis.length * width) - linear.stop
+    nbytes = sum(filled.values())
     return _Level(row, linear, base, 1), range(first, first + max(nbytes - GROUP + unit, 0))

@@ -23,10 +23,10 @@ fn sum_groups(@builtin(global_invocation_id) place: vec3<u32>) {
     let lane = number_of(place) * LANES;
     if lane >= p.lanes { return; }
     let at = place_of(lane);
-    let along = (at.column - p.columns.quiet_low) * p.item.value + at.inner;
+    let along = (at.column - p.columns.sole_low) * p.item.value + at.inner;
     var group = vec4(0u);
-    let is_run = is_quiet(p.columns, at.column)
-        && along + LANES <= p.columns.quiet_count * p.item.value;
+    let is_run = is_sole(p.columns, at.column)
+        && along + LANES <= p.columns.sole_count * p.item.value;
     if is_run && is_read_once(at) {
         group = alone(run_at(only_term(at)));
     } else {

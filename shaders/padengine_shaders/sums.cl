@@ -6,19 +6,23 @@
 // turns between them.
 typedef struct { uint next, stop, gap, step; } Readers;
 
+// How far into the section lies its first output that has this phase.
+INLINE uint offset_of(Section s, uint phase) {
+    return phase - s.phase + (phase < s.phase ? s.period : 0);
+}
+
 INLINE Readers readers(Section s, uint cell) {
     if (!s.period) return (Readers){cell == s.phase ? s.begin : s.stop, s.stop, 1, 2};
-    uint direct = cell - s.phase + (cell < s.phase ? s.period : 0);
-    uint image = s.mirror - cell - s.phase;
-    image = !s.mirror ? direct : (int)image < 0 ? image + s.period : image == s.period ? 0 : image;
-    if (image == direct) return (Readers){s.begin + direct, s.stop, s.period, 2 * s.period};
+    uint direct = offset_of(s, cell), image = offset_of(s, s.mirror - cell);
+    bool has_image = s.mirror - cell - s.size < s.period - s.size;
+    if (!has_image) return (Readers){s.begin + direct, s.stop, s.period, 2 * s.period};
     return (Readers){s.begin + min(direct, image), s.stop, abs_diff(direct, image), s.period};
 }
 
-INLINE bool is_quiet(SumAxis axis, uint cell) { return cell - axis.quiet_low < axis.quiet_count; }
+INLINE bool is_sole(SumAxis axis, uint cell) { return cell - axis.sole_low < axis.sole_count; }
 
 INLINE uint own_term(SumAxis axis, uint cell) {
-    return (cell - axis.quiet_low + axis.first_reader) * axis.stride;
+    return (cell - axis.sole_low + axis.first_reader) * axis.stride;
 }
 
 #define FOR_READERS(r, axis, cell) \
@@ -37,7 +41,7 @@ INLINE void add_row(
     Sum *sums, uint count, SumAxis columns, global const uint *records, global const Stored *row,
     uint column
 ) {
-    if (is_quiet(columns, column)) add_term(sums, count, row + own_term(columns, column));
+    if (is_sole(columns, column)) add_term(sums, count, row + own_term(columns, column));
     else FOR_READERS(r, columns, column) add_term(sums, count, row + r.next * columns.stride);
 }
 
@@ -72,7 +76,7 @@ INLINE Outer outer_term(Sums p, global const uint *records, uint plane, uint ter
         SumAxis axis = ((global const SumAxis *)records)[a];
         uint rest = divide(plane, axis.size), cell = plane - rest * axis.size.value;
         plane = rest;
-        if (is_quiet(axis, cell)) {
+        if (is_sole(axis, cell)) {
             outer.at += own_term(axis, cell);
             continue;
         }
@@ -95,7 +99,7 @@ INLINE Place place_of(Sums p, global const uint *records, uint lane) {
 }
 
 INLINE bool is_read_once(Sums p, Place at) {
-    return is_quiet(p.columns, at.column) & is_quiet(p.rows, at.row) & (at.outer.count == 1);
+    return is_sole(p.columns, at.column) & is_sole(p.rows, at.row) & (at.outer.count == 1);
 }
 
 INLINE uint only_term(Sums p, Place at) {
@@ -105,7 +109,7 @@ INLINE uint only_term(Sums p, Place at) {
 INLINE void add_plane(
     Sum *sums, uint count, Sums p, global const uint *records, global const Stored *plane, Place at
 ) {
-    if (is_quiet(p.rows, at.row))
+    if (is_sole(p.rows, at.row))
         add_row(sums, count, p.columns, records, plane + own_term(p.rows, at.row), at.column);
     else FOR_READERS(r, p.rows, at.row)
         add_row(sums, count, p.columns, records, plane + r.next * p.rows.stride, at.column);
@@ -130,9 +134,9 @@ kernel void sum_groups(LAUNCH_PARAMETERS, SUMS_PARAMETERS) {
     global const Stored *dy = INPUT(Stored);
     global Stored *results = OUTPUT(Stored) + lane;
     Place at = place_of(p, records, lane);
-    uint along = (at.column - p.columns.quiet_low) * p.item.value + at.inner;
-    bool is_run = is_quiet(p.columns, at.column)
-        & (along + LANES <= p.columns.quiet_count * p.item.value);
+    uint along = (at.column - p.columns.sole_low) * p.item.value + at.inner;
+    bool is_run = is_sole(p.columns, at.column)
+        & (along + LANES <= p.columns.sole_count * p.item.value);
     if (is_run & is_read_once(p, at)) {
         *(global Group *)results = alone(load_group(dy + only_term(p, at)));
     } else if (is_run | (at.inner + LANES <= p.item.value)) {

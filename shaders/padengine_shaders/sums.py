@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from padengine.backend import Call, lane_of, period
+from padengine.backend import Call, Rule, lane_of, reads
 from padengine_shaders.blocks import Axis, Block, call_blocks, narrowed, plain_axis
 from padengine_shaders.launches import Launch, Limits
 from padengine_shaders.records import Divisor, divisor, packed
@@ -19,10 +19,9 @@ _STEPS_A_TERM, _STEPS_AN_AXIS = 3, 8  # turns of loops, their last tests include
 
 
 class Section(NamedTuple):
-    """Outputs `begin` to `stop`, in one mode. The first lies at `phase` in each `period`.
+    """Outputs `begin` to `stop`, which follow one `Rule`. The first has this `phase`.
 
-    The phase of a cell's mirror image is `mirror` less the cell, and 0 means that there is none.
-    If `period` is 0, all the outputs read cell `phase`.
+    If `period` is 0, all of them read cell `phase`.
     """
 
     begin: int
@@ -30,14 +29,15 @@ class Section(NamedTuple):
     phase: int
     period: int
     mirror: int
+    size: int
 
 
 class SumAxis(NamedTuple):
-    """An axis, in lanes. `quiet_count` cells from `quiet_low` on have one reader each, in order."""
+    """An axis, in lanes. `sole_count` cells from `sole_low` on have one reader each, in order."""
 
     size: Divisor
-    quiet_low: int
-    quiet_count: int
+    sole_low: int
+    sole_count: int
     first_reader: int
     stride: int
     sum_stride: int
@@ -137,7 +137,7 @@ class GradientPlanner:
         )
 
 
-_NO_AXIS, _NO_SECTION = SumAxis(divisor(1), 0, 0, 0, 0, 0, 0, 0), Section(0, 0, 0, 0, 0)
+_NO_AXIS, _NO_SECTION = SumAxis(divisor(1), 0, 0, 0, 0, 0, 0, 0), Section(0, 0, 0, 0, 0, 0)
 
 
 def _scaled(lanes: range, width: int) -> range:
@@ -154,26 +154,25 @@ def _in_lanes(block: Block, width: int) -> Block:
 
 
 def _sections(axis: Axis) -> list[Section]:
-    before, after = axis.borders
-    modes = ["edge" if axis.size == 1 and m != "constant" else m for m in axis.modes]
-    parts = [(before, modes[0]), (axis.inside, "wrap"), (after, modes[1])]
-    if modes[0] == modes[1] != "constant" and (modes[0] != "edge" or axis.size == 1):
-        parts = [(range(axis.length), modes[0])]
+    """The outputs that read any cell, in order."""
+    rules = {border.rule for border in axis.borders}
+    parts = {axis.inside: Rule(axis.size, 0)} | {b.outputs: b.rule for b in axis.borders}
+    if len(rules) == 1 and (only := rules.pop()).period:  # A periodic rule holds inside too.
+        parts = {range(axis.length): only}
     found = []
-    for outputs, mode in parts:
-        if outputs and mode != "constant":
-            cycle, first = period(axis.size, mode), axis.start + outputs.start
-            phase = first % cycle if cycle else min(max(first, 0), axis.size - 1)
-            mirror = {"reflect": cycle, "symmetric": cycle - 1}.get(mode, 0)
-            found.append(Section(outputs.start, outputs.stop, phase, cycle, mirror))
-    return found
+    for outputs, (period, mirror) in parts.items():
+        if outputs and mirror >= 0:
+            first = axis.start + outputs.start
+            phase = first % period if period else mirror * (first >= 0)
+            found.append(Section(outputs.start, outputs.stop, phase, period, mirror, axis.size))
+    return sorted(found)
 
 
 def _most_readers(axis: Axis) -> int:
     if len(axis.inside) == axis.length:
         return 1
     counts = (
-        min(s.stop - s.begin, -(-(s.stop - s.begin) // (s.period or 1)) * (1 + bool(s.mirror)))
+        min(s.stop - s.begin, -(-(s.stop - s.begin) // (s.period or 1)) * (1 + (s.period > s.size)))
         for s in _sections(axis)
     )
     return max(sum(counts), 1)
@@ -186,28 +185,25 @@ def _steps(block: Block) -> int:
     return math.prod(outer) * (steps + 2 * _STEPS_AN_AXIS * (len(outer) - 2))
 
 
-def _quiet(axis: Axis) -> range:
-    """Cells that their own outputs read, and neither border."""
-    low, high = axis.start + axis.inside.start, axis.start + axis.inside.stop
-    reaches = (-axis.start, axis.start + axis.length - axis.size)
-    for side, (outputs, mode) in enumerate(zip(axis.borders, axis.modes, strict=True)):
-        if outputs and mode != "constant":
-            depth = 1 if mode == "edge" else reaches[side] + (mode == "reflect")
-            if bool(side) == (mode == "wrap"):
-                low = max(low, depth)
-            else:
-                high = min(high, axis.size - depth)
-    return range(low, high) if axis.inside and low < high else range(0)
+def _sole(axis: Axis) -> range:
+    """A range of cells with a sole reader: their own output, and neither border."""
+    cells = range(axis.start + axis.inside.start, axis.start + axis.inside.stop)
+    for side, outputs, _ in axis.borders:
+        parts, _ = reads(axis.start + outputs.start, len(outputs), axis.size, axis.modes[side])
+        for part in filter(None, parts):
+            below = range(cells.start, min(cells.stop, part.start))
+            cells = max(below, range(max(cells.start, part.stop), cells.stop), key=len)
+    return cells or range(0)
 
 
 def _record(axis: Axis, sections: list[Section], skip: int) -> SumAxis:
-    quiet, first = _quiet(axis), skip + len(sections)
-    sections += [] if len(quiet) == axis.size else _sections(axis)
+    sole, first = _sole(axis), skip + len(sections)
+    sections += [] if len(sole) == axis.size else _sections(axis)
     return SumAxis(
         size=divisor(axis.size),
-        quiet_low=quiet.start,
-        quiet_count=len(quiet),
-        first_reader=quiet.start - axis.start if quiet else 0,
+        sole_low=sole.start,
+        sole_count=len(sole),
+        first_reader=sole.start - axis.start if sole else 0,
         stride=axis.target_stride % 2**32,
         sum_stride=axis.stride % 2**32,
         first_section=first,

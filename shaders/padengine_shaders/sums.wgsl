@@ -14,14 +14,17 @@ fn term_at(lane: u32) -> vec2<u32> {
 // turns between them.
 struct Readers { next: u32, stop: u32, gap: u32, step: u32 }
 
+// How far into the section lies its first output that has this phase.
+fn offset_of(s: Section, phase: u32) -> u32 {
+    return phase - s.phase + select(0u, s.period, phase < s.phase);
+}
+
 fn readers(s: Section, cell: u32) -> Readers {
     if s.period == 0u { return Readers(select(s.stop, s.begin, cell == s.phase), s.stop, 1u, 2u); }
-    let direct = cell - s.phase + select(0u, s.period, cell < s.phase);
-    var image = s.mirror - cell - s.phase;
-    image = select(select(image, 0u, image == s.period), image + s.period, image >= SIGN);
-    if s.mirror == 0u || image == direct {
-        return Readers(s.begin + direct, s.stop, s.period, 2u * s.period);
-    }
+    let direct = offset_of(s, cell);
+    let has_image = s.mirror - cell - s.size < s.period - s.size;
+    if !has_image { return Readers(s.begin + direct, s.stop, s.period, 2u * s.period); }
+    let image = offset_of(s, s.mirror - cell);
     let first = min(direct, image);
     return Readers(s.begin + first, s.stop, max(direct, image) - first, s.period);
 }
@@ -30,18 +33,18 @@ fn advanced(r: Readers) -> Readers {
     return Readers(r.next + r.gap, r.stop, r.step - r.gap, r.step);
 }
 
-fn is_quiet(axis: SumAxis, cell: u32) -> bool { return cell - axis.quiet_low < axis.quiet_count; }
+fn is_sole(axis: SumAxis, cell: u32) -> bool { return cell - axis.sole_low < axis.sole_count; }
 
-fn own_reader(axis: SumAxis, cell: u32) -> u32 { return cell - axis.quiet_low + axis.first_reader; }
+fn own_reader(axis: SumAxis, cell: u32) -> u32 { return cell - axis.sole_low + axis.first_reader; }
 
-// A quiet cell has one section, of one reader.
+// A cell with a sole reader has one section.
 fn sections_of(axis: SumAxis, cell: u32) -> u32 {
-    return select(axis.section_stop - axis.first_section, 1u, is_quiet(axis, cell));
+    return select(axis.section_stop - axis.first_section, 1u, is_sole(axis, cell));
 }
 
 fn readers_in(axis: SumAxis, section: u32, cell: u32) -> Readers {
     let own = own_reader(axis, cell);
-    if is_quiet(axis, cell) { return Readers(own, own + 1u, 1u, 2u); }
+    if is_sole(axis, cell) { return Readers(own, own + 1u, 1u, 2u); }
     return readers(Section_at(axis.first_section + section), cell);
 }
 
@@ -78,7 +81,7 @@ fn outer_term(plane: u32, term: u32) -> Outer {
         let rest = divide(number, axis.size);
         let cell = number - rest * axis.size.value;
         var own = Outer(own_reader(axis, cell), 1u);
-        if !is_quiet(axis, cell) { own = outer_reader(axis, cell, term / max(outer.count, 1u)); }
+        if !is_sole(axis, cell) { own = outer_reader(axis, cell, term / max(outer.count, 1u)); }
         outer = Outer(outer.at + own.at * axis.stride, outer.count * own.count);
         number = rest;
     }
@@ -101,7 +104,7 @@ fn place_of(lane: u32) -> Place {
 
 fn is_read_once(at: Place) -> bool {
     let p = uniforms.header;
-    return is_quiet(p.columns, at.column) && is_quiet(p.rows, at.row) && at.outer.count == 1u;
+    return is_sole(p.columns, at.column) && is_sole(p.rows, at.row) && at.outer.count == 1u;
 }
 
 fn only_term(at: Place) -> u32 {

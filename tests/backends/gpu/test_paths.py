@@ -59,7 +59,7 @@ def test_the_kernels_for_graphics_cards(name, prop):
 
 @pytest.mark.parametrize(
     ("name", "kind", "kernel"),
-    [("opencl", "gpu", "rows"), ("opencl", "cpu", "pad"), ("webgpu", "cpu", "rows")],
+    [("opencl", "gpu", "rows"), ("opencl", "cpu", "pad_runs"), ("webgpu", "cpu", "rows")],
 )
 def test_the_kind_of_device_can_be_overridden(name, kind, kernel):
     with launching(name, kind) as seen:
@@ -107,15 +107,36 @@ def test_tables_stay_small_beside_the_data(name):
         assert +seen == {kernel: 1} and seen.largest_table < 16384
 
 
-@pytest.mark.parametrize("prop", properties.OF_THE_PLAIN_PAD)
-def test_opencl_shares_meet_anywhere(prop, monkeypatch):
-    monkeypatch.setattr("padengine_opencl._runs.SHARE", 700)
+@pytest.mark.parametrize(
+    "prop", [*properties.OF_THE_PLAIN_PAD, properties.mixed_modes_equal_numpy_one_side_at_a_time]
+)
+def test_opencl_work_items_meet_anywhere(prop, monkeypatch):
+    monkeypatch.setattr("padengine_opencl._runs.GRAIN", 700)
     monkeypatch.setattr("padengine_opencl._runs.WIDEST_ITEM", 24)
     forget_plans()
     with launching("opencl", "cpu") as seen:
         properties.check(prop)
     forget_plans()
-    assert seen["pad"] and seen["pad_stamps"]
+    assert seen["pad_runs"] and seen["pad_shuffles"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "widths", "mode", "colour", "kernel"),
+    [
+        ((9, 20, 3), {0: 2, 1: 3}, {0: "wrap", 1: ("edge", "reflect")}, (), "pad_shuffles"),
+        ((9, 3, 4, 4), {0: 2}, "constant", (3, 1, 1), "pad_runs"),  # It varies inside an item.
+        ((3, 9, 5), {1: 2}, "constant", (3, 1, 5), "pad_runs"),
+        ((2, 3, 5000), {0: 1}, "constant", (3, 1), "pad_runs"),  # too wide for an item
+    ],
+)
+def test_opencl_copies_runs_for_mixed_modes_and_any_colour(shape, widths, mode, colour, kernel):
+    fill = random_bits(colour, "u2", 1) if colour else None
+    call = partial(pe.pad, random_bits(shape, "u2"), widths, mode, fill)
+    with pe.use_backend("reference"):
+        want = call().numpy()
+    with launching("opencl", "cpu") as seen:
+        assert_same_bytes(call(), want)
+    assert +seen == {kernel: 1}
 
 
 def test_opencl_says_when_the_device_has_no_float64(monkeypatch):
@@ -265,7 +286,7 @@ def _under_oclgrind():
     # Oclgrind gives a new buffer the record of a freed one, so none may be freed.
     held, allocate = [], _queue.Queue.allocate
     _queue.Queue.allocate = lambda *args: held.append(allocate(*args)) or held[-1]
-    _runs.SHARE = 700
+    _runs.GRAIN = 700
     pe.set_pool_limit(0)  # Oclgrind loses track of a buffer that was uploaded to in part.
     ran = Counter()
     for options in ({"kind": "cpu"}, {"kind": "gpu"}, {"binding": 1024, "steps": 300}):
@@ -274,11 +295,11 @@ def _under_oclgrind():
             for prop in properties.ALL:
                 if prop not in properties.OF_REGIONS:  # Those are composed of plain pads.
                     properties.check(prop, examples=6)
-            for shape in [(300, 3), (20, 5, 5)]:  # long stretches of stamps
+            for shape in [(300, 3), (20, 5, 5)]:  # long stretches of shuffles
                 x = random_bits(shape, "u1")
                 assert_same_bytes(pe.pad(x, {-1: 1}), numpy_pad(x, {-1: 1}))
         ran += seen
-    assert ran.keys() >= {"pad", "pad_stamps", "rows", "regions", "sum_groups", "accumulate"}
+    assert ran.keys() >= {"pad_runs", "pad_shuffles", "rows", "regions", "sum_groups", "accumulate"}
 
 
 def _planted_overrun():

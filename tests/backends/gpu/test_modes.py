@@ -1,0 +1,67 @@
+"""A mode is one row of the table: the GPU kernels know its rule, and never its name."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import padengine as pe
+import properties
+from gpu_paths import launching
+from helpers import GPU_BACKENDS, MODES, ROOT, assert_same_bytes, random_bits
+from padengine._planning.fills import zero
+from padengine._planning.modes import MODE_TABLE, Mode
+from padengine.backend import Plan, Span, fold, run_kernel
+
+NEW_MODES = {
+    "reflect before, symmetric after": Mode(2, -1, 2, -1),
+    "symmetric before, reflect after": Mode(2, -1, 2, -2),
+    "wrap with the first cell twice": Mode(1, 1, 1, 0),
+}
+LOWERED = {"binding": 2048, "steps": 300}
+
+
+def _draw_span(rng, longest):
+    size = rng.choice((1, 2, 3, rng.randint(4, longest)))
+    return Span(0, size, rng.randint(-2 * size, size), rng.randint(1, rng.choice((longest, 9))))
+
+
+def _pad_and_gradient_follow_fold(mode, rng):
+    box = tuple(_draw_span(rng, longest) for longest in (5, 12, 90))
+    x = random_bits([span.size for span in box], "f4")
+    plan = Plan(box, mode, zero(x.dtype), x.dtype, x.strides, (0, 1, 2))
+    cells = np.ix_(*(fold(np.arange(s.length) + s.start, s.size, mode) for s in box))
+    assert_same_bytes(run_kernel("Pad", [pe.tensor(x)], plan, plan.shape, x.dtype), x[cells])
+    dy = np.arange(1, 1 + math.prod(plan.shape), dtype="f4").reshape(plan.shape)
+    dx = np.zeros_like(x)
+    np.add.at(dx, cells, dy)
+    assert_same_bytes(run_kernel("PadGrad", [pe.tensor(dy)], plan, x.shape, x.dtype), dx)
+
+
+@pytest.mark.parametrize("mode", NEW_MODES)
+@pytest.mark.parametrize(
+    ("name", "options", "kernels"),
+    [
+        ("opencl", {"kind": "cpu"}, {"pad_runs", "pad_shuffles", "sum_groups"}),
+        *((name, {}, {"rows", "sum_groups"}) for name in GPU_BACKENDS),
+        *((name, LOWERED, {"regions", "accumulate"}) for name in GPU_BACKENDS),
+    ],
+)
+def test_a_new_row_of_the_table_is_a_new_mode(name, options, kernels, mode, monkeypatch):
+    monkeypatch.setitem(MODE_TABLE, mode, NEW_MODES[mode])
+
+    def a_new_mode(rng):
+        _pad_and_gradient_follow_fold(mode, rng)
+
+    with launching(name, **options) as seen:
+        properties.check(a_new_mode, examples=20)
+    assert seen.keys() >= kernels
+
+
+def test_no_kernel_or_planner_names_a_mode():
+    names = "|".join(MODES)
+    for folder in ("shaders", *(f"backends/padengine_{name}" for name in GPU_BACKENDS)):
+        for path in (ROOT / folder).rglob("*"):
+            if path.suffix in (".py", ".cl", ".wgsl"):
+                assert not re.search(rf'"({names})"|\b({names.upper()}|MODES)\b', path.read_text())
