@@ -1,17 +1,16 @@
 """The registered kernels: each picks its program and its launches."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pyopencl as cl
 
 from padengine import BackendError
-from padengine.backend import Call, Elements, lane_of, scratch
+from padengine.backend import Call, Elements, lane_of
 from padengine_opencl._queue import Program
 from padengine_opencl._runs import RUNS, runs_launch
 from padengine_shaders.declarations import REGIONS, ROWS, SUMS, in_opencl
+from padengine_shaders.kernels import by_name, run_gradient
 from padengine_shaders.planner import PadPlanner
-from padengine_shaders.sums import GradientPlanner
 
 _COMMON = ("launch.cl", "common.cl")
 _PADS = Program((*_COMMON, "rows.cl", "regions.cl"), in_opencl(ROWS, REGIONS))
@@ -40,21 +39,15 @@ def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
 
 def _pad_grad(backend: Any, call: Call, dy: cl.Buffer, dx: cl.Buffer) -> None:
     queue, program = backend._queue, _summing(backend, call)
-    launches, accumulates = call.derived(GradientPlanner(backend._limits))
-    width = lane_of(call.dtype).itemsize
-
-    def add_up(sums: cl.Buffer) -> None:
-        if accumulates:
-            queue.for_each(program, "clear", call.source_nbytes // width, sums)
-        for launch in launches:
-            queue.launch(program, launch, dy, sums)
-
-    if accumulates and width == 2:
-        with scratch(backend, 2 * call.source_nbytes) as wide:
-            add_up(wide)
-            queue.for_each(program, "round_sums", call.source_nbytes // 2, wide, dx)
-    else:
-        add_up(dx)
+    lanes = call.source_nbytes // lane_of(call.dtype).itemsize
+    run_gradient(
+        backend,
+        call,
+        dx,
+        clear=lambda sums: queue.for_each(program, "clear", lanes, sums),
+        run=lambda launch, sums: queue.launch(program, launch, dy, sums),
+        round_to_dx=lambda sums: queue.for_each(program, "round_sums", lanes, sums, dx),
+    )
 
 
 def _add(backend: Any, elements: Elements, *buffers: cl.Buffer) -> None:
@@ -67,14 +60,7 @@ def _lookup(backend: Any, elements: Elements, *buffers: cl.Buffer) -> None:
 
 
 _pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]
-KERNELS: dict[str, Callable[..., None]] = {
-    "Pad": _pad,
-    "PadGrad": _pad_grad,
-    "PadRegions": _pad,
-    "PadRegionsGrad": _pad_grad,
-    "Add": _add,
-    "Lookup": _lookup,
-}
+KERNELS = by_name(_pad, _pad_grad, _add, _lookup)
 
 
 def _summing(backend: Any, attrs: Call | Elements) -> Program:

@@ -1,14 +1,13 @@
 """The registered kernels: each picks its shader and its launches."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from padengine import BackendError
-from padengine.backend import Call, Elements, Lane, lane_of, scratch
+from padengine.backend import Call, Elements, Lane, lane_of
 from padengine_shaders.declarations import REGIONS, ROWS, SUMS, Records
+from padengine_shaders.kernels import by_name, run_gradient
 from padengine_shaders.launches import Launch
 from padengine_shaders.planner import PadPlanner
-from padengine_shaders.sums import GradientPlanner
 from padengine_webgpu._dispatcher import Shader
 
 
@@ -59,22 +58,16 @@ def _pad(backend: Any, call: Call, x: Any, out: Any) -> None:
 
 def _pad_grad(backend: Any, call: Call, dy: Any, dx: Any) -> None:
     queue, lane = backend._queue, lane_of(call.dtype)
-    launches, accumulates = call.derived(GradientPlanner(backend._limits))
 
-    def add_up(sums: Any) -> None:
-        if accumulates:
-            queue.clear(sums)
-        for launch in launches:
-            queue.launch(_BY_LANE[lane, launch.kernel], launch, dy, sums)
+    def run(launch: Launch, sums: Any) -> None:
+        queue.launch(_BY_LANE[lane, launch.kernel], launch, dy, sums)
 
-    if not accumulates or lane.itemsize > 2:
-        add_up(dx)
-        return
-    with scratch(backend, 2 * call.source_nbytes) as wide:
-        add_up(wide)
+    def round_to_dx(sums: Any) -> None:
         for part in _parts(backend, call.source_nbytes, 2):
             ranges = (range(2 * part.start, 2 * part.stop), None, part)
-            _for_each(backend, lane, "round_sums", ranges, wide, None, dx)
+            _for_each(backend, lane, "round_sums", ranges, sums, None, dx)
+
+    run_gradient(backend, call, dx, clear=queue.clear, run=run, round_to_dx=round_to_dx)
 
 
 def _add(backend: Any, elements: Elements, *buffers: Any) -> None:
@@ -106,11 +99,4 @@ def _for_each(backend: Any, lane: Lane, entry: str, ranges: Any, *buffers: Any) 
 
 
 _pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]
-KERNELS: dict[str, Callable[..., None]] = {
-    "Pad": _pad,
-    "PadGrad": _pad_grad,
-    "PadRegions": _pad,
-    "PadRegionsGrad": _pad_grad,
-    "Add": _add,
-    "Lookup": _lookup,
-}
+KERNELS = by_name(_pad, _pad_grad, _add, _lookup)
