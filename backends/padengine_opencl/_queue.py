@@ -17,7 +17,7 @@ from padengine_shaders.records import integers
 
 # Each launch holds its buffers until it has run, so a caller far ahead of the device must wait.
 _MOST_IN_FLIGHT = 32
-_LEAST_BUFFER = 4096  # about what a driver spends on any
+_LEAST_BUFFER = 4096  # about the least memory that a driver spends on a buffer
 _LAUNCH_TYPES = (None, np.uint32, None, np.uint64, None, np.uint64)  # as in launch.cl
 _INPUT, _OUTPUT = 2, 4
 
@@ -43,7 +43,7 @@ class _Kernel:
 
 
 class _Placed(NamedTuple):
-    """A launch's arguments, around its two buffers."""
+    """A launch's kernel arguments, other than its input and output buffers."""
 
     constants: cl.Buffer
     table_at: int
@@ -52,7 +52,7 @@ class _Placed(NamedTuple):
 
 
 class _Translated:
-    """pyopencl's errors are not the built-ins that their names suggest."""
+    """Turns pyopencl's errors into `MemoryError` or `BackendError`: they are not built-ins."""
 
     def __enter__(self) -> None:
         pass

@@ -16,7 +16,7 @@ from padengine_webgpu._queue import Queue
 
 _SHOWN_LIMITS = ("max-storage-buffer-binding-size", "max-compute-workgroups-per-dimension")
 _LARGEST_TENSOR = 2**31 - 16  # Shaders count bytes in 31 bits.
-# Mesa's software driver silently ends an invocation's loops after 65,535 turns in all.
+# Mesa's software driver silently ends an invocation's loops after 65,535 iterations in all.
 _MOST_STEPS = 60_000
 
 

@@ -1,7 +1,7 @@
 """Turning a launch into commands. All of this runs on the driver's thread.
 
 Bind group 0 is the arena, at a launch's own offsets. Each operand has a group to itself, which
-lives on its buffer: a repeated launch creates no group, and no group outlives its memory.
+is cached on its buffer: a repeated launch creates no group, and no group outlives its memory.
 """
 
 from typing import Any, NamedTuple

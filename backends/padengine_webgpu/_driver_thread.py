@@ -41,7 +41,7 @@ def on_driver_thread(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def adopted(handle: T) -> T:
-    """`handle`, with a finaliser of built-in code that sends it to the thread, for wgpu's own."""
+    """Make `handle` be finalised on the driver's thread, with no Python code run before that."""
     kind = type(handle)
     if kind not in _twins:
         members = {"__del__": property(partial(partial, _inbox.put)), "__slots__": ()}

@@ -1,7 +1,7 @@
 """The GPU kernels: their OpenCL C and WGSL, and the one description that feeds both.
 
-`blocks` turns a call into blocks that fit a device. `rows`, `regions` and `sums` each turn a block
-into a `Launch` of the kernel of that name, and `planner` chooses among them.
+`blocks` describes a call as boxes of bytes. `rows`, `regions` and `sums` each turn a block into a
+`Launch` of the kernel of that name, and `planner` chooses between the first two.
 """
 
 from importlib.resources import files

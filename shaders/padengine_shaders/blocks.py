@@ -91,17 +91,17 @@ class Block(NamedTuple):
 
     @property
     def source_bytes(self) -> range:
-        """All that it can read."""
+        """The range of the source that it may read."""
         return _extent(self.source, [(axis.size, axis.stride) for axis in self.axes])
 
     @property
     def target_bytes(self) -> range:
-        """All that it can write."""
+        """The range of the target that it may write."""
         return _extent(self.target, [(axis.length, axis.target_stride) for axis in self.axes])
 
     @property
     def fill_bytes(self) -> range:
-        """The part of a fill that it can need."""
+        """The range of a fill that it may read."""
         return _extent(self.fill, [(axis.length, axis.fill_stride) for axis in self.axes])
 
     @property
@@ -153,7 +153,7 @@ def plain_axis(size: int, stride: int, target_stride: int, fill_stride: int = 0)
 
 
 def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
-    """`axes`, with plain neighbours joined. The last stays a plain one of bytes."""
+    """Join neighbouring plain axes where the strides allow. The last axis is still the bytes."""
     found = [axes[-1]]
     for axis in axes[-2::-1]:
         inner = found[-1]
@@ -169,7 +169,7 @@ def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
 
 
 def whole_block(call: Call, spans: Sequence[Sequence[int]], has_fill: bool) -> Block:
-    """The block of a (crop, size, start, length, place) for each axis. It is not yet merged."""
+    """The unmerged block for `spans`, which hold the fields of `PIECE` for each axis."""
     rank, itemsize, modes = len(spans), call.dtype.itemsize, call.modes
     stacked = len(call.shape) - rank
     fill_strides, step = [0] * rank, itemsize

@@ -1,4 +1,4 @@
-"""What the host declares for each kernel, in both languages."""
+"""The struct declarations that go before each kernel's source, in both languages."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from padengine_shaders.sums import Section, SumAxis, Sums
 
 
 class Records(NamedTuple):
-    """A kernel's `header`, the records that are `listed` after it, and the `parts` of both."""
+    """A kernel's record types: its `header`, those `listed` after it, and their nested `parts`."""
 
     header: Any
     listed: tuple[Any, ...] = ()

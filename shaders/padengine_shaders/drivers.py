@@ -1,4 +1,4 @@
-"""What a driver's names give away, and the device type that it reports may not."""
+"""Recognises software and translation drivers by name, since they may report a GPU."""
 
 import re
 
@@ -14,6 +14,6 @@ def is_emulated(names: str) -> bool:
 def is_layered(names: str) -> bool:
     """Whether the driver translates to another API.
 
-    Such a one may lack features, build fewer programs, and misreport the device's kind and memory.
+    It may lack features, build fewer programs, and misreport the device's kind and memory.
     """
     return bool(_LAYERS.search(names))

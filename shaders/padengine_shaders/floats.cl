@@ -47,7 +47,7 @@ INLINE Stored narrow(Sum sum) {
 #endif
 
 // Sums of one term each: -0 becomes +0, and every NaN the same one.
-INLINE Group alone(Group terms) {
+INLINE Group canonical(Group terms) {
     Group magnitudes = terms << 1 >> 1, number = select(terms, (Group)0, magnitudes == (Group)0);
     return select(number, (Group)QUIET_NAN, magnitudes > (Group)INFINITE);
 }

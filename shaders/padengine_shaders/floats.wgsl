@@ -120,15 +120,15 @@ fn narrow(bits: u32) -> u32 {
     return half | ((bits >> 16u) & 0x8000u);
 }
 
-fn settled(terms: vec4<u32>, sign: u32, infinite: u32, nan: u32) -> vec4<u32> {
+fn canonical_bits(terms: vec4<u32>, sign: u32, infinite: u32, nan: u32) -> vec4<u32> {
     let magnitudes = terms & vec4(sign - 1u);
     let number = select(terms, vec4(0u), magnitudes == vec4(0u));
     return select(number, vec4(nan), magnitudes > vec4(infinite));
 }
 
 // Sums of one term each: -0 becomes +0, and every NaN the same one.
-fn alone(terms: vec4<u32>) -> vec4<u32> {
-    if LANE == FLOAT32 { return settled(terms, SIGN, INFINITE, 0x7FC00000u); }
+fn canonical(terms: vec4<u32>) -> vec4<u32> {
+    if LANE == FLOAT32 { return canonical_bits(terms, SIGN, INFINITE, 0x7FC00000u); }
     if LANE == FLOAT64 {
         let magnitudes = (terms.yyww & vec4(~SIGN)) | min(terms.xxzz, vec4(1u));
         let number = select(terms, vec4(0u), magnitudes == vec4(0u));
@@ -136,6 +136,6 @@ fn alone(terms: vec4<u32>) -> vec4<u32> {
     }
     let infinite = select(0x7C00u, 0x7F80u, LANE == BFLOAT16);
     let nan = select(0x7E00u, 0x7FC0u, LANE == BFLOAT16);
-    let low = settled(terms & vec4(0xFFFFu), 0x8000u, infinite, nan);
-    return low | (settled(terms >> vec4(16u), 0x8000u, infinite, nan) << vec4(16u));
+    let low = canonical_bits(terms & vec4(0xFFFFu), 0x8000u, infinite, nan);
+    return low | (canonical_bits(terms >> vec4(16u), 0x8000u, infinite, nan) << vec4(16u));
 }

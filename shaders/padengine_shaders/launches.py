@@ -1,4 +1,4 @@
-"""What a backend is asked to run, and what it can take."""
+"""A kernel launch, and the limits that a device puts on one."""
 
 import os
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ class Limits(NamedTuple):
     steps: int
     table: int = LARGEST_TABLE
 
-    def around(self, cells: range) -> range:
-        """The range to bind so that the bytes `cells` can be addressed."""
-        return range(cells.start // self.alignment * self.alignment, cells.stop)
+    def around(self, used: range) -> range:
+        """The aligned range to bind, so that a kernel can address the bytes `used`."""
+        return range(used.start // self.alignment * self.alignment, used.stop)
 
-    def hold(self, cells: range) -> bool:
-        """Whether one binding can."""
-        return len(self.around(cells)) <= self.binding
+    def hold(self, used: range) -> bool:
+        """Whether the bytes `used` fit one binding."""
+        return len(self.around(used)) <= self.binding
 
 
 @dataclass(eq=False, slots=True)
@@ -48,9 +48,9 @@ class Launch:
 
 
 class Arena(Generic[T]):
-    """Device memory that is filled in turn with the launches' constants, and then begun again.
+    """A bump allocator for the launches' constants on the device. When full, it starts again.
 
-    A repeated launch uploads nothing. The queue's order keeps earlier launches from harm.
+    A repeated launch uploads nothing. Reuse is safe because the queue runs in order.
     """
 
     BYTES = 4 * LARGEST_TABLE

@@ -38,13 +38,13 @@ class PadPlanner:
         launches = []
         for whole in call_blocks(call, bool(fills)):
             for block in self._cut(narrowed(whole), fills):
-                # The engine's own buffers are whole groups, and a call with no pieces fills one.
+                # With no pieces the buffer is the engine's own, which is rounded up to 16 bytes.
                 is_last = call.pieces is None and block.target_bytes.stop == call.nbytes
                 launches += self._launches(block, fills, is_last)
         return launches
 
     def _excess(self, block: Block, fills: Fills) -> list[int] | None:
-        """What each axis adds to the first of the block's ranges that is too long, if one is."""
+        """`None` if the block fits a launch. Else each axis's share of the range that does not."""
         axes, limits = block.axes, self.limits
         # In place, two ranges that one binding cannot hold must not overlap.
         most = limits.binding // 2 if self.is_in_place else limits.binding
@@ -57,6 +57,7 @@ class PadPlanner:
         return None
 
     def _cut(self, block: Block, fills: Fills) -> Iterator[Block]:
+        """Halve the block until each part fits a launch."""
         excess = self._excess(block, fills)
         if excess is None:
             yield block
@@ -69,6 +70,7 @@ class PadPlanner:
             yield from self._cut(half, fills)
 
     def _launches(self, block: Block, fills: Fills, may_spill: bool) -> list[Launch]:
+        """`rows` where it can serve, then `regions` for unaligned ends and any other fills."""
         nbytes, pattern, rows = len(block.target_bytes), _pattern(block, fills), None
         if block.is_dense and not self.is_in_place:
             rows = rows_launch(block, pattern or bytes(1), self.limits, may_spill)
@@ -113,7 +115,7 @@ def _table_bytes(block: Block) -> int:
 
 
 def _pattern(block: Block, fills: Fills) -> bytes | None:
-    """The fill from the block's first byte on, if there is only one and it soon repeats."""
+    """One period of the block's fill, or `None` if that is long or there are several fills."""
     used = set(fills_in_use(block, fills).values())
     if not (fills and used):
         return bytes(1)

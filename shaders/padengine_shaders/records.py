@@ -1,4 +1,4 @@
-"""One definition for the host and the device.
+"""Structs that are defined once, for both the host and the device.
 
 A record is a `NamedTuple` of integers and other records. Its declaration in either language and
 its bytes both come from the class. Each record is padded to whole lines of 16 bytes, and those

@@ -1,6 +1,6 @@
-"""The `regions` kernel, which can write any block: a work item for each word, or smaller unit.
+"""The `regions` kernel, which can write any block. A work item writes one unit: 1, 2 or 4 bytes.
 
-It is for what is small beside its array, such as a halo, and for all that `rows` cannot table.
+It serves small parts of an array, such as a halo, and blocks whose tables `rows` finds too large.
 """
 
 import math
@@ -59,7 +59,7 @@ def regions_launch(
     is_in_place: bool = False,
     only: range | None = None,
 ) -> Launch:
-    """The launch for a block that fits, or for `only` some bytes of a dense one."""
+    """The launch for a block. If the block is dense, it may be for `only` some of its bytes."""
     unit = _unit(block, *((only.start, only.stop) if only else ()))
     count = math.prod(axis.length for axis in block.axes)
     only = only or range(count)

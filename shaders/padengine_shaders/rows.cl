@@ -2,7 +2,7 @@
 
 #define FILLED 0x80000000u
 
-// Where in its list a map has an output that is not evenly spaced.
+// The index in the map's list of an output that is not evenly spaced.
 INLINE uint step_of(Map map, uint output) {
     return output - map.low - map.spaced + (output < map.low ? map.length.value : 0);
 }
@@ -47,7 +47,7 @@ INLINE uint4 run_at(global const uchar *x, uint at, uint end) {
     LOAD(Unit, at.se), LOAD(Unit, at.sf)
 
 // N units from their listed offsets. Those past the `rest` of the row lie in the next one.
-// No lane branches: a filled one loads any byte of the source, and drops it.
+// To avoid a branch, a filled unit loads some byte of the source, and drops it.
 #define GATHER(N, Unit, Mask, places) \
     INLINE uint4 gather##N(global const uchar *x, uint end, global const uint *listed, \
                            uint here, uint next, uint rest, uint4 fill) { \

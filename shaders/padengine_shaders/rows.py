@@ -1,8 +1,9 @@
 """The `rows` kernel: a work item for each 16 bytes of a dense block, with tables for its borders.
 
-The target is a grid of batches, planes and rows. Most groups of 16 bytes lie in a row's one run of
-source bytes, and are copied. The rest, around the seam between two rows, gather unit by unit from
-a table. A short row is joined with its neighbours, and is then all seam.
+The target is a grid of batches, planes and rows. Most groups of 16 bytes lie within a row's run of
+source bytes, and are copied. The rest lie in the seam, from the end of one row's run to the start
+of the next. They are gathered in units of 1, 2 or 4 bytes, whose offsets are in a table. Short
+rows are joined into longer ones, which are all seam.
 """
 
 import math
@@ -25,9 +26,9 @@ LONGEST_PATTERN = 4096
 
 
 class Map(NamedTuple):
-    """Source offsets: `spaced` outputs from `low` on are evenly spaced, and the rest are listed.
+    """Maps outputs to source offsets. `spaced` outputs from `low` on are `stride` apart.
 
-    The list begins at word `table`, with the output after those, and goes on round from the first.
+    The others are listed from word `table` on: first those after them, and then those before.
     """
 
     length: Divisor
@@ -41,7 +42,7 @@ class Map(NamedTuple):
 class Rows(NamedTuple):
     """Work item `i` writes bytes `lead + 16 * i` on of the block, as group `first_group + i`."""
 
-    columns: Map  # of the bytes of a row at which a group begins; it lists one for each unit
+    columns: Map  # Its outputs are a row's bytes, and its list has a word for each unit.
     rows: Map
     planes: Map
     fill_groups: Divisor  # The table begins with this many groups of the fill.
@@ -57,7 +58,7 @@ class Rows(NamedTuple):
 
 
 class _Level(NamedTuple):
-    """Some neighbouring axes as one, and its evenly spaced outputs."""
+    """Neighbouring axes, taken as one. Its `linear` outputs read evenly spaced offsets."""
 
     axes: Sequence[Axis]
     linear: range
@@ -74,7 +75,7 @@ class _Level(NamedTuple):
         return self.length - len(self.linear)
 
     def offsets(self, steps: NDArray[Any]) -> bytes:
-        """The words of the outputs that lie `steps` after the evenly spaced ones."""
+        """The table's entries for the outputs that lie `steps` past the linear ones."""
         rest, offsets, filled = (steps + self.linear.stop) % self.length, steps * 0, steps < 0
         for axis in self.axes[::-1]:
             rest, outputs = np.divmod(rest, axis.length)
@@ -174,7 +175,7 @@ def _level(axes: Sequence[Axis]) -> _Level:
 
 
 def _columns(row: list[Axis], unit: int) -> tuple[_Level, range]:
-    """The level of a row's bytes, and which steps of its list begin a group that is all fill."""
+    """The level for a row's bytes, and the steps of its list whose group is all fill."""
     item, axis = row[-1].length, row[0]
     if len(row) > 2:
         return _Level(row, range(0), 0, 1), range(0)

@@ -5,7 +5,7 @@
 
 const FILLED = 0x80000000u;
 
-// Where in its list a map has an output that is not evenly spaced.
+// The index in the map's list of an output that is not evenly spaced.
 fn step_of(map: Map, at: u32) -> u32 {
     return at - map.low - map.spaced + select(0u, map.length.value, at < map.low);
 }
@@ -44,7 +44,8 @@ fn run_at(at: u32) -> vec4<u32> {
 }
 
 // A group from the listed offsets, a unit of each word at a time. Those past the `rest` of the row
-// lie in the next one. No lane branches: a filled one loads any word of the source, and drops it.
+// lie in the next one.
+// To avoid a branch, a filled unit loads some word of the source, and drops it.
 fn gather(listed: u32, here: u32, next: u32, rest: u32, fill: vec4<u32>) -> vec4<u32> {
     let shift = uniforms.header.unit_shift;
     let mask = 0xFFFFFFFFu >> (32u - (8u << shift));

@@ -28,7 +28,7 @@ fn sum_groups(@builtin(global_invocation_id) place: vec3<u32>) {
     let is_run = is_sole(p.columns, at.column)
         && along + LANES <= p.columns.sole_count * p.item.value;
     if is_run && is_read_once(at) {
-        group = alone(run_at(only_term(at)));
+        group = canonical(run_at(only_term(at)));
     } else {
         let count = select(1u, LANES, is_run || at.inner + LANES <= p.item.value);
         for (var done = 0u; done < LANES; done += count) {

@@ -2,8 +2,8 @@
 
 #define LANES (16 / (uint)sizeof(Stored))
 
-// The outputs from `next` up to `stop` that read one cell. Two gaps, which add up to `step`, take
-// turns between them.
+// The outputs from `next` up to `stop` that read one cell. The distance from one to the next is
+// `gap` and `step - gap` by turns.
 typedef struct { uint next, stop, gap, step; } Readers;
 
 // How far into the section lies its first output that has this phase.
@@ -138,7 +138,7 @@ kernel void sum_groups(LAUNCH_PARAMETERS, SUMS_PARAMETERS) {
     bool is_run = is_sole(p.columns, at.column)
         & (along + LANES <= p.columns.sole_count * p.item.value);
     if (is_run & is_read_once(p, at)) {
-        *(global Group *)results = alone(load_group(dy + only_term(p, at)));
+        *(global Group *)results = canonical(load_group(dy + only_term(p, at)));
     } else if (is_run | (at.inner + LANES <= p.item.value)) {
         Sum sums[LANES] = {0};
         add_terms(sums, LANES, p, records, dy, at);

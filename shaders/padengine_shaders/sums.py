@@ -1,7 +1,7 @@
-"""The gradient's kernels. Here a block's target is `dy`, and its source is `dx`.
+"""The gradient's kernels. A block's target is `dy` and its source is `dx`, both counted in lanes.
 
-`sum_groups` gives each work item 16 bytes of `dx`. A sum that is too long or too large for one
-launch is cut into blocks in the order of its terms, which `accumulate` adds one after another.
+A lane is one float of a sum. `sum_groups` gives each work item 16 bytes of `dx`. A sum that is too
+long or too large for one launch is cut into blocks, which `accumulate` adds in the terms' order.
 """
 
 import math
@@ -15,7 +15,7 @@ from padengine_shaders.launches import Launch, Limits
 from padengine_shaders.records import Divisor, divisor, packed
 
 _MOST_LANES = 2**29  # Twice a period is added to an output, in 32 bits.
-_STEPS_A_TERM, _STEPS_AN_AXIS = 3, 8  # turns of loops, their last tests included
+_STEPS_A_TERM, _STEPS_AN_AXIS = 3, 8  # loop iterations, counting each loop's final test
 
 
 class Section(NamedTuple):
@@ -33,7 +33,7 @@ class Section(NamedTuple):
 
 
 class SumAxis(NamedTuple):
-    """An axis, in lanes. `sole_count` cells from `sole_low` on have one reader each, in order."""
+    """An axis. `sole_count` cells from `sole_low` on have a sole reader, from `first_reader` on."""
 
     size: Divisor
     sole_low: int
@@ -63,7 +63,7 @@ class Sums(NamedTuple):
 
 
 class Gradient(NamedTuple):
-    """Launches on `dy` and the sums. If they `accumulate`, the sums are wide and start as zeros."""
+    """The launches. If it `accumulates`, they add to zeroed sums of at least 32 bits."""
 
     launches: list[Launch]
     accumulates: bool
@@ -71,7 +71,7 @@ class Gradient(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class GradientPlanner:
-    """Called with the forward call."""
+    """Turns the forward `Call` into the launches of its gradient."""
 
     limits: Limits
 
@@ -95,7 +95,7 @@ class GradientPlanner:
         return is_counted and self.limits.hold(terms) and self.limits.hold(sums)
 
     def _cut(self, block: Block, width: int, wide: int) -> Iterator[Block]:
-        """Cutting an axis keeps the terms in order if no axis outside it reads a cell twice."""
+        """Halve the block until each part fits. Outer axes go first, to keep the terms in order."""
         if not block.source_bytes:
             return
         is_small = self._is_small(block, width, wide)
@@ -179,7 +179,7 @@ def _most_readers(axis: Axis) -> int:
 
 
 def _steps(block: Block) -> int:
-    """At most how many turns of all its loops the longest sum takes."""
+    """An upper bound on the loop iterations of the block's longest sum."""
     columns, rows, *outer = [*map(_most_readers, block.axes[-2::-1]), 1, 1]
     steps = rows * (_STEPS_A_TERM * columns + _STEPS_AN_AXIS) + _STEPS_AN_AXIS
     return math.prod(outer) * (steps + 2 * _STEPS_AN_AXIS * (len(outer) - 2))

@@ -10,8 +10,8 @@ fn term_at(lane: u32) -> vec2<u32> {
     return vec2(widen((dy[lane >> 1u] >> ((lane & 1u) * 16u)) & 0xFFFFu), 0u);
 }
 
-// The outputs from `next` up to `stop` that read one cell. Two gaps, which add up to `step`, take
-// turns between them.
+// The outputs from `next` up to `stop` that read one cell. The distance from one to the next is
+// `gap` and `step - gap` by turns.
 struct Readers { next: u32, stop: u32, gap: u32, step: u32 }
 
 // How far into the section lies its first output that has this phase.
