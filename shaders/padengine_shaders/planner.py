@@ -1,29 +1,33 @@
 """Choosing the launches of a pad."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from padengine import BackendError
 from padengine.backend import Call
-from padengine_shaders.blocks import Block, call_blocks, merged, narrowed, whole_block
+from padengine_shaders.blocks import (
+    Block,
+    Fills,
+    call_blocks,
+    fills_in_use,
+    merged,
+    narrowed,
+    whole_block,
+)
 from padengine_shaders.launches import Launch, Limits
-from padengine_shaders.regions import Fills, fills_in_use, regions_launch, stack_launches
+from padengine_shaders.regions import regions_launch, stack_launches
 from padengine_shaders.rows import GROUP, LONGEST_PATTERN, rows_launch
 
 
 @dataclass(frozen=True, slots=True)
 class PadPlanner:
-    """Called with a `Call`. `is_in_place` says that the source's buffer is the target's.
-
-    `dense` makes the launch for a dense block's whole groups, if it can.
-    """
+    """Turns a `Call` into launches. `is_in_place` says that source and target are one buffer."""
 
     limits: Limits
     is_in_place: bool = False
-    dense: Callable[[Block, bytes, Limits, bool], Launch | None] = rows_launch
 
     def __call__(self, call: Call) -> list[Launch]:
         fills: Fills = [(before.data, after.data) for before, after in call.fills]
@@ -33,14 +37,14 @@ class PadPlanner:
             return launches
         launches = []
         for whole in call_blocks(call, bool(fills)):
-            for block in self._cut(whole if self._fits(whole, fills) else narrowed(whole), fills):
-                # The engine's own buffers are whole groups, and a call with no pieces fills one.
+            for block in self._cut(narrowed(whole), fills):
+                # With no pieces the buffer is the engine's own, which is rounded up to 16 bytes.
                 is_last = call.pieces is None and block.target_bytes.stop == call.nbytes
                 launches += self._launches(block, fills, is_last)
         return launches
 
     def _excess(self, block: Block, fills: Fills) -> list[int] | None:
-        """What each axis adds to the first of the block's ranges that is too long, if one is."""
+        """`None` if the block fits a launch. Else each axis's share of the range that does not."""
         axes, limits = block.axes, self.limits
         # In place, two ranges that one binding cannot hold must not overlap.
         most = limits.binding // 2 if self.is_in_place else limits.binding
@@ -52,10 +56,8 @@ class PadPlanner:
             return [(axis.length - 1) * axis.fill_stride for axis in axes]
         return None
 
-    def _fits(self, block: Block, fills: Fills) -> bool:
-        return self._excess(block, fills) is None
-
     def _cut(self, block: Block, fills: Fills) -> Iterator[Block]:
+        """Halve the block until each part fits a launch."""
         excess = self._excess(block, fills)
         if excess is None:
             yield block
@@ -68,18 +70,18 @@ class PadPlanner:
             yield from self._cut(half, fills)
 
     def _launches(self, block: Block, fills: Fills, may_spill: bool) -> list[Launch]:
+        """`rows` where it can serve, then `regions` for unaligned ends and any other fills."""
         nbytes, pattern, rows = len(block.target_bytes), _pattern(block, fills), None
-        if nbytes == math.prod(axis.length for axis in block.axes) and not self.is_in_place:
-            rows = self.dense(block, pattern or bytes(1), self.limits, may_spill)
+        if block.is_dense and not self.is_in_place:
+            rows = rows_launch(block, pattern or bytes(1), self.limits, may_spill)
         if not rows:
             return [regions_launch(block, fills, self.limits, self.is_in_place)]
         lead = -block.target % GROUP
         ends = range(lead), range(nbytes if may_spill else nbytes - (nbytes - lead) % GROUP, nbytes)
         rest = [regions_launch(block, fills, self.limits, only=end) for end in ends if end]
         for place, axis in enumerate(() if pattern else block.axes):
-            for outputs, mode in zip(axis.borders, axis.modes, strict=True):
-                if outputs and mode == "constant":
-                    rest.append(regions_launch(block.part(place, outputs), fills, self.limits))
+            parts = [block.part(place, border.outputs) for border in axis.borders if border.is_fill]
+            rest += [regions_launch(part, fills, self.limits) for part in parts]
         return [rows, *rest]
 
     def _stack(self, call: Call, fills: Fills) -> list[Launch]:
@@ -98,8 +100,7 @@ class PadPlanner:
         block, offsets = block._replace(axes=axes), pieces["crop"] @ stride
         buffers = range(max(block.source_bytes.stop + offsets.max(), 1)), range(call.nbytes)
         table = 2 * len(axes) * (len(block.fill_bytes) + 8) + 4 * len(axes)
-        # A start may lie a period away, and distances must stay below 2^31.
-        is_near = 2 * len(buffers[0]) + call.nbytes < 2**31
+        is_near = abs(pieces["start"]).max() + call.nbytes < 2**31  # Positions are 32 bits, signed.
         if not (is_near and all(map(self.limits.hold, buffers)) and 2 * table < self.limits.table):
             return []
         starts = [pieces["start"][:, a.number] * (not a.is_plain) for a in axes[::-1]]
@@ -114,7 +115,7 @@ def _table_bytes(block: Block) -> int:
 
 
 def _pattern(block: Block, fills: Fills) -> bytes | None:
-    """The fill from the block's first byte on, if there is only one and it soon repeats."""
+    """One period of the block's fill, or `None` if that is long or there are several fills."""
     used = set(fills_in_use(block, fills).values())
     if not (fills and used):
         return bytes(1)

@@ -1,8 +1,9 @@
 """The `rows` kernel: a work item for each 16 bytes of a dense block, with tables for its borders.
 
-The target is a grid of batches, planes and rows. Most groups of 16 bytes lie in a row's one run of
-source bytes, and are copied. The rest, around the seam between two rows, gather unit by unit from
-a table. A short row is joined with its neighbours, and is then all seam.
+The target is a grid of batches, planes and rows. Most groups of 16 bytes lie within a row's run of
+source bytes, and are copied. The rest lie in the seam, from the end of one row's run to the start
+of the next. They are gathered in units of 1, 2 or 4 bytes, whose offsets are in a table. Short
+rows are joined into longer ones, which are all seam.
 """
 
 import math
@@ -25,9 +26,9 @@ LONGEST_PATTERN = 4096
 
 
 class Map(NamedTuple):
-    """Source offsets: `spaced` outputs from `low` on are evenly spaced, and the rest are listed.
+    """Maps outputs to source offsets. `spaced` outputs from `low` on are `stride` apart.
 
-    The list begins at word `table`, with the output after those, and goes on round from the first.
+    The others are listed from word `table` on: first those after them, and then those before.
     """
 
     length: Divisor
@@ -41,7 +42,7 @@ class Map(NamedTuple):
 class Rows(NamedTuple):
     """Work item `i` writes bytes `lead + 16 * i` on of the block, as group `first_group + i`."""
 
-    columns: Map  # of the bytes of a row at which a group begins; it lists one for each unit
+    columns: Map  # Its outputs are a row's bytes, and its list has a word for each unit.
     rows: Map
     planes: Map
     fill_groups: Divisor  # The table begins with this many groups of the fill.
@@ -57,7 +58,7 @@ class Rows(NamedTuple):
 
 
 class _Level(NamedTuple):
-    """Some neighbouring axes as one, and its evenly spaced outputs."""
+    """Neighbouring axes, taken as one. Its `linear` outputs read evenly spaced offsets."""
 
     axes: Sequence[Axis]
     linear: range
@@ -74,7 +75,7 @@ class _Level(NamedTuple):
         return self.length - len(self.linear)
 
     def offsets(self, steps: NDArray[Any]) -> bytes:
-        """The words of the outputs that lie `steps` after the evenly spaced ones."""
+        """The table's entries for the outputs that lie `steps` past the linear ones."""
         rest, offsets, filled = (steps + self.linear.stop) % self.length, steps * 0, steps < 0
         for axis in self.axes[::-1]:
             rest, outputs = np.divmod(rest, axis.length)
@@ -99,8 +100,9 @@ def rows_launch(block: Block, pattern: bytes, limits: Limits, may_spill: bool) -
     axes = merged([axis._replace(fill_stride=0) for axis in block.axes])
     nbytes, lead = len(block.target_bytes), -block.target % GROUP
     groups = (nbytes - lead + (GROUP - 1) * may_spill) // GROUP
-    if not block.source_bytes:  # Rows that are all fill, and all one run, so that nothing is read.
-        filled = Axis(0, 0, 0, 1, ("constant", "constant"), 0, 0)
+    if not block.source_bytes:  # All is fill: describe it as rows that lie in one border.
+        empty = next(axis for axis in axes if not axis.size)
+        filled = empty._replace(start=0, length=1, stride=0)
         axes = (plain_axis(nbytes, 0, 0), filled, plain_axis(_SHORTEST_ROW, 1, 1))
     room = min(max(int(nbytes * _TABLE_SHARE), _SMALL_TABLE), limits.table)
     unit = math.gcd(4, axes[-1].length, lead, block.source, *(a.stride for a in axes[:-1]))
@@ -173,7 +175,7 @@ def _level(axes: Sequence[Axis]) -> _Level:
 
 
 def _columns(row: list[Axis], unit: int) -> tuple[_Level, range]:
-    """The level of a row's bytes, and which steps of its list begin a group that is all fill."""
+    """The level for a row's bytes, and the steps of its list whose group is all fill."""
     item, axis = row[-1].length, row[0]
     if len(row) > 2:
         return _Level(row, range(0), 0, 1), range(0)
@@ -182,8 +184,8 @@ def _columns(row: list[Axis], unit: int) -> tuple[_Level, range]:
     is_run = len(row) == 1 or axis.stride == item
     linear = range(low, max(high - GROUP + unit, low) if is_run else low)
     base = (axis.start + axis.inside.start) * axis.stride if linear else 0
-    before, after = (len(border) * width for border in axis.borders)
-    is_blank = [mode == "constant" for mode in axis.modes]
-    first = high - linear.stop + (0 if is_blank[1] else after)
-    nbytes = before * is_blank[0] + after * is_blank[1]
+    filled = {border.side: len(border.outputs) * width for border in axis.borders if border.is_fill}
+    # The list begins where the run ends, so the border after comes first, and the one before next.
+    first = (high if 1 in filled else axis.length * width) - linear.stop
+    nbytes = sum(filled.values())
     return _Level(row, linear, base, 1), range(first, first + max(nbytes - GROUP + unit, 0))

@@ -16,7 +16,8 @@ from padengine._planning.layout import Outline, c_order
 from padengine._planning.plan import plans
 
 ROOT = Path(__file__).parents[2]
-SEARCH_PATH = os.pathsep.join(map(str, (ROOT, ROOT / "tests/support")))
+_FOLDERS = ("backends", "shaders", "tests/support")
+SEARCH_PATH = os.pathsep.join(map(str, (ROOT, *(ROOT / name for name in _FOLDERS))))
 BACKENDS = ("reference", "cpu", "opencl", "webgpu")
 GPU_BACKENDS = ("opencl", "webgpu")
 MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
