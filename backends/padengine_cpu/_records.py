@@ -84,6 +84,7 @@ class Job:
     # The rest is worked out as it runs.
     thresholds: Address
     is_streamed: int
+    shortest_memcpy: int
     # Each piece has `parts`, and a chunk is `chunk_parts` of them. A share is a thread's chunks.
     parts: int
     chunk_parts: int

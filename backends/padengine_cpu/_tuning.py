@@ -31,7 +31,9 @@ class Thresholds:
     largest_item: int = 2048  # A wider item is a row of its own, so that threads can share it.
     band: int = 16384  # Rows are written a run at a time, in bands that fit the first-level cache.
     copy_ahead: int = 2048  # how far ahead a copy prefetches its source and its target
+    # In the cache, the C library knows which CPUs can write a line without reading it.
     shortest_memcpy: int = 32768
+    largest_memcpy_job: int = 2**20
     shortest_copied_row: int = 64
     longest_copied_row: int = 16384
     fewest_copied_rows: int = 16  # a count

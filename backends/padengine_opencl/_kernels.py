@@ -59,7 +59,6 @@ def _lookup(backend: Any, elements: Elements, *buffers: cl.Buffer) -> None:
     backend._queue.for_each(_LOOKUPS[elements.dtype.itemsize], "lookup", elements.size, *buffers)
 
 
-_pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]
 KERNELS = by_name(_pad, _pad_grad, _add, _lookup)
 
 

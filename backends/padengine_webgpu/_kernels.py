@@ -98,5 +98,4 @@ def _for_each(backend: Any, lane: Lane, entry: str, ranges: Any, *buffers: Any) 
     backend._queue.launch(_BY_LANE[lane, entry], launch, *buffers)
 
 
-_pad.extends, _pad_grad.extends = _pad, _pad_grad  # type: ignore[attr-defined]
 KERNELS = by_name(_pad, _pad_grad, _add, _lookup)

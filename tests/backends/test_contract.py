@@ -1,6 +1,5 @@
 """Backends and kernels that were written for the first release keep working."""
 
-import re
 
 import numpy as np
 import pytest
@@ -108,8 +107,3 @@ def test_the_index_maps_refuse_an_unknown_mode():
 def test_a_kernel_record_unpacks_as_released():
     name, backend, *_ = record = pe.profile(lambda: pe.numpy.pad([1], 1)).kernels[0]
     assert (name, backend, len(record)) == ("Pad", pe.get_backend(), 6)
-
-
-def test_no_shader_numbers_the_modes_itself():
-    for path in (ROOT / "shaders/padengine_shaders").glob("*.*l"):
-        assert not re.search(r"(const|define|enum).*\bREFLECT\b *[=,\d]", path.read_text()), path

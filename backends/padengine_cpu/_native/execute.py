@@ -1,5 +1,6 @@
 """Running a job: the launch and the short way both end here."""
 
+from padengine_cpu._native.fold import ENDLESS
 from padengine_cpu._native.host import (
     as_integer,
     call_with_nothing,
@@ -85,6 +86,7 @@ def execute(process: Process, job: Job) -> bool:
     if not _choose_threads(objects, job, cost):
         return False
     job.is_streamed, job.paths, job.float_mode = written + read >= limits.streamed_traffic, 0, 0
+    job.shortest_memcpy = limits.shortest_memcpy if written < limits.largest_memcpy_job else ENDLESS
     if job.kernel == GRADIENT or job.kernel == ADD:  # Workers must round as the caller does.
         job.float_mode = stack_memory(_FLOAT_MODE_BYTES)
         get_float_mode(job.float_mode)

@@ -4,7 +4,6 @@ A microtile is a small padded part that recurs, such as a pixel, a short row or 
 written by steps. One may spill past its own bytes, which the next then overwrites.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from padengine_cpu._native.machine import (
     divide,
     inlined,
     load,
+    move,
     native,
     prefetch,
     prefetch_for_writing,
@@ -37,27 +37,20 @@ from padengine_cpu._native.vectors import VECTOR, load_vector, shuffle, store_ve
 from padengine_cpu._records import Address, Job, Path
 from padengine_cpu._tuning import Thresholds
 
-GROUP_BYTES = 256  # Smaller microtiles are written several to a pass, so that the steps are full.
-_FEWEST_BYTES_A_STEP, _FEWEST_ITEMS_A_STEP = 6, 8
-_MOST_HELD_STEPS = 4
+_HELD_STEPS = 4  # So many stay in registers. Longer lists are read in batches of as many.
+GROUP_BYTES = _HELD_STEPS * VECTOR  # Smaller microtiles are written several to a pass.
+# Below these, a copy of each item is quicker, unless the rows have few items.
+_FEWEST_BYTES_A_STEP, _FEWEST_ITEMS_A_STEP, _FEW_COLUMNS = 6, 2, 16
+_LEAST_COST = 256
 _MICROTILES = int(Path.MICROTILES)
 
 
 @inlined
-def _group(width: int, stride: int) -> int:
-    """As many microtiles as one step holds, if they fill most of it, or one that few steps hold."""
-    if max(width, abs(stride)) <= _MOST_HELD_STEPS * VECTOR and width > VECTOR:
-        return 1
-    count = divide(VECTOR, max(width, abs(stride)))[0]
-    return count if 3 * count * width > 2 * VECTOR else max(divide(GROUP_BYTES, width)[0], 1)
-
-
-@inlined
-def _microtile_level(nest: Nest, limits: Thresholds, longest_row: int) -> int:
+def _microtile_level(nest: Nest, limits: Thresholds) -> int:
     """How many axes the best microtile has, or -1 if none pays."""
     columns = axis_at(nest.axes, 0)
     highest = nest.rank - 1
-    if columns.length * nest.item > longest_row:
+    if columns.length * nest.item > limits.longest_microtile_row:
         # In a long row each item can be a microtile, which pays if they lie close but not in order.
         is_close = max(abs(columns.stride), nest.item) * _FEWEST_ITEMS_A_STEP <= VECTOR
         is_line = columns.stride == nest.item or (columns.stride == -nest.item and nest.item != 3)
@@ -73,7 +66,7 @@ def _microtile_level(nest: Nest, limits: Thresholds, longest_row: int) -> int:
         items = lengths_product(nest, 0, level)
         width = items * nest.item
         # A band spans many rows but only one plane, so planes repay their steps much sooner.
-        cost = max(width // 4, 1) if level > 1 else max(width, GROUP_BYTES)
+        cost = max(width // 4, 1) if level > 1 else max(width, _LEAST_COST)
         fewest = limits.fewest_microtiles * cost
         if width <= limits.largest_microtile and nest.units * nest.item >= max(fewest, 2 * width):
             return level
@@ -93,18 +86,19 @@ def _map_group(nest: Nest, width: int, offsets: Address, fills: Address) -> None
 @native
 def choose_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
     """If microtiles pay, make their steps and make them the nest's units."""
-    # A streamed batch holds too few rows for a band to pay.
-    longest_row = limits.largest_microtile if job.is_streamed else limits.longest_microtile_row
-    level = _microtile_level(nest, limits, longest_row)
+    level = _microtile_level(nest, limits)
     if level < 0:
         return
     items = lengths_product(nest, 0, level)
     width = items * nest.item
-    nest.level, nest.group = level, _group(width, axis_at(nest.axes, level).stride)
+    stride = axis_at(nest.axes, level).stride
+    nest.level, nest.group = level, max(divide(GROUP_BYTES, max(width, abs(stride)))[0], 1)
     map_items(job, nest, level, 0, items, 1)
     _map_group(nest, width, buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at))
     nbytes, steps = nest.group * width, buffer_at(nest, job.steps_at)
-    most = min(nbytes // min(_FEWEST_BYTES_A_STEP, max(nest.item, 2)) + 1, job.most_steps)
+    is_short = axis_at(nest.axes, 0).length <= _FEW_COLUMNS
+    least = min(nest.item, _FEWEST_BYTES_A_STEP) if is_short else _FEWEST_BYTES_A_STEP
+    most = min(max(nbytes // least + 1, _HELD_STEPS), job.most_steps - _HELD_STEPS)
     end = write_steps(job, nest, steps, most, nbytes, ENDLESS)
     if not end:
         return
@@ -114,31 +108,11 @@ def choose_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
         nest.read_low = min(nest.read_low, step.source)
         nest.read_high = max(nest.read_high, step.source + VECTOR)
         nest.write_high = step.target + VECTOR
+    while (end - steps) % (_HELD_STEPS * STEP_BYTES):  # To repeat the last step does no harm.
+        move(end, end - STEP_BYTES, STEP_BYTES)
+        end += STEP_BYTES
     nest.steps, nest.steps_end = steps, end
     nest.units, nest.unit_items = divide(nest.units, items)[0], items
-
-
-def _with_held_steps(count: int) -> Callable[..., None]:
-    """A loop of passes whose `count` steps stay in registers."""
-
-    def passes(steps: Address, target: Grid, source: Grid, total: int, ahead: int) -> None:
-        a, b = steps, steps + min(1, count - 1) * STEP_BYTES
-        c, d = steps + min(2, count - 1) * STEP_BYTES, steps + (count - 1) * STEP_BYTES
-        first, second, third, fourth = _held(a), _held(b), _held(c), _held(d)
-        write, read = target.address, source.address
-        for _ in range(total):
-            prefetch_for_writing(write + ahead)
-            prefetch(read + ahead)
-            _take(first, write, read)
-            if count > 1:
-                _take(second, write, read)
-            if count > 2:
-                _take(third, write, read)
-            if count > 3:
-                _take(fourth, write, read)
-            write, read = write + target.row, read + source.row
-
-    return inlined(passes)
 
 
 class _HeldStep(NamedTuple):
@@ -160,7 +134,10 @@ def _take(step: Any, target: Address, source: Address) -> None:
     store_vector(target + step.target, shuffle(data, step.picks, step.fill))
 
 
-_passes_of_1, _passes_of_2, _passes_of_3, _passes_of_4 = map(_with_held_steps, (1, 2, 3, 4))
+@inlined
+def _passes_within(room: int, step: int, most: int) -> int:
+    """How many passes, up to `most`, begin within `room` bytes if each moves on by `step`."""
+    return most if (most - 1) * step <= room else divide(room, step)[0] + 1
 
 
 @native
@@ -168,37 +145,43 @@ def _write_passes(
     job: Job, nest: Nest, target: Address, limit: Address, source: Address, stride: int, count: int
 ) -> int:
     """Write up to `count` microtiles, as far as the steps stay in both arrays. Returns how many."""
-    steps, steps_end, group, ahead = (
-        nest.steps,
-        nest.steps_end,
-        nest.group,
-        limits_of(job).copy_ahead,
+    steps, end, group = nest.steps, nest.steps_end, nest.group
+    below, above = (
+        source + nest.read_low - nest.source_begin,
+        nest.source_end - source - nest.read_high,
     )
-    width, last_target = nest.unit_items * nest.item, limit - nest.write_high
-    first_source, last_source = nest.source_begin - nest.read_low, nest.source_end - nest.read_high
-    done, held = 0, steps_end - steps <= _MOST_HELD_STEPS * STEP_BYTES
-    if held and stride > 0 and first_source <= source <= last_source and target <= last_target:
-        room = min(divide(last_target - target, width)[0], divide(last_source - source, stride)[0])
-        total = divide(min(room, count - 1), group)[0] + 1
-        write, read = Grid(target, group * width, 0), Grid(source, group * stride, 0)
-        if steps_end == steps + STEP_BYTES:
-            _passes_of_1(steps, write, read, total, ahead)
-        elif steps_end == steps + 2 * STEP_BYTES:
-            _passes_of_2(steps, write, read, total, ahead)
-        elif steps_end == steps + 3 * STEP_BYTES:
-            _passes_of_3(steps, write, read, total, ahead)
-        else:
-            _passes_of_4(steps, write, read, total, ahead)
-        return min(total * group, count)
-    while done < count and target <= last_target and first_source <= source <= last_source:
-        address, nbytes = steps, (count - done) * width
-        while address < steps_end and view(STEP, address).target < nbytes:
-            step = _held(address)
-            prefetch_for_writing(target + step.target + ahead)
-            _take(step, target, source)
-            address += STEP_BYTES
-        target, source, done = target + group * width, source + group * stride, done + group
-    return min(done, count)
+    if min(below, above, limit - target - nest.write_high) < 0:
+        return 0
+    across, along = group * nest.unit_items * nest.item, group * stride
+    passes = divide(count - 1, group)[0] + 1 if group > 1 else count
+    passes = _passes_within(limit - target - nest.write_high, across, passes)
+    passes = _passes_within(above if stride > 0 else below, abs(along), passes)
+    ahead = limits_of(job).copy_ahead
+    if end == steps + _HELD_STEPS * STEP_BYTES:
+        first, second = _held(steps), _held(steps + STEP_BYTES)
+        third, fourth = _held(steps + 2 * STEP_BYTES), _held(steps + 3 * STEP_BYTES)
+        for _ in range(passes):
+            prefetch_for_writing(target + ahead)
+            prefetch(source + (ahead if stride > 0 else -ahead))
+            _take(first, target, source)
+            _take(second, target, source)
+            _take(third, target, source)
+            _take(fourth, target, source)
+            target, source = target + across, source + along
+        return min(passes * group, count)
+    for _ in range(passes):
+        address = steps
+        while address < end:
+            first = _held(address)
+            prefetch_for_writing(target + first.target + ahead)
+            prefetch(source + first.source + ahead)
+            _take(first, target, source)
+            _take(_held(address + STEP_BYTES), target, source)
+            _take(_held(address + 2 * STEP_BYTES), target, source)
+            _take(_held(address + 3 * STEP_BYTES), target, source)
+            address += _HELD_STEPS * STEP_BYTES
+        target, source = target + across, source + along
+    return min(passes * group, count)
 
 
 @native

@@ -18,7 +18,7 @@ from padengine_cpu._native.layouts import (
 from padengine_cpu._native.machine import divide, inlined, native, word
 from padengine_cpu._records import Address, Job, Path
 
-EXTRA_AXES = 3  # for a split item, and for the two that every nest has
+EXTRA_AXES = 4  # for a split item, for the two that every nest has, and to swap two through
 _SPLIT_ITEMS = int(Path.SPLIT_ITEMS)
 
 

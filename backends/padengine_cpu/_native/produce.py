@@ -32,9 +32,9 @@ def prepare(job: Job, nest: Nest, piece: int) -> None:
     else:
         nest.units = lengths_product(nest, 0, nest.rank)
         if job.kernel == PAD:
-            choose_band(nest, limits.band)
             if not choose_rows(job, nest):
                 choose_microtiles(job, nest, limits)
+            choose_band(nest, limits.band)
 
 
 @inlined

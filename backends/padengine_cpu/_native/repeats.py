@@ -48,7 +48,7 @@ def _core(job: Job, call: Address, level: int, growth: int) -> _Core:
     elif is_alike:
         first = min(max(-start, 0), length - 1)
         core = _Core(first, min(max(axis.size - start, first + 1), length) - first, 0)
-    return core if length // growth >= (core.cells + 7) // 8 else whole
+    return core if 8.0 * length >= float(growth) * core.cells else whole
 
 
 @native
@@ -90,7 +90,7 @@ def _read_the_output(axis: PackedAxis, cells: int) -> None:
 def run_with_repeats(process: Process, job: Job, nest: Nest, spare: Address, growth: int) -> None:
     """Do all of a pad of one piece. `spare` has room for a copy of its call."""
     given, rank = job.call, call_of(job).rank
-    copy(limits_of(job), spare, given, call_of(job).nbytes)
+    copy(job, spare, given, call_of(job).nbytes)
     job.call = spare
     for level in range(rank):
         axis, core = packed_axis(spare, level), _core(job, given, level, growth)

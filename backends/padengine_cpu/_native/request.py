@@ -57,10 +57,9 @@ from padengine_cpu._native.objects import (
     read_mode,
     type_of,
 )
-from padengine_cpu._native.vectors import LINE, spread
 from padengine_cpu._records import MOST_THREADS, PAD, Address, Objects, Process, PyObject
 
-_WIDEST_ITEM, _MODE_BYTES = LINE, 4 * WORD
+_WIDEST_ITEM, _MODE_BYTES = 32, 4 * WORD
 _LIST_BYTES = (MOST_AXES + 1) * WORD
 _PACKED_BYTES = CALL_BYTES + MOST_AXES * PACKED_AXIS_BYTES + _WIDEST_ITEM
 
@@ -144,7 +143,8 @@ def has_fill(request: Request) -> bool:
 def take_sides(objects: Objects, request: Request, mode: PyObject, value: PyObject) -> bool:
     """Read one mode's name and one fill, which is `None` unless the mode has a fill."""
     request.mode = read_mode(objects, mode)
-    spread(request.fill, np.int64(0))
+    for index in range(_WIDEST_ITEM // WORD):
+        store(np.int64, request.fill, index, 0)
     if request.mode and has_fill(request):
         return read_fill(objects, value, request.dtype, request.fill)
     return request.mode != 0 and value == objects.none

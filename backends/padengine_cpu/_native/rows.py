@@ -78,8 +78,8 @@ def _copy_rows(job: Job, nest: Nest, target: Grid, source: Grid, count: int, spi
     head, middle, tail = low * item, (high - low) * item, (nest.unit_items - high) * item
     skip = (axis_at(nest.axes, 0).start + low) * item
     steps, tail_steps, end = nest.steps, nest.tail_steps, nest.steps_end
-    write_ahead = distance_ahead(limits_of(job), target.row, middle)
-    read_ahead = distance_ahead(limits_of(job), source.row, middle)
+    write_ahead = distance_ahead(job, target.row, middle)
+    read_ahead = distance_ahead(job, source.row, middle)
     write, read = target.address, source.address
     for _ in range(spilled):
         _write_border(write, read, steps, tail_steps)
@@ -90,7 +90,7 @@ def _copy_rows(job: Job, nest: Nest, target: Grid, source: Grid, count: int, spi
         _write_border(write, read, steps, tail_steps)
         copy_long(write + head, read + skip, middle, write_ahead, read_ahead)
         _write_border(spare, read, tail_steps, end)
-        copy(limits_of(job), write + head + middle, spare, tail)
+        copy(job, write + head + middle, spare, tail)
         write, read = write + target.row, read + source.row
     nest.upcoming = read
 

@@ -5,8 +5,8 @@ Rows with evenly spaced sources form a band, and each run is written for the who
 
 from padengine_cpu._native.copies import Grid, copy_grid
 from padengine_cpu._native.fold import fold, rule_at
-from padengine_cpu._native.layouts import Axis, Nest, axis_at, call_of, limits_of
-from padengine_cpu._native.machine import CACHE_LINE, divide, inlined, native
+from padengine_cpu._native.layouts import AXIS_BYTES, Axis, Nest, axis_at, call_of
+from padengine_cpu._native.machine import CACHE_LINE, divide, inlined, move, native
 from padengine_cpu._native.nest import Stretch, locate, side_fill
 from padengine_cpu._records import Job, Path
 
@@ -15,8 +15,36 @@ _FEWEST_TRANSPOSED_ROWS = 16
 
 
 @inlined
+def _sharing_a_line(axis: Axis) -> int:
+    """How many of the axis's cells lie in one cache line of the source."""
+    return min(axis.size, divide(CACHE_LINE, abs(axis.stride))[0]) if axis.stride else 1
+
+
+@native
+def _choose_row_axis(nest: Nest) -> None:
+    """If the columns lie far apart in the source, take as rows the axis that uses their lines best."""
+    best = 1
+    for level in range(2, nest.rank):
+        if _sharing_a_line(axis_at(nest.axes, level)) > _sharing_a_line(axis_at(nest.axes, best)):
+            best = level
+    if best > 1:
+        rows, chosen = nest.axes + AXIS_BYTES, nest.axes + best * AXIS_BYTES
+        spare = nest.axes + nest.rank * AXIS_BYTES
+        move(spare, rows, AXIS_BYTES)
+        move(rows, chosen, AXIS_BYTES)
+        move(chosen, spare, AXIS_BYTES)
+        nest.dense_levels = min(nest.dense_levels, 1)
+
+
+@inlined
 def choose_band(nest: Nest, band_bytes: int) -> None:
     """Set how many rows a band has at most."""
+    if (
+        nest.rank > 2
+        and not nest.steps
+        and abs(axis_at(nest.axes, 0).stride) >= max(CACHE_LINE, 2 * nest.item)
+    ):
+        _choose_row_axis(nest)
     columns, rows = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
     nest.band_rows, row_bytes = rows.length, columns.length * nest.item
     if rows.length * row_bytes > band_bytes:
@@ -32,17 +60,15 @@ def fill_items(job: Job, nest: Nest, target: Grid, fill: Grid, rows: int, column
     """Write a fill, which may be narrower than an item."""
     item, cycle = nest.item, nest.fill_period
     if item == cycle:
-        copy_grid(limits_of(job), target, fill, rows, columns, item)
+        copy_grid(job, target, fill, rows, columns, item)
     elif target.column == item and fill.column == 0:
         repeats = divide(columns * item, cycle)[0]
-        copy_grid(
-            limits_of(job), Grid(target.address, target.row, cycle), fill, rows, repeats, cycle
-        )
+        copy_grid(job, Grid(target.address, target.row, cycle), fill, rows, repeats, cycle)
     else:
         for row in range(rows):
             items = Grid(target.address + row * target.row, target.column, cycle)
             values = Grid(fill.address + row * fill.row, fill.column, 0)
-            copy_grid(limits_of(job), items, values, columns, divide(item, cycle)[0], cycle)
+            copy_grid(job, items, values, columns, divide(item, cycle)[0], cycle)
 
 
 @inlined
@@ -73,7 +99,7 @@ def _write_runs(
             if axis.start + column < 0:
                 count = min(count, -axis.start - column)
             written = Grid(write - back * target.column, target.row, target.column)
-            copy_grid(limits_of(job), target, written, rows, count, nest.item)
+            copy_grid(job, target, written, rows, count, nest.item)
         elif run.first < 0 or band.filler >= 0:
             if band.filler >= 0 and not call_of(job).has_side_fills:
                 count = stop - column
@@ -86,7 +112,7 @@ def _write_runs(
         else:
             read = nest.source + band.source + run.first * axis.stride
             source = Grid(read, source_row, run.direction * axis.stride)
-            copy_grid(limits_of(job), target, source, rows, count, nest.item)
+            copy_grid(job, target, source, rows, count, nest.item)
             if run.direction == 1:
                 nest.upcoming = read + (rows - 1) * source_row + count * axis.stride
         column += count

@@ -17,7 +17,6 @@ from padengine_cpu._native.machine import (
 from padengine_cpu._native.nest import locate
 from padengine_cpu._native.produce import produce
 from padengine_cpu._records import GRADIENT, PAD, Address, Job, Path
-from padengine_cpu._tuning import Thresholds
 
 _STREAMED, _DIRECT = int(Path.STREAMED), int(Path.DIRECT)
 
@@ -31,13 +30,13 @@ def _stream_lines(target: Address, source: Address, nbytes: int, upcoming: Addre
 
 @inlined
 def _flush(
-    limits: Thresholds, line: Address, staging: Address, skip: int, held: int, upcoming: Address
+    job: Job, line: Address, staging: Address, skip: int, held: int, upcoming: Address
 ) -> int:
     """Stream the staging's whole lines, less its first `skip` bytes. Returns how many bytes went."""
     whole = held & -CACHE_LINE
     first = CACHE_LINE if skip and whole else 0
     if first:
-        copy(limits, line + skip, staging + skip, CACHE_LINE - skip)
+        copy(job, line + skip, staging + skip, CACHE_LINE - skip)
     _stream_lines(line + first, staging + first, whole - first, upcoming)
     move(staging, staging + whole, CACHE_LINE)
     return whole
@@ -45,15 +44,17 @@ def _flush(
 
 @inlined
 def _pass_through(
-    limits: Thresholds, line: Address, staging: Address, held: int, source: Address, nbytes: int
+    job: Job, line: Address, staging: Address, held: int, source: Address, nbytes: int
 ) -> int:
     """Stream the staging's last line and a run that completes it. The run's tail stays behind."""
     head = CACHE_LINE - held
     middle = nbytes - head & -CACHE_LINE
     move(staging + held, source, CACHE_LINE)
     stream_line(line, staging)
-    _stream_lines(line + CACHE_LINE, source + head, middle, source + head + limits.read_ahead)
-    copy(limits, staging, source + head + middle, nbytes - head - middle)
+    _stream_lines(
+        line + CACHE_LINE, source + head, middle, source + head + limits_of(job).read_ahead
+    )
+    copy(job, staging, source + head + middle, nbytes - head - middle)
     return CACHE_LINE + middle
 
 
@@ -78,16 +79,16 @@ def _stream(job: Job, nest: Nest, first: int, stop: int) -> None:
             if run.filler < 0 and run.direction == 1 and cells * width >= shortest:
                 count, source = cells, nest.source + run.source
         if source:
-            gone = _pass_through(limits, line, staging, held, source, count * width)
+            gone = _pass_through(job, line, staging, held, source, count * width)
             nest.paths |= _DIRECT
         else:
             produce(job, nest, staging - line, job.widest_staged, first, first + count)
             gone = _flush(
-                limits, line, staging, skip, held + count * width, nest.upcoming + limits.read_ahead
+                job, line, staging, skip, held + count * width, nest.upcoming + limits.read_ahead
             )
         first, line, held = first + count, line + gone, held + count * width - gone
         skip = 0 if gone else skip
-    copy(limits, line + skip, staging + skip, held - skip)
+    copy(job, line + skip, staging + skip, held - skip)
     nest.paths |= _STREAMED
 
 

@@ -1,5 +1,6 @@
 """Vectors of bytes, as wide as the CPU can shuffle in one instruction."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -92,29 +93,25 @@ def add_floats(_: Any, sample: Any, a: Any, b: Any) -> Any:
     return _vector(sample, _vector, _vector), emit
 
 
-@operation
-def spread(_: Any, target: Any, value: Any) -> Any:
-    """Fill a line with copies of an integer."""
+def _line_of(picks: Callable[[int, int], int], is_one_item: bool) -> Callable[..., None]:
+    """An operation that writes a line, whose byte `i` is byte `picks(i, width)` of what it reads."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        line = ir.VectorType(args[1].type, LINE * 8 // value.bitwidth)
-        first = builder.insert_element(line(None), args[1], I32(0))
-        copies = builder.shuffle_vector(first, first, ir.VectorType(I32, line.count)(None))
-        builder.store(copies, pointer_to(builder, args[0], line), align=1)
+    @operation
+    def write(_: Any, target: Any, source: Any, width: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            size = width.literal_value
+            kind = ir.VectorType(I8, size if is_one_item else LINE)
+            values = builder.load(pointer_to(builder, args[1], kind), align=1)
+            order = ir.VectorType(I32, LINE)([picks(byte, size) for byte in range(LINE)])
+            line = builder.shuffle_vector(values, values, order)
+            builder.store(line, pointer_to(builder, args[0], line.type), align=1)
 
-    return types.void(types.int64, value), emit
+        return types.void(types.int64, types.int64, width), emit
+
+    return write
 
 
-@operation
-def reverse(_: Any, kind: Any, target: Any, source: Any) -> Any:
-    """Copy a line of integers of `kind`, last first."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        bits = kind.instance_type.bitwidth
-        line = ir.VectorType(ir.IntType(bits), LINE * 8 // bits)
-        values = builder.load(pointer_to(builder, args[2], line), align=1)
-        backwards = ir.VectorType(I32, line.count)(list(range(line.count))[::-1])
-        turned = builder.shuffle_vector(values, values, backwards)
-        builder.store(turned, pointer_to(builder, args[1], line), align=1)
-
-    return types.void(kind, types.int64, types.int64), emit
+# `spread(target, source, width)` fills a line with copies of one item. `reverse` copies a line of
+# items, last first. The width is a constant.
+spread = _line_of(lambda byte, width: byte % width, True)
+reverse = _line_of(lambda byte, width: LINE - width - byte + 2 * (byte % width), False)

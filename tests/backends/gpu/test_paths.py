@@ -16,6 +16,7 @@ from helpers import (
     GPU_BACKENDS,
     ROOT,
     assert_same_bytes,
+    call_of,
     forget_plans,
     missing,
     numpy_pad,
@@ -23,9 +24,6 @@ from helpers import (
     require_backend,
     run_isolated,
 )
-from padengine._planning.box import pad_box
-from padengine._planning.fills import zero
-from padengine._planning.plan import make_call
 from padengine_shaders.launches import Limits
 from padengine_shaders.sums import GradientPlanner
 
@@ -177,10 +175,7 @@ def test_long_sums_are_cut_and_keep_their_order(name, prop):
 
 def test_no_work_item_gets_a_long_sum_and_the_work_grows_with_the_terms():
     def launches(shape, widths):
-        box = pad_box("pad", shape, widths, "edge")
-        call = make_call(
-            box, "edge", zero(np.dtype("f4")), np.dtype("f4"), (4 * shape[1], 4), (0, 1)
-        )
+        call = call_of(shape, "f4", widths, "edge")
         return GradientPlanner(Limits(2**27, 256, 60_000))(call).launches
 
     assert len(launches((1, 1), ((4000, 4000),) * 2)) > 8001**2 / 60_000
