@@ -39,7 +39,8 @@ soak: drivers $(VENV)/.dev
 bench: drivers $(VENV)/.dev $(VENV)/.bench
 	mkdir -p build
 	$(BENCH) bench --benchmark-json=build/bench.json
-	$(BIN)/python bench/report.py build/bench.json --write
+	BENCH_ONE_THREAD=1 $(BENCH) bench/test_host.py::test_pad --benchmark-json=build/one-thread.json
+	$(BIN)/python bench/report.py build/bench.json build/one-thread.json --write
 
 bench-gpu: $(VENV)/.bench-gpu
 	$(BIN)/python bench/on_a_card.py

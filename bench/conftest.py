@@ -11,6 +11,13 @@ import padengine as pe
 import workloads
 
 PASSES = int(os.environ.get("BENCH_PASSES", 3))
+# Every library sizes its pool of threads by the cores that the process may use.
+ON_ONE_THREAD = bool(os.environ.get("BENCH_ONE_THREAD"))
+if ON_ONE_THREAD:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+# Once glibc's malloc has freed a large block, it keeps smaller ones, as in any real program.
+# Until then, a rival would pay for page faults on each result.
+np.ones(32_000_000, np.uint8)
 
 
 def pytest_collection_modifyitems(items):
@@ -58,6 +65,7 @@ def measure(benchmark, repeat):
         if contender is None:
             pytest.skip(f"{column} cannot do this")
         call, read = contender
+        table += ", one thread" * ON_ONE_THREAD
         assert np.array_equal(read(call()), expected)
         time.sleep(0.03)  # for the last library's threads to stop spinning
         began = time.perf_counter()

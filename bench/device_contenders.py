@@ -3,12 +3,14 @@
 They have the form of `contenders`, but a call takes the number of launches to make before it waits.
 """
 
+from functools import partial
+
 import numpy as np
 
 import contenders
 import padengine as pe
 from padengine._ops.adjoint import tensor_adjoint
-from padengine._planning.box import pad_box
+from padengine._ops.padding import _read
 
 
 def _waiting(start, wait=pe.synchronize):
@@ -32,13 +34,18 @@ def from_the_host(work, x):
     return _waiting(pad, lambda: None), read
 
 
+def backward_step(work, x, dy):
+    """What the tape runs for a pad of `x`."""
+    order = tuple(range(x.ndim))
+    call = _read(x, "pad", order, work.pairs, work.mode, None, None)
+    return partial(tensor_adjoint, call, dy, x.shape, order)
+
+
 def gradient(work, x):
-    """The backward step that the tape runs, with the padded input as `dy`."""
+    """The backward step, with the padded input as `dy`."""
     if x.dtype.kind != "f":
         return None
-    dy, box = pe.pad(x, work.pairs, work.mode), pad_box("pad", x.shape, work.pairs, work.mode)
-    order = tuple(range(x.ndim))
-    return _waiting(lambda: tensor_adjoint(dy, x.shape, box, work.mode, order)), np.asarray
+    return _waiting(backward_step(work, x, pe.pad(x, work.pairs, work.mode))), np.asarray
 
 
 def copy(work, x):

@@ -12,14 +12,15 @@ from pages import ROOT, device_block, markdown, over, table, write_blocks
 from varied import FORMS, LAYOUTS, SERIES
 from workloads import ALL, HEADLINE, OTHERS
 
-WITH_A_BASELINE = ("mixed", "halo", "windows", "computed", "recipes", "folder")
+ONE_THREAD = "pad, one thread"
+WITH_A_BASELINE = ("small", "mixed", "halo", "windows", "computed", "recipes", "folder")
 LIBRARIES = ("numpy", "torch", "opencv-python-headless", "jax", "onnxruntime", "numba")
 
 
-def load(run):
+def load(runs):
     """`times[table][row][column]`: the median over the passes of each pass's median."""
     passes, devices = defaultdict(list), {}
-    for result in run["benchmarks"]:
+    for result in (result for run in runs for result in run["benchmarks"]):
         info = result["extra_info"]
         timed = {info["column"]: result["stats"]["median"]} if "column" in info else {}
         for column, figure in (timed | info.get("figures", {})).items():
@@ -36,7 +37,7 @@ BY_FORM = {f"speed-up, {form}": over(f"NumPy, {form}", f"padengine, {form}") for
 
 def host_blocks(times):
     pads, gradients = times["pad"], times["gradient"]
-    for row in pads.values():
+    for row in (*pads.values(), *times[ONE_THREAD].values()):
         row["best rival"] = min(row[rival] for rival in RIVALS if rival in row)
         row["copy"] = min(row[copy] for copy in COPIES)
     for row in gradients.values():
@@ -46,11 +47,17 @@ def host_blocks(times):
         "on NumPy": over("NumPy", "padengine"),
     }
     floor = {"out / copy": over("padengine out", "copy", 10**6)}
-    backward, batch, startup, small = (times[n] for n in ("backward", "batch", "startup", "small"))
+    backward, batch, startup = (times[name] for name in ("backward", "batch", "startup"))
     loops = ["zeros and a loop", "pad_sequence"]
     return {
         "rivals": table(pads, HEADLINE, ["padengine", *RIVALS], speedups),
         "others": table(pads, OTHERS, ["padengine", *RIVALS], speedups),
+        "one thread": table(
+            times[ONE_THREAD],
+            HEADLINE | OTHERS,
+            ["padengine", *RIVALS],
+            speedups | {"out / copy": over("padengine out", "copy", 10**6)},
+        ),
         "floor": table(pads, [*HEADLINE][1:], ["padengine out", "copy"], floor),
         "scaling": table(pads, ["4K, a tenth", "4K"], ["padengine out", "copy"], floor),
         "gradient": table(
@@ -76,13 +83,6 @@ def host_blocks(times):
         ),
         "shapes": table(times["shapes"], SERIES, ["padengine, tuples", "NumPy, tuples"], BY_FORM),
         "sweep": sweep_block(times["sweep"]),
-        "small": table(
-            small,
-            [*small],
-            ["padengine", "baseline"],
-            {"share": over("padengine", "baseline")},
-            False,
-        ),
         "startup": table(
             startup,
             [*startup],
@@ -124,13 +124,20 @@ def sweep_block(times):
 
 
 def headline(times):
-    def repeated(rival):
-        rows = [times["pad"][name] for name in HEADLINE]
+    def repeated(rival, table="pad"):
+        rows = [times[table][name] for name in HEADLINE]
         return summary([row[rival] / row["padengine"] for row in rows if rival in row])
 
     new = [ratio(*row) for row in times["shapes"].items() for ratio in BY_FORM.values()]
-    means, worst = zip(summary(new), *map(repeated, [*RIVALS, "best rival"]), strict=True)
-    header = ["speed-up on", "NumPy, new shapes", *RIVALS, "the best on each"]
+    columns = [summary(new), *map(repeated, [*RIVALS, "best rival"])]
+    means, worst = zip(*columns, repeated("best rival", ONE_THREAD), strict=True)
+    header = [
+        "speed-up on",
+        "NumPy, new shapes",
+        *RIVALS,
+        "the best on each",
+        "the same, one thread",
+    ]
     return markdown(header, [["geometric mean", *means], ["worst workload", *worst]])
 
 
@@ -153,12 +160,12 @@ def draw_chart(pads, hardware):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("json", type=Path)
+    parser.add_argument("json", type=Path, nargs="+")
     parser.add_argument("--write", action="store_true")
     args = parser.parse_args()
-    run = json.loads(args.json.read_text("utf-8"))
-    times, devices = load(run)
-    hardware = f"{run['machine_info']['cpu']['brand_raw']}, {CORES} cores"
+    runs = [json.loads(path.read_text("utf-8")) for path in args.json]
+    times, devices = load(runs)
+    hardware = f"{runs[0]['machine_info']['cpu']['brand_raw']}, {CORES} cores"
     blocks = {name: device_block(times[name], device) for name, device in devices.items() if device}
     if "pad" in times:
         versions = ", ".join(f"{library} {version(library)}" for library in LIBRARIES)

@@ -9,8 +9,7 @@ import torch
 import contenders
 import padengine as pe
 import padengine.torch
-from padengine._ops.adjoint import tensor_adjoint
-from padengine._planning.box import pad_box
+from device_contenders import backward_step
 from workloads import HEADLINE, OTHERS
 
 FLOATS = [name for name, work in (HEADLINE | OTHERS).items() if "float" in work.dtype]
@@ -37,11 +36,7 @@ def test_gradient(measure, case, name, direction):
     if direction == "forward":
         measure("gradient", name, "forward", (lambda: pad(t), np.asarray), expected)
         return
-    box, order = pad_box("pad", x.shape, work.pairs, work.mode), tuple(range(x.ndim))
-    calls = {
-        "gradient": partial(tensor_adjoint, dy, x.shape, box, work.mode, order),
-        "grad": partial(pe.grad(pad), t, dy),
-    }
+    calls = {"gradient": backward_step(work, x, dy), "grad": partial(pe.grad(pad), t, dy)}
     measure("gradient", name, direction, (calls[direction], np.asarray), work.gradient(x))
 
 
@@ -59,22 +54,3 @@ def test_torch_backward(measure, shape, mode, library):
 
     contender = backward, torch.Tensor.numpy
     measure("backward", f"{shape} {mode}", library, contender, backward(theirs).numpy())
-
-
-@pytest.mark.parametrize("library", ["padengine", "baseline"])
-def test_small_tensor(measure, library):
-    work = HEADLINE["small image"]
-    x = work.data()
-    call = partial(np.pad, x) if library == "baseline" else partial(pe.pad, pe.tensor(x))
-    contender = partial(call, work.pairs, work.mode), np.asarray
-    row = "`pe.pad` of a 32x32 RGB tensor; `numpy.pad`"
-    measure("small", row, library, contender, np.pad(x, work.pairs, work.mode))
-
-
-@pytest.mark.parametrize("library", ["padengine", "baseline"])
-@pytest.mark.parametrize("mode", ["constant", "reflect"])
-def test_small_torch(measure, mode, library):
-    x, theirs = torch.rand(1, 3, 32, 32), torch.nn.functional.pad
-    call = partial(theirs if library == "baseline" else padengine.torch.pad, x, (4,) * 4, mode)
-    row = f"`padengine.torch.pad` of 1x3x32x32, {mode}; `F.pad`"
-    measure("small", row, library, (call, torch.Tensor.numpy), theirs(x, (4,) * 4, mode).numpy())

@@ -140,14 +140,15 @@ def _key() -> str:
     facts = [
         [list(getattr(record, "__annotations__", ())) for record in (*records, Thresholds)],
         (_records.ENTRIES, PIECE, sys.version_info[:2], object.__basicsize__, llvmlite.__version__),
-        (llvm.get_process_triple(), llvm.get_host_cpu_name(), _cpu_features()),
+        (llvm.get_process_triple(), llvm.get_host_cpu_name(), cpu_features()),
         [os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX")],
     ]
     sources = b"".join(path.read_bytes() for path in files)
     return hashlib.sha256(repr(facts).encode() + sources).hexdigest()[:24]
 
 
-def _cpu_features() -> str:
+def cpu_features() -> str:
+    """LLVM's list of this CPU's features, as in `+avx,-sse4a`."""
     try:
         return str(llvm.get_host_cpu_features().flatten())
     except RuntimeError:  # LLVM cannot ask every kind of CPU; numba then uses none.

@@ -9,11 +9,11 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
-from numpy._core._multiarray_umath import _ARRAY_API
+from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
 
 from padengine import BackendError, get_num_threads
 from padengine.backend import MODE_TABLE, at_fork
-from padengine_cpu._cache import Code
+from padengine_cpu._cache import Code, cpu_features
 from padengine_cpu._records import (
     ENTRIES,
     MOST_THREADS,
@@ -23,11 +23,9 @@ from padengine_cpu._records import (
     Process,
     as_struct,
 )
-from padengine_cpu._tuning import Tuning
+from padengine_cpu._tuning import Tuning, suit_cpu
 
 SPIN_SECONDS = 150e-6
-# Their cores stream no faster than they store, so staging short rows first only adds a copy.
-_SLOW_TO_STREAM = ("skylake-avx512", "cascadelake", "cooperlake")
 _METH_FASTCALL = 0x80
 # LLVM's code generator may add calls to these.
 _CALLED_BY_LLVM = ["memcpy", "memmove", "memset"]
@@ -63,8 +61,7 @@ def load(code: Code, short_way: Any) -> Callable[..., None]:
     if not np.__version__.startswith("2."):
         raise BackendError("the machine code reads the arrays of NumPy 2 alone")
     engine = _link(code)
-    if llvm.get_host_cpu_name() in _SLOW_TO_STREAM:
-        Tuning.shortest_streamed_row = Tuning.shortest_direct_run
+    suit_cpu(llvm.get_host_cpu_name(), cpu_features().split(","))
     process: Any = as_struct(Process)
     workers = ctypes.create_string_buffer((MOST_THREADS + 1) * WORKER_BYTES)
     process.workers = ctypes.addressof(workers) + -ctypes.addressof(workers) % WORKER_BYTES

@@ -15,7 +15,7 @@ _UNUSED = Span(0, 0, 0, 0)
 
 
 def packed(call: Call) -> bytes:
-    """A `PackedCall`, with its axes and its fills. Each record's values are in its fields' order."""
+    """A `PackedCall`, with its axes and its fills. Values go in the order of the fields."""
     rank, itemsize, has_pieces = len(call.box), call.dtype.itemsize, call.pieces is not None
     fills = [fill.data for fill in chain(*call.fills)]
     has_side_fills = fills.count(fills[0]) < len(fills)

@@ -35,7 +35,7 @@ class Path(IntFlag):
 
 
 class PackedCall:
-    """A `Call` begins with this. Its axes follow, from the innermost outwards, and then its fills."""
+    """The head of a `Call`. Its axes follow, from the innermost outwards, and then its fills."""
 
     nbytes: int  # of all three
     rank: int

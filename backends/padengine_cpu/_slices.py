@@ -15,6 +15,7 @@ from padengine_cpu._runs import border_runs, inside
 
 Array = NDArray[Any]
 _ALL = slice(None)
+_LARGEST_TEMPORARY = 256 * 1024
 
 
 class _Copy(NamedTuple):
@@ -95,14 +96,27 @@ def _pad_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> No
         borders.append(from_output)
     for copies in product(*gathered):
         targets, sources = zip(*copies, strict=True)
-        out[targets] = source[sources]
+        _assign(out[targets], source[sources])
     # An axis's borders need not cover those of later axes, which are written afterwards.
     later = [copies[0].target if len(copies) == 1 else _ALL for copies in gathered]
     for axis, copies_on_axis in enumerate(borders):
         before, after = (_ALL,) * axis, later[axis + 1 :]
         for target, origin in copies_on_axis:
             values = out[(*before, origin, *after)] if type(origin) is slice else origin
-            out[(*before, target, *after)] = values
+            _assign(out[(*before, target, *after)], values)
+
+
+def _assign(target: Array, values: Array) -> None:
+    """`target[...] = values`, in parts: NumPy first copies values that lie among the targets."""
+    is_small = values.nbytes <= _LARGEST_TEMPORARY or values.size == 1
+    if is_small or not np.may_share_memory(target, values):
+        target[...] = values
+        return
+    axis = int(np.argmax((np.abs(values.strides) + 1) * (np.array(values.shape) > 1)))
+    target, values = target.swapaxes(0, axis), values.swapaxes(0, axis)
+    step = max(len(values) * _LARGEST_TEMPORARY // values.nbytes, 1)
+    for first in range(0, len(target), step):
+        _assign(target[first : first + step], values[first : first + step])
 
 
 def _plan_border(

@@ -16,12 +16,16 @@ if sys.platform != "win32":
 
 # A front end sets this to its own library's thread count, for the length of a call.
 front_end_limit = task_local("front_end_limit", sys.maxsize)
+# A pad is a copy, and a few cores already move all that memory can. Waking more only takes time.
+MOST_BY_DEFAULT = 16
 _limit: int | None = None
 _quota: int | None = None
 
 
 def set_num_threads(count: int | None) -> None:
-    """Limit the `cpu` backend to `count` threads, the caller's included. `None` lifts the limit.
+    """Let the `cpu` backend use up to `count` threads, the caller's included.
+
+    `None` restores the default, which `get_num_threads` describes.
 
     >>> set_num_threads(1)
     >>> get_num_threads()
@@ -37,7 +41,7 @@ def set_num_threads(count: int | None) -> None:
 def get_num_threads() -> int:
     """The least of the CPU affinity, a container's CPU quota, numba's setting and our own.
 
-    Our own is `set_num_threads`, or failing that `OMP_NUM_THREADS`.
+    Our own is `set_num_threads`, or failing that `OMP_NUM_THREADS`, or failing both 16.
 
     >>> get_num_threads() >= 1
     True
@@ -46,8 +50,8 @@ def get_num_threads() -> int:
     if _quota is None:
         _quota = cpu_quota(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    own = _limit or _from_environment("OMP_NUM_THREADS")
-    return min(cores, _quota, own or cores, _numba_threads() or cores, front_end_limit.get())
+    own = _limit or _from_environment("OMP_NUM_THREADS") or MOST_BY_DEFAULT
+    return min(cores, _quota, own, _numba_threads() or cores, front_end_limit.get())
 
 
 def cpu_quota(membership: Path, root: Path) -> int:

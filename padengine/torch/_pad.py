@@ -62,7 +62,8 @@ def pad(
         return run_pad(input, pad, mode, value)  # All that the dispatcher would do, but slowly.
     for given in (input, value, *(pad if type(pad) in _SEQUENCES else [pad])):
         if isinstance(given, torch.fx.Proxy):  # Symbolic tracing: there is nothing to check yet.
-            return given.tracer.create_proxy("call_function", _pad, (input, pad, mode, value), {})
+            tracer: Any = given.tracer
+            return tracer.create_proxy("call_function", _pad, (input, pad, mode, value), {})  # type: ignore[no-any-return]
     refusal = None
     if is_unreadable(input):
         try:

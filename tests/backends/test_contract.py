@@ -1,6 +1,5 @@
 """Backends and kernels that were written for the first release keep working."""
 
-
 import numpy as np
 import pytest
 

@@ -9,7 +9,8 @@ import torch
 
 import padengine as pe
 import padengine.torch
-from helpers import MODES, assert_same_bytes
+from cpu_paths import on_slices
+from helpers import MODES, assert_same_bytes, random_bits
 
 X = np.full((600, 600), 7, np.float32)  # large enough for the pool
 HOLDERS = {
@@ -83,6 +84,21 @@ def test_a_strided_out_takes_no_second_result(backend, monkeypatch):
     peak = peak_bytes(lambda: pe.numpy.pad(x, 1, out=canvas[:, :2002], constant_values=2))
     assert canvas.sum() == x.size + 2 * (2002**2 - x.size)
     assert peak < x.nbytes // 4 or backend == "reference"  # Its index maps copy.
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("mode", ["wrap", "reflect", "edge"])
+@pytest.mark.parametrize("widths", [((0, 0), (0, 6000)), ((9000, 0), (50, 50))], ids=str)
+def test_wide_borders_on_slices_take_no_large_temporary(widths, mode, order):
+    x = np.asarray(random_bits((300, 100), "f4"), order=order)
+    want = np.pad(x, widths, mode)
+    out = np.empty_like(want)
+    with pe.use_backend("cpu"), on_slices():
+        assert peak_bytes(lambda: pe.numpy.pad(x, widths, mode, out=out)) < 2**19
+        assert_same_bytes(out, want)
+        out[0] = out[:, -1] = 0
+        assert peak_bytes(lambda: pe.numpy.fill_halo(out, widths, mode)) < 2**19
+        assert_same_bytes(out, want)
 
 
 def test_a_long_colour_is_not_written_out(backend):

@@ -114,6 +114,21 @@ def test_thread_settings_are_respected_and_idle_workers_sleep(setting, env, has_
     run_python(code, env={"OMP_NUM_THREADS": "", **env})
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has an affinity to fake")
+def test_a_large_machine_uses_sixteen_threads_unless_asked_for_more():
+    code = """
+        import os, padengine as pe
+        os.sched_getaffinity, pe._runtime.threads.cpu_quota = lambda _: range(128), lambda *_: 128
+        assert pe.get_num_threads() == 16
+        pe.set_num_threads(100)
+        assert pe.get_num_threads() == 100
+        pe.set_num_threads(None)
+        os.environ["OMP_NUM_THREADS"] = "200"
+        assert pe.get_num_threads() == 128
+    """
+    run_python(code, env={"OMP_NUM_THREADS": "", "NUMBA_NUM_THREADS": ""})
+
+
 @pytest.mark.parametrize(
     ("membership", "files", "cores"),
     [

@@ -41,14 +41,19 @@ _STEPS = {
     "longest_microtile_row": 2048,
     "fewest_summed_microtiles": 1,
 }
-_STREAMED = {"streamed_traffic": 0, "streamed_batch": 100, "shortest_streamed_row": 0}
+_STREAMED = {"streamed_traffic": 0, "streamed_traffic_alone": 0, "streamed_batch": 100}
 _THREADED = {"bytes_per_thread": 1}
 _NO_STEPS = Path.ROWS | Path.MICROTILES | Path.REPEATS
 PATHS = {
     "runs": Forced(_RUNS, Path.RUNS, Path.RUNS, _NO_STEPS),
     "narrow bands": Forced({**_RUNS, "band": 30}, Path.RUNS, Path.RUNS, _NO_STEPS),
     "split items": Forced({**_RUNS, "largest_item": 4}, Path.SPLIT_ITEMS, Path.SPLIT_ITEMS),
-    "memcpy": Forced({**_RUNS, "shortest_memcpy": 0}, Path.RUNS, Path.RUNS, _NO_STEPS),
+    "memcpy": Forced(
+        {**_RUNS, "shortest_memcpy": 0, "largest_memcpy_job": NEVER},
+        Path.RUNS,
+        Path.RUNS,
+        _NO_STEPS,
+    ),
     "rows": Forced(_ROWS, Path.ROWS, NOTHING),
     "threaded rows": Forced({**_ROWS, **_THREADED}, Path.SHARED | Path.ROWS, NOTHING),
     "streamed rows": Forced({**_ROWS, **_STREAMED}, Path.STREAMED | Path.ROWS, NOTHING),

@@ -19,9 +19,8 @@ from padengine_cpu._records import Address, Job
 _FEWEST_COLUMNS = 8
 _TRANSPOSED_COLUMNS = 16
 _ROWS_AHEAD, _ITEMS_AHEAD = 4, 64
-_LONGEST_PATTERN = (
-    4096  # A repeated item is copied from so much of itself, which stays in the cache.
-)
+# A repeated item is copied from this many bytes of its own repeats, which stay in the cache.
+_LONGEST_PATTERN = 4096
 
 
 class Grid(NamedTuple):

@@ -56,7 +56,7 @@ def _traffic(job: Job) -> tuple[int, int]:
 
 @inlined
 def _choose_threads(objects: Objects, job: Job, cost: int) -> bool:
-    """Python knows the settings, and is asked only if the job could use them. False if it raised."""
+    """Set `job.threads`, asking Python only if the job is large. False if Python raised."""
     job.threads = threads_worth(job, cost)
     if job.threads > 1:
         allowed = call_with_nothing(objects.count_threads)
@@ -85,7 +85,8 @@ def execute(process: Process, job: Job) -> bool:
     cost = written + call_of(job).piece_count * limits.piece_cost
     if not _choose_threads(objects, job, cost):
         return False
-    job.is_streamed, job.paths, job.float_mode = written + read >= limits.streamed_traffic, 0, 0
+    least = limits.streamed_traffic if job.threads > 1 else limits.streamed_traffic_alone
+    job.is_streamed, job.paths, job.float_mode = written + read >= least, 0, 0
     job.shortest_memcpy = limits.shortest_memcpy if written < limits.largest_memcpy_job else ENDLESS
     if job.kernel == GRADIENT or job.kernel == ADD:  # Workers must round as the caller does.
         job.float_mode = stack_memory(_FLOAT_MODE_BYTES)

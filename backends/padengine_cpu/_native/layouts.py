@@ -89,12 +89,8 @@ class Worker:
 
 
 AXIS, NEST, STEP, WORKER = layout_of(Axis), layout_of(Nest), layout_of(Step), layout_of(Worker)
-ENTRY, JOB, OBJECTS, PROCESS = (
-    layout_of(Entry),
-    layout_of(Job),
-    layout_of(Objects),
-    layout_of(Process),
-)
+ENTRY, JOB = layout_of(Entry), layout_of(Job)
+OBJECTS, PROCESS = layout_of(Objects), layout_of(Process)
 CALL, PACKED_AXIS, SIDE = layout_of(PackedCall), layout_of(PackedAxis), layout_of(PackedSide)
 THRESHOLDS = layout_of(Thresholds)
 

@@ -55,7 +55,7 @@ def native(function: F) -> F:
 
 
 def linked_later(function: Any) -> Callable[..., Any]:
-    """`function`, called by its symbol. numba would copy it into each caller, and compile it again."""
+    """`function`, called by its symbol. Otherwise numba compiles a copy into each caller."""
     (compiled,) = function.overloads.values()
     NATIVE_FUNCTIONS.append(compiled)
     signature = compiled.signature

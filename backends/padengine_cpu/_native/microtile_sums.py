@@ -89,7 +89,7 @@ def _write_step(address: Address, heads: Address, links: Address, count: int, wi
 
 @native
 def choose_summed_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
-    """If lists pay, make their steps and make their microtiles the nest's units."""
+    """If microtiles pay, make their steps and make them the nest's units."""
     level = _microtile_level(nest, limits)
     if not level:
         return
@@ -151,10 +151,8 @@ def _sum_microtiles(job: Job, nest: Nest, target: Address, terms: Address, count
         add_run(lane, widened, terms, 1, count * microtile_terms, 1)
         terms = widened
     for microtile in range(count):
-        own_sums, own_terms = (
-            sums + microtile * microtile_sums * wide,
-            terms + microtile * microtile_terms * wide,
-        )
+        own_sums = sums + microtile * microtile_sums * wide
+        own_terms = terms + microtile * microtile_terms * wide
         if lane == FLOAT64:
             _run_steps(np.float64(0), nest, own_sums, own_terms)
         else:

@@ -37,7 +37,8 @@ from padengine_cpu._native.vectors import VECTOR, load_vector, shuffle, store_ve
 from padengine_cpu._records import Address, Job, Path
 from padengine_cpu._tuning import Thresholds
 
-_HELD_STEPS = 4  # So many stay in registers. Longer lists are read in batches of as many.
+_HELD_STEPS = 4  # So many stay in registers. A longer list is taken so many at a time.
+_HELD_BYTES = _HELD_STEPS * STEP_BYTES
 GROUP_BYTES = _HELD_STEPS * VECTOR  # Smaller microtiles are written several to a pass.
 # Below these, a copy of each item is quicker, unless the rows have few items.
 _FEWEST_BYTES_A_STEP, _FEWEST_ITEMS_A_STEP, _FEW_COLUMNS = 6, 2, 16
@@ -102,13 +103,13 @@ def choose_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
     end = write_steps(job, nest, steps, most, nbytes, ENDLESS)
     if not end:
         return
-    nest.read_low = nest.read_high = 0
+    nest.read_low = nest.read_high = nest.write_high = 0
     for address in range(steps, end, STEP_BYTES):
         step = view(STEP, address)
         nest.read_low = min(nest.read_low, step.source)
         nest.read_high = max(nest.read_high, step.source + VECTOR)
-        nest.write_high = step.target + VECTOR
-    while (end - steps) % (_HELD_STEPS * STEP_BYTES):  # To repeat the last step does no harm.
+        nest.write_high = max(nest.write_high, step.target + VECTOR)
+    while (end - steps) % _HELD_BYTES:  # To repeat the last step does no harm.
         move(end, end - STEP_BYTES, STEP_BYTES)
         end += STEP_BYTES
     nest.steps, nest.steps_end = steps, end
@@ -146,41 +147,35 @@ def _write_passes(
 ) -> int:
     """Write up to `count` microtiles, as far as the steps stay in both arrays. Returns how many."""
     steps, end, group = nest.steps, nest.steps_end, nest.group
-    below, above = (
-        source + nest.read_low - nest.source_begin,
-        nest.source_end - source - nest.read_high,
-    )
+    below = source + nest.read_low - nest.source_begin
+    above = nest.source_end - source - nest.read_high
     if min(below, above, limit - target - nest.write_high) < 0:
         return 0
     across, along = group * nest.unit_items * nest.item, group * stride
     passes = divide(count - 1, group)[0] + 1 if group > 1 else count
     passes = _passes_within(limit - target - nest.write_high, across, passes)
     passes = _passes_within(above if stride > 0 else below, abs(along), passes)
-    ahead = limits_of(job).copy_ahead
-    if end == steps + _HELD_STEPS * STEP_BYTES:
-        first, second = _held(steps), _held(steps + STEP_BYTES)
-        third, fourth = _held(steps + 2 * STEP_BYTES), _held(steps + 3 * STEP_BYTES)
-        for _ in range(passes):
-            prefetch_for_writing(target + ahead)
-            prefetch(source + (ahead if stride > 0 else -ahead))
-            _take(first, target, source)
-            _take(second, target, source)
-            _take(third, target, source)
-            _take(fourth, target, source)
-            target, source = target + across, source + along
-        return min(passes * group, count)
-    for _ in range(passes):
-        address = steps
-        while address < end:
-            first = _held(address)
-            prefetch_for_writing(target + first.target + ahead)
-            prefetch(source + first.source + ahead)
-            _take(first, target, source)
-            _take(_held(address + STEP_BYTES), target, source)
-            _take(_held(address + 2 * STEP_BYTES), target, source)
-            _take(_held(address + 3 * STEP_BYTES), target, source)
-            address += _HELD_STEPS * STEP_BYTES
-        target, source = target + across, source + along
+    limits, batch = limits_of(job), passes
+    if end > steps + _HELD_BYTES:
+        # Steps can go in another order than the bytes only if none spills into the next microtile.
+        batch = divide(max(limits.band >> 2, 0), across)[0] + 1 if nest.write_high <= across else 1
+    write_ahead = limits.copy_ahead if batch == passes else max(limits.copy_ahead, batch * across)
+    read_ahead = write_ahead if stride > 0 else -write_ahead
+    done = 0
+    while done < passes:
+        for address in range(steps, end, _HELD_BYTES):
+            first, second = _held(address), _held(address + STEP_BYTES)
+            third, fourth = _held(address + 2 * STEP_BYTES), _held(address + 3 * STEP_BYTES)
+            write, read = target + done * across, source + done * along
+            for _ in range(min(batch, passes - done)):
+                prefetch_for_writing(write + first.target + write_ahead)
+                prefetch(read + first.source + read_ahead)
+                _take(first, write, read)
+                _take(second, write, read)
+                _take(third, write, read)
+                _take(fourth, write, read)
+                write, read = write + across, read + along
+        done += batch
     return min(passes * group, count)
 
 

@@ -1,4 +1,4 @@
-"""The loop nest of a piece: unpadded neighbours merge, and the unpadded inner axes become one item."""
+"""The loop nest of a piece. Unpadded axes merge, and the innermost ones become one item."""
 
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ def make_plain(axis: Axis, size: int, stride: int) -> None:
 
 @inlined
 def _take_axis(job: Job, nest: Nest, piece: int, level: int, own_source: Address) -> None:
-    """Unpack the call's axis as `piece` has it, and move the nest's addresses to its first cells."""
+    """Unpack one axis of `piece`, and move the nest's addresses to its first cells."""
     given, axis = packed_axis(job.call, level), axis_at(nest.axes, nest.rank)
     crop, size, start, length = given.crop, given.size, given.start, given.length
     if job.pieces:

@@ -19,7 +19,7 @@ _STRIDED_GROWTH, _SHORT_GROWTH = 10, 64
 
 
 class _Core(NamedTuple):
-    """`cells` outputs from `first` on. The axis's own rules extend them, unless they are a period."""
+    """`cells` outputs from `first` on. A period is repeated; else the axis's rules extend it."""
 
     first: int
     cells: int

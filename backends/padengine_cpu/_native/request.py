@@ -65,7 +65,7 @@ _PACKED_BYTES = CALL_BYTES + MOST_AXES * PACKED_AXIS_BYTES + _WIDEST_ITEM
 
 
 class Request:
-    """Each address is of a list with an entry for each of the caller's axes, unless it says more."""
+    """Unless a comment says otherwise, an address is of a list with an entry for each axis."""
 
     rank: int
     dtype: PyObject  # a reference of its own, or 0

@@ -22,7 +22,7 @@ def _sharing_a_line(axis: Axis) -> int:
 
 @native
 def _choose_row_axis(nest: Nest) -> None:
-    """If the columns lie far apart in the source, take as rows the axis that uses their lines best."""
+    """Take as rows the axis whose cells share the most cache lines of the source."""
     best = 1
     for level in range(2, nest.rank):
         if _sharing_a_line(axis_at(nest.axes, level)) > _sharing_a_line(axis_at(nest.axes, best)):

@@ -146,10 +146,8 @@ def _choose_torch_order(request: Request) -> None:
         axis = 1 if place == rank - 1 else place + (place > 0)
         store(np.int64, request.order, place, axis)
         if word(request.sizes, axis) > 1:
-            is_channels_last, last = (
-                is_channels_last and word(strides, axis) <= last,
-                word(strides, axis),
-            )
+            is_channels_last &= word(strides, axis) <= last
+            last = word(strides, axis)
     for axis in range(0 if is_channels_last else rank):
         store(np.int64, request.order, axis, axis)
 
@@ -177,13 +175,9 @@ def torch_pad(process: Process, request: Request, arguments: Address) -> PyObjec
         is_read &= word(request.sizes, axis) < LARGEST
         for side in range(2):
             place = 2 * (rank - 1 - axis) + side
-            store(
-                np.int64,
-                request.widths,
-                2 * axis + side,
-                word(listed, place) if place < count else 0,
-            )
-            is_read &= word(request.widths, 2 * axis + side) >= 0
+            width = word(listed, place) if place < count else 0
+            store(np.int64, request.widths, 2 * axis + side, width)
+            is_read &= width >= 0
     if not is_read:
         return 0
     _choose_torch_order(request)

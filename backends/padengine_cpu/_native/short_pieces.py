@@ -82,10 +82,8 @@ def _sort_by_stride(request: Request) -> None:
     """Order the axes from the largest stride down. Equal ones keep their order."""
     strides = request.source_strides
     for axis in range(request.rank):
-        place = axis
-        while place and abs(word(strides, word(request.order, place - 1))) < abs(
-            word(strides, axis)
-        ):
+        place, stride = axis, abs(word(strides, axis))
+        while place and abs(word(strides, word(request.order, place - 1))) < stride:
             store(np.int64, request.order, place, word(request.order, place - 1))
             place -= 1
         store(np.int64, request.order, place, axis)
@@ -188,11 +186,8 @@ def _choose_shape(request: Request, sizes: Address, multiples: Address) -> bool:
     store(np.int64, request.shape, 0, request.piece_count)
     store(np.int64, request.order, 0, 0)
     for axis in range(request.rank):
-        longest, size, multiple = (
-            word(request.sizes, axis),
-            word(sizes, axis),
-            word(multiples, axis),
-        )
+        longest = word(request.sizes, axis)
+        size, multiple = word(sizes, axis), word(multiples, axis)
         if _LEAVE < size < longest:
             return False
         length = max(longest, size)
@@ -205,11 +200,8 @@ def _choose_shape(request: Request, sizes: Address, multiples: Address) -> bool:
 @inlined
 def _stacked(process: Process, request: Request, halves: int) -> PyObject:
     """The batch and the members' shapes. `halves` of the slack go before each member."""
-    objects, rank, dimensions = (
-        view(OBJECTS, process.objects),
-        request.rank,
-        stack_memory(_PAIR_BYTES),
-    )
+    objects, rank = view(OBJECTS, process.objects), request.rank
+    dimensions = stack_memory(_PAIR_BYTES)
     store(np.int64, dimensions, 0, request.piece_count)
     store(np.int64, dimensions, 1, rank)
     add_reference(objects.int64_dtype)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from padengine_cpu._native.layouts import STEP, Nest, axis_at, buffer_at, size_of
-from padengine_cpu._native.machine import CACHE_LINE, inlined, load, move, native, store, view, word
+from padengine_cpu._native.machine import CACHE_LINE, load, move, native, store, view, word
 from padengine_cpu._native.nest import locate
 from padengine_cpu._native.vectors import FROM_FILL, VECTOR
 from padengine_cpu._records import Address, Job
@@ -40,7 +40,7 @@ def map_items(job: Job, nest: Nest, level: int, first: int, stop: int, unit: int
         first += cells
 
 
-@inlined
+@native
 def _write_step(job: Job, nest: Nest, address: Address, first: int, nbytes: int, last: int) -> int:
     """Cover as many bytes from `first` on as one vector of the source holds. Returns the next."""
     offsets, fills = buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at)
@@ -75,6 +75,11 @@ def write_steps(
     while first < nbytes:
         if address >= end:
             return 0
-        first = _write_step(job, nest, address, first, nbytes, last)
+        # The last step ends flush if it can, so that nothing spills.
+        flush = nbytes - VECTOR
+        is_flush = (
+            0 <= flush < first and _write_step(job, nest, address, flush, nbytes, last) == nbytes
+        )
+        first = nbytes if is_flush else _write_step(job, nest, address, first, nbytes, last)
         address += STEP_BYTES
     return address

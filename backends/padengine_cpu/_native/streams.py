@@ -1,7 +1,7 @@
 """Streaming: wins when the data outgrows the cache, since the CPU need not read what it overwrites.
 
-The output leaves in whole cache lines. Batches are built in a staging in the first-level cache, and
-long runs go straight from the source.
+The output leaves in whole cache lines. Batches are built in a small staging buffer, and long runs
+go straight from the source.
 """
 
 from padengine_cpu._native.copies import copy
@@ -32,7 +32,7 @@ def _stream_lines(target: Address, source: Address, nbytes: int, upcoming: Addre
 def _flush(
     job: Job, line: Address, staging: Address, skip: int, held: int, upcoming: Address
 ) -> int:
-    """Stream the staging's whole lines, less its first `skip` bytes. Returns how many bytes went."""
+    """Stream the whole lines in `staging`, from byte `skip` on. Returns where they end."""
     whole = held & -CACHE_LINE
     first = CACHE_LINE if skip and whole else 0
     if first:
@@ -46,7 +46,7 @@ def _flush(
 def _pass_through(
     job: Job, line: Address, staging: Address, held: int, source: Address, nbytes: int
 ) -> int:
-    """Stream the staging's last line and a run that completes it. The run's tail stays behind."""
+    """Stream the `held` bytes in `staging`, and then a run. Its last part line stays there."""
     head = CACHE_LINE - held
     middle = nbytes - head & -CACHE_LINE
     move(staging + held, source, CACHE_LINE)
@@ -62,15 +62,13 @@ def _pass_through(
 def _stream(job: Job, nest: Nest, first: int, stop: int) -> None:
     limits, columns = limits_of(job), axis_at(nest.axes, 0)
     width, staging = nest.unit_items * nest.item, buffer_at(nest, job.staging_at)
-    batch, shortest = (
-        max(limits.streamed_batch // width, 1),
-        max(limits.shortest_direct_run, CACHE_LINE),
-    )
+    batch = max(limits.streamed_batch // width, 1)
+    shortest = max(limits.shortest_direct_run, CACHE_LINE)
     is_plain = job.kernel == PAD and not nest.steps and columns.stride == width
     has_long_runs = is_plain and columns.size * width >= shortest
     output = (nest.source if job.kernel == GRADIENT else nest.target) + first * width
     held = skip = output & CACHE_LINE - 1
-    line = output - skip  # where the staging's first byte belongs
+    line = output - skip  # where the first byte of `staging` belongs
     while first < stop:
         count, source = min(batch, stop - first), 0
         if has_long_runs and not skip:
@@ -100,8 +98,7 @@ def _suits_streaming(job: Job, nest: Nest, units: int) -> bool:
     is_transposed = rows.size > 1 and abs(rows.stride) < min(abs(columns.stride), CACHE_LINE)
     is_dense = nest.dense_levels == nest.rank
     is_fitting = width <= job.widest_staged and units * width >= limits.streamed_batch
-    is_long = columns.length * nest.item >= limits.shortest_streamed_row
-    return is_dense and is_fitting and is_long and (nest.steps != 0 or not is_transposed)
+    return is_dense and is_fitting and (nest.steps != 0 or not is_transposed)
 
 
 @native

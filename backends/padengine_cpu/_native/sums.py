@@ -75,7 +75,11 @@ def clear(lane: int, sums: Address, count: int) -> None:
 
 @native
 def first_readers(nest: Nest, level: int, number: int) -> int:
-    """Aim the cursors from `level` up at block `number` of dx; give its first terms' offset."""
+    """Return the offset in dy of the first row that adds to a block of dx, or `NO_READER`.
+
+    A block is all of the axes below `level`. The axes from there up note block `number`'s `index`
+    and its first `reader`.
+    """
     offset = 0
     for outer in range(level, nest.rank):
         axis = axis_at(nest.axes, outer)
@@ -91,7 +95,7 @@ def first_readers(nest: Nest, level: int, number: int) -> int:
 
 @inlined
 def _next_readers(nest: Nest, offset: int) -> int:
-    """Move the cursors on from the row of dy at `offset`, and give the next one's."""
+    """Return the offset in dy of the next row that adds to the same row of dx as `offset` does."""
     for level in range(1, nest.rank):
         axis = axis_at(nest.axes, level)
         reader = next_reader(axis, axis.index, axis.reader + 1)
@@ -106,7 +110,7 @@ def _next_readers(nest: Nest, offset: int) -> int:
 
 @inlined
 def is_read_once(nest: Nest, level: int) -> bool:
-    """Whether the block at the cursors is read by its own copy alone."""
+    """Whether no border reads the block that `first_readers` was last given."""
     for outer in range(level, nest.rank):
         axis = axis_at(nest.axes, outer)
         if not has_sole_reader(axis, axis.index):
@@ -159,7 +163,7 @@ def sum_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
                     end = min(end, axis.sole_low)
                 clear(lane, sums, (end - column) * lanes)
                 offset = first_offset
-                while offset != NO_READER:  # The last step leaves the cursors as they began.
+                while offset != NO_READER:  # The last step leaves each `reader` as it began.
                     _add_row(lane, nest, sums, nest.target + offset, column, end)
                     offset = NO_READER if is_lone else _next_readers(nest, offset)
                 finish(lane, target, sums, (end - column) * lanes)

@@ -94,7 +94,7 @@ def add_floats(_: Any, sample: Any, a: Any, b: Any) -> Any:
 
 
 def _line_of(picks: Callable[[int, int], int], is_one_item: bool) -> Callable[..., None]:
-    """An operation that writes a line, whose byte `i` is byte `picks(i, width)` of what it reads."""
+    """An operation that writes a line, whose byte `i` is source byte `picks(i, width)`."""
 
     @operation
     def write(_: Any, target: Any, source: Any, width: Any) -> Any:

@@ -9,7 +9,8 @@ import padengine as pe
 import properties
 from cpu_paths import PATHS, forcing, watching
 from helpers import assert_same_bytes, numpy_pad, random_bits, run_isolated
-from padengine_cpu._records import ADD, GRADIENT, LOOKUP, PAD, Path
+from padengine_cpu import _tuning
+from padengine_cpu._records import ADD, GRADIENT, LOOKUP, PAD, Path, as_struct
 
 PROPERTIES = {PAD: properties.OF_THE_PAD, GRADIENT: properties.OF_THE_GRADIENT}
 
@@ -74,7 +75,7 @@ def test_no_threshold_can_overflow_a_buffer(largest):
     )
     settings = dict.fromkeys([*sizes, "longest_microtile_row", "largest_chunk"], largest)
     with watching(
-        **settings, streamed_traffic=0, shortest_streamed_row=0, fewest_microtiles=1
+        **settings, streamed_traffic=0, streamed_traffic_alone=0, fewest_microtiles=1
     ) as seen:
         for got, expected in zip(f(x), want, strict=True):
             assert_same_bytes(got, expected)
@@ -99,11 +100,18 @@ def test_small_jobs_seldom_wake_the_workers():
     assert 3 <= sum(Path.SHARED in paths for paths in seen[PAD]) < 99
 
 
-def test_short_rows_can_be_kept_from_streaming():
-    with watching(streamed_traffic=0, shortest_streamed_row=2048) as seen:
-        for x in (random_bits((40, 2045), "u1"), random_bits((40, 2046), "u1")):
-            assert_same_bytes(pe.numpy.pad(x, 1, "edge"), np.pad(x, 1, "edge"))
-    assert [Path.STREAMED in paths for paths in seen[PAD]] == [False, True]
+@pytest.mark.parametrize(
+    ("name", "features", "streams", "calls_memcpy"),
+    [("cascadelake", ["-sse4a"], False, True), ("znver3", ["+sse4a"], True, False)],
+)
+def test_the_thresholds_suit_the_cpu(name, features, streams, calls_memcpy, monkeypatch):
+    limits = as_struct(_tuning.Thresholds)
+    monkeypatch.setattr(_tuning, "Tuning", limits)
+    _tuning.suit_cpu(name, features)
+    assert (limits.streamed_traffic < 2**30, limits.largest_memcpy_job > 0) == (
+        streams,
+        calls_memcpy,
+    )
 
 
 def _with_steps():
