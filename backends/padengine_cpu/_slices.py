@@ -108,13 +108,14 @@ def _pad_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> No
 
 def _assign(target: Array, values: Array) -> None:
     """`target[...] = values`, in parts: NumPy first copies values that lie among the targets."""
-    is_small = values.nbytes <= _LARGEST_TEMPORARY or values.size == 1
+    is_small = target.nbytes <= _LARGEST_TEMPORARY or target.size == 1
     if is_small or not np.may_share_memory(target, values):
         target[...] = values
         return
-    axis = int(np.argmax((np.abs(values.strides) + 1) * (np.array(values.shape) > 1)))
-    target, values = target.swapaxes(0, axis), values.swapaxes(0, axis)
-    step = max(len(values) * _LARGEST_TEMPORARY // values.nbytes, 1)
+    axis = int(np.argmax((np.abs(target.strides) + 1) * (np.array(target.shape) > 1)))
+    values = np.broadcast_to(values, target.shape).swapaxes(0, axis)
+    target = target.swapaxes(0, axis)
+    step = max(len(target) * _LARGEST_TEMPORARY // target.nbytes, 1)
     for first in range(0, len(target), step):
         _assign(target[first : first + step], values[first : first + step])
 

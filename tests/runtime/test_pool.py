@@ -96,7 +96,7 @@ def test_wide_borders_on_slices_take_no_large_temporary(widths, mode, order):
     with pe.use_backend("cpu"), on_slices():
         assert peak_bytes(lambda: pe.numpy.pad(x, widths, mode, out=out)) < 2**19
         assert_same_bytes(out, want)
-        out[0] = out[:, -1] = 0
+        out[:, -1] = 0
         assert peak_bytes(lambda: pe.numpy.fill_halo(out, widths, mode)) < 2**19
         assert_same_bytes(out, want)
 

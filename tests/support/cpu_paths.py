@@ -42,7 +42,7 @@ _STEPS = {
     "fewest_summed_microtiles": 1,
 }
 _STREAMED = {"streamed_traffic": 0, "streamed_traffic_alone": 0, "streamed_batch": 100}
-_THREADED = {"bytes_per_thread": 1}
+_THREADED = {"bytes_per_thread": 1, "smallest_waking_job": 0}
 _NO_STEPS = Path.ROWS | Path.MICROTILES | Path.REPEATS
 PATHS = {
     "runs": Forced(_RUNS, Path.RUNS, Path.RUNS, _NO_STEPS),

@@ -1,4 +1,4 @@
-"""A mode is one row of the table: the GPU kernels know its rule, and never its name."""
+"""A mode is one row of the table: the kernels know its rule, and never its name."""
 
 import math
 import re
@@ -8,11 +8,13 @@ import pytest
 
 import padengine as pe
 import properties
+from cpu_paths import forcing, on_slices
 from gpu_paths import launching
 from helpers import GPU_BACKENDS, MODES, ROOT, assert_same_bytes, random_bits
 from padengine._planning.fills import zero
 from padengine._planning.modes import MODE_TABLE, Mode
 from padengine.backend import Plan, Span, fold, run_kernel
+from padengine_cpu._records import GRADIENT, PAD
 
 NEW_MODES = {
     "reflect before, symmetric after": Mode(2, -1, 2, -1),
@@ -59,9 +61,22 @@ def test_a_new_row_of_the_table_is_a_new_mode(name, options, kernels, mode, monk
     assert seen.keys() >= kernels
 
 
+@pytest.mark.parametrize("mode", NEW_MODES)
+@pytest.mark.parametrize("path", ["slices", "runs", "rows", "repeats", "steps"])
+def test_a_new_row_of_the_table_is_a_new_mode_on_cpu(path, mode, monkeypatch):
+    monkeypatch.setitem(MODE_TABLE, mode, NEW_MODES[mode])
+
+    def a_new_mode(rng):
+        _pad_and_gradient_follow_fold(mode, rng)
+
+    with pe.use_backend("cpu"), on_slices() if path == "slices" else forcing(path, PAD, GRADIENT):
+        properties.check(a_new_mode, examples=300)
+
+
 def test_no_kernel_or_planner_names_a_mode():
     names = "|".join(MODES)
-    for folder in ("shaders", *(f"backends/padengine_{name}" for name in GPU_BACKENDS)):
+    backends = (f"backends/padengine_{name}" for name in (*GPU_BACKENDS, "cpu/_native"))
+    for folder in ("shaders", *backends):
         for path in (ROOT / folder).rglob("*"):
             if path.suffix in (".py", ".cl", ".wgsl"):
                 assert not re.search(rf'"({names})"|\b({names.upper()}|MODES)\b', path.read_text())
