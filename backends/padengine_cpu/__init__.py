@@ -26,8 +26,7 @@ class CpuBackend(HostBackend):
     def _warm_up(self) -> None:
         STAGE.warm_up()
 
-    def _serves(self, short_way: Any, kernels: Mapping[str, Any]) -> bool:
-        STAGE.short_way = short_way
+    def _serves(self, kernels: Mapping[str, Any]) -> bool:
         return kernels.get("Pad") is kernels.get("PadRegions") is KERNELS["Pad"]
 
     def _describe_stage(self) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from padengine import BackendError
-from padengine.backend import at_fork
+from padengine.backend import Backend, at_fork
 
 SLICES, MACHINE_CODE = "slices", "machine code"
 # In seconds spent on slices: loading has paid, compiling is likely to, and it may have finished.
@@ -20,11 +20,10 @@ _LONGEST_WAIT, _LONGEST_FORK_WAIT = 2, 10  # in seconds, for the loading thread
 
 
 class Stage:
-    """`launch` is the machine code's, once it has loaded. That also fills in `short_way`."""
+    """`launch` is the machine code's, once it has loaded. That also fills in the short way."""
 
     def __init__(self) -> None:
         self.launch: Callable[..., None] | None = None
-        self.short_way: Any = None
         self.seconds_on_slices = 0.0
         self._next_look = LOAD_AFTER
         self._obstacle = ""
@@ -86,7 +85,7 @@ class Stage:
                 from padengine_cpu._code_source import CodeSource
 
                 self._source = CodeSource()
-            self.launch = self.launch or self._source.load(self.short_way)
+            self.launch = self.launch or self._source.load(Backend._short_way)
             if not self.launch:
                 self._obstacle = self._source.arrange(may_compile)
         except Exception as error:  # Whatever it is, the slices still work.

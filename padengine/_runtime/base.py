@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import BackendError
+from padengine._runtime.short_way import OPEN
 
 Kernel = Callable[..., object]
 
@@ -29,6 +30,7 @@ class Backend(ABC):
     info: DeviceInfo
     kernels: Mapping[str, Kernel] = {}
     _pool_bytes = 0  # what the pool may keep of its memory, if that is more than the default
+    _short_way = OPEN  # for `cpu` to fill in, whichever backend runs its kernels first
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all the work sent so far."""
@@ -39,8 +41,8 @@ class Backend(ABC):
     def _describe_stage(self) -> str:
         return ""
 
-    def _serves(self, short_way: Any, kernels: Mapping[str, Kernel]) -> bool:
-        """Whether the backend fills in `short_way`, and may take it in place of `kernels`."""
+    def _serves(self, kernels: Mapping[str, Kernel]) -> bool:
+        """Whether the short way may be taken in place of `kernels`."""
         return False
 
 

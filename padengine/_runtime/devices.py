@@ -32,7 +32,7 @@ class Device:
     def set_kernels(self, registered: dict[str, Kernel]) -> None:
         """Launch these from now on."""
         self.kernels = fitted(registered)
-        self.short_way = OPEN if self.backend._serves(OPEN, self.kernels) else CLOSED
+        self.short_way = OPEN if self.backend._serves(self.kernels) else CLOSED
 
     def driver(self) -> DeviceBackend:
         """The backend of a device that is not the host, provided that it is safe to call."""

@@ -148,6 +148,19 @@ def test_a_full_cache_is_loaded_unaided_and_without_numba(cache):
     assert not cache.compiles()
 
 
+def test_kernels_that_another_backend_borrows_reach_the_machine_code(cache):
+    cache.fill()
+    cache.run("""
+        from padengine_cpu import CpuBackend
+        borrower = pe.backend.HostBackend()
+        borrower.kernels = CpuBackend().kernels
+        pe.register_backend("borrower", lambda: borrower, priority=0)
+        pe.set_backend("borrower")
+        _stage.STAGE.warm_up()
+        assert pe.profile(lambda: pe.numpy.pad(X, 1)).kernels[0].stage == "machine code"
+    """)
+
+
 @pytest.mark.slow
 @pytest.mark.compiles
 def test_an_empty_cache_is_filled_unaided_by_the_real_compiler(cache):
