@@ -39,6 +39,7 @@ _OBJECT_HEADER, _TUPLE_HEADER = object.__basicsize__, tuple.__basicsize__
 _BYTES_HEADER = bytes.__basicsize__ - 1  # Its size includes a closing zero.
 _BOOL, _SIGNED, _UNSIGNED, _FLOAT, _COMPLEX, _DURATION, _DATE, _NATIVE, _NO_ORDER = b"biufcmM=|"
 _FIRST_NOT_A_NUMBER = 17  # among NumPy's type numbers
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Array:
@@ -246,9 +247,11 @@ def _store_float(number: float, itemsize: int, into: Address) -> bool:
     if itemsize == 8:
         store(np.float64, into, 0, number)
         return True
+    if _LARGEST_FLOAT32 < abs(number) < np.inf:  # torch refuses even one that would round down.
+        return False
     narrow, bits = np.float32(number), reinterpret(np.int64, number)
     store(np.float32, into, 0, narrow)
-    # An overflow, a subnormal or another rounding mode gives other bits than these.
+    # A subnormal or another rounding mode gives other bits than these.
     nearest = bits + (1 << 28) - 1 + (bits >> 29 & 1) & -(1 << 29)
     return itemsize == 4 and reinterpret(np.int64, np.float64(narrow)) == nearest
 

@@ -205,6 +205,17 @@ def test_every_fill_is_cast_alike(dtype):
     assert any(taken) == x.dtype.isnative
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_fill_just_past_the_largest_float32_is_refused_as_torch_refuses_it(sign):
+    torch = pytest.importorskip("torch")
+    from padengine.torch import pad as torch_pad
+
+    largest = torch.finfo(torch.float32).max
+    for value, fits in [(largest, True), (np.inf, True), (3.4028235e38, False)]:
+        function = partial(torch_pad, torch.ones(2), (1, 1), "constant", sign * value)
+        assert is_taken_and_agrees(function) == fits
+
+
 @pytest.mark.parametrize("odd", [*ODD, 2**27, 2**56 - 1, 2**62], ids=repr)
 def test_odd_and_overflowing_arguments_are_pythons(odd):
     x = np.ones((2, 2, 2))
