@@ -1,7 +1,7 @@
 """The one cache, of what each front end's reader makes of its arguments."""
 
 from collections.abc import Callable
-from marshal import dumps
+from marshal import dumps, loads
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,7 +38,8 @@ def plan(reader: Callable[..., T], x: Strided, *arguments: Any) -> T:
         return found  # type: ignore[no-any-return]
     if len(plans) >= MOST_PLANS:
         plans.clear()
-    plans[key] = result = reader(x, *arguments)
+    # Read the key's own copy: another thread may have changed a list since it was made.
+    plans[key] = result = reader(x, *(arguments if arrays else loads(encoded)))
     return result
 
 

@@ -12,7 +12,7 @@ import torch
 import padengine as pe
 import padengine.torch
 from helpers import assert_same_bytes
-from padengine._planning.plan import plans
+from padengine._planning.plan import plan, plans
 from padengine.backend import Call
 
 X = np.ones((5, 4), "f4")
@@ -72,6 +72,17 @@ def test_equal_fills_and_dtypes_are_told_apart(pad):
     for unit in "ms":
         x = np.ones(3, np.dtype("f4", metadata={"unit": unit}))
         assert pad(x, 1, "edge").dtype.metadata == {"unit": unit}
+
+
+def test_a_list_that_changes_meanwhile_spoils_no_later_call():
+    widths = [1, 1]
+
+    def reader(x, given):
+        widths[:] = 2, 2  # as another thread might
+        return tuple(given)
+
+    plan(reader, X, widths)
+    assert plan(reader, X, [1, 1]) == (1, 1)
 
 
 def test_a_long_colour_stays_out_of_the_cache():
