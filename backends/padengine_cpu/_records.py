@@ -95,8 +95,8 @@ class Job:
     # A thread's workspace holds a `Nest`, and then these, at these offsets.
     axes_at: int
     staging_at: int
-    offsets_at: int
-    links_at: int
+    offsets_at: int  # a word for each byte or lane of a microtile
+    spare_at: int  # as large, for whatever else a path needs
     steps_at: int
     sums_at: int
     terms_at: int

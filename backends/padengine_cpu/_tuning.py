@@ -40,14 +40,16 @@ class Thresholds:
     fewest_copied_rows: int = 16  # a count: fewer never repay building their steps
     # Microtiles
     longest_microtile_row: int = 256
-    largest_microtile: int = 2048
+    largest_microtile: int = 4096
+    longest_plane_row: int = 128  # Planes of such rows go to microtiles, if there are so many:
+    fewest_planes: int = 128
     fewest_microtiles: int = 32  # a count, as for rows
     longest_summed_row: int = 1024  # These three are the gradient's.
     largest_summed_microtile: int = 16384
     fewest_summed_microtiles: int = 16
     # Repeats
     smallest_repeated_output: int = 16384
-    shortest_repeated_row: int = 256
+    shortest_repeated_row: int = 2048
     longest_repeated_row: int = 256  # of a source that is not strided
 
 

@@ -24,7 +24,8 @@ def fitted(registered: Mapping[str, Kernel]) -> dict[str, Kernel]:
 
 def _is_built_in(kernel: Kernel | None) -> bool:
     # Not by `__module__`, which `functools.wraps` copies to a user's wrapper.
-    return getattr(kernel, "__globals__", {}).get("__package__") in _BUILT_IN
+    module = getattr(kernel, "__globals__", {}).get("__name__", "")
+    return module.partition(".")[0] in _BUILT_IN
 
 
 def _with_a_plan(kernel: Kernel, backend: Any, attrs: Any, *arrays: Any) -> object:

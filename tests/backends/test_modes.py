@@ -62,7 +62,7 @@ def test_a_new_row_of_the_table_is_a_new_mode(name, options, kernels, mode, monk
 
 
 @pytest.mark.parametrize("mode", NEW_MODES)
-@pytest.mark.parametrize("path", ["slices", "runs", "rows", "repeats", "steps"])
+@pytest.mark.parametrize("path", ["slices", "runs", "rows", "repeats", "microtiles"])
 def test_a_new_row_of_the_table_is_a_new_mode_on_cpu(path, mode, monkeypatch):
     monkeypatch.setitem(MODE_TABLE, mode, NEW_MODES[mode])
 

@@ -28,14 +28,14 @@ class Forced(NamedTuple):
 
 
 _NO_ROWS = {"shortest_copied_row": NEVER}
-_ROWS = {"fewest_copied_rows": 0, "smallest_repeated_output": NEVER}
+_ROWS = {"fewest_copied_rows": 0, "longest_plane_row": 0, "smallest_repeated_output": NEVER}
 _RUNS = {
     **_NO_ROWS,
     "fewest_microtiles": 2**40,
     "longest_summed_row": 0,
     "smallest_repeated_output": NEVER,
 }
-_STEPS = {
+_MICROTILES = {
     **_NO_ROWS,
     "fewest_microtiles": 0,
     "longest_microtile_row": 2048,
@@ -43,16 +43,16 @@ _STEPS = {
 }
 _STREAMED = {"streamed_traffic": 0, "streamed_traffic_alone": 0, "streamed_batch": 100}
 _THREADED = {"bytes_per_thread": 1, "smallest_waking_job": 0}
-_NO_STEPS = Path.ROWS | Path.MICROTILES | Path.REPEATS
+_RUNS_ALONE = Path.ROWS | Path.MICROTILES | Path.REPEATS
 PATHS = {
-    "runs": Forced(_RUNS, Path.RUNS, Path.RUNS, _NO_STEPS),
-    "narrow bands": Forced({**_RUNS, "band": 30}, Path.RUNS, Path.RUNS, _NO_STEPS),
+    "runs": Forced(_RUNS, Path.RUNS, Path.RUNS, _RUNS_ALONE),
+    "narrow bands": Forced({**_RUNS, "band": 30}, Path.RUNS, Path.RUNS, _RUNS_ALONE),
     "split items": Forced({**_RUNS, "largest_item": 4}, Path.SPLIT_ITEMS, Path.SPLIT_ITEMS),
     "memcpy": Forced(
         {**_RUNS, "shortest_memcpy": 0, "largest_memcpy_job": NEVER},
         Path.RUNS,
         Path.RUNS,
-        _NO_STEPS,
+        _RUNS_ALONE,
     ),
     "rows": Forced(_ROWS, Path.ROWS, NOTHING),
     "threaded rows": Forced({**_ROWS, **_THREADED}, Path.SHARED | Path.ROWS, NOTHING),
@@ -62,10 +62,10 @@ PATHS = {
         Path.REPEATS,
         NOTHING,
     ),
-    "steps": Forced(_STEPS, Path.MICROTILES, Path.MICROTILES),
-    "tiny steps": Forced(
+    "microtiles": Forced(_MICROTILES, Path.MICROTILES, Path.MICROTILES),
+    "tiny microtiles": Forced(
         {
-            **_STEPS,
+            **_MICROTILES,
             "longest_microtile_row": 8,
             "largest_microtile": 40,
             "largest_summed_microtile": 200,
@@ -73,9 +73,9 @@ PATHS = {
         Path.MICROTILES,
         Path.MICROTILES,
     ),
-    "vast steps": Forced(
+    "vast microtiles": Forced(
         {
-            **_STEPS,
+            **_MICROTILES,
             "largest_microtile": 2**17,
             "largest_summed_microtile": 2**20,
             "streamed_batch": 2**18,
@@ -84,16 +84,18 @@ PATHS = {
         Path.MICROTILES,
     ),
     "streamed runs": Forced(
-        {**_RUNS, **_STREAMED, **_THREADED}, Path.STREAMED, Path.STREAMED, _NO_STEPS
+        {**_RUNS, **_STREAMED, **_THREADED}, Path.STREAMED, Path.STREAMED, _RUNS_ALONE
     ),
     "streamed directly": Forced(
-        {**_RUNS, **_STREAMED, "shortest_direct_run": 0}, Path.DIRECT, Path.STREAMED, _NO_STEPS
+        {**_RUNS, **_STREAMED, "shortest_direct_run": 0}, Path.DIRECT, Path.STREAMED, _RUNS_ALONE
     ),
-    "streamed steps": Forced(
-        {**_STEPS, **_STREAMED}, Path.STREAMED | Path.MICROTILES, Path.STREAMED | Path.MICROTILES
+    "streamed microtiles": Forced(
+        {**_MICROTILES, **_STREAMED},
+        Path.STREAMED | Path.MICROTILES,
+        Path.STREAMED | Path.MICROTILES,
     ),
-    "threaded steps": Forced(
-        {**_STEPS, **_THREADED}, Path.SHARED | Path.MICROTILES, Path.SHARED | Path.MICROTILES
+    "threaded microtiles": Forced(
+        {**_MICROTILES, **_THREADED}, Path.SHARED | Path.MICROTILES, Path.SHARED | Path.MICROTILES
     ),
 }
 

@@ -13,7 +13,7 @@ from padengine_cpu._native.machine import (
     prefetch,
     prefetch_for_writing,
 )
-from padengine_cpu._native.vectors import LINE, reverse, spread
+from padengine_cpu._native.vectors import LINE, reverse, spread, square_side, transpose
 from padengine_cpu._records import Address, Job
 
 _FEWEST_COLUMNS = 8
@@ -89,10 +89,13 @@ def _short_items(size: int, is_exact: bool) -> Callable[..., None]:
 
     def loop(target: Grid, source: Grid, rows: int, columns: int, width: int) -> None:
         across, along = target.column, source.column
+        # Past the end of a short row of distant items there may be no memory, and to ask is slow.
+        is_reached = abs(along) <= CACHE_LINE or columns > 2 * _ITEMS_AHEAD
+        ahead = _ITEMS_AHEAD * along if is_reached else CACHE_LINE
         for row in range(rows):
             write, read = target.address + row * target.row, source.address + row * source.row
             for _ in range(columns >> 2):
-                prefetch(read + _ITEMS_AHEAD * along)
+                prefetch(read + ahead)
                 copy_item(write, read, width)
                 copy_item(write + across, read + along, width)
                 copy_item(write + 2 * across, read + 2 * along, width)
@@ -177,6 +180,41 @@ def _lines(width: int) -> Callable[..., None]:
 _lines_1, _lines_2, _lines_4, _lines_8, _lines_16 = map(_lines, (1, 2, 4, 8, 16))
 
 
+def _squares(width: int) -> Callable[..., bool]:
+    """A loop that transposes items of `width` bytes, unless they are too few to fill a square."""
+    side = square_side(width)
+
+    def loop(target: Grid, source: Grid, rows: int, columns: int) -> bool:
+        if min(rows, columns) < side:
+            return False
+        for first_column in range(0, columns, side):
+            column = min(first_column, columns - side)  # The last square ends flush.
+            write, read = target.address + column * width, source.address + column * source.column
+            for first_row in range(0, rows, side):
+                row = min(first_row, rows - side)
+                transpose(
+                    write + row * target.row, target.row, read + row * width, source.column, width
+                )
+        return True
+
+    return inlined(loop)
+
+
+_squares_1, _squares_2, _squares_4, _squares_8 = map(_squares, (1, 2, 4, 8))
+
+
+@native
+def _transposed(target: Grid, source: Grid, rows: int, columns: int, width: int) -> bool:
+    """Copy a source whose columns are dense to a target whose rows are, if squares suit them."""
+    if width == 1:
+        return _squares_1(target, source, rows, columns)
+    if width == 2:
+        return _squares_2(target, source, rows, columns)
+    if width == 4:
+        return _squares_4(target, source, rows, columns)
+    return width == 8 and _squares_8(target, source, rows, columns)
+
+
 @inlined
 def _repeat(job: Job, target: Grid, source: Grid, rows: int, count: int, width: int) -> None:
     """Repeat an item of any width, by copying what has been written."""
@@ -211,6 +249,8 @@ def copy_grid(job: Job, target: Grid, source: Grid, rows: int, columns: int, wid
             return _lines_16(target, source, rows, columns, ahead)
         if source.column == 0 and width < CACHE_LINE and columns >= 2 * _FEWEST_COLUMNS:
             return _repeat(job, target, source, rows, columns, width)
+    if source.row == width == target.column and _transposed(target, source, rows, columns, width):
+        return None
     if columns < min(rows, _FEWEST_COLUMNS):  # The longer loop goes inside.
         target = Grid(target.address, target.column, target.row)
         source = Grid(source.address, source.column, source.row)

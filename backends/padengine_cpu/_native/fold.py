@@ -54,10 +54,12 @@ def fold(axis: Axis, output: int) -> Run:
 
 
 @inlined
-def _depth(rule: Rule, width: int, skipped: int) -> int:
+def _depth(rule: Rule, size: int, width: int, skipped: int) -> int:
     """How far a border of `width` reads into one end. A mirror leaves out `skipped` cells first."""
     if rule.mirror < 0 or width <= 0:
         return 0
+    if rule.period and rule.mirror and width > rule.period - size:  # It goes past the mirror image.
+        return size
     return width + (skipped if rule.mirror else 0) if rule.period else 1
 
 
@@ -65,8 +67,8 @@ def _depth(rule: Rule, width: int, skipped: int) -> int:
 def mark_sole_cells(axis: Axis) -> None:
     """Find the source cells that the output holds, and that no border reads."""
     stop, first, last = axis.start + axis.length, rule_at(axis, -1), rule_at(axis, axis.size)
-    before = _depth(first, -axis.start, first.mirror + 1 - first.period)
-    after = _depth(last, stop - axis.size, 2 * axis.size - 1 - last.mirror)
+    before = _depth(first, axis.size, -axis.start, first.mirror + 1 - first.period)
+    after = _depth(last, axis.size, stop - axis.size, 2 * axis.size - 1 - last.mirror)
     # A rule with a period and no mirror reads the far end.
     wraps_before, wraps_after = first.period and not first.mirror, last.period and not last.mirror
     low = max(0 if wraps_before else before, after if wraps_after else 0)

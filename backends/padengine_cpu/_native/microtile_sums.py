@@ -98,7 +98,7 @@ def choose_summed_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
     for inner in range(level):
         items *= axis_at(nest.axes, inner).size
     sums, terms = items * nest.item // width, lengths_product(nest, 0, level) * nest.item // width
-    links, heads = buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at)
+    links, heads = buffer_at(nest, job.offsets_at), buffer_at(nest, job.spare_at)
     map_items(job, nest, level, 0, lengths_product(nest, 0, level), width)
     _link_terms(links, terms, heads, sums, width)
     address = steps = buffer_at(nest, job.steps_at)

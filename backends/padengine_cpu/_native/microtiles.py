@@ -12,6 +12,7 @@ from padengine_cpu._native.copies import Grid
 from padengine_cpu._native.fold import ENDLESS
 from padengine_cpu._native.layouts import STEP, Nest, axis_at, buffer_at, call_of, limits_of
 from padengine_cpu._native.machine import (
+    CACHE_LINE,
     divide,
     inlined,
     load,
@@ -41,7 +42,7 @@ _HELD_STEPS = 4  # So many stay in registers. A longer list is taken so many at 
 _HELD_BYTES = _HELD_STEPS * STEP_BYTES
 GROUP_BYTES = _HELD_STEPS * VECTOR  # Smaller microtiles are written several to a pass.
 # Below these, a copy of each item is quicker, unless the rows have few items.
-_FEWEST_BYTES_A_STEP, _FEWEST_ITEMS_A_STEP, _FEW_COLUMNS = 6, 2, 16
+_FEWEST_BYTES_A_STEP, _FEWEST_ITEMS_A_STEP, _FEW_COLUMNS = 6, 2 if VECTOR < CACHE_LINE else 8, 16
 _LEAST_COST = 256
 _MICROTILES = int(Path.MICROTILES)
 
@@ -50,20 +51,19 @@ _MICROTILES = int(Path.MICROTILES)
 def _microtile_level(nest: Nest, limits: Thresholds) -> int:
     """How many axes the best microtile has, or -1 if none pays."""
     columns = axis_at(nest.axes, 0)
-    highest = nest.rank - 1
+    highest, lowest = nest.rank - 1, 1
     if columns.length * nest.item > limits.longest_microtile_row:
-        # In a long row each item can be a microtile, which pays if they lie close but not in order.
+        # A long row, or each of its items, pays as a microtile if they lie close but not in order.
         is_close = max(abs(columns.stride), nest.item) * _FEWEST_ITEMS_A_STEP <= VECTOR
         is_line = columns.stride == nest.item or (columns.stride == -nest.item and nest.item != 3)
-        highest = 0 if is_close and columns.stride and not is_line else -1
-    lowest = min(highest, 1)
+        highest, lowest = 1 if is_close and columns.stride and not is_line else -1, 0
     for level in range(nest.rank):
         axis = axis_at(nest.axes, level)
         if axis.size == 0:
             return -1
         if axis.fill_stride:  # Every microtile must have the same fill.
             lowest = level + 1
-    for level in range(min(highest, nest.dense_levels - 1), max(lowest, 0) - 1, -1):
+    for level in range(min(highest, nest.dense_levels - 1), lowest - 1, -1):
         items = lengths_product(nest, 0, level)
         width = items * nest.item
         # A band spans many rows but only one plane, so planes repay their steps much sooner.
@@ -72,6 +72,15 @@ def _microtile_level(nest: Nest, limits: Thresholds) -> int:
         if width <= limits.largest_microtile and nest.units * nest.item >= max(fewest, 2 * width):
             return level
     return -1
+
+
+@inlined
+def has_many_small_planes(nest: Nest, limits: Thresholds) -> bool:
+    """Whether whole planes as microtiles beat even the row path."""
+    row = axis_at(nest.axes, 0).length * nest.item
+    plane = row * axis_at(nest.axes, 1).length
+    is_small = row <= limits.longest_plane_row and plane <= limits.largest_microtile
+    return is_small and nest.units * nest.item >= limits.fewest_planes * plane
 
 
 @inlined
@@ -95,10 +104,12 @@ def choose_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
     stride = axis_at(nest.axes, level).stride
     nest.level, nest.group = level, max(divide(GROUP_BYTES, max(width, abs(stride)))[0], 1)
     map_items(job, nest, level, 0, items, 1)
-    _map_group(nest, width, buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at))
+    _map_group(nest, width, buffer_at(nest, job.offsets_at), buffer_at(nest, job.spare_at))
     nbytes, steps = nest.group * width, buffer_at(nest, job.steps_at)
-    is_short = axis_at(nest.axes, 0).length <= _FEW_COLUMNS
-    least = min(nest.item, _FEWEST_BYTES_A_STEP) if is_short else _FEWEST_BYTES_A_STEP
+    columns, rows = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
+    is_short = max(columns.length, rows.size) <= _FEW_COLUMNS and abs(columns.stride) < CACHE_LINE
+    least = max(_FEWEST_BYTES_A_STEP, min(_FEWEST_ITEMS_A_STEP * nest.item, VECTOR) * 5 // 8)
+    least = min(nest.item, least) if is_short else least
     most = min(max(nbytes // least + 1, _HELD_STEPS), job.most_steps - _HELD_STEPS)
     end = write_steps(job, nest, steps, most, nbytes, ENDLESS)
     if not end:
@@ -136,6 +147,12 @@ def _take(step: Any, target: Address, source: Address) -> None:
 
 
 @inlined
+def _prefetch_step(step: Any, target: Address, source: Address) -> None:
+    prefetch_for_writing(target + step.target)
+    prefetch(source + step.source)
+
+
+@inlined
 def _passes_within(room: int, step: int, most: int) -> int:
     """How many passes, up to `most`, begin within `room` bytes if each moves on by `step`."""
     return most if (most - 1) * step <= room else divide(room, step)[0] + 1
@@ -168,8 +185,11 @@ def _write_passes(
             third, fourth = _held(address + 2 * STEP_BYTES), _held(address + 3 * STEP_BYTES)
             write, read = target + done * across, source + done * along
             for _ in range(min(batch, passes - done)):
-                prefetch_for_writing(write + first.target + write_ahead)
-                prefetch(read + first.source + read_ahead)
+                _prefetch_step(first, write + write_ahead, read + read_ahead)
+                if VECTOR >= CACHE_LINE:  # Each step then has a line of its own.
+                    _prefetch_step(second, write + write_ahead, read + read_ahead)
+                    _prefetch_step(third, write + write_ahead, read + read_ahead)
+                    _prefetch_step(fourth, write + write_ahead, read + read_ahead)
                 _take(first, write, read)
                 _take(second, write, read)
                 _take(third, write, read)

@@ -6,7 +6,11 @@ from padengine_cpu._native.lanes import stored_bytes
 from padengine_cpu._native.layouts import Nest, axis_at, limits_of
 from padengine_cpu._native.machine import inlined, native
 from padengine_cpu._native.microtile_sums import choose_summed_microtiles, sum_microtiles
-from padengine_cpu._native.microtiles import choose_microtiles, write_microtiles
+from padengine_cpu._native.microtiles import (
+    choose_microtiles,
+    has_many_small_planes,
+    write_microtiles,
+)
 from padengine_cpu._native.nest import lay_out, lengths_product
 from padengine_cpu._native.rows import choose_rows, write_rows
 from padengine_cpu._native.runs import choose_band, write_items
@@ -32,7 +36,7 @@ def prepare(job: Job, nest: Nest, piece: int) -> None:
     else:
         nest.units = lengths_product(nest, 0, nest.rank)
         if job.kernel == PAD:
-            if not choose_rows(job, nest):
+            if has_many_small_planes(nest, limits) or not choose_rows(job, nest):
                 choose_microtiles(job, nest, limits)
             choose_band(nest, limits.band)
 

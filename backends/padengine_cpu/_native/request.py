@@ -72,7 +72,7 @@ class Request:
     source: Address  # the first element
     sizes: Address
     source_strides: Address
-    widths: Address  # two for each axis
+    widths: Address  # two for each axis; an entry with no widths keeps its own numbers here
     spans: Address  # records of dtype `PIECE`
     mode: Address  # a `Mode`
     fill: Address  # an item

@@ -74,7 +74,7 @@ def _write_border(target: Address, source: Address, steps: Address, end: Address
 @native
 def _copy_rows(job: Job, nest: Nest, target: Grid, source: Grid, count: int, spilled: int) -> None:
     """Write `count` rows. Only the first `spilled` may spoil the bytes that follow them."""
-    (low, high), item, spare = _middle(nest), nest.item, buffer_at(nest, job.links_at)
+    (low, high), item, spare = _middle(nest), nest.item, buffer_at(nest, job.spare_at)
     head, middle, tail = low * item, (high - low) * item, (nest.unit_items - high) * item
     skip = (axis_at(nest.axes, 0).start + low) * item
     steps, tail_steps, end = nest.steps, nest.tail_steps, nest.steps_end

@@ -23,8 +23,8 @@ def _sharing_a_line(axis: Axis) -> int:
 @native
 def _choose_row_axis(nest: Nest) -> None:
     """Take as rows the axis whose cells share the most cache lines of the source."""
-    best = 1
-    for level in range(2, nest.rank):
+    best = 0
+    for level in range(1, nest.rank):
         if _sharing_a_line(axis_at(nest.axes, level)) > _sharing_a_line(axis_at(nest.axes, best)):
             best = level
     if best > 1:
@@ -39,11 +39,7 @@ def _choose_row_axis(nest: Nest) -> None:
 @inlined
 def choose_band(nest: Nest, band_bytes: int) -> None:
     """Set how many rows a band has at most."""
-    if (
-        nest.rank > 2
-        and not nest.steps
-        and abs(axis_at(nest.axes, 0).stride) >= max(CACHE_LINE, 2 * nest.item)
-    ):
+    if nest.rank > 2 and not nest.steps and abs(axis_at(nest.axes, 0).stride) >= 2 * nest.item:
         _choose_row_axis(nest)
     columns, rows = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
     nest.band_rows, row_bytes = rows.length, columns.length * nest.item

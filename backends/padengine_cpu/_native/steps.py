@@ -20,9 +20,9 @@ def map_items(job: Job, nest: Nest, level: int, first: int, stop: int, unit: int
     """List the source offset, or `FILLED`, of every `unit` bytes of some items.
 
     They are items `first` to `stop` of the axes below `level`. The list goes to the job's offsets,
-    and the bytes of the fill to its links.
+    and the bytes of the fill to its spare buffer.
     """
-    offsets, fills = buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at)
+    offsets, fills = buffer_at(nest, job.offsets_at), buffer_at(nest, job.spare_at)
     axis, item, entry = axis_at(nest.axes, 0), nest.item, 0
     while first < stop:
         stretch = locate(nest, 0, level, first)
@@ -43,7 +43,7 @@ def map_items(job: Job, nest: Nest, level: int, first: int, stop: int, unit: int
 @native
 def _write_step(job: Job, nest: Nest, address: Address, first: int, nbytes: int, last: int) -> int:
     """Cover as many bytes from `first` on as one vector of the source holds. Returns the next."""
-    offsets, fills = buffer_at(nest, job.offsets_at), buffer_at(nest, job.links_at)
+    offsets, fills = buffer_at(nest, job.offsets_at), buffer_at(nest, job.spare_at)
     low, high, stop = -FILLED, FILLED, first
     while stop < min(first + VECTOR, nbytes):
         offset = word(offsets, stop)

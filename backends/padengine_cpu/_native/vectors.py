@@ -7,7 +7,16 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from padengine_cpu._native.machine import I8, I32, TRIPLE, call, has_feature, operation, pointer_to
+from padengine_cpu._native.machine import (
+    I8,
+    I32,
+    I64,
+    TRIPLE,
+    call,
+    has_feature,
+    operation,
+    pointer_to,
+)
 
 VECTOR = 64 if has_feature("avx512vbmi") else 16
 FROM_FILL = -64
@@ -115,3 +124,34 @@ def _line_of(picks: Callable[[int, int], int], is_one_item: bool) -> Callable[..
 # items, last first. The width is a constant.
 spread = _line_of(lambda byte, width: byte % width, True)
 reverse = _line_of(lambda byte, width: LINE - width - byte + 2 * (byte % width), False)
+
+
+def square_side(width: int) -> int:
+    """How many items of `width` bytes `transpose` takes each way."""
+    return (16 if width < 4 else LINE) // width
+
+
+@operation
+def transpose(_: Any, target: Any, row: Any, source: Any, column: Any, width: Any) -> Any:
+    """Copy a square of items whose columns lie `column` apart to one whose rows lie `row` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        side = square_side(width.literal_value)
+        kind, half = ir.VectorType(ir.IntType(8 * width.literal_value), side), side // 2
+
+        def line(first: Any, stride: Any, number: int) -> Any:
+            return pointer_to(builder, builder.add(first, builder.mul(stride, I64(number))), kind)
+
+        lines = [builder.load(line(args[2], args[3], number), align=1) for number in range(side)]
+        # To interleave the first half of the lines with the second, log2(side) times, transposes.
+        orders = [
+            ir.VectorType(I32, side)([first + k // 2 + k % 2 * side for k in range(side)])
+            for first in (0, half)
+        ]
+        for _ in range(half.bit_length()):
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
+        for number, values in enumerate(lines):
+            builder.store(values, line(args[0], args[1], number), align=1)
+
+    return types.void(*[types.int64] * 4, width), emit

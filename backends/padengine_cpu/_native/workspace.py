@@ -48,7 +48,7 @@ def plan_workspace(job: Job) -> None:
     # The line carried over, a batch, and as much again for the last microtiles to spill into.
     job.staging_at = reserve(job, CACHE_LINE + 2 * job.widest_staged)
     job.offsets_at = reserve(job, entries * _WORD)
-    job.links_at = reserve(job, entries * _WORD)
+    job.spare_at = reserve(job, entries * _WORD)
     job.sums_at = reserve(job, sums)
     job.terms_at = reserve(job, sums)
     job.steps_at = reserve(job, job.most_steps * STEP_BYTES)

@@ -55,7 +55,15 @@ def _between_protected_pages(path):
 
 @pytest.mark.parametrize(
     "path",
-    ["runs", "rows", "repeats", "steps", "tiny steps", "streamed directly", "streamed steps"],
+    [
+        "runs",
+        "rows",
+        "repeats",
+        "microtiles",
+        "tiny microtiles",
+        "streamed directly",
+        "streamed microtiles",
+    ],
 )
 def test_no_access_past_either_end(path):
     run_isolated(_between_protected_pages, path, timeout=280)

@@ -25,7 +25,7 @@ def test_forced_path(path, kernel):
 
 @pytest.mark.parametrize("prop", properties.OF_REGIONS)
 def test_regions_reach_the_microtiles(prop):
-    with forcing("steps", PAD):
+    with forcing("microtiles", PAD):
         properties.check(prop, examples=600)
 
 
@@ -44,6 +44,8 @@ def test_elementwise_kernels_stream_and_share(dtype):
     ("x", "widths", "mode", "wanted"),
     [
         (np.ones((90, 7, 7), "f4"), {1: 1, 2: 1}, "reflect", Path.MICROTILES),
+        (random_bits((200, 28, 28), "f4"), {1: 1, 2: 1}, "reflect", Path.MICROTILES),
+        (random_bits((20, 28, 28), "f4"), {1: 1, 2: 1}, "reflect", Path.ROWS),
         (random_bits((90, 90, 3), "u1"), {2: (0, 1)}, "constant", Path.MICROTILES),
         (random_bits((9, 4000), "u1")[:, ::2], 1, "edge", Path.MICROTILES),
         (random_bits((4, 2000), "u1")[:, ::2], {0: 1000}, "edge", Path.REPEATS),
@@ -58,6 +60,16 @@ def test_the_usual_thresholds_choose_the_path(x, widths, mode, wanted):
     with watching() as seen:
         assert_same_bytes(pe.numpy.pad(x, widths, mode), numpy_pad(x, widths, mode))
     assert wanted in seen[PAD][0]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+@pytest.mark.parametrize("shape", [(16, 16), (4, 8), (37, 100), (100, 37), (3, 70, 21)], ids=str)
+def test_a_transposed_source_moves_in_squares(shape, dtype):
+    x = random_bits(shape, dtype).T
+    want = np.pad(x, 2, "reflect")
+    with watching(**PATHS["runs"].settings) as seen:
+        assert_same_bytes(pe.numpy.pad(x, 2, "reflect", out=np.empty(want.shape, dtype)), want)
+    assert seen[PAD] == [Path.RUNS]
 
 
 @pytest.mark.parametrize("largest", [-1, 0, 1, 65536, 2**22])
@@ -116,7 +128,7 @@ def test_the_thresholds_suit_the_cpu(name, features, streams, calls_memcpy, monk
 
 def _with_steps():
     for kernel in PROPERTIES:
-        test_forced_path("streamed steps", kernel)
+        test_forced_path("streamed microtiles", kernel)
 
 
 @pytest.mark.slow
