@@ -4,6 +4,7 @@ from padengine._compat.byte_form import Axis
 from padengine._compat.plan import Plan
 from padengine._planning.box import Span
 from padengine._planning.call import PIECE, Call, Target
+from padengine._planning.conversion import Conversion
 from padengine._planning.fills import Fill
 from padengine._planning.modes import (
     MODE_TABLE,
@@ -29,6 +30,7 @@ __all__ = [
     "Axis",
     "Backend",
     "Call",
+    "Conversion",
     "DeviceBackend",
     "DeviceInfo",
     "Elements",

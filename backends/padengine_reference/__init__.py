@@ -31,30 +31,33 @@ def _index_maps(call: Call, box: Box, order: Order) -> tuple[tuple[Any, ...], li
 
 
 def _pad(backend: HostBackend, call: Call, x: Any, out: Array) -> None:
-    bits = np.dtype(f"V{call.dtype.itemsize}")
-    out = out.view(bits, np.ndarray)
+    out = out.view(f"V{out.itemsize}", np.ndarray)
     if call.pieces is None:
-        _pad_box(call, call.box, x.view(bits), out)
+        _pad_box(call, call.box, x, out)
         return
     for number, axes in enumerate(call.pieces):
         box = tuple(Span(*axis[list(Span._fields)].tolist()) for axis in axes)
         region = tuple(slice(axis["place"], axis["place"] + axis["length"]) for axis in axes)
         source = x[number] if isinstance(x, tuple) else x
-        _pad_box(
-            call, box, source.view(bits), (out[number] if out.ndim > len(box) else out)[region]
-        )
+        _pad_box(call, box, source, (out[number] if out.ndim > len(box) else out)[region])
 
 
 def _pad_box(call: Call, box: Box, x: Array, out: Array) -> None:
-    source = x[tuple(slice(span.crop, span.crop + span.size) for span in box)]
+    source = x.view(f"V{x.itemsize}")[tuple(slice(a.crop, a.crop + a.size) for a in box)]
     if source.size and out.size:
         axes, maps = _index_maps(call, box, tuple(range(len(box))))
         written = np.ix_(*(np.flatnonzero(indices >= 0) for indices in maps))
-        out[axes][written] = source[axes][np.ix_(*(indices[indices >= 0] for indices in maps))]
+        cells = source[axes][np.ix_(*(indices[indices >= 0] for indices in maps))]
+        if call.conversion:
+            whole = cells[tuple(None if axis == 0 else axis for axis in axes)]
+            values = np.empty(whole.shape, call.dtype)
+            call.conversion.write(whole.view(call.source_dtype), values)
+            cells = values.view(out.dtype)[axes]
+        out[axes][written] = cells
     for axis, span in enumerate(box):
         borders = (slice(max(-span.start, 0)), slice(max(span.size - span.start, 0), None))
-        for mode, fill, cells in zip(call.modes[axis], call.fills[axis], borders, strict=True):
-            border = out[(*[slice(None)] * axis, cells)]
+        for mode, fill, side in zip(call.modes[axis], call.fills[axis], borders, strict=True):
+            border = out[(*[slice(None)] * axis, side)]
             if mode == "constant" and border.size:
                 border[...] = np.frombuffer(fill.data, out.dtype).reshape(fill.shape)
 
@@ -87,6 +90,7 @@ class ReferenceBackend(HostBackend):
         super().__init__("NumPy index maps on the host")
         self.kernels = {
             "Pad": _pad,
+            "PadConvert": _pad,
             "PadGrad": _pad_grad,
             "PadRegions": _pad,
             "PadRegionsGrad": _pad_grad,

@@ -23,7 +23,7 @@ def compose(write: Write, array: Array, padding: Padding, target: Array) -> None
     if is_uniform(padding.modes) and is_uniform(padding.fills):
         write(array, padding, target)
         return
-    array, (box, modes, fills) = narrowed(array, padding)
+    array, (box, modes, fills, _) = narrowed(array, padding)
     for axis, span in enumerate(box):
         shape = (*array.shape[:axis], span.length, *array.shape[axis + 1 :])
         grown = target if axis == len(box) - 1 else np.empty(shape, array.dtype)

@@ -13,10 +13,11 @@ _BUILT_IN = ("padengine_cpu", "padengine_opencl", "padengine_webgpu", "padengine
 def fitted(registered: Mapping[str, Kernel]) -> dict[str, Kernel]:
     """The kernels to launch. Each pad kernel among them takes a `Call`."""
     kernels = dict(registered)
-    for plain, general in (("Pad", "PadRegions"), ("PadGrad", "PadRegionsGrad")):
-        # If the user replaced Pad, skip the built-in PadRegions, so that theirs runs.
-        if _is_built_in(kernels.get(general)) and kernels[general] is not kernels.get(plain):
-            del kernels[general]
+    for plain, *others in (("Pad", "PadRegions", "PadConvert"), ("PadGrad", "PadRegionsGrad")):
+        # If the user replaced Pad, skip the built-in kernels that would pad in its place.
+        for name in others:
+            if _is_built_in(kernels.get(name)) and kernels[name] is not kernels.get(plain):
+                del kernels[name]
         if plain in kernels and not _is_built_in(kernels[plain]):
             kernels[plain] = partial(_with_a_plan, kernels[plain])
     return kernels

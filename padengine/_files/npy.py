@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from padengine._errors import ArgumentError
 from padengine._files import tile_sizes
 from padengine._files.request import Job
-from padengine._planning.regions import padding_over, slab, tiles
+from padengine._planning.layout import slab, tiles
+from padengine._planning.regions import padding_over
 from padengine.numpy._out import gather
 
 

@@ -23,8 +23,8 @@ from padengine._extras import needs_extra
 from padengine._files import tile_sizes
 from padengine._files.request import Job, Progress
 from padengine._planning.call import Padding
-from padengine._planning.layout import Shape
-from padengine._planning.regions import Region, padding_over, reading, tiles
+from padengine._planning.layout import Region, Shape, tiles
+from padengine._planning.regions import padding_over, reading
 
 with needs_extra("zarr"):
     import dask.threaded

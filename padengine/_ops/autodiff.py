@@ -110,7 +110,13 @@ def _walk_back(op: str, tape: list[Step], inputs: list[Tensor], sums: dict[Tenso
         if reached.isdisjoint(step.inputs) or step.output not in sums:
             continue
         if step.kernel_name == "ReadAsNumbers":
-            raise ArgumentError(f"{op}: no gradient passes through a fill or a list of tensors")
+            raise ArgumentError(
+                f"{op}: no gradient passes through a fill, a mean, a std or a list of tensors"
+            )
+        if step.kernel_name == "PadConvert":
+            raise ArgumentError(
+                f"{op}: no gradient passes through a pad with 'dtype', 'mean', 'std' or 'table'"
+            )
         if step.kernel_name not in gradients:
             raise ArgumentError(
                 f"{op}: kernel {step.kernel_name!r} has no gradient; add one with register_gradient"

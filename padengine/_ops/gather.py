@@ -2,33 +2,36 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from padengine._compat.compose import compose
-from padengine._planning.box import Span, lengths_of, whole_box
-from padengine._planning.call import Call, Padding, Target, dense_call
+from padengine._planning.box import Span, whole_box
+from padengine._planning.call import Call, Padding, Target, call_of, dense_call
 from padengine._planning.layout import (
     Order,
     Outline,
+    Region,
     c_order,
     dense_bytes,
     dense_outline,
     dense_strides,
     order_of,
     raw_items,
+    slab,
+    tiles,
 )
 from padengine._planning.plan import plan
 from padengine._planning.quantization import Quantization
 from padengine._planning.regions import (
+    converted,
     narrowed,
     padding_of_parts,
     padding_over,
     reading,
-    slab,
-    tiles,
 )
 from padengine._planning.sides import among_zeros
 from padengine._runtime.backends import active_device
@@ -47,10 +50,12 @@ _TILE_BYTES = 16 * 2**20
 def gather_array(call: Call, source: Any, out: Array | None = None) -> Array:
     """Run `call` on host arrays, into `out`, which has the call's strides, or into a new array."""
     device = active_device()
-    has_kernel = call._kernel_name in device.kernels
-    if device.is_host and has_kernel:
+    if call.conversion and (out is not None or not device.is_host):
+        check_holds(call, source)
+    if device.is_host and call._kernel_name in device.kernels:
         return launch(device, call, source, out)  # type: ignore[no-any-return]
     device.kernel("Pad")
+    has_kernel = can_run(device, call)
     if has_kernel and _suits_one_transfer(call, source):
         result = _gather_on_device(device, call, source)
         try:
@@ -64,6 +69,8 @@ def gather_array(call: Call, source: Any, out: Array | None = None) -> Array:
     for array, padding, target in _tiles_of(call, source, np.asarray(out)):
         if has_kernel:
             _write(array, padding, target)
+        elif call.conversion:
+            _write(*converted(array, padding), target)
         else:
             compose(_write, array, padding, target)
     return out
@@ -74,7 +81,9 @@ def gather_tensor(
 ) -> Tensor:
     """Run `call`, whose result is dense, into a new tensor. The host reads an array in place."""
     device = active_device()
-    if call._kernel_name not in device.kernels:
+    if call.conversion and call.conversion.may_lose and not device.is_host:
+        check_holds(call, np.asarray(x))
+    if not can_run(device, call):
         device.kernel("Pad")
         buffer = upload(device, gather_array(call, np.asarray(x)), call.order)
     elif isinstance(x, Tensor):
@@ -87,6 +96,21 @@ def gather_tensor(
     if isinstance(x, Tensor):
         record(call._kernel_name, call, (x,), result)
     return result
+
+
+def can_run(device: Device, call: Call) -> bool:
+    """Whether `device` has a kernel for `call`. A GPU converts only sources of 8 or 16 bits."""
+    is_too_wide = call.conversion and not device.is_host and call.source_dtype.itemsize > 2
+    return call._kernel_name in device.kernels and not is_too_wide
+
+
+def check_holds(call: Call, source: Any) -> None:
+    """Refuse a cast that would lose a cell that `call` reads from host arrays."""
+    if not (call.conversion and call.conversion.may_lose):
+        return
+    for array, padding, _ in _pieces_of(call, source):
+        for region in product(*(axis.parts for axis in map(reading, padding.box, padding.modes))):
+            call.conversion.check(array[region])
 
 
 def in_order(x: Tensor, order: Order) -> Tensor:
@@ -119,7 +143,7 @@ def _gather_on_device(device: Device, call: Call, array: Array) -> Buffer:
     device.check_fits(call.nbytes)
     part = array if call.pieces is not None else narrowed(array, call._padding).array
     order = order_of(part)
-    moved = call.derived(_Uploaded(dense_outline(part.shape, call.dtype, order)))
+    moved = call.derived(_Uploaded(dense_outline(part.shape, call.source_dtype, order)))
     uploaded = upload(device, part, order)
     try:
         return launch(device, moved, uploaded.native, None, (array,))  # type: ignore[no-any-return]
@@ -137,19 +161,24 @@ class _Uploaded:
         padding = call._padding
         if call.pieces is None:
             padding = padding_of_parts([*map(reading, call.box, call.modes)], call.fills)
-        target = Target(call.shape, call.order)
-        return Call(*padding, call.dtype, self.part.strides, target, call.pieces)
+        padding = padding._replace(conversion=call.conversion)
+        return call_of(padding, self.part, Target(call.shape, call.order), call.pieces)
+
+
+def _pieces_of(call: Call, source: Any) -> Iterator[tuple[Array, Padding, Region]]:
+    """Each piece's source and padding, and its region of the target or of its slot."""
+    listed = [[(*span, 0) for span in call.box]] if call.pieces is None else call.pieces.tolist()
+    for number, axes in enumerate(listed if call.nbytes else ()):
+        padding = call._padding._replace(box=tuple(Span(*fields) for *fields, _ in axes))
+        region = tuple(slice(place, place + length) for *_, length, place in axes)
+        yield source[number] if type(source) is tuple else source, padding, region
 
 
 def _tiles_of(call: Call, source: Any, out: Array) -> Iterator[tuple[Array, Padding, Array]]:
     """Each piece's source, padding and target, in tiles, so that any temporary stays small."""
-    listed = [[(*span, 0) for span in call.box]] if call.pieces is None else call.pieces.tolist()
-    for number, axes in enumerate(listed if call.nbytes else ()):
-        padding = Padding(tuple(Span(*fields) for *fields, _ in axes), call.modes, call.fills)
-        shape, slot = lengths_of(padding.box), out[number] if out.ndim > len(axes) else out
-        target = slot[tuple(slice(place, place + length) for *_, length, place in axes)]
-        array = source[number] if type(source) is tuple else source
-        for tile in tiles(shape, slab(shape, out.itemsize, _TILE_BYTES)):
+    for number, (array, padding, region) in enumerate(_pieces_of(call, source)):
+        target = (out[number] if out.ndim > len(region) else out)[region]
+        for tile in tiles(target.shape, slab(target.shape, out.itemsize, _TILE_BYTES)):
             yield array, padding_over(padding, tile), target[tile]
 
 

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
-from padengine._planning.call import PIECE, Call, Target
-from padengine._planning.layout import c_order
+from padengine._ops.gather import gather_array, read_copy
+from padengine._planning.call import PIECE, Call, Target, retargeted
+from padengine._planning.layout import c_order, dense_outline
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer
 from padengine._runtime.launch import launch
 from padengine._tensors.tape import tapes
-from padengine._tensors.tensor import Tensor, buffer_on, storage_of
+from padengine._tensors.tensor import Tensor, buffer_on, storage_of, tensor
 
 
 def users_buffer(op: str, name: str, t: Any) -> Buffer:
@@ -61,6 +62,21 @@ def pad_into(call: Call, x: Tensor, out: Any) -> Tensor:
     return out  # type: ignore[no-any-return]
 
 
+def gather_into(op: str, call: Call, source: Any, out: Tensor) -> Tensor:
+    """Run `call` on host arrays, into the tensor `out`, and return that."""
+    result = tensor(gather_array(call, source))
+    try:
+        return pad_into(
+            read_copy(
+                dense_outline(result.shape, result.dtype, result._order), c_order(result.ndim)
+            ),
+            result,
+            out,
+        )
+    finally:
+        result.dispose()
+
+
 def _exactly(call: Call) -> Call:
     """A kernel may write 15 bytes past the end, except for a piece. So a user's buffer is a piece.
 
@@ -68,4 +84,4 @@ def _exactly(call: Call) -> Call:
     """
     pieces = np.array([[(*span, 0) for span in call.box]], PIECE) if call.nbytes % 16 else None
     target = Target(call.shape, c_order(len(call.box)))
-    return Call(*call._padding, call.dtype, call.source_strides, target, pieces)
+    return retargeted(call, target, pieces)

@@ -5,7 +5,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._errors import ArgumentError, DisposedError
 from padengine._ops.gather import gather_tensor
@@ -13,13 +13,14 @@ from padengine._ops.in_place import pad_into
 from padengine._ops.lazy import is_lazy, lazy_window
 from padengine._planning.box import pad_box, window_box
 from padengine._planning.call import Call, dense_call
+from padengine._planning.conversion import Keywords, given_keywords
 from padengine._planning.layout import Order, Outline, Strided, dense_outline, order_of
 from padengine._planning.paddings import as_pairs, as_window, negated, pair_per_axis
 from padengine._planning.plan import plan
 from padengine._planning.quantization import Quantization, check_quantization, requantization_table
 from padengine._planning.sides import ModeLike, as_modes, padding_of
 from padengine._planning.sums import Elements
-from padengine._planning.values import as_array, check_paddable
+from padengine._planning.values import as_array, check_paddable, plain_array
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import tidy
 from padengine._tensors.tape import tapes
@@ -48,6 +49,10 @@ def pad(
     *,
     output_quantization: Quantization | None = None,
     out: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
+    table: ArrayLike | None = None,
 ) -> Tensor:
     """Pad `x` in mode `constant`, `reflect`, `symmetric`, `edge` or `wrap`, by any width.
 
@@ -59,13 +64,19 @@ def pad(
     or a (before, after) pair, and `constant_value` is `{axis: value or (before, after)}`.
     `out` is a tensor from `from_native`: the result is written to your own device buffer.
 
+    The cells can be converted in the same pass: cast to a `dtype` that holds them, normalised to
+    `(x - mean) / std`, or looked up as `table[..., x]`. The fill is then in the result's terms.
+
+    >>> pad(np.uint8([10, 30]), 1, mean=20, std=10).tolist()
+    [0.0, -1.0, 1.0, 0.0]
     >>> pad([1, 2, 3], (2, 1), "reflect").tolist()
     [3.0, 2.0, 1.0, 2.0, 3.0, 2.0]
     >>> pad([1, 2, 3], 1, [("constant", "edge")], {0: 9}).tolist()
     [9.0, 1.0, 2.0, 3.0, 3.0]
     """
-    x = _operand("pad", x)
-    return _gather("pad", x, paddings, mode, constant_value, output_quantization, out)
+    keywords = given_keywords("pad", dtype, mean, std, table)
+    x = _operand("pad", x, keywords)
+    return _gather("pad", x, paddings, mode, constant_value, output_quantization, out, keywords)
 
 
 def pad1d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
@@ -166,15 +177,16 @@ def _fixed_rank(rank: int, x: Any, paddings: Any, constant_value: Any) -> Tensor
     return _gather(op, x, pair_per_axis(op, paddings, rank), "constant", value)
 
 
-def _operand(op: str, x: Any) -> Operand:
+def _operand(op: str, x: Any, keywords: Keywords | None = None) -> Operand:
     if isinstance(x, Tensor):
         if x._storage is None:
             raise DisposedError(f"{op}: 'x' is a disposed tensor")
         check_paddable(op, "x", x._shape, x._dtype)
         return x
-    operand: Operand = as_array(op, "x", x)
+    # Python numbers that are about to be converted must not be rounded to float32 first.
+    operand: Operand = plain_array(op, "x", x) if keywords else as_array(op, "x", x)
     if tapes.get() and isinstance(x, list | tuple):
-        operand = tensor(x)  # It may hold tensors, which the tape must hear of.
+        operand = tensor(x, operand.dtype)  # It may hold tensors, which the tape must hear of.
     check_paddable(op, "x", operand.shape, operand.dtype)
     return operand
 
@@ -187,6 +199,7 @@ def _gather(
     value: Any,
     new: Quantization | None = None,
     out: Tensor | None = None,
+    keywords: Keywords | None = None,
 ) -> Tensor:
     """`where` is the widths, or for a window its start and its shape."""
     if isinstance(x, Tensor):
@@ -195,28 +208,39 @@ def _gather(
     elif out is None:
         source, order, old = x, order_of(x), None
     else:
-        return tidy(lambda: _gather(op, tensor(x), where, mode, value, new, out))
+        return tidy(lambda: _gather(op, tensor(x), where, mode, value, new, out, keywords))
     if new is not None:
         check_quantization(op, "output_quantization", new, x.dtype)
         if old is None:
             raise ArgumentError(f"{op}: 'output_quantization' needs a quantised 'x'")
     quantization = new or old
-    call = plan(
-        _read, source, op, order, where, mode, value, quantization and quantization.zero_point
-    )
+    default = quantization and quantization.zero_point
+    call = plan(_read, source, op, order, where, mode, value, default, keywords)
+    if call.conversion and quantization:
+        raise ArgumentError(
+            f"{op}: '{next(iter(keywords or ()))}' would drop the quantisation of 'x'; "
+            "to convert its stored values, pass x.numpy()"
+        )
     if isinstance(x, Tensor) and old and new and new != old:
         result = _requantized(call, x, old, new, out)
     elif isinstance(x, Tensor) and out is not None:
         result = pad_into(call, x, out)
     else:
         result = gather_tensor(call, x, quantization)
-    if value is not None:
-        record_host_reads(value, result)
+    if value is not None or keywords:
+        record_host_reads((value, keywords), result)
     return result
 
 
 def _read(
-    x: Strided, op: str, order: Order, where: Any, mode: Any, value: Any, default: int | None
+    x: Strided,
+    op: str,
+    order: Order,
+    where: Any,
+    mode: Any,
+    value: Any,
+    default: int | None,
+    keywords: Keywords | None = None,
 ) -> Call:
     """A tensor's outline has no strides: it lies densely in `order`."""
     rank = len(x.shape)
@@ -224,7 +248,7 @@ def _read(
         make_box, pairs = window_box, as_window(where[0], where[1], rank)
     else:
         make_box, pairs = pad_box, as_pairs(op, where, rank)  # type: ignore[assignment]
-    padding = padding_of(op, make_box, x, pairs, mode, value, default)
+    padding = padding_of(op, make_box, x, pairs, mode, value, keywords, default)
     return dense_call(padding, x if x.strides else dense_outline(x.shape, x.dtype, order), order)
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from padengine._errors import OutOfMemoryError
 from padengine._planning.box import Box, Span, lengths_of
+from padengine._planning.conversion import Conversion
 from padengine._planning.fills import Fill, Fills
-from padengine._planning.layout import Order, Shape, Strided, c_order
+from padengine._planning.layout import Order, Outline, Shape, Strided, c_order
 from padengine._planning.modes import Modes, is_uniform, on_every_side
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Work:
     strides: Shape
     nbytes: int
     _is_row_major: bool
+    _rounds = True  # Such a kernel must run in IEEE mode.
 
     def _lay_out(self, lengths: list[int], dtype: np.dtype[Any], order: Order) -> None:
         strides, nbytes, is_row_major = lengths.copy(), dtype.itemsize, True
@@ -68,11 +70,12 @@ class Target(NamedTuple):
 
 
 class Padding(NamedTuple):
-    """A box, and what lies on its sides."""
+    """A box, what lies on its sides, and what becomes of the cells that it reads."""
 
     box: Box
     modes: Modes
     fills: Fills
+    conversion: Conversion | None = None
 
 
 class Call(Work):
@@ -88,8 +91,9 @@ class Call(Work):
     begins. A target with one axis more than the source is a stack, with piece `i` in slot `i`.
     The source may then be a tuple that holds an array for each piece. No two pieces overlap.
 
-    A call with one mode, one fill, a dense target and no pieces goes to the kernel `Pad`, and any
-    other to `PadRegions`.
+    `conversion`, unless it is `None`, applies to each cell that is read. `dtype` and the fills are
+    then the result's, and the call goes to the kernel `PadConvert`. Otherwise a call with one mode,
+    one fill, a dense target and no pieces goes to `Pad`, and any other to `PadRegions`.
     """
 
     box: Box
@@ -97,6 +101,8 @@ class Call(Work):
     fills: Fills
     source_strides: Shape
     pieces: NDArray[np.void] | None
+    conversion: Conversion | None = None
+    _rounds = False
 
     def __init__(
         self,
@@ -107,6 +113,7 @@ class Call(Work):
         source_strides: Shape,
         target: Target,
         pieces: NDArray[np.void] | None = None,
+        conversion: Conversion | None = None,
     ) -> None:
         self.modes = on_every_side(mode, len(box)) if isinstance(mode, str) else mode
         self.fills = cast(Fills, fill if type(fill) is tuple else on_every_side(fill, len(box)))
@@ -116,16 +123,23 @@ class Call(Work):
         is_plain = pieces is None and not target.strides
         is_plain = is_plain and is_uniform(self.modes) and is_uniform(self.fills)
         self._kernel_name = "Pad" if is_plain else "PadRegions"
+        if conversion:
+            self.conversion, self._kernel_name, self._rounds = conversion, "PadConvert", True
         self._derived: dict[Callable[[Any], Any], Any] = {}
 
     @property
     def _padding(self) -> Padding:
-        return Padding(self.box, self.modes, self.fills)
+        return Padding(self.box, self.modes, self.fills, self.conversion)
+
+    @property
+    def source_dtype(self) -> np.dtype[Any]:
+        """`dtype`, unless the call converts."""
+        return self.conversion.source_dtype if self.conversion else self.dtype
 
     @property
     def source_nbytes(self) -> int:
         """The size of the cells that the box can read: for a gradient, that of its output."""
-        return math.prod([span.size for span in self.box]) * self.dtype.itemsize
+        return math.prod([span.size for span in self.box]) * self.source_dtype.itemsize
 
     def derived(self, derive: Callable[[Self], T]) -> T:
         """`derive(self)`, computed once: where a backend keeps its own tables for this call."""
@@ -134,9 +148,23 @@ class Call(Work):
         return self._derived[derive]  # type: ignore[no-any-return]
 
 
+def call_of(
+    padding: Padding, x: Strided, target: Target, pieces: NDArray[np.void] | None = None
+) -> Call:
+    """The call that writes `padding` of `x`, or else `pieces` of it, to `target`."""
+    box, modes, fills, conversion = padding
+    dtype = conversion.dtype if conversion else x.dtype
+    return Call(box, modes, fills, dtype, x.strides, target, pieces, conversion)
+
+
+def retargeted(call: Call, target: Target, pieces: NDArray[np.void] | None) -> Call:
+    """`call`, with another target and other pieces."""
+    return call_of(call._padding, Outline((), call.dtype, call.source_strides), target, pieces)
+
+
 def dense_call(padding: Padding, x: Strided, order: Order) -> Call:
     """The call that writes `padding` of `x` densely, in `order`."""
-    return Call(*padding, x.dtype, x.strides, Target(lengths_of(padding.box), order))
+    return call_of(padding, x, Target(lengths_of(padding.box), order))
 
 
 def check_addressable(shape: Shape, itemsize: int) -> None:

@@ -53,12 +53,12 @@ def _cast_fill(x: Outline, op: str, value: Any, rank: int, mode: str) -> Fill:
     return Fill(data, (1,) * (rank - array.ndim) + array.shape if array.size != 1 else ())
 
 
-def check_colour(op: str, fill: Fill, box: Box) -> None:
-    """Refuse a fill that varies along a padded axis, or does not match an unpadded one."""
-    for axis, (count, span) in enumerate(zip(fill.shape, box, strict=False)):
+def check_colour(op: str, name: str, shape: Shape, box: Box) -> None:
+    """Refuse an argument that varies along a padded axis, or does not match an unpadded one."""
+    for axis, (count, span) in enumerate(zip(shape, box, strict=False)):
         if count != 1 and (span.is_padded or count != span.length):
             allowed = "1, as that axis is padded" if span.is_padded else f"1 or {span.length}"
             raise ArgumentError(
-                f"{op}: 'constant_value', read as shape {fill.shape}, has length {count} "
+                f"{op}: '{name}', read as shape {shape}, has length {count} "
                 f"on axis {axis}; it must be {allowed}"
             )

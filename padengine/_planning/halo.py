@@ -6,7 +6,7 @@ import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._planning.box import Pairs, Span, pad_box, simplest
-from padengine._planning.call import PIECE, Call, Target
+from padengine._planning.call import PIECE, Call, Target, call_of
 from padengine._planning.layout import Outline, Shape, Strided
 from padengine._planning.paddings import as_pairs
 from padengine._planning.sides import padding_of
@@ -42,7 +42,7 @@ def read_halo(x: Strided, name: str, widths: Any, mode: Any, value: Any) -> Call
     if not pieces or 0 in x.shape:
         return None
     target = Target(x.shape, order, strides)
-    return Call(*padding, x.dtype, strides, target, np.array(pieces, PIECE))
+    return call_of(padding, x, target, np.array(pieces, PIECE))
 
 
 def _interior(shape: Shape, pairs: Pairs) -> Shape:

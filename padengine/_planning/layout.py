@@ -1,5 +1,7 @@
 """Memory layouts. An order lists the axes from the outermost in memory to the innermost."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -7,6 +9,7 @@ from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
 Order = tuple[int, ...]
+Region = tuple[slice, ...]
 _ROW_MAJOR = [tuple(range(rank)) for rank in range(8)]
 
 
@@ -79,3 +82,21 @@ def dense_bytes(array: NDArray[Any], order: Order) -> NDArray[np.uint8]:
 def raw_items(array: NDArray[Any]) -> NDArray[np.void]:
     """A view whose items NumPy copies bit for bit, the gaps in a structured dtype included."""
     return array.view(f"V{array.itemsize}", np.ndarray)
+
+
+def slab(shape: Shape, itemsize: int, nbytes: int) -> Shape:
+    """The largest tile of about `nbytes` that is one run of bytes in a row-major array."""
+    room, tile = nbytes // itemsize, []
+    for length in reversed(shape):
+        tile.append(max(min(length, room), 1))
+        room //= max(length, 1)
+    return tuple(reversed(tile))
+
+
+def tiles(shape: Shape, tile: Shape) -> Iterator[Region]:
+    """The tiles that cover `shape`, in row-major order."""
+    axes = (
+        [slice(low, min(low + step, length)) for low in range(0, length, step)]
+        for length, step in zip(shape, tile, strict=True)
+    )
+    return product(*axes) if all(shape) else iter(())

@@ -9,7 +9,7 @@ from padengine._errors import ArgumentError
 from padengine._planning.box import Pairs
 from padengine._planning.layout import Shape
 
-PerAxis = int | Sequence[int | None] | None
+PerAxis = int | Sequence[int | None] | Mapping[int, int | None] | None
 ALIGNMENTS = ("start", "center", "end")
 OVERFLOWS = ("error", "crop", "keep")
 _WIDEST = 2**63  # NumPy refuses a larger width as not integral.
@@ -111,8 +111,8 @@ def paddings_for(
 ) -> Pairs:
     """The pairs that bring `shape` to `size`, then up to a `multiple`.
 
-    `size` and `multiple` are each an int, or one entry per axis with `None` for "leave".
-    `align` is where the data sits: `start`, `center` (the odd cell goes after) or `end`.
+    `size` and `multiple` are each an int, `{axis: int}`, or an entry per axis with `None` for
+    "leave". `align` is where the data sits: `start`, `center` (the odd cell goes after) or `end`.
     For an axis longer than `size`, `overflow` is `error`, `crop` or `keep`.
 
     >>> paddings_for((30, 45, 3), multiple=(8, 8, None), align="center")
@@ -134,8 +134,8 @@ def grown(
     _check_choice(op, "overflow", overflow, OVERFLOWS)
     if size is None and multiple is None:
         return shape
-    sizes = _per_axis(op, "size", size, len(shape))
-    multiples = _per_axis(op, "multiple", multiple, len(shape))
+    sizes = _some_axes(op, "size", size, len(shape))
+    multiples = _some_axes(op, "multiple", multiple, len(shape))
     targets = []
     for axis, (length, wanted, step) in enumerate(zip(shape, sizes, multiples, strict=True)):
         _integer(op, length, f"'shape' on axis {axis}", least=0)
@@ -203,6 +203,12 @@ def _pair(op: str, widths: Any, what: str) -> tuple[int, int]:
             f"{op}: {what} is {reprlib.repr(widths)}; it must be a (before, after) pair"
         )
     return _integer(op, widths[0], what), _integer(op, widths[1], what)
+
+
+def _some_axes(op: str, name: str, values: Any, rank: int) -> Sequence[Any]:
+    if not isinstance(values, Mapping):
+        return _per_axis(op, name, values, rank)
+    return [*map(by_axis(op, name, values, rank).get, range(rank))]
 
 
 def _per_axis(op: str, name: str, values: Any, rank: int) -> Sequence[Any]:

@@ -1,6 +1,6 @@
 """Parts of a result and parts of a source, so that work costs what it touches and no more."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from padengine._planning.box import Span, simplest, sole_mode
 from padengine._planning.call import Padding
 from padengine._planning.fills import Fill, Fills
-from padengine._planning.layout import Shape, raw_items
+from padengine._planning.layout import Region, raw_items
 from padengine._planning.modes import is_uniform, on_every_side, reads
 from padengine._planning.values import check_nothing_is_lost
-
-Region = tuple[slice, ...]
 
 
 class Reading(NamedTuple):
@@ -49,7 +47,18 @@ def narrowed(array: Any, padding: Padding) -> Narrowed:
     axes = list(map(reading, padding.box, padding.modes))
     parts = [axis.parts for axis in axes]
     cells = joined((array[region] for region in product(*parts)), parts, array.dtype)
-    return Narrowed(cells, padding_of_parts(axes, padding.fills))
+    parts_padding = padding_of_parts(axes, padding.fills)
+    return Narrowed(cells, parts_padding._replace(conversion=padding.conversion))
+
+
+def converted(array: Any, padding: Padding) -> Narrowed:
+    """`narrowed`, with any conversion done by NumPy, so that the padding only moves bytes."""
+    cells, padding = narrowed(array, padding)
+    if not padding.conversion:
+        return Narrowed(cells, padding)
+    result = np.empty(cells.shape, padding.conversion.dtype)
+    padding.conversion.write(cells, result)
+    return Narrowed(result, padding._replace(conversion=None))
 
 
 def padding_of_parts(axes: Sequence[Reading], fills: Fills) -> Padding:
@@ -92,7 +101,8 @@ def padding_over(padding: Padding, region: Region) -> Padding:
         )
         for span, pair, cells in zip(padding.box, padding.modes, region, strict=True)
     )
-    return Padding(box, padding.modes, fills_over(padding.fills, region))
+    conversion = padding.conversion and padding.conversion.over(region)
+    return Padding(box, padding.modes, fills_over(padding.fills, region), conversion)
 
 
 def fills_over(fills: Fills, region: Region) -> Fills:
@@ -109,21 +119,3 @@ def _colour_over(fill: Fill, region: Region) -> Fill:
     cells = (part if n > 1 else slice(None) for part, n in zip(region, fill.shape, strict=True))
     values = values[tuple(cells)]
     return Fill(values.tobytes(), values.shape[:-1])
-
-
-def slab(shape: Shape, itemsize: int, nbytes: int) -> Shape:
-    """The largest tile of about `nbytes` that is one run of bytes in a row-major array."""
-    room, tile = nbytes // itemsize, []
-    for length in reversed(shape):
-        tile.append(max(min(length, room), 1))
-        room //= max(length, 1)
-    return tuple(reversed(tile))
-
-
-def tiles(shape: Shape, tile: Shape) -> Iterator[Region]:
-    """The tiles that cover `shape`, in row-major order."""
-    axes = (
-        [slice(low, min(low + step, length)) for low in range(0, length, step)]
-        for length, step in zip(shape, tile, strict=True)
-    )
-    return product(*axes) if all(shape) else iter(())

@@ -13,8 +13,9 @@ import numpy as np
 from padengine._errors import ArgumentError
 from padengine._planning.box import Box, Pairs
 from padengine._planning.call import Padding
+from padengine._planning.conversion import Conversion, Keywords, read_conversion
 from padengine._planning.fills import Fill, Fills, cast_fill, check_colour, zero
-from padengine._planning.layout import Shape, Shaped
+from padengine._planning.layout import Outline, Shape, Shaped
 from padengine._planning.modes import MODES, Modes, check_mode, is_uniform, on_every_side
 from padengine._planning.paddings import by_axis
 
@@ -150,7 +151,21 @@ def settled(
 def check_colours(op: str, fills: Fills, box: Box) -> None:
     """Refuse fills that vary along a padded axis of `box`, or do not match an unpadded one."""
     if fills and fills[0][0].shape:
-        check_colour(op, fills[0][0], box)
+        check_colour(op, "constant_value", fills[0][0].shape, box)
+
+
+def converting(op: str, padding: Padding, conversion: Conversion | None) -> Padding:
+    """`padding` with `conversion`, which may vary only as a fill may."""
+    if not conversion:
+        return padding
+    for name, shape in conversion._shapes().items():
+        check_colour(op, name, shape, padding.box)
+    return padding._replace(conversion=conversion)
+
+
+def once_converted(x: Shaped, conversion: Conversion | None) -> Shaped:
+    """`x` with the result's dtype, which is that of the fills."""
+    return Outline(x.shape, conversion.dtype) if conversion else x
 
 
 def sided_box(
@@ -167,9 +182,17 @@ def sided_box(
 
 
 def padding_of(
-    op: str, make_box: BoxMaker, x: Shaped, pairs: Pairs, mode: Any, value: Any, default: Any = None
+    op: str,
+    make_box: BoxMaker,
+    x: Shaped,
+    pairs: Pairs,
+    mode: Any,
+    value: Any,
+    keywords: Keywords | None = None,
+    default: Any = None,
 ) -> Padding:
-    """`sided_box` for the caller's own `mode` and `value`. `default` is as in `as_fills`."""
-    modes = as_modes(op, mode, len(x.shape))
+    """`sided_box` for the caller's own arguments. `default` is as in `as_fills`."""
+    conversion = read_conversion(op, x, keywords)
+    x, modes = once_converted(x, conversion), as_modes(op, mode, len(x.shape))
     fills = as_fills(op, value, x.dtype, len(x.shape), modes, default)
-    return sided_box(op, make_box, x, pairs, modes, fills)
+    return converting(op, sided_box(op, make_box, x, pairs, modes, fills), conversion)

@@ -20,7 +20,7 @@ _PLAIN_DISPATCH = np.ndarray.__array_function__
 
 def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """`values` as an array, a view where possible. Python numbers become float32."""
-    array = _rectangular(op, name, values)
+    array = plain_values(op, name, values)
     is_python = type(values) is not np.ndarray and _is_python_numbers(values)
     is_text = array.dtype.kind in "SU" and not hasattr(values, "dtype")
     if (array.dtype.hasobject and not is_python) or (is_text and dtype is None):
@@ -47,7 +47,7 @@ def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) ->
 
 def plain_array(op: str, name: str, values: Any) -> NDArray[Any]:
     """`values` as NumPy reads them, provided that they can be padded."""
-    array = _rectangular(op, name, values)
+    array = plain_values(op, name, values)
     check_paddable(op, name, array.shape, array.dtype)
     return array
 
@@ -112,7 +112,8 @@ def _has_masked_cells(array: Any) -> bool:
     return is_a_mask and bool(np.count_nonzero(mask))  # type: ignore[arg-type]
 
 
-def _rectangular(op: str, name: str, values: Any) -> NDArray[Any]:
+def plain_values(op: str, name: str, values: Any) -> NDArray[Any]:
+    """`values` as NumPy reads them, provided that they are rectangular and nothing is lost."""
     if type(values) is np.ndarray:
         return values
     check_nothing_is_lost(op, name, values)

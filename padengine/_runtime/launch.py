@@ -58,7 +58,7 @@ def launch(
         target = buffer.native
     try:
         try:
-            if type(work) is KernelWork or recorders.get():
+            if work._rounds or recorders.get():
                 _run(device, kernel, work, source, target, operands)
             elif work.nbytes:
                 kernel(device.backend, work, source, target)
@@ -75,7 +75,7 @@ def launch(
 def _run(
     device: Device, kernel: Kernel, work: Work, source: Any, target: Any, operands: Any
 ) -> None:
-    """Run in IEEE mode, as a kernel that sums must, and for each profile time the device too."""
+    """Run in IEEE mode, as a kernel that rounds must, and for each profile time the device too."""
     records, stage = recorders.get(), None
     attrs, sources = (work.attrs, source) if type(work) is KernelWork else (work, (source,))
     if records:

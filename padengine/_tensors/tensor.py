@@ -131,10 +131,11 @@ class Tensor:
         constant_value: Any = None,
         *,
         output_quantization: Quantization | None = None,
+        **options: Any,
     ) -> "Tensor":
-        """`padengine.pad` of this tensor."""
-        op = chained_ops["pad"]
-        return op(self, paddings, mode, constant_value, output_quantization=output_quantization)
+        """`padengine.pad` of this tensor, with any of its keywords."""
+        options["output_quantization"] = output_quantization
+        return chained_ops["pad"](self, paddings, mode, constant_value, **options)
 
     def mirror_pad(
         self, paddings: Any, mode: ModeLike, *, output_quantization: Quantization | None = None

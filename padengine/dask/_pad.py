@@ -62,7 +62,7 @@ def padded(
     x: da.Array, pairs: Pairs, given: GivenModes, fills: Fills, backend: str | None
 ) -> da.Array:
     """The graph of a pad whose arguments have been read."""
-    box, modes, fills = sided_box("pad", pad_box, x, pairs, given, fills)
+    box, modes, fills, _ = sided_box("pad", pad_box, x, pairs, given, fills)
     if backend is not None and backend not in backend_names():
         raise BackendError(
             f"pad: there is no backend {backend!r}; choose from {', '.join(backend_names())}"

@@ -14,14 +14,30 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.gather import gather_array
 from padengine._planning.box import pad_box
-from padengine._planning.call import PIECE, Call, Target
+from padengine._planning.call import PIECE, Call, Target, call_of
+from padengine._planning.conversion import (
+    Conversion,
+    Keywords,
+    LossError,
+    given_keywords,
+    is_number,
+    read_conversion,
+)
 from padengine._planning.layout import Outline, Shape
 from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis, share_before
-from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
+from padengine._planning.sides import (
+    ModeLike,
+    as_fills,
+    as_modes,
+    converting,
+    once_converted,
+    sided_box,
+)
 from padengine._planning.values import check_nothing_is_lost, exact_cast, fixed_dtype, plain_array
 from padengine._runtime.backends import short_way
+from padengine._tensors.tensor import Tensor
+from padengine.numpy._out import deliver
 
 _dtype, _ndim, _shape = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
 _LISTS_AT_ONCE = 64  # Their integers are read twice, and should stay in the cache meanwhile.
@@ -54,18 +70,29 @@ def pad_batch(
     align: str = "start",
     overflow: str = "error",
     dtype: DTypeLike | None = None,
-) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
+    table: ArrayLike | None = None,
+    out: NDArray[Any] | Tensor | None = None,
+) -> tuple[Any, NDArray[np.int64]]:
     """Pad arrays of one rank and dtype straight into a stack; return it and their shapes.
 
     Each axis grows to the longest array, or to `size`, then up to `multiple`, as in
     `paddings_for`, whose `align` and `overflow` these are. The shapes are an int64 array with a
-    row for each input, after any crop. The arrays are cast to `dtype`, which must hold them.
+    row for each input, after any crop. `dtype`, `mean`, `std` and `table` convert the cells, as in
+    `padengine.pad`. `out` is an array, or a tensor from `from_native`.
 
     >>> batch, shapes = pad_batch([[1, 2, 3], [4]], constant_value=-1)
     >>> batch.tolist(), shapes.tolist()
     ([[1, 2, 3], [4, -1, -1]], [[3], [1]])
+    >>> frames = [np.full((4, width, 3), 200, np.uint8) for width in (5, 6)]
+    >>> views = [frame.transpose(2, 0, 1) for frame in frames]
+    >>> batch, _ = pad_batch(views, size={1: 8, 2: 8}, mean=[[[0]], [[100]], [[150]]], std=50)
+    >>> batch.shape, batch[0, :, 0, 0].tolist()
+    ((2, 3, 8, 8), [4.0, 2.0, 1.0])
     """
-    if dtype is None:
+    is_cast = mean is None and std is None and table is None
+    if is_cast and dtype is None and out is None:
         result = short_way().pad_batch(
             arrays, mode, constant_value, size, multiple, align, overflow
         )
@@ -77,38 +104,57 @@ def pad_batch(
     given = list(arrays)
     if not given:
         raise ArgumentError(f"{op}: 'arrays' is empty; it needs at least one array")
-    wanted = None if dtype is None else fixed_dtype(op, dtype)
-    members = token_lists(op, given, wanted) or members_of(op, given, wanted)
-    return stacked(op, members, Fit(size, multiple, align, overflow), mode, constant_value)
+    fit = Fit(size, multiple, align, overflow)
+
+    def batch(cast_first: np.dtype[Any] | None, keywords: Keywords | None) -> Any:
+        members = token_lists(op, given, cast_first) or members_of(op, given, cast_first)
+        conversion = read_conversion(op, members.first, keywords)
+        call, shapes = stack_call(op, members, fit, mode, constant_value, conversion)
+        return deliver(op, call, members.source, out), shapes
+
+    wanted = fixed_dtype(op, dtype) if is_cast and dtype is not None else None
+    if wanted is None or _are_alike_numbers(given, wanted):
+        with suppress(LossError):  # Casting each member first names the one at fault.
+            return batch(None, given_keywords(op, dtype, mean, std, table))  # type: ignore[no-any-return]
+    return batch(wanted, None)  # type: ignore[no-any-return]
 
 
-def stacked(
-    op: str, members: Members, fit: Fit, mode: ModeLike, constant_value: Any
-) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """The result of `pad_batch`, for members that have been read."""
+def _are_alike_numbers(given: list[Any], dtype: np.dtype[Any]) -> bool:
+    """Whether one conversion can cast all the members to `dtype`."""
+    count = len(given)
+    if list(map(type, given)).count(np.ndarray) < count:
+        return False
+    own = given[0].dtype
+    return list(map(_dtype, given)).count(own) == count and is_number(own) and is_number(dtype)
+
+
+def stack_call(
+    op: str, members: Members, fit: Fit, mode: ModeLike, value: Any, conversion: Conversion | None
+) -> tuple[Call, NDArray[np.int64]]:
+    """The call that stacks members that have been read, and their shapes after any crop."""
     source, first, shapes = members
     size, multiple, align, overflow = fit
     lengths = [(int(axis[axis.argmin()]), int(axis[axis.argmax()])) for axis in shapes.T]
     least, most = tuple(map(min, lengths)), tuple(map(max, lengths))
     target = grown(op, most, size, multiple, overflow)
-    modes = as_modes(op, mode, len(least))
-    fill = as_fills(op, constant_value, first.dtype, len(least), modes)
+    modes, dtype = as_modes(op, mode, len(least)), once_converted(first, conversion).dtype
+    fill = as_fills(op, value, dtype, len(least), modes)
     if 0 in least and mode != "constant":
         for index in np.flatnonzero(~shapes.all(axis=1)):
-            empty = Outline(tuple(shapes[index].tolist()), first.dtype)
+            empty = Outline(tuple(shapes[index].tolist()), dtype)
             pairs = aligned(op, empty.shape, target, align)
             sided_box(f"{op}: 'arrays[{index}]'", pad_box, empty, pairs, modes, fill)
     # The smallest lengths show which sides any array reaches.
     pairs = aligned(op, least, target, align)
-    padding = sided_box(op, pad_box, Outline(least, first.dtype), pairs, modes, fill)
+    padding = sided_box(op, pad_box, Outline(least, dtype), pairs, modes, fill)
     stack, pieces = Target.stack(len(shapes), target), np.zeros(shapes.shape, PIECE)
-    call = Call(*padding, first.dtype, first.strides, stack, pieces)
+    call = call_of(converting(op, padding, conversion), first, stack, pieces)
     pieces["size"], pieces["length"] = shapes, target
     if type(source) is not tuple:
         pieces["crop"] = shapes.cumsum(axis=0) - shapes
     if align != "start":
         pieces["start"] = -share_before(op, pieces["length"] - shapes, align)
-    return gather_array(call, source), np.minimum(shapes, target) if overflow == "crop" else shapes
+    return call, np.minimum(shapes, target) if overflow == "crop" else shapes
 
 
 def token_lists(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> Members | None:

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.box import Pairs
+from padengine._planning.box import Pairs, pad_box
+from padengine._planning.conversion import Conversion, Keywords, read_conversion
 from padengine._planning.fills import Fill, Fills
-from padengine._planning.layout import raw_items
+from padengine._planning.layout import Shaped, raw_items
 from padengine._planning.modes import on_every_side
 from padengine._planning.paddings import plain_pairs
-from padengine._planning.sides import side_values
+from padengine._planning.sides import among_zeros, converting, side_values
 from padengine._planning.values import without_junk
 
 
@@ -35,6 +36,14 @@ def width_pairs(pad_width: Any, rank: int) -> Pairs:
         if min(pair) < 0:
             raise ArgumentError(f"index can't contain negative values: {pair} on axis {axis}")
     return pairs
+
+
+def conversion_under(x: Shaped, pad_width: Any, keywords: Keywords) -> Conversion | None:
+    """The conversion that `keywords` ask for, provided that it varies on no padded axis."""
+    box = pad_box("pad", x.shape, width_pairs(pad_width, len(x.shape)))
+    return converting(
+        "pad", among_zeros(box, x.dtype), read_conversion("pad", x, keywords)
+    ).conversion
 
 
 def constant_fills(values: Any, dtype: np.dtype[Any], pairs: Pairs) -> Fills:

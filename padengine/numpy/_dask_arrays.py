@@ -5,10 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from padengine._planning.box import Pairs
+from padengine._planning.box import Pairs, whole_box
+from padengine._planning.conversion import Conversion, Keywords
+from padengine._planning.sides import among_zeros
+from padengine._planning.values import check_sizes_known, plain_array
+from padengine.numpy._conventions import conversion_under
+from padengine.numpy._out import gather
 
 _REDUCTIONS = {"maximum": "max", "minimum": "min", "mean": "mean"}
 _LONGEST_WHOLE_AXIS = 2**24  # in cells. A longer one is reduced chunk by chunk.
+
+
+def lazily_converted(x: Any, pad_width: Any, keywords: Keywords | None) -> Any:
+    """`x`, with each chunk converted when it is computed."""
+    check_sizes_known("pad", "array", x)
+    if not (conversion := keywords and conversion_under(x, pad_width, keywords)):
+        return x
+    varying = {axis: -1 for axis, count in enumerate(conversion.shape) if count > 1}
+    meta = np.empty((0,) * x.ndim, conversion.dtype)
+    return x.rechunk(varying).map_blocks(_convert_chunk, conversion, meta=meta)
+
+
+def _convert_chunk(chunk: Any, conversion: Conversion) -> Any:
+    cells = plain_array("pad", "array", chunk)
+    padding = among_zeros(whole_box(cells.shape), conversion.dtype)
+    return gather("pad", cells, padding._replace(conversion=conversion), None)
 
 
 def by_whole_axes(

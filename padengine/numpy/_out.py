@@ -1,5 +1,6 @@
 """Where a result goes: a new array laid out as NumPy would, or the caller's `out`."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -7,8 +8,10 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
-from padengine._planning.call import Call, Padding, Target, dense_call
-from padengine._planning.layout import Order, Shape, c_order, is_dense, order_of
+from padengine._ops.in_place import gather_into
+from padengine._planning.call import Call, Padding, Target, dense_call, retargeted
+from padengine._planning.layout import Order, Shaped, c_order, is_dense, order_of
+from padengine._tensors.tensor import Tensor
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -21,36 +24,40 @@ def result_order(array: NDArray[Any]) -> Order:
 
 def gather(op: str, array: NDArray[Any], padding: Padding, out: Any) -> NDArray[Any]:
     """`padding` of `array`, in `out` if there is one."""
-    call = dense_call(padding, array, result_order(array))
-    return gather_array(aimed_at(op, call, array, out), array, out)
+    return deliver(op, dense_call(padding, array, result_order(array)), array, out)  # type: ignore[no-any-return]
 
 
-def aimed_at(op: str, call: Call, array: NDArray[Any], out: Any) -> Call:
-    """The call that writes the result of `call` to `out`, whatever its strides, if there is one."""
+def deliver(op: str, call: Call, source: Any, out: Any) -> Any:
+    """The result of `call`: in a new array, or in `out`, an array or the user's device buffer."""
     if out is None:
-        return call
-    check_out(op, out, array, call.shape)
-    if out.strides == call.strides:
-        return call
-    order = order_of(out)
-    target = Target(out.shape, order, None if is_dense(out, order) else out.strides)
-    return Call(*call._padding, call.dtype, call.source_strides, target, call.pieces)
+        return gather_array(call, source)
+    if isinstance(out, Tensor):
+        return gather_into(op, call, source, out)
+    check_out(op, out, call, source if type(source) is tuple else (source,))
+    if out.strides != call.strides:
+        order = order_of(out)
+        target = Target(out.shape, order, None if is_dense(out, order) else out.strides)
+        call = retargeted(call, target, call.pieces)
+    return gather_array(call, source, out)
 
 
-def check_out(op: str, out: Any, array: NDArray[Any], shape: Shape) -> None:
-    """Refuse an `out` that cannot take a result of `shape` computed from `array`."""
+def check_out(op: str, out: Any, result: Shaped, sources: Iterable[NDArray[Any]]) -> None:
+    """Refuse an `out` that cannot take a `result` computed from `sources`."""
     if not isinstance(out, np.ndarray):
         raise ArgumentTypeError(f"{op}: 'out' is a {type(out).__name__}; it must be a NumPy array")
-    if out.shape != shape:
-        raise ArgumentError(f"{op}: 'out' has shape {out.shape}; the result has shape {shape}")
-    if out.dtype != array.dtype:
+    if out.shape != result.shape:
         raise ArgumentError(
-            f"{op}: 'out' has dtype {out.dtype}; the result has dtype {array.dtype}"
+            f"{op}: 'out' has shape {out.shape}; the result has shape {result.shape}"
+        )
+    if out.dtype != result.dtype:
+        raise ArgumentError(
+            f"{op}: 'out' has dtype {out.dtype}; the result has dtype {result.dtype}"
         )
     if not out.flags.writeable:
         raise ArgumentError(f"{op}: 'out' is read-only")
-    if _overlaps(out, array):
-        raise ArgumentError(f"{op}: 'out' overlaps the input")
+    for source in {id(source): source for source in sources}.values():
+        if _overlaps(out, source):
+            raise ArgumentError(f"{op}: 'out' overlaps the input")
 
 
 def _overlaps(out: NDArray[Any], array: NDArray[Any]) -> bool:

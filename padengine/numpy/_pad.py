@@ -4,23 +4,35 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 from numpy import asarray, ndarray
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from padengine._errors import ArgumentError, OutOfMemoryError
-from padengine._ops.gather import gather_array
-from padengine._planning.box import EmptyAxisError, Pairs, pad_box
+from padengine._errors import ArgumentError, ArgumentTypeError, OutOfMemoryError
+from padengine._ops.gather import read_copy
+from padengine._planning.box import EmptyAxisError, Pairs, pad_box, whole_box
 from padengine._planning.call import Call, Padding, dense_call
+from padengine._planning.conversion import KEYWORDS, Keywords, given_keywords, read_conversion
 from padengine._planning.fills import Fills, zero
+from padengine._planning.layout import c_order
 from padengine._planning.modes import MODES, on_every_side
 from padengine._planning.plan import plan
-from padengine._planning.sides import GivenModes, ModeLike, as_modes, fill_mode, settled
-from padengine._planning.values import check_paddable, check_sizes_known, overrides_numpy
+from padengine._planning.sides import (
+    GivenModes,
+    ModeLike,
+    among_zeros,
+    as_modes,
+    converting,
+    fill_mode,
+    once_converted,
+    settled,
+)
+from padengine._planning.values import check_paddable, overrides_numpy, plain_array
 from padengine._runtime.backends import short_way
+from padengine._tensors.tensor import Tensor
 from padengine.numpy._compiled import is_traced, traced_pad
 from padengine.numpy._computed import SMALLEST, computed_pad
-from padengine.numpy._conventions import constant_fills, width_pairs
-from padengine.numpy._dask_arrays import by_whole_axes
-from padengine.numpy._out import Scalar, aimed_at, check_out, result_order
+from padengine.numpy._conventions import constant_fills, conversion_under, width_pairs
+from padengine.numpy._dask_arrays import by_whole_axes, lazily_converted
+from padengine.numpy._out import Scalar, check_out, deliver, gather, result_order
 from padengine.numpy._overrides import is_dask_array, its_own_pad, numpy_pad
 
 _ArrayOf = NDArray[Scalar] | Sequence[NDArray[Scalar]]
@@ -57,7 +69,15 @@ def pad(
     constant_values: ArrayLike | Mapping[int, Any] = ...,
     end_values: ArrayLike = ...,
     reflect_type: Literal["even", "odd"] = ...,
+    dtype: DTypeLike | None = ...,
+    mean: ArrayLike | None = ...,
+    std: ArrayLike | None = ...,
+    table: ArrayLike | None = ...,
 ) -> NDArray[Any]: ...
+@overload
+def pad(
+    array: ArrayLike, pad_width: _Widths, mode: _Mode = ..., *, out: Tensor, **kwargs: Any
+) -> Tensor: ...
 @overload
 def pad(
     array: _ArrayOf[Scalar], pad_width: _Widths, mode: Callable[..., Any], **kwargs: Any
@@ -84,6 +104,9 @@ def pad(
     each a name or a (before, after) pair. `out` takes a preallocated array or memmap. An array that
     overrides `numpy.pad`, such as a quantity, gives its own result. A Dask array stays lazy.
 
+    With any mode but a function, `dtype`, `mean`, `std` and `table` convert the cells, as in
+    `padengine.pad`.
+
     >>> pad(np.array([1, 2, 3]), (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
@@ -96,38 +119,54 @@ def pad(
 def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: dict[str, Any]) -> Any:
     if is_traced():
         return traced_pad(pad, array, pad_width, mode, out, kwargs)
+    keywords = None
+    if kwargs and not callable(mode) and not kwargs.keys().isdisjoint(KEYWORDS):
+        keywords = given_keywords("pad", *(kwargs.pop(name, None) for name in KEYWORDS))
     if type(array) is not ndarray:
         if is_dask_array(array):
             if out is None and array.ndim:
-                return _lazy_pad(array, pad_width, mode, kwargs)
+                return _lazy_pad(
+                    lazily_converted(array, pad_width, keywords), pad_width, mode, kwargs
+                )
         elif overrides_numpy(array):
+            if keywords:
+                kind, name = type(array).__name__, next(iter(keywords))
+                raise ArgumentTypeError(f"pad: a {kind} pads itself, and takes no {name!r}")
             return its_own_pad(pad, array, (pad_width, mode), out, kwargs)
-        array = asarray(array)
+        array = plain_array("pad", "array", array) if keywords else asarray(array)
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
         pad_width = pad_width.tolist()
-    call = plan(_read, array, pad_width, mode, kwargs)
+    call = plan(_read, array, pad_width, mode, kwargs, keywords)
     if call is None:
+        array = _converted(array, pad_width, keywords) if keywords else array
         return _hand_to_numpy(array, pad_width, mode, out, kwargs)
-    return gather_array(call if out is None else aimed_at("pad", call, array, out), array, out)
+    return deliver("pad", call, array, out)
 
 
 # What an ndarray subclass reaches through `super().__array_function__`.
 pad._implementation = getattr(numpy_pad, "_implementation", numpy_pad)  # type: ignore[attr-defined]
 
 
-def _read(array: NDArray[Any], pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> Call | None:
-    """The call, if it only moves bytes."""
+def _read(
+    array: NDArray[Any],
+    pad_width: Any,
+    mode: Any,
+    kwargs: dict[str, Any],
+    keywords: Keywords | None,
+) -> Call | None:
+    """The call, if its borders only move bytes."""
     modes: Any = _copying_modes(array, mode, kwargs)
     if not modes:
         return None
-    pairs = width_pairs(pad_width, array.ndim)
-    fills = _fills(array.dtype, pairs, modes, kwargs)
+    pairs, conversion = width_pairs(pad_width, array.ndim), read_conversion("pad", array, keywords)
+    dtype = once_converted(array, conversion).dtype
+    fills = _fills(dtype, pairs, modes, kwargs)
     if not isinstance(mode, str):
         reached = [(before > 0, after > 0) for before, after in pairs]
-        modes, fills = settled("pad", reached, modes, fills, array.dtype)
+        modes, fills = settled("pad", reached, modes, fills, dtype)
     try:
-        box = pad_box("pad", array.shape, pairs, modes)
-        return dense_call(Padding(box, modes, fills), array, result_order(array))
+        padding = Padding(pad_box("pad", array.shape, pairs, modes), modes, fills)
+        return dense_call(converting("pad", padding, conversion), array, result_order(array))
     except EmptyAxisError as error:
         raise ArgumentError(
             f"can't extend empty axis {error.axis} using modes other than 'constant' or 'empty'"
@@ -136,10 +175,17 @@ def _read(array: NDArray[Any], pad_width: Any, mode: Any, kwargs: dict[str, Any]
         raise _TooBigError(*error.args) from None
 
 
+def _converted(array: NDArray[Any], pad_width: Any, keywords: Keywords) -> NDArray[Any]:
+    """`array`, converted in a pass of its own for a mode that computes its borders."""
+    check_paddable("pad", "array", array.shape, array.dtype)
+    conversion = conversion_under(array, pad_width, keywords)
+    padding = among_zeros(whole_box(array.shape), once_converted(array, conversion).dtype)
+    return gather("pad", array, padding._replace(conversion=conversion), None)
+
+
 def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> Any:
     from padengine.dask._pad import padded  # Dask is optional, but here it is installed.
 
-    check_sizes_known("pad", "array", array)
     pairs, modes = width_pairs(pad_width, array.ndim), _copying_modes(array, mode, kwargs)
     if not (modes and isinstance(array._meta, ndarray) and not overrides_numpy(array._meta)):
         return by_whole_axes(pad, array, pairs, mode, kwargs)
@@ -181,8 +227,8 @@ def _only_copy(mode: str, kwargs: dict[str, Any]) -> bool:
 
 
 def _hand_to_numpy(
-    array: NDArray[Any], pad_width: Any, mode: Any, out: NDArray[Any] | None, kwargs: dict[str, Any]
-) -> NDArray[Any]:
+    array: NDArray[Any], pad_width: Any, mode: Any, out: Any, kwargs: dict[str, Any]
+) -> Any:
     """Statistics, ramps, odd reflection, `empty`, callables, objects, 0-d input, bad keywords."""
     if isinstance(pad_width, dict) and array.ndim:  # NumPy takes one only from 2.4 on.
         pad_width = width_pairs(pad_width, array.ndim)
@@ -191,6 +237,8 @@ def _hand_to_numpy(
         result = numpy_pad(array, pad_width, mode, **kwargs)
     if out is None:
         return result
-    check_out("pad", out, array, result.shape)
+    if isinstance(out, Tensor):
+        return deliver("pad", read_copy(result, c_order(result.ndim)), result, out)
+    check_out("pad", out, result, [array])
     out[...] = result
     return out

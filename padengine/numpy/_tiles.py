@@ -13,7 +13,7 @@ from padengine._ops.gather import gather_array
 from padengine._planning.box import whole_box
 from padengine._planning.call import PIECE, Call, Target, check_addressable
 from padengine._planning.fills import zero
-from padengine._planning.layout import Shape, order_of
+from padengine._planning.layout import Outline, Shape, order_of
 from padengine._planning.paddings import as_shape, int_per_axis
 from padengine._planning.values import exact_cast, plain_array
 from padengine._runtime.backends import active_device
@@ -101,7 +101,7 @@ def _stacks(patches: Any, out: Any, halo: Shape, count: int) -> Iterator[NDArray
                 )
         stack, done = exact_cast(_OP, name, stack, out.dtype), done + len(stack)
         if isinstance(out, np.ndarray):
-            check_out(_OP, out, stack, out.shape)
+            check_out(_OP, out, Outline(out.shape, stack.dtype), [stack])
         if done > count:
             break
         yield stack

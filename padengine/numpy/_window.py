@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from padengine._ops.gather import gather_array
 from padengine._ops.lazy import is_lazy
 from padengine._planning.box import pad_box, window_box
 from padengine._planning.call import Call, Padding, dense_call
+from padengine._planning.conversion import given_keywords
 from padengine._planning.paddings import as_window, negated
 from padengine._planning.plan import plan
 from padengine._planning.regions import narrowed
 from padengine._planning.sides import ModeLike, among_zeros, padding_of
 from padengine._planning.values import check_lazy, plain_array
 from padengine._runtime.backends import short_way
+from padengine._tensors.tensor import Tensor
 from padengine.numpy._conventions import width_pairs
-from padengine.numpy._out import Scalar, aimed_at, gather, result_order
+from padengine.numpy._out import Scalar, deliver, gather, result_order
 
 
 @overload
@@ -41,7 +42,25 @@ def window(
     constant_value: Any = ...,
     *,
     out: NDArray[Any] | None = ...,
+    dtype: DTypeLike | None = ...,
+    mean: ArrayLike | None = ...,
+    std: ArrayLike | None = ...,
+    table: ArrayLike | None = ...,
 ) -> NDArray[Any]: ...
+@overload
+def window(
+    array: ArrayLike,
+    start: Sequence[int],
+    shape: Sequence[int],
+    mode: ModeLike = ...,
+    constant_value: Any = ...,
+    *,
+    out: Tensor,
+    dtype: DTypeLike | None = ...,
+    mean: ArrayLike | None = ...,
+    std: ArrayLike | None = ...,
+    table: ArrayLike | None = ...,
+) -> Tensor: ...
 def window(
     array: ArrayLike,
     start: Sequence[int],
@@ -49,28 +68,37 @@ def window(
     mode: ModeLike = "constant",
     constant_value: Any = None,
     *,
-    out: NDArray[Any] | None = None,
-) -> NDArray[Any]:
+    out: NDArray[Any] | Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
+    table: ArrayLike | None = None,
+) -> Any:
     """The box of `shape` at `start` in the endlessly padded `array`. It reads only that box.
 
-    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array.
+    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. `dtype`, `mean`, `std` and `table`
+    convert the cells, as in `padengine.pad`.
 
     >>> window(np.array([1, 2, 3]), [-2], [4], "edge")
     array([1, 1, 1, 2])
     """
-    result = short_way().window(array, start, shape, mode, constant_value, out)
-    if result is not NotImplemented:
-        return result  # type: ignore[no-any-return]
+    keywords = None
+    if dtype is None and mean is None and std is None and table is None:
+        result = short_way().window(array, start, shape, mode, constant_value, out)
+        if result is not NotImplemented:
+            return result
+    else:
+        keywords = given_keywords("window", dtype, mean, std, table)
     source = readable("window", array)
     if type(source) is not np.ndarray:
-        padding = _window_padding(source, start, shape, mode, constant_value)
+        padding = _window_padding(source, start, shape, mode, constant_value, keywords)
         return gather("window", *narrowed(source, padding), out)
-    call = plan(_read_window, source, start, shape, mode, constant_value)
-    return gather_array(aimed_at("window", call, source, out), source, out)
+    call = plan(_read_window, source, start, shape, mode, constant_value, keywords)
+    return deliver("window", call, source, out)
 
 
-def _window_padding(x: Any, start: Any, shape: Any, mode: Any, value: Any) -> Padding:
-    return padding_of("window", window_box, x, as_window(start, shape, len(x.shape)), mode, value)
+def _window_padding(x: Any, start: Any, shape: Any, *arguments: Any) -> Padding:
+    return padding_of("window", window_box, x, as_window(start, shape, len(x.shape)), *arguments)
 
 
 def _read_window(x: NDArray[Any], *arguments: Any) -> Call:
@@ -102,7 +130,7 @@ def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) 
         return result  # type: ignore[no-any-return]
     source = plain_array("unpad", "array", array)
     call = plan(_read_unpad, source, pad_width)
-    return gather_array(aimed_at("unpad", call, source, out), source, out)
+    return deliver("unpad", call, source, out)  # type: ignore[no-any-return]
 
 
 def _read_unpad(x: NDArray[Any], pad_width: Any) -> Call:

@@ -7,33 +7,39 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.gather import gather_array
+from padengine._ops.gather import gather_array, read_copy
 from padengine._planning.box import Pairs, Span, lengths_of, whole_box, window_box
-from padengine._planning.call import PIECE, Call, Padding, Target
-from padengine._planning.layout import Shape, c_order
-from padengine._planning.modes import period
+from padengine._planning.call import PIECE, Padding, Target, call_of, retargeted
+from padengine._planning.conversion import given_keywords, read_conversion
+from padengine._planning.layout import Outline, Shape, c_order
+from padengine._planning.modes import Modes, period
 from padengine._planning.paddings import int_per_axis
 from padengine._planning.regions import narrowed
 from padengine._planning.sides import (
     ModeLike,
-    Sides,
+    among_zeros,
     as_fills,
     as_modes,
     check_colours,
+    converting,
+    once_converted,
     reached_by,
     settled,
 )
+from padengine._planning.values import plain_values
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import dense
-from padengine.numpy._out import Scalar, aimed_at, check_out, gather
+from padengine._tensors.tensor import Tensor
+from padengine.numpy._out import Scalar, check_out, deliver, gather
 from padengine.numpy._window import readable
 
 _OP = "windows"
 _LARGEST_CACHED = 16 * 2**20  # In a smaller source, the order of the windows does not matter.
 Starts = NDArray[np.int64]
+Flips = NDArray[np.bool_] | None
 
 
 @overload
@@ -45,6 +51,7 @@ def windows(
     constant_value: Any = ...,
     *,
     out: NDArray[Any] | None = ...,
+    flips: ArrayLike | None = ...,
 ) -> NDArray[Scalar]: ...
 @overload
 def windows(
@@ -55,7 +62,27 @@ def windows(
     constant_value: Any = ...,
     *,
     out: NDArray[Any] | None = ...,
+    flips: ArrayLike | None = ...,
+    dtype: DTypeLike | None = ...,
+    mean: ArrayLike | None = ...,
+    std: ArrayLike | None = ...,
+    table: ArrayLike | None = ...,
 ) -> NDArray[Any]: ...
+@overload
+def windows(
+    array: ArrayLike,
+    starts: ArrayLike,
+    shape: Sequence[int] | int,
+    mode: ModeLike = ...,
+    constant_value: Any = ...,
+    *,
+    out: Tensor,
+    flips: ArrayLike | None = ...,
+    dtype: DTypeLike | None = ...,
+    mean: ArrayLike | None = ...,
+    std: ArrayLike | None = ...,
+    table: ArrayLike | None = ...,
+) -> Tensor: ...
 def windows(
     array: ArrayLike,
     starts: ArrayLike,
@@ -63,51 +90,117 @@ def windows(
     mode: ModeLike = "constant",
     constant_value: Any = None,
     *,
-    out: NDArray[Any] | None = None,
-) -> NDArray[Any]:
+    out: NDArray[Any] | Tensor | None = None,
+    flips: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
+    table: ArrayLike | None = None,
+) -> Any:
     """A `window` of `shape` at each row of `starts`, stacked: `(len(starts), *shape)`.
 
-    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. Only the boxes are read.
+    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. Only the boxes are read. `flips`
+    holds booleans in the shape of `starts`: each window is reversed along its marked axes. `dtype`,
+    `mean`, `std` and `table` convert the cells, as in `padengine.pad`.
 
     >>> windows(np.array([1, 2, 3]), [[-1], [2]], [2], "wrap")
     array([[3, 1],
            [3, 1]])
+    >>> windows(np.uint8([10, 20, 30]), [[1], [1]], [3], flips=[[False], [True]], std=10)
+    array([[2., 3., 0.],
+           [0., 3., 2.]], dtype=float32)
     """
     source = readable(_OP, array)
     rank = len(source.shape)
     modes, corners = as_modes(_OP, mode, rank), as_starts(_OP, starts, rank)
     lengths = int_per_axis(_OP, "shape", shape, rank, least=0)
+    marks = None if flips is None else _as_flips(flips, corners)
+    conversion = read_conversion(_OP, source, given_keywords(_OP, dtype, mean, std, table))
+    result_dtype = once_converted(source, conversion).dtype
     hull = _hull(corners, lengths)
     reached = reached_by(window_box(_OP, source.shape, hull))
-    fills = as_fills(_OP, constant_value, source.dtype, rank, modes)
-    sides = settled(_OP, reached, modes, fills, source.dtype)
+    fills = as_fills(_OP, constant_value, result_dtype, rank, modes)
+    sides = settled(_OP, reached, modes, fills, result_dtype)
     box = window_box(_OP, source.shape, hull, sides.modes)
-    spans = (Span(0, n, -any(ends), n) for n, ends in zip(lengths, reached, strict=True))
-    check_colours(_OP, sides.fills, tuple(spans))
-    stack = Target.stack(len(corners), lengths)
-    if type(source) is not np.ndarray:
-        if not _is_one_read(lengths_of(box), stack, sides):
-            return _one_by_one(source, corners, stack, sides, out)
-        source = gather(_OP, *narrowed(source, Padding(box, *sides)), None)
-        corners = corners - corners.min(axis=0)
-    pieces = np.zeros(corners.shape, PIECE)
-    request = (whole_box(source.shape), *sides, source.dtype, source.strides)
-    call = Call(*request, stack, pieces)
-    call = aimed_at(_OP, call, source, out)
+    spans = tuple(Span(0, n, -any(ends), n) for n, ends in zip(lengths, reached, strict=True))
+    check_colours(_OP, sides.fills, spans)
+    padding = converting(_OP, Padding(spans, *sides), conversion)._replace(box=box)
+    stack = Outline((len(corners), *lengths), result_dtype)
+    if type(source) is not np.ndarray and _is_one_read(padding, stack.shape):
+        source = gather(_OP, *narrowed(source, padding), None)
+        corners, padding = corners - corners.min(axis=0), among_zeros(box, result_dtype)
+    if type(source) is not np.ndarray or (marks is not None and _is_lopsided(padding, marks)):
+        return _one_by_one(source, corners, marks, padding, stack, out)
+    return _in_one_launch(source, corners, marks, padding, stack, out)
+
+
+def _in_one_launch(
+    array: NDArray[Any], starts: Starts, flips: Flips, padding: Padding, stack: Outline, out: Any
+) -> Any:
+    count, lengths = stack.shape[0], stack.shape[1:]
+    pieces, padding = np.zeros(starts.shape, PIECE), padding._replace(box=whole_box(array.shape))
+    call = call_of(padding, array, Target.stack(count, lengths), pieces)
     if not call.nbytes:
-        return gather_array(call, source, out)
-    is_scattered = rank > 1 and source.nbytes > _LARGEST_CACHED and active_device().is_host
-    if not (is_scattered and (out is None or out.flags.c_contiguous)):
-        _describe(pieces, corners, source.shape, lengths, sides)
-        return gather_array(call, source, out)
-    # Windows that share rows go in turn, while those rows' pages are still at hand.
-    turns = np.lexsort((*corners.T[:0:-1], corners[:, 0] // lengths[0]))
-    _describe(pieces, corners[turns], source.shape, lengths, sides)
-    pieces["place"][:, 0] = turns * lengths[0]
-    joined = Target((len(corners) * lengths[0], *lengths[1:]), c_order(rank))
-    out = active_device().new_array(call) if out is None else out
-    gather_array(Call(*request, joined, pieces), source, np.asarray(out).reshape(joined.shape))
-    return out
+        return deliver(_OP, call, array, out)
+    is_scattered = array.ndim > 1 and array.nbytes > _LARGEST_CACHED and active_device().is_host
+    is_sorted = is_scattered and (
+        out is None or (type(out) is np.ndarray and out.flags.c_contiguous)
+    )
+    if is_sorted:  # Windows that share rows go in turn, while those rows' pages are still at hand.
+        turns = np.lexsort((*starts.T[:0:-1], starts[:, 0] // lengths[0]))
+        starts, flips = starts[turns], None if flips is None else flips[turns]
+        pieces["place"][:, 0] = turns * lengths[0]
+    _describe(pieces, starts, array.shape, lengths, padding.modes)
+    source = array if flips is None else _flipped(array, pieces, flips)
+    if not is_sorted:
+        return deliver(_OP, call, source, out)
+    if out is not None:
+        check_out(_OP, out, call, [array])
+    result = active_device().new_array(call) if out is None else out
+    joined = Target((count * lengths[0], *lengths[1:]), c_order(array.ndim))
+    joined_call = retargeted(call, joined, pieces)
+    gather_array(joined_call, source, result.reshape(joined.shape))
+    return result
+
+
+def _as_flips(flips: Any, starts: Starts) -> Flips:
+    """`flips` in the shape of `starts`, or `None` if it marks nothing."""
+    given = plain_values(_OP, "flips", flips)
+    if given.ndim == 1 and (starts.shape[1] == 1 or not given.size):
+        given = given.reshape(-1, starts.shape[1])
+    if given.shape != starts.shape:
+        raise ArgumentError(
+            f"{_OP}: 'flips' has shape {given.shape}; it must be {starts.shape}, as 'starts' is"
+        )
+    if given.size and given.dtype.kind != "b":
+        raise ArgumentTypeError(f"{_OP}: 'flips' has dtype {given.dtype}; it must hold booleans")
+    return given if given.any() else None
+
+
+def _is_lopsided(padding: Padding, flips: NDArray[np.bool_]) -> bool:
+    """Whether a flip would have to swap an axis's sides, or reverse a colour or a conversion."""
+    shapes = [padding.fills[0][0].shape, padding.conversion.shape if padding.conversion else ()]
+    return any(
+        len(set(padding.modes[axis])) + len(set(padding.fills[axis])) > 2
+        or any(shape[axis] > 1 for shape in shapes if shape)
+        for axis in np.flatnonzero(flips.any(axis=0)).tolist()
+    )
+
+
+def _flipped(array: NDArray[Any], pieces: Any, flips: NDArray[np.bool_]) -> tuple[Any, ...]:
+    """A flipped view of `array` for each piece. Its spans are changed to count from that end."""
+    axes = np.flatnonzero(flips.any(axis=0)).tolist()
+    for axis in axes:
+        spans, marked = pieces[:, axis], flips[:, axis]
+        crop, size, start, length = (spans[name] for name in Span._fields)
+        np.copyto(crop, array.shape[axis] - crop - size, where=marked)
+        np.copyto(start, size - start - length, where=marked)
+    patterns = (flips[:, axes] @ (1 << np.arange(len(axes)))).tolist()
+    views = {
+        pattern: np.flip(array, tuple(axis for bit, axis in enumerate(axes) if pattern >> bit & 1))
+        for pattern in set(patterns)
+    }
+    return tuple(map(views.__getitem__, patterns))
 
 
 def as_starts(op: str, starts: Any, rank: int) -> Starts:
@@ -142,10 +235,9 @@ def _hull(starts: Starts, lengths: Shape) -> Pairs:
     )
 
 
-def _describe(pieces: Any, starts: Starts, shape: Shape, lengths: Shape, sides: Sides) -> None:
+def _describe(pieces: Any, starts: Starts, shape: Shape, lengths: Shape, modes: Modes) -> None:
     """Give each piece what `simplest` gives a span: a plain crop, or a start near the source."""
-    pairs = sides.modes
-    for axis, (size, length, (before, after)) in enumerate(zip(shape, lengths, pairs, strict=True)):
+    for axis, (size, length, (before, after)) in enumerate(zip(shape, lengths, modes, strict=True)):
         spans, start = pieces[:, axis], starts[:, axis]
         low, high = int(start[start.argmin()]), int(start[start.argmax()])
         spans["length"] = length
@@ -162,19 +254,32 @@ def _describe(pieces: Any, starts: Starts, shape: Shape, lengths: Shape, sides: 
         spans["size"], spans["start"] = size, start
 
 
-def _is_one_read(hull: Shape, stack: Target, sides: Sides) -> bool:
+def _is_one_read(hull: Padding, stack: Shape) -> bool:
     """Close windows share their chunks, so reading their hull at once is far quicker."""
-    colour = sides.fills[0][0].shape
-    fits = all(count in (1, length) for count, length in zip(colour, hull, strict=False))
-    return fits and 0 < math.prod(hull) <= math.prod(stack.shape)
+    lengths = lengths_of(hull.box)
+    shapes = [hull.fills[0][0].shape, hull.conversion.shape if hull.conversion else ()]
+    fits = all(
+        n in (1, length) for shape in shapes for n, length in zip(shape, lengths, strict=False)
+    )
+    return fits and 0 < math.prod(lengths) <= math.prod(stack)
 
 
-def _one_by_one(source: Any, starts: Starts, stack: Target, sides: Sides, out: Any) -> NDArray[Any]:
-    if out is None:
-        out = active_device().new_array(dense(stack.shape, source.dtype, c_order(len(stack.shape))))
-    check_out(_OP, out, np.empty(0, source.dtype), stack.shape)
-    for slot, start in zip(out, starts.tolist(), strict=True):
-        window = tuple(zip(start, slot.shape, strict=True))
-        box = window_box(_OP, source.shape, window, sides.modes)
-        gather(_OP, *narrowed(source, Padding(box, *sides)), slot)
-    return out  # type: ignore[no-any-return]
+def _one_by_one(
+    source: Any, starts: Starts, flips: Flips, padding: Padding, stack: Outline, out: Any
+) -> Any:
+    """A launch for each window. `out` is written last, if a cast may still fail."""
+    is_direct = isinstance(out, np.ndarray) and not (
+        padding.conversion and padding.conversion.may_lose
+    )
+    if out is not None and not isinstance(out, Tensor):
+        check_out(_OP, out, stack, [source] if type(source) is np.ndarray else [])
+    order = c_order(len(stack.shape))
+    result = out if is_direct else active_device().new_array(dense(stack.shape, stack.dtype, order))
+    for number, start in enumerate(starts.tolist()):
+        window = tuple(zip(start, stack.shape[1:], strict=True))
+        box = window_box(_OP, source.shape, window, padding.modes)
+        axes = () if flips is None else tuple(np.flatnonzero(flips[number]).tolist())
+        gather(_OP, *narrowed(source, padding._replace(box=box)), np.flip(result[number], axes))
+    return (
+        result if out is None or is_direct else deliver(_OP, read_copy(result, order), result, out)
+    )

@@ -17,10 +17,11 @@ from torch.utils.data import default_collate
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._ops.gather import gather_array
 from padengine._planning.layout import Shape
 from padengine._planning.paddings import PerAxis, aligned, grown
 from padengine._planning.sides import two_sides
-from padengine.numpy._batch import Fit, Members, batch_mask, members_of, stacked, token_lists
+from padengine.numpy._batch import Fit, Members, batch_mask, members_of, stack_call, token_lists
 from padengine.torch._arrays import adopt, array_dtype, borrow, byte_strides, on_torchs_threads
 from padengine.torch._conventions import TorchArgumentError, check_tensor, fill_bytes
 from padengine.torch._original import is_subclass
@@ -221,7 +222,8 @@ def _stacked(members: Members, dtype: torch.dtype, options: _Options) -> Any:
     fill = _fill(options.value, dtype, members.first.dtype) if has_fill else None
     fit = Fit(options.size, options.multiple, options.align, options.overflow)
     with on_torchs_threads():
-        batch, shapes = stacked(_OP, members, fit, engine_modes(options.mode), fill)
+        call, shapes = stack_call(_OP, members, fit, engine_modes(options.mode), fill, None)
+        batch = gather_array(call, members.source)
     return adopt(batch, dtype), _shapes_or_mask(shapes, batch.shape[1:], options)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import conversions
 import oracles
 import padengine as pe
 import properties
@@ -10,7 +11,7 @@ import strategies
 from helpers import assert_same_bytes
 
 
-@pytest.mark.parametrize("prop", properties.ALL)
+@pytest.mark.parametrize("prop", properties.ALL + conversions.ALL)
 def test_property(backend, prop):
     properties.check(prop)
 

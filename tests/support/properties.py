@@ -128,7 +128,7 @@ def draw_sides(rng, x, unpadded):
     )
 
 
-def _draw_target(rng, shape, dtype):
+def draw_target(rng, shape, dtype):
     """An array of `shape` with gaps, in any order, and the memory around it."""
     order = rng.sample(range(len(shape)), len(shape))
     steps = [rng.choice((1, 1, 1, -1, 2)) for _ in shape]
@@ -157,7 +157,7 @@ def sides_equal_numpy_one_at_a_time(rng):
     unpadded = [span == (0, size) for span, size in zip(window, x.shape, strict=True)]
     modes, values, fills = draw_sides(rng, x, unpadded)
     want = oracles.side_by_side(x, window, modes, values)
-    out, memory = _draw_target(rng, want.shape, x.dtype)
+    out, memory = draw_target(rng, want.shape, x.dtype)
     expected = _expected_memory(out, memory, want)
     box = window_box("window", x.shape, tuple(window), modes)
     target = Target(out.shape, order_of(out), out.strides)
@@ -182,7 +182,7 @@ def pieces_are_windows_in_their_places(rng):
             oracles.side_by_side(sources[-1], window, modes, values).view(f"V{x.itemsize}")
         )
     want = (np.stack(wanted) if is_stack else np.concatenate(wanted, -1)).view(x.dtype)
-    out, memory = _draw_target(rng, want.shape, x.dtype)
+    out, memory = draw_target(rng, want.shape, x.dtype)
     expected = _expected_memory(out, memory, want)
     target = Target(out.shape, order_of(out), out.strides)
     call = Call(whole_box(x.shape), modes, fills, x.dtype, sources[0].strides, target, pieces)
@@ -229,7 +229,7 @@ def a_halo_is_the_pad_of_the_interior(rng):
     pairs = some.widths(rng, x.shape)
     modes, values, _ = draw_sides(rng, x, [pair == (0, 0) for pair in pairs])
     want = oracles.side_by_side(x, window_of(x.shape, pairs), modes, values)
-    array, memory = _draw_target(rng, want.shape, x.dtype)
+    array, memory = draw_target(rng, want.shape, x.dtype)
     expected = _expected_memory(array, memory, want)
     inside = tuple(slice(a, a + n) for n, (a, _) in zip(x.shape, pairs, strict=True))
     array.view(f"V{x.itemsize}")[inside] = x.view(f"V{x.itemsize}")
@@ -244,7 +244,7 @@ def windows_are_a_stack_of_windows(rng):
     shape, bits = some.window(rng, x.shape)[1], f"V{x.itemsize}"
     boxes = [list(zip(start, shape, strict=True)) for start in starts]
     want = np.stack([oracles.side_by_side(x, box, modes, values).view(bits) for box in boxes])
-    out = _draw_target(rng, want.shape, x.dtype)[0] if some.coin(rng) else None
+    out = draw_target(rng, want.shape, x.dtype)[0] if some.coin(rng) else None
     got = pe.numpy.windows(x, starts, shape, *as_written(rng, modes, values), out=out)
     assert_same_bytes(got, want.view(x.dtype))
 
