@@ -27,7 +27,8 @@ class CpuBackend(HostBackend):
         STAGE.warm_up()
 
     def _serves(self, kernels: Mapping[str, Any]) -> bool:
-        return kernels.get("Pad") is kernels.get("PadRegions") is KERNELS["Pad"]
+        pads = ("Pad", "PadRegions", "PadConvert")
+        return all(kernels.get(name) is KERNELS[name] for name in pads)
 
     def _describe_stage(self) -> str:
         return STAGE.describe()

@@ -1,4 +1,7 @@
-"""The registered kernels. Each runs as machine code if that is loaded, and else as slices."""
+"""The registered kernels. Each runs as machine code if that is loaded, and else as slices.
+
+The slices also do a conversion that no loop knows, and a cast that a loop has doubts of.
+"""
 
 import time
 from collections.abc import Callable
@@ -9,7 +12,7 @@ from numpy.typing import NDArray
 from padengine.backend import Backend, Call, Elements, Fill, Span, Target, lane_of
 from padengine_cpu import _slice_sums, _slices
 from padengine_cpu._packing import packed
-from padengine_cpu._records import ADD, GRADIENT, LANE_TYPES, LOOKUP, PAD
+from padengine_cpu._records import ADD, CONVERT, GRADIENT, LANE_TYPES, LOOKUP, PAD
 from padengine_cpu._stage import MACHINE_CODE, SLICES, STAGE
 
 Array = NDArray[Any]
@@ -21,14 +24,15 @@ def _kernel(number: int, on_slices: Callable[[Call, Any, Array], None]) -> Calla
     def run(backend: Backend, call: Call, source: Any, target: Array) -> str:
         # A halo writes far less than its target holds.
         launch = STAGE.launch or STAGE.advance(0 if source is target else call.nbytes)
-        if not launch:
-            began = time.perf_counter()
-            on_slices(call, source, target)
-            STAGE.seconds_on_slices += time.perf_counter() - began
-            return SLICES
-        lane_type = LANE_TYPES.index(lane_of(call.dtype).name) if is_sum else 0
-        launch(number, lane_type, call.derived(packed), call.pieces, source, target)
-        return MACHINE_CODE
+        if launch and (record := call.derived(packed)):
+            lane_type = LANE_TYPES.index(lane_of(call.dtype).name) if is_sum else 0
+            kernel = CONVERT if call.conversion else number
+            if launch(kernel, lane_type, record, call.pieces, source, target) is None:
+                return MACHINE_CODE
+        began = time.perf_counter()
+        on_slices(call, source, target)
+        STAGE.seconds_on_slices += time.perf_counter() - began
+        return SLICES
 
     return run
 
@@ -46,6 +50,7 @@ def _elementwise(kernel: Callable[..., str]) -> Callable[..., str]:
 _pad, _pad_grad = _kernel(PAD, _slices.pad), _kernel(GRADIENT, _slice_sums.pad_grad)
 KERNELS = {
     "Pad": _pad,
+    "PadConvert": _pad,
     "PadGrad": _pad_grad,
     "PadRegions": _pad,
     "PadRegionsGrad": _pad_grad,

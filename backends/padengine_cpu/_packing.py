@@ -2,29 +2,48 @@
 
 import struct
 from itertools import chain
+from typing import Any
+
+import numpy as np
 
 from padengine import BackendError
-from padengine.backend import MODE_TABLE, Call, Span
-from padengine_cpu._records import PackedAxis, PackedCall, PackedSide
+from padengine.backend import MODE_TABLE, Call, Conversion, Span
+from padengine_cpu._records import (
+    LANE_TYPES,
+    LOOPS,
+    PackedAxis,
+    PackedCall,
+    PackedConversion,
+    PackedSide,
+    as_struct,
+)
 
-_HEAD, _AXIS, _SIDE = (
+_HEAD, _AXIS, _SIDE, _CONVERSION = (
     struct.Struct(f"{len(record.__annotations__)}q")
-    for record in (PackedCall, PackedAxis, PackedSide)
+    for record in (PackedCall, PackedAxis, PackedSide, PackedConversion)
 )
 _UNUSED = Span(0, 0, 0, 0)
+_LOOP_NUMBERS = {kinds: number for number, kinds in enumerate(LOOPS)}
+_LARGEST_INT32_IN_A_FLOAT = 2**31 - 128
 
 
-def packed(call: Call) -> bytes:
-    """A `PackedCall`, with its axes and its fills. Values go in the order of the fields."""
+def packed(call: Call) -> bytes | None:
+    """A `PackedCall`, with all that follows it. `None` if no loop can do its conversion."""
     rank, itemsize, has_pieces = len(call.box), call.dtype.itemsize, call.pieces is not None
     fills = [fill.data for fill in chain(*call.fills)]
     has_side_fills = fills.count(fills[0]) < len(fills)
+    fills = fills if has_side_fills else fills[:1]
     fills_at = _HEAD.size + rank * (_AXIS.size + 2 * _SIDE.size)
     colour, stacked = call.fills[0][0].shape, len(call.order) - rank
+    if call.conversion and max(varying := call.conversion.shape, default=1) > 1:
+        # With one shape for both, an offset in a fill also finds the conversion's parameters.
+        cells = [np.ndarray(colour, f"V{itemsize}", data) for data in fills]
+        colour = np.broadcast_shapes(colour, varying)
+        fills = [_broadcast(values, colour) for values in cells]
     fill_strides, step = [0] * rank, itemsize
     for number, count in reversed([*enumerate(colour)]):
         fill_strides[number], step = step * (count > 1), step * count
-    records = []
+    records = []  # Their values go in the order of the fields.
     for number in (axis - stacked for axis in call.order[::-1] if axis >= stacked):
         strides = call.source_strides[number], call.strides[number + stacked], fill_strides[number]
         records.append(_AXIS.pack(number, *(_UNUSED if has_pieces else call.box[number]), *strides))
@@ -32,8 +51,73 @@ def packed(call: Call) -> bytes:
             if mode not in MODE_TABLE:
                 raise BackendError(f"backend 'cpu' has no mode {mode!r}")
             records.append(_SIDE.pack(*MODE_TABLE[mode], fills_at + side * step * has_side_fills))
-    body = b"".join(records + (fills if has_side_fills else fills[:1]))
+    body, conversion_at = b"".join(records + fills), 0
+    if call.conversion:
+        body += bytes(-len(body) % 8)
+        conversion_at = _HEAD.size + len(body)
+        if not (
+            conversion := _packed_conversion(call.conversion, colour or (1,) * rank, conversion_at)
+        ):
+            return None
+        body += conversion
     slot_stride = call.strides[0] if stacked else 0
     piece_count = 0 if call.pieces is None else len(call.pieces)
     head = (_HEAD.size + len(body), rank, itemsize, slot_stride, piece_count)
-    return _HEAD.pack(*head, has_side_fills, bool(colour)) + body
+    return _HEAD.pack(*head, has_side_fills, bool(colour), conversion_at) + body
+
+
+def _broadcast(values: Any, shape: tuple[int, ...]) -> bytes:
+    result = np.empty(shape, values.dtype)
+    result[...] = values
+    return result.tobytes()
+
+
+def _kind(dtype: np.dtype[Any], is_source: bool) -> str:
+    """The name of `dtype` in `LOOPS`, if it is there."""
+    if is_source and dtype.kind in "biu" and dtype.itemsize <= 2:
+        return f"int{8 * dtype.itemsize}"
+    if dtype.kind == "i" or (dtype.kind == "u" and not is_source):
+        return f"int{8 * dtype.itemsize}" if dtype.isnative else ""
+    name = dtype.names[0] if dtype.names else dtype.type.__name__  # bfloat16 may be a record.
+    return name if name in LANE_TYPES and dtype.isnative else ""
+
+
+def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int) -> bytes | None:
+    """The record and its arrays, to stand at offset `at`."""
+    source, result, table = conversion.source_dtype, conversion.dtype, conversion.table
+    result_kind = _kind(result, False) if table is None else f"entry{8 * result.itemsize}"
+    loop = _LOOP_NUMBERS.get((_kind(source, True), result_kind))
+    if loop is None or (table is not None and table.size >= 2**31):
+        return None
+    record, arrays = as_struct(PackedConversion), {}
+    record.loop, record.source_itemsize = loop, source.itemsize
+    record.largest_byte = 1 if source.kind == "b" else 255
+    record.rotation = 0 if source.isnative else 8
+    if table is not None:
+        firsts = np.arange(0, table.size, table.shape[-1], dtype=np.int32).reshape(table.shape[:-1])
+        arrays = {"means": _broadcast(firsts, colour), "table": table.view(np.uint8).data}
+        record.parameter_bytes = firsts.itemsize
+    elif conversion.mean is not None:
+        arrays = {
+            "means": _broadcast(conversion.mean, colour),
+            "stds": _broadcast(conversion.std, colour),
+        }
+        record.parameter_bytes = conversion.mean.itemsize
+    elif result.kind in "iu":
+        limit = (
+            _LARGEST_INT32_IN_A_FLOAT
+            if source.kind == "f"
+            else 2 ** (8 * max(source.itemsize, 4) - 1) - 1
+        )
+        record.low, record.high = (
+            max(np.iinfo(result).min, -limit),
+            min(np.iinfo(result).max, limit),
+        )
+    if table is None and source.kind == "i" and source.itemsize <= 2:
+        record.sign_bit = 1 << 8 * source.itemsize - 1
+    parts, at = [], at + _CONVERSION.size
+    for name, values in arrays.items():
+        setattr(record, name, at)
+        parts.append(bytes(values))
+        at += len(parts[-1])
+    return b"".join([bytes(record), *parts])  # type: ignore[call-overload]

@@ -6,14 +6,24 @@ A record is a class of 64-bit integer fields. Compiled code reads it by name thr
 
 import ctypes
 from enum import IntFlag, auto
+from functools import cache
+from itertools import product
 from typing import Any, TypeVar, cast
 
 R = TypeVar("R")
 Address = int
 PyObject = int  # the address of a Python object
 
-PAD, GRADIENT, ADD, LOOKUP = range(4)
+PAD, GRADIENT, ADD, LOOKUP, CONVERT = range(5)
 LANE_TYPES = ("float16", "bfloat16", "float32", "float64")
+_INTEGERS = ("int8", "int16", "int32", "int64")
+# The kinds of source and of result that machine code converts between. The first two integer
+# sources and all integer results may be unsigned. An entry is a table's, of so many bits.
+LOOPS = (
+    *product((*_INTEGERS, *LANE_TYPES), LANE_TYPES),
+    *product((*_INTEGERS, *LANE_TYPES[2:]), _INTEGERS),
+    *product(_INTEGERS[:2], ("entry8", "entry16", "entry32", "entry64")),
+)
 # The functions that Python can call: the launch of a packed call, and then the short way's.
 ENTRIES = ("launch", "pad", "unpad", "window", "torch_pad", "fill_halo", "pad_batch")
 MOST_THREADS = 256
@@ -32,18 +42,22 @@ class Path(IntFlag):
     DIRECT = auto()
     SHARED = auto()
     HELPED = auto()  # A worker did some of it.
+    CONVERTED = auto()
+    SHUFFLED = auto()  # A conversion's source was made dense by vector shuffles.
+    DOUBTFUL = auto()  # A cast may have lost a value, so the slices must do the job again.
 
 
 class PackedCall:
     """The head of a `Call`. Its axes follow, from the innermost outwards, and then its fills."""
 
-    nbytes: int  # of all three
+    nbytes: int  # with all that follows
     rank: int
     itemsize: int
     slot_stride: int  # of a stack's first axis, which is not listed
     piece_count: int  # 0 if the axes' own spans are the only box
     has_side_fills: int
     has_colour: int
+    conversion: int  # the offset of its `PackedConversion`, or 0
 
 
 class PackedAxis:
@@ -67,6 +81,22 @@ class PackedSide:
     mirror_scale: int
     mirror_shift: int
     fill: int
+
+
+class PackedConversion:
+    """Its arrays follow it. Each is given by its offset in the packed call, or 0."""
+
+    loop: int  # its place in `LOOPS`
+    source_itemsize: int
+    sign_bit: int  # of a signed source of 8 or 16 bits
+    largest_byte: int  # 1 for booleans, and else 255
+    rotation: int  # 8 for a 16-bit source with its bytes swapped
+    low: int  # the range in which a cast to an integer is known to hold
+    high: int
+    parameter_bytes: int
+    means: int  # one for each element of a fill; or for a table, the index of its first entry
+    stds: int
+    table: int
 
 
 class Job:
@@ -100,6 +130,8 @@ class Job:
     steps_at: int
     sums_at: int
     terms_at: int
+    gathers_at: int  # these two are a conversion's
+    tiles_at: int
     workspace_bytes: int
     widest_staged: int
     most_steps: int
@@ -154,6 +186,7 @@ class Entry:
     number: int  # its place in `ENTRIES`
 
 
+@cache
 def struct_of(record: type) -> Any:
     """The ctypes class of a record."""
     fields = [(name, ctypes.c_int64) for name in record.__annotations__]
@@ -162,6 +195,5 @@ def struct_of(record: type) -> Any:
 
 def as_struct(record: type[R]) -> R:
     """A record in C memory, with the class's defaults."""
-    return cast(
-        R, struct_of(record)(*(getattr(record, name, 0) for name in record.__annotations__))
-    )
+    defaults = (getattr(record, name, 0) for name in record.__annotations__)
+    return cast(R, struct_of(cast(type, record))(*defaults))

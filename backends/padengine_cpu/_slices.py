@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import Call, Span, rule
+from padengine.backend import Call, Conversion, Fill, Span, Target, rule
 from padengine_cpu._runs import border_runs, inside
 
 Array = NDArray[Any]
 _ALL = slice(None)
 _LARGEST_TEMPORARY = 256 * 1024
+_SMALL_SLOT, _LARGEST_GROUP = 256 * 1024, 2**20  # in bytes of a converted stack
 
 
 class _Copy(NamedTuple):
@@ -26,14 +27,24 @@ class _Copy(NamedTuple):
 
 
 def pad(call: Call, source: Any, out: Array) -> None:
-    """The `Pad` and `PadRegions` kernels."""
+    """The `Pad`, `PadRegions` and `PadConvert` kernels."""
     out = _as_bits(out)
-    if call.pieces is not None:
-        _pad_pieces(call, call.pieces, source, out)
-    elif _has_one_fill(call):
-        _frame(call.box, _as_bits(source), out, _values(call.fills[0][0], out))
+    if call.pieces is None:
+        _pad_one(call, call.box, _as_bits(source), out)
+    elif call.conversion and out.ndim > len(call.box) and out.nbytes < _SMALL_SLOT * len(out):
+        _convert_small_slots(call, call.conversion, call.pieces, source, out)
     else:
-        _pad_box(call, call.box, _as_bits(source), out)
+        _pad_pieces(call, call.pieces, source, out)
+
+
+def _pad_one(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
+    (_frame if _has_one_fill(call) else _pad_box)(call, box, source, out)
+
+
+def _convert(conversion: Conversion, target: Array, cells: Array) -> None:
+    if target.size:  # A copy of one cell may fill a whole border.
+        cells = np.broadcast_to(cells.view(conversion.source_dtype), target.shape)
+        conversion.write(cells, target.view(conversion.dtype))
 
 
 def _has_one_fill(call: Call) -> bool:
@@ -61,10 +72,10 @@ def _values(fill: Any, like: Array) -> Array:
     return np.ndarray(fill.shape, like.dtype, fill.data)
 
 
-def _frame(box: tuple[Span, ...], source: Array, out: Array, fill: Array) -> None:
+def _frame(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
     """One constant on every side: the commonest pad, and too quick to afford the general way."""
     kept: tuple[slice, ...] = ()
-    read = []
+    read, fill = [], _values(call.fills[0][0], out)
     for span in box:
         cells = inside(span)
         if cells.start:
@@ -74,7 +85,10 @@ def _frame(box: tuple[Span, ...], source: Array, out: Array, fill: Array) -> Non
         kept += (slice(cells.start, cells.stop),)
         first = span.crop + span.start + cells.start
         read.append(slice(first, first + len(cells)))
-    out[kept] = source[tuple(read)]
+    if call.conversion:
+        _convert(call.conversion, out[kept], source[tuple(read)])
+    else:
+        out[kept] = source[tuple(read)]
 
 
 def _pad_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
@@ -96,7 +110,10 @@ def _pad_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> No
         borders.append(from_output)
     for copies in product(*gathered):
         targets, sources = zip(*copies, strict=True)
-        _assign(out[targets], source[sources])
+        if call.conversion:
+            _convert(call.conversion, out[targets], source[sources])
+        else:
+            _assign(out[targets], source[sources])
     # An axis's borders need not cover those of later axes, which are written afterwards.
     later = [copies[0].target if len(copies) == 1 else _ALL for copies in gathered]
     for axis, copies_on_axis in enumerate(borders):
@@ -146,9 +163,9 @@ def _plan_border(
 def _pad_pieces(call: Call, pieces: Array, source: Any, out: Array) -> None:
     count, rank = pieces.shape
     sources = source if type(source) is tuple else (source,) * count
-    if call.dtype.names or type(sources[0]) is not np.ndarray:
+    if call.source_dtype.names or type(sources[0]) is not np.ndarray:
         sources = tuple(map(_as_bits, sources))
-    if out.ndim > rank and _has_one_fill(call):
+    if out.ndim > rank and _has_one_fill(call) and not call.conversion:
         _fill_stack(pieces, sources, out, _values(call.fills[0][0], out))
         return
     spans = pieces[list(Span._fields)].tolist()
@@ -156,7 +173,29 @@ def _pad_pieces(call: Call, pieces: Array, source: Any, out: Array) -> None:
     for number, (array, box, region) in enumerate(zip(sources, spans, places, strict=True)):
         target = (out[number] if out.ndim > rank else out)[region]
         if target.size:
-            _pad_box(call, tuple(map(Span._make, box)), array, target)
+            _pad_one(call, tuple(map(Span._make, box)), array, target)
+
+
+def _convert_small_slots(
+    call: Call, conversion: Conversion, pieces: Array, source: Any, out: Array
+) -> None:
+    """Pad a group of slots among zeros, convert them in one go, and then write their fills."""
+    count = max(_LARGEST_GROUP // out[0].nbytes, 1)
+    raw = np.empty((min(count, len(out)), *out.shape[1:]), conversion.source_dtype)
+    target, zero = Target.stack(len(raw), raw.shape[1:]), Fill(bytes(raw.itemsize))
+    moving = Call(call.box, call.modes, zero, raw.dtype, call.source_strides, target, pieces)
+    for group in (slice(first, first + count) for first in range(0, len(out), count)):
+        slots, own = out[group], source[group] if type(source) is tuple else source
+        _pad_pieces(moving, pieces[group], own, _as_bits(raw[: len(slots)]))
+        conversion.write(raw[: len(slots)], slots.view(conversion.dtype))
+        for axis, spans in enumerate(pieces[group].T):
+            cells = spans["start"][:, None] + np.arange(slots.shape[1 + axis])
+            borders = cells < 0, cells >= spans["size"][:, None]
+            for mode, fill, border in zip(call.modes[axis], call.fills[axis], borders, strict=True):
+                if mode == "constant" and border.any():
+                    values = _values(fill, out)
+                    values = values.squeeze(axis) if values.ndim else values
+                    np.moveaxis(slots, 1 + axis, 1)[border] = values
 
 
 def _fill_stack(pieces: Array, sources: tuple[Array, ...], out: Array, fill: Array) -> None:

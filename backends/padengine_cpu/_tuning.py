@@ -47,6 +47,8 @@ class Thresholds:
     longest_summed_row: int = 1024  # These three are the gradient's.
     largest_summed_microtile: int = 16384
     fewest_summed_microtiles: int = 16
+    # Conversions
+    converted_tile: int = 2048  # a count of elements
     # Repeats
     smallest_repeated_output: int = 16384
     shortest_repeated_row: int = 2048

@@ -2,6 +2,7 @@
 
 import reprlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -43,7 +44,7 @@ class Conversion:
     table: Array | None = None
     may_lose: bool = False
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         """The shape over which it varies. A cast has none."""
         return np.broadcast_shapes(*self._shapes().values())
@@ -56,7 +57,8 @@ class Conversion:
         return {"mean": self.mean.shape, "std": self.std.shape}
 
     def over(self, region: Region) -> Self:
-        """The conversion of `region` of the result."""
+        """The conversion of `region` of the result, or of a stack of results."""
+        region = region[-len(self.shape) :]
         parts = {
             name: getattr(self, name)[
                 tuple(
@@ -95,7 +97,7 @@ class Conversion:
                 raise LossError(f"{self.op}: 'dtype' is {self.dtype}, which cannot hold {lost}")
 
     def write(self, cells: Array, out: Array) -> None:
-        """Convert `cells` into `out`, which has their shape, with NumPy and a band at a time."""
+        """Convert `cells` into `out`, which has their shape, by NumPy and a band at a time."""
         with np.errstate(all="ignore"):
             if out.nbytes <= _BAND_BYTES:
                 in_ieee_mode(self._write, cells, out)
@@ -122,7 +124,7 @@ def _look_up(table: Array, cells: Array, out: Array) -> None:
     entries, out = raw_items(table), raw_items(out)
     for index in np.ndindex(table.shape[:-1]):
         part = tuple(i if n > 1 else slice(None) for i, n in zip(index, table.shape, strict=False))
-        entries[index].take(cells[(*part, ...)], out=out[(*part, ...)], mode="wrap")
+        entries[index].take(cells[(..., *part)], out=out[(..., *part)], mode="wrap")
 
 
 def _assign(out: Array, cells: Array) -> None:

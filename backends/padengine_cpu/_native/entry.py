@@ -28,6 +28,7 @@ from padengine_cpu._records import (
     LOOKUP,
     MOST_THREADS,
     Address,
+    Path,
     Process,
     PyObject,
 )
@@ -43,6 +44,7 @@ class LaunchArguments:
 
 
 _ARGUMENTS, _JOB_BYTES = layout_of(LaunchArguments), size_of(JOB)
+_DOUBTFUL = int(Path.DOUBTFUL)
 _LAUNCH, _PAD, _UNPAD, _WINDOW, _TORCH_PAD, _FILL_HALO = map(
     ENTRIES.index, ("launch", "pad", "unpad", "window", "torch_pad", "fill_halo")
 )
@@ -70,7 +72,9 @@ def _launch(process: Process, arguments: Address) -> PyObject:
         job.source, job.target = job.target, array_at(given.source).data
     else:
         job.source = array_at(given.source).data
-    result = objects.none if execute(process, job) else 0
+    result = 0
+    if execute(process, job):
+        result = objects.not_implemented if job.paths & _DOUBTFUL else objects.none
     free(job.sources)
     add_reference(result)
     return result

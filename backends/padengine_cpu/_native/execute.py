@@ -32,7 +32,7 @@ from padengine_cpu._native.machine import (
 from padengine_cpu._native.repeats import least_growth, run_with_repeats
 from padengine_cpu._native.thread_pool import acquire_workers, release_workers, run, threads_worth
 from padengine_cpu._native.workspace import large_enough, nest_in, plan_workspace, reserve
-from padengine_cpu._records import ADD, GRADIENT, MOST_THREADS, PAD, Job, Objects, Process
+from padengine_cpu._records import LOOKUP, MOST_THREADS, PAD, Job, Objects, Process
 
 _FLOAT_MODE_BYTES = 256  # more than any fenv_t
 
@@ -88,7 +88,7 @@ def execute(process: Process, job: Job) -> bool:
     least = limits.streamed_traffic if job.threads > 1 else limits.streamed_traffic_alone
     job.is_streamed, job.paths, job.float_mode = written + read >= least, 0, 0
     job.shortest_memcpy = limits.shortest_memcpy if written < limits.largest_memcpy_job else ENDLESS
-    if job.kernel == GRADIENT or job.kernel == ADD:  # Workers must round as the caller does.
+    if job.kernel != PAD and job.kernel != LOOKUP:  # Workers must round as the caller does.
         job.float_mode = stack_memory(_FLOAT_MODE_BYTES)
         get_float_mode(job.float_mode)
     may_repeat = job.kernel == PAD and not job.pieces and written >= limits.smallest_repeated_output

@@ -12,6 +12,7 @@ from padengine_cpu._records import (
     Objects,
     PackedAxis,
     PackedCall,
+    PackedConversion,
     PackedSide,
     Process,
 )
@@ -65,6 +66,11 @@ class Nest:
     write_high: int
     units: int
     unit_items: int
+    # For a conversion: the elements of an item, and the pixels whose parameters are spread out.
+    channels: int
+    channel_stride: int  # in the source
+    spread_colour: int
+    spread_pixels: int
     upcoming: Address  # where reading will go on
     paths: int
 
@@ -92,7 +98,7 @@ AXIS, NEST, STEP, WORKER = layout_of(Axis), layout_of(Nest), layout_of(Step), la
 ENTRY, JOB = layout_of(Entry), layout_of(Job)
 OBJECTS, PROCESS = layout_of(Objects), layout_of(Process)
 CALL, PACKED_AXIS, SIDE = layout_of(PackedCall), layout_of(PackedAxis), layout_of(PackedSide)
-THRESHOLDS = layout_of(Thresholds)
+CONVERSION, THRESHOLDS = layout_of(PackedConversion), layout_of(Thresholds)
 
 
 def size_of(layout: Any) -> int:
@@ -111,6 +117,12 @@ assert size_of(WORKER) <= WORKER_BYTES
 def call_of(job: Job) -> PackedCall:
     """The head of the job's call."""
     return view(CALL, job.call)
+
+
+@inlined
+def conversion_of(job: Job) -> PackedConversion:
+    """The conversion of a job that has one."""
+    return view(CONVERSION, job.call + call_of(job).conversion)
 
 
 @inlined

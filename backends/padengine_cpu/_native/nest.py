@@ -11,14 +11,16 @@ from padengine_cpu._native.layouts import (
     axis_at,
     buffer_at,
     call_of,
+    conversion_of,
     packed_axis,
     side_of,
     span_at,
 )
 from padengine_cpu._native.machine import divide, inlined, native, word
-from padengine_cpu._records import Address, Job, Path
+from padengine_cpu._records import CONVERT, Address, Job, Path
 
-EXTRA_AXES = 4  # for a split item, for the two that every nest has, and to swap two through
+EXTRA_AXES = 5  # for a split item, channels, the two that every nest has, and a swap
+MOST_CHANNELS = 8  # of a pixel that a conversion takes as one item
 _SPLIT_ITEMS = int(Path.SPLIT_ITEMS)
 
 
@@ -74,14 +76,14 @@ def _take_axis(job: Job, nest: Nest, piece: int, level: int, own_source: Address
 
 
 @inlined
-def _absorb(nest: Nest, axis: Axis) -> bool:
+def _absorb(job: Job, nest: Nest, axis: Axis) -> bool:
     """Make an unpadded `axis` part of the item or of the axis inside it, if it can be."""
     if axis.size == 1:
         return True
     if nest.rank == 0:
         continues_colour = axis.fill_stride == nest.item and nest.fill_period == nest.item
         is_dense = axis.stride == nest.item and axis.target_stride == nest.item
-        if not (is_dense and (axis.fill_stride == 0 or continues_colour)):
+        if job.kernel == CONVERT or not (is_dense and (axis.fill_stride == 0 or continues_colour)):
             return False
         nest.item *= axis.size
         nest.fill_period = nest.item if axis.fill_stride else nest.fill_period
@@ -99,9 +101,23 @@ def _absorb(nest: Nest, axis: Axis) -> bool:
 
 
 @inlined
-def _measure(nest: Nest) -> None:
+def _take_channels(nest: Nest) -> None:
+    """Make a short, unpadded innermost axis the item, however the source lies along it."""
+    axis = axis_at(nest.axes, 0)
+    is_dense = axis.target_stride == nest.item and axis.fill_stride in (0, nest.item)
+    if nest.rank and not is_padded(axis) and axis.size <= MOST_CHANNELS and is_dense:
+        nest.channels, nest.channel_stride = axis.size, axis.stride
+        nest.item *= axis.size
+        nest.fill_period = nest.item if axis.fill_stride else nest.fill_period
+        nest.axes, nest.rank = nest.axes + AXIS_BYTES, nest.rank - 1
+
+
+@inlined
+def _measure(nest: Nest, source_item: int) -> None:
     """Find the source's extent, and how far the target is dense."""
-    begin, end, nbytes, levels = nest.source, nest.source + nest.item, nest.item, 0
+    reach = (nest.channels - 1) * nest.channel_stride
+    begin, end = nest.source + min(reach, 0), nest.source + source_item + max(reach, 0)
+    nbytes, levels = nest.item, 0
     for level in range(nest.rank):
         axis = axis_at(nest.axes, level)
         reach = (axis.size - 1) * axis.stride
@@ -119,16 +135,18 @@ def lay_out(job: Job, nest: Nest, piece: int, largest_item: int) -> bool:
     nest.target = job.target + piece * call_of(job).slot_stride
     nest.axes, nest.rank = buffer_at(nest, job.axes_at) + AXIS_BYTES, 0
     nest.item = nest.fill_period = call_of(job).itemsize
-    nest.tail_steps = 0
+    nest.tail_steps, nest.channels, nest.channel_stride = 0, 1, 0
     nest.steps, nest.level, nest.unit_items, nest.upcoming = 0, 0, 1, nest.source
     for level in range(call_of(job).rank):
         axis = axis_at(nest.axes, nest.rank)
         _take_axis(job, nest, piece, level, own_source)
         if axis.length == 0:
             return False
-        if is_padded(axis) or not _absorb(nest, axis):
+        if is_padded(axis) or not _absorb(job, nest, axis):
             nest.rank += 1
-    if nest.item > max(largest_item, nest.fill_period):
+    if job.kernel == CONVERT:
+        _take_channels(nest)
+    elif nest.item > max(largest_item, nest.fill_period):
         nest.axes, nest.rank = nest.axes - AXIS_BYTES, nest.rank + 1
         make_plain(axis_at(nest.axes, 0), nest.item // nest.fill_period, nest.fill_period)
         nest.item = nest.fill_period
@@ -136,7 +154,7 @@ def lay_out(job: Job, nest: Nest, piece: int, largest_item: int) -> bool:
     while nest.rank < 2:
         make_plain(axis_at(nest.axes, nest.rank), 1, nest.item)
         nest.rank += 1
-    _measure(nest)
+    _measure(nest, conversion_of(job).source_itemsize if job.kernel == CONVERT else nest.item)
     return True
 
 

@@ -1,5 +1,6 @@
 """Producing any range of any kernel's output, by the path that suits it."""
 
+from padengine_cpu._native.conversions import begin_converting
 from padengine_cpu._native.elementwise import add_bytes, look_up_bytes
 from padengine_cpu._native.fold import mark_sole_cells
 from padengine_cpu._native.lanes import stored_bytes
@@ -15,7 +16,7 @@ from padengine_cpu._native.nest import lay_out, lengths_product
 from padengine_cpu._native.rows import choose_rows, write_rows
 from padengine_cpu._native.runs import choose_band, write_items
 from padengine_cpu._native.sums import SUM_LANES, sum_items
-from padengine_cpu._records import ADD, GRADIENT, PAD, Job
+from padengine_cpu._records import ADD, CONVERT, GRADIENT, PAD, Job
 
 
 @native
@@ -38,6 +39,9 @@ def prepare(job: Job, nest: Nest, piece: int) -> None:
         if job.kernel == PAD:
             if has_many_small_planes(nest, limits) or not choose_rows(job, nest):
                 choose_microtiles(job, nest, limits)
+        elif job.kernel == CONVERT:
+            begin_converting(job, nest)
+        if job.kernel == PAD or job.kernel == CONVERT:
             choose_band(nest, limits.band)
 
 
@@ -48,7 +52,7 @@ def produce(job: Job, nest: Nest, shift: int, room: int, first: int, stop: int) 
         write_rows(job, nest, shift, first, stop)
     elif job.kernel == PAD and nest.steps:
         write_microtiles(job, nest, shift, room, first, stop)
-    elif job.kernel == PAD:
+    elif job.kernel == PAD or job.kernel == CONVERT:
         write_items(job, nest, shift, first, stop)
     elif job.kernel == GRADIENT and nest.steps:
         sum_microtiles(job, nest, shift, first, stop)

@@ -187,7 +187,7 @@ def _pack(request: Request, into: Address) -> None:
     call.rank, call.itemsize = rank, dtype_at(request.dtype).itemsize
     call.nbytes, call.piece_count = fill_at + call.itemsize, request.piece_count
     call.slot_stride = word(request.strides, 0) if stacked else 0
-    call.has_side_fills = call.has_colour = 0
+    call.has_side_fills = call.has_colour = call.conversion = 0
     move(into + fill_at, request.fill, _WIDEST_ITEM)
     for level in range(rank):
         axis = packed_axis(into, level)

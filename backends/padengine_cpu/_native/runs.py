@@ -3,12 +3,13 @@
 Rows with evenly spaced sources form a band, and each run is written for the whole band at once.
 """
 
+from padengine_cpu._native.conversions import convert_grid
 from padengine_cpu._native.copies import Grid, copy_grid
 from padengine_cpu._native.fold import fold, rule_at
 from padengine_cpu._native.layouts import AXIS_BYTES, Axis, Nest, axis_at, call_of
 from padengine_cpu._native.machine import CACHE_LINE, divide, inlined, move, native
 from padengine_cpu._native.nest import Stretch, locate, side_fill
-from padengine_cpu._records import Job, Path
+from padengine_cpu._records import CONVERT, Job, Path
 
 _RUNS = int(Path.RUNS)
 _FEWEST_TRANSPOSED_ROWS = 16
@@ -108,7 +109,13 @@ def _write_runs(
         else:
             read = nest.source + band.source + run.first * axis.stride
             source = Grid(read, source_row, run.direction * axis.stride)
-            copy_grid(job, target, source, rows, count, nest.item)
+            if job.kernel == CONVERT:
+                colour = Grid(
+                    band.colour + column * axis.fill_stride, outer.fill_stride, axis.fill_stride
+                )
+                convert_grid(job, nest, target, source, colour, rows, count)
+            else:
+                copy_grid(job, target, source, rows, count, nest.item)
             if run.direction == 1:
                 nest.upcoming = read + (rows - 1) * source_row + count * axis.stride
         column += count

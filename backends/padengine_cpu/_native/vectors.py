@@ -85,6 +85,12 @@ def shuffle(_: Any, data: Any, picks: Any, fill: Any) -> Any:
 
 
 @operation
+def merge(_: Any, a: Any, b: Any) -> Any:
+    """The bits that are set in either vector."""
+    return _vector(_vector, _vector), lambda context, builder, signature, args: builder.or_(*args)
+
+
+@operation
 def zeros(_: Any) -> Any:
     """A vector with no bit set."""
     return _vector(), lambda *_: _BYTES(None)

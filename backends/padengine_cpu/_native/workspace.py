@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from padengine_cpu._native.conversions import DIRECTIONS, GATHER_BYTES, tile_bytes
 from padengine_cpu._native.host import free, malloc
 from padengine_cpu._native.layouts import (
     AXIS_BYTES,
@@ -18,7 +19,7 @@ from padengine_cpu._native.rows import WIDEST_BORDER
 from padengine_cpu._native.steps import STEP_BYTES
 from padengine_cpu._native.sums import SUM_LANES
 from padengine_cpu._native.vectors import VECTOR
-from padengine_cpu._records import Address, Job
+from padengine_cpu._records import CONVERT, Address, Job
 
 _NEST_BYTES = size_of(NEST)
 _NARROWEST_LANE, _WIDEST_LANE, _WORD = 2, 8, 8
@@ -52,6 +53,9 @@ def plan_workspace(job: Job) -> None:
     job.sums_at = reserve(job, sums)
     job.terms_at = reserve(job, sums)
     job.steps_at = reserve(job, job.most_steps * STEP_BYTES)
+    if job.kernel == CONVERT:
+        job.gathers_at = reserve(job, DIRECTIONS * GATHER_BYTES)
+        job.tiles_at = reserve(job, 4 * tile_bytes(job))
 
 
 @inlined
