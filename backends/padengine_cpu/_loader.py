@@ -14,6 +14,7 @@ from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-
 from padengine import BackendError, get_num_threads
 from padengine.backend import MODE_TABLE, at_fork
 from padengine_cpu._cache import Code, cpu_features
+from padengine_cpu._packing import packed_casts
 from padengine_cpu._records import (
     ENTRIES,
     MOST_THREADS,
@@ -99,6 +100,7 @@ def _known_objects(short_way: Any) -> dict[str, object]:
         "constant_values": "constant_values",
         "alignments": {name: halves for halves, name in enumerate(short_way.alignments)},
         "overflows": dict.fromkeys(short_way.overflows),
+        "casts": packed_casts(),
         "count_threads": get_num_threads,
         "pooled_bytes": short_way.pooled_bytes,
         "observer": None,

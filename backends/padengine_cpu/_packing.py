@@ -1,7 +1,7 @@
 """A call as the one record that the machine code reads."""
 
 import struct
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from padengine.backend import MODE_TABLE, Call, Conversion, Span
 from padengine_cpu._records import (
     LANE_TYPES,
     LOOPS,
+    TYPE_NUMBERS,
     PackedAxis,
     PackedCall,
     PackedConversion,
@@ -55,15 +56,24 @@ def packed(call: Call) -> bytes | None:
     if call.conversion:
         body += bytes(-len(body) % 8)
         conversion_at = _HEAD.size + len(body)
-        if not (
-            conversion := _packed_conversion(call.conversion, colour or (1,) * rank, conversion_at)
-        ):
+        conversion = _packed_conversion(call.conversion, colour or (1,) * rank, conversion_at)
+        if not conversion:
             return None
         body += conversion
     slot_stride = call.strides[0] if stacked else 0
     piece_count = 0 if call.pieces is None else len(call.pieces)
     head = (_HEAD.size + len(body), rank, itemsize, slot_stride, piece_count)
     return _HEAD.pack(*head, has_side_fills, bool(colour), conversion_at) + body
+
+
+def packed_casts() -> tuple[bytes | None, ...]:
+    """`Objects.casts`, for the short way."""
+    casts: list[bytes | None] = [None] * TYPE_NUMBERS**2
+    for source, result in product(map(np.dtype, "?bBhHiIlLqQefd"), repeat=2):
+        if source != result:
+            cast = _packed_conversion(Conversion("", source, result), (), 0)
+            casts[source.num * TYPE_NUMBERS + result.num] = cast
+    return tuple(casts)
 
 
 def _broadcast(values: Any, shape: tuple[int, ...]) -> bytes:
@@ -91,6 +101,7 @@ def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int)
         return None
     record, arrays = as_struct(PackedConversion), {}
     record.loop, record.source_itemsize = loop, source.itemsize
+    record.has_planar_loop = source.kind in "iu" and source.itemsize <= 2 and source.isnative
     record.largest_byte = 1 if source.kind == "b" else 255
     record.rotation = 0 if source.isnative else 8
     if table is not None:
@@ -104,17 +115,12 @@ def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int)
         }
         record.parameter_bytes = conversion.mean.itemsize
     elif result.kind in "iu":
-        limit = (
-            _LARGEST_INT32_IN_A_FLOAT
-            if source.kind == "f"
-            else 2 ** (8 * max(source.itemsize, 4) - 1) - 1
-        )
-        record.low, record.high = (
-            max(np.iinfo(result).min, -limit),
-            min(np.iinfo(result).max, limit),
-        )
+        limit = 2**63 - 1 if source.itemsize == 8 else 2**31 - 1
+        limit = _LARGEST_INT32_IN_A_FLOAT if source.kind == "f" else limit
+        held = np.iinfo(result)
+        record.low, record.high = max(held.min, -limit), min(held.max, limit)
     if table is None and source.kind == "i" and source.itemsize <= 2:
-        record.sign_bit = 1 << 8 * source.itemsize - 1
+        record.sign_shift = 32 - 8 * source.itemsize
     parts, at = [], at + _CONVERSION.size
     for name, values in arrays.items():
         setattr(record, name, at)

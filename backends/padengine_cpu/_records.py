@@ -26,6 +26,7 @@ LOOPS = (
 )
 # The functions that Python can call: the launch of a packed call, and then the short way's.
 ENTRIES = ("launch", "pad", "unpad", "window", "torch_pad", "fill_halo", "pad_batch")
+TYPE_NUMBERS = 24  # NumPy's built-in dtypes have smaller ones.
 MOST_THREADS = 256
 WORKER_BYTES = 128  # Each worker's record has cache lines of its own.
 
@@ -44,6 +45,7 @@ class Path(IntFlag):
     HELPED = auto()  # A worker did some of it.
     CONVERTED = auto()
     SHUFFLED = auto()  # A conversion's source was made dense by vector shuffles.
+    PLANAR = auto()  # A conversion read one channel straight from its source.
     DOUBTFUL = auto()  # A cast may have lost a value, so the slices must do the job again.
 
 
@@ -88,7 +90,8 @@ class PackedConversion:
 
     loop: int  # its place in `LOOPS`
     source_itemsize: int
-    sign_bit: int  # of a signed source of 8 or 16 bits
+    has_planar_loop: int  # for integers of 8 or 16 bits, in the machine's byte order
+    sign_shift: int  # 32 less the bits of a signed source of 8 or 16 bits, and else 0
     largest_byte: int  # 1 for booleans, and else 255
     rotation: int  # 8 for a 16-bit source with its bytes swapped
     low: int  # the range in which a cast to an integer is known to hold
@@ -133,6 +136,7 @@ class Job:
     gathers_at: int  # these two are a conversion's
     tiles_at: int
     workspace_bytes: int
+    streamed_batch: int
     widest_staged: int
     most_steps: int
 
@@ -174,6 +178,7 @@ class Objects:
     constant_values: PyObject  # that keyword
     alignments: PyObject  # a dict from each name to how many halves of the slack go before
     overflows: PyObject  # a dict whose keys are the names
+    casts: PyObject  # a tuple of each `PackedConversion` or `None`, by two NumPy type numbers
     count_threads: PyObject  # `get_num_threads`
     pooled_bytes: PyObject  # takes a size, and gives an array
     observer: PyObject  # `None`, or for tests a function of the address of each finished `Job`

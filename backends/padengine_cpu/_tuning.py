@@ -48,7 +48,8 @@ class Thresholds:
     largest_summed_microtile: int = 16384
     fewest_summed_microtiles: int = 16
     # Conversions
-    converted_tile: int = 2048  # a count of elements
+    converted_tile: int = 4096  # a count of elements
+    converted_batch: int = 16384  # in place of `streamed_batch`: each batch costs more to begin
     # Repeats
     smallest_repeated_output: int = 16384
     shortest_repeated_row: int = 2048

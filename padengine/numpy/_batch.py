@@ -24,6 +24,7 @@ from padengine._planning.conversion import (
     is_number,
     read_conversion,
 )
+from padengine._planning.float_mode import in_ieee_mode
 from padengine._planning.layout import Outline, Shape
 from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis, share_before
 from padengine._planning.sides import (
@@ -91,14 +92,14 @@ def pad_batch(
     >>> batch.shape, batch[0, :, 0, 0].tolist()
     ((2, 3, 8, 8), [4.0, 2.0, 1.0])
     """
-    is_cast = mean is None and std is None and table is None
-    if is_cast and dtype is None and out is None:
-        result = short_way().pad_batch(
-            arrays, mode, constant_value, size, multiple, align, overflow
-        )
+    op, is_cast = "pad_batch", mean is None and std is None and table is None
+    wanted = fixed_dtype(op, dtype) if is_cast and dtype is not None else None
+    if is_cast and out is None:
+        plain = arrays, mode, constant_value, size, multiple, align, overflow, wanted
+        entry = short_way().pad_batch
+        result = entry(*plain) if wanted is None else in_ieee_mode(entry, *plain)
         if result is not NotImplemented:
             return result  # type: ignore[no-any-return]
-    op = "pad_batch"
     if type(arrays) is not list and not isinstance(arrays, Iterable):
         raise ArgumentTypeError(f"{op}: 'arrays' is {arrays!r}; it must be a sequence of arrays")
     given = list(arrays)
@@ -112,7 +113,6 @@ def pad_batch(
         call, shapes = stack_call(op, members, fit, mode, constant_value, conversion)
         return deliver(op, call, members.source, out), shapes
 
-    wanted = fixed_dtype(op, dtype) if is_cast and dtype is not None else None
     if wanted is None or _are_alike_numbers(given, wanted):
         with suppress(LossError):  # Casting each member first names the one at fault.
             return batch(None, given_keywords(op, dtype, mean, std, table))  # type: ignore[no-any-return]

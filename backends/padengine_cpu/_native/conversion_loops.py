@@ -12,6 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from padengine_cpu._native.machine import (
+    CACHE_LINE,
     I8,
     I32,
     I64,
@@ -21,9 +22,11 @@ from padengine_cpu._native.machine import (
     operation,
     pointer_to,
 )
+from padengine_cpu._native.vectors import pick_bytes
 from padengine_cpu._records import LOOPS, Address, PackedConversion
 
 LANES = 16
+PICKED_BYTES = 16  # what a planar loop loads at a time
 _I1, _I16 = ir.IntType(1), ir.IntType(16)
 _HALF, _FLOAT, _DOUBLE = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 _HAS_HALVES = has_feature("f16c") or TRIPLE.startswith(("aarch64", "arm64"))
@@ -36,18 +39,21 @@ _LARGEST = {
 
 
 class Rows(NamedTuple):
-    """Dense rows of `lanes` elements. The loop reads each up to a multiple of `LANES`."""
+    """Rows of `lanes` elements. The loop reads each up to a multiple of `LANES`."""
 
     target: Address
     target_row: int
     source: Address
     source_row: int
+    stride: int  # from one element of the source to the next for a planar loop, and else 0
     height: int
     lanes: int
     means: Address  # for each lane, up to `period`; or for a table, the index of its first entry
     stds: Address
     period: int  # a multiple of `LANES`
-    ahead: int  # how far ahead to prefetch the target and the source, in bytes
+    write_ahead: int  # how far ahead to prefetch, in bytes
+    read_ahead: int
+    is_streamed: bool  # if so, the target's rows are whole cache lines
 
 
 def _bits(kind: str) -> int:
@@ -73,6 +79,7 @@ class _Loop:
         self.builder, self.source, self.result = builder, source, result
         self.rows, self.conversion = rows, conversion
         self.losses = cgutils.alloca_once_value(builder, _all(_I1, 0))
+        self.phase = cgutils.alloca_once(builder, I64)
 
     def emit(self) -> Any:
         """The whole loop. Its value tells whether NumPy must decide on some lane."""
@@ -81,38 +88,61 @@ class _Loop:
         with cgutils.for_range(builder, rows.height) as row:
             source = builder.add(rows.source, builder.mul(row.index, rows.source_row))
             target = builder.add(rows.target, builder.mul(row.index, rows.target_row))
-            phase = cgutils.alloca_once_value(builder, I64(0))
+            builder.store(I64(0), self.phase)
             with cgutils.for_range_slice(builder, I64(0), rows.lanes, I64(LANES)) as (done, _):
-                read = self._lane_at(source, _stored(self.source), done, is_written=False)
-                write = self._lane_at(target, _stored(self.result), done, is_written=True)
-                values = self._converted(builder.load(read, align=1), builder.load(phase))
-                written = self._store(values, write, builder.sub(rows.lanes, done))
+                builder.store(_all(_I1, 0), self.losses)
+                values = self._converted(self._read(source, done), self._next_phase())
+                written = self._store(values, target, done)
                 doubts = builder.and_(builder.load(self.losses), written)
                 builder.store(builder.or_(builder.load(is_doubtful), doubts), is_doubtful)
-                after = builder.add(builder.load(phase), I64(LANES))
-                is_over = builder.icmp_signed("==", after, rows.period)
-                builder.store(builder.select(is_over, I64(0), after), phase)
         return builder.icmp_unsigned(
             "!=", builder.bitcast(builder.load(is_doubtful), _I16), _I16(0)
         )
 
-    def _lane_at(self, row: Any, kind: Any, lane: Any, is_written: bool) -> Any:
-        builder = self.builder
-        first = pointer_to(builder, row, kind.element, lane)
-        for line in range(0, _bits(self.result if is_written else self.source) * LANES // 8, 64):
-            ahead = builder.add(self.rows.ahead, I64(line))
-            later = builder.gep(builder.bitcast(first, I8.as_pointer()), [ahead])
+    def _read(self, row: Any, lane: Any) -> Any:
+        """The numbers from `lane` on, in 32 bits or more."""
+        kind = _stored(self.source)
+        at = self.builder.bitcast(
+            pointer_to(self.builder, row, kind.element, lane), kind.as_pointer()
+        )
+        self._prefetch(at, _bits(self.source), is_written=False)
+        return self._widened(self.builder.load(at, align=1))
+
+    def _next_phase(self) -> Any:
+        """The place of this vector's parameters."""
+        builder, phase = self.builder, self.builder.load(self.phase)
+        after = builder.add(phase, I64(LANES))
+        is_over = builder.icmp_signed("==", after, self.rows.period)
+        builder.store(builder.select(is_over, I64(0), after), self.phase)
+        return phase
+
+    def _prefetch(self, vector: Any, bits: int, is_written: bool) -> None:
+        """Ask for the lines that lie ahead of a vector whose lanes have so many bits."""
+        builder, ahead = self.builder, self.rows.write_ahead if is_written else self.rows.read_ahead
+        for line in range(0, bits * LANES // 8, CACHE_LINE):
+            later = builder.gep(
+                builder.bitcast(vector, I8.as_pointer()), [builder.add(ahead, I64(line))]
+            )
             hints = I32(int(is_written)), I32(3), I32(1)
             call(builder, "llvm.prefetch.p0", ir.VoidType(), later, *hints)
-        return builder.bitcast(first, kind.as_pointer())
 
-    def _store(self, values: Any, at: Any, left: Any) -> Any:
-        """Store the first `left` lanes at most, and give the mask of those."""
-        builder = self.builder
+    def _store(self, values: Any, row: Any, lane: Any) -> Any:
+        """Store the values from `lane` on that the row has room for, and give the mask of those."""
+        builder, left = self.builder, self.builder.sub(self.rows.lanes, lane)
+        at = builder.bitcast(
+            pointer_to(builder, row, values.type.element, lane), values.type.as_pointer()
+        )
         written = cgutils.alloca_once_value(builder, _all(_I1, 1))
         with builder.if_else(builder.icmp_signed(">=", left, I64(LANES)), True) as (whole, part):
-            with whole:
-                builder.store(values, at, align=1)
+            with whole, builder.if_else(self.rows.is_streamed) as (streamed, cached):
+                with streamed:
+                    write = builder.store(
+                        values, at, align=min(_bits(self.result) * LANES // 8, CACHE_LINE)
+                    )
+                    write.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+                with cached:
+                    self._prefetch(at, _bits(self.result), is_written=True)
+                    builder.store(values, at, align=1)
             with part:
                 numbers = _vector_of(I32)(list(range(LANES)))
                 mask = builder.icmp_signed("<", numbers, self._spread(left, I32))
@@ -133,9 +163,7 @@ class _Loop:
     def _doubt(self, lanes: Any) -> None:
         self.builder.store(self.builder.or_(self.builder.load(self.losses), lanes), self.losses)
 
-    def _converted(self, stored: Any, phase: Any) -> Any:
-        self.builder.store(_all(_I1, 0), self.losses)
-        values = self._widened(stored)
+    def _converted(self, values: Any, phase: Any) -> Any:
         if self.result.startswith("entry"):
             return self._looked_up(values, phase)
         if self.result.startswith("int"):
@@ -143,7 +171,6 @@ class _Loop:
         return self._as_floats(values, phase)
 
     def _widened(self, stored: Any) -> Any:
-        """The same numbers, in 32 bits or more."""
         builder, conversion = self.builder, self.conversion
         if self.source == "float16":
             return builder.fpext(stored, _vector_of(_FLOAT))
@@ -158,8 +185,8 @@ class _Loop:
             stored = builder.or_(builder.shl(stored, turn), builder.lshr(stored, turn))
         else:
             return stored
-        sign = self._spread(conversion.sign_bit, I32)
-        return builder.sub(builder.xor(builder.zext(stored, _vector_of(I32)), sign), sign)
+        shift = self._spread(conversion.sign_shift, I32)
+        return builder.ashr(builder.shl(builder.zext(stored, _vector_of(I32)), shift), shift)
 
     def _parameters(self, first: Any, element: Any, phase: Any) -> Any:
         at = pointer_to(self.builder, first, element, phase)
@@ -249,6 +276,61 @@ class _Loop:
         return builder.trunc(builder.lshr(rounded, half), _stored(self.result))
 
 
+class _PlanarLoop(_Loop):
+    """The loop for one channel of 8 or 16 bits, read where it lies among the others.
+
+    A shuffle widens the four or two elements that one load holds. It puts signed ones in the top
+    of their lanes, for a shift to extend.
+    """
+
+    def _next_phase(self) -> Any:
+        return I64(0)
+
+    def _read(self, row: Any, lane: Any) -> Any:
+        builder, stride, width = self.builder, self.rows.stride, _bits(self.source) // 8
+        held, first = 4 // width, builder.add(row, builder.mul(lane, stride))
+        self._prefetch(pointer_to(builder, first, I8), 8, is_written=False)
+        reach = builder.mul(stride, I64(held - 1))
+        lowest = builder.select(builder.icmp_signed("<", reach, I64(0)), reach, I64(0))
+        values = _all(I32, 0)
+        for turn in range(width):
+            offsets = [builder.mul(stride, I64(n + turn * held)) for n in range(0, LANES, 4)]
+            loads = [builder.add(builder.add(first, lowest), offset) for offset in offsets]
+            values = builder.or_(values, self._picked(loads, self._picks(turn, lowest)))
+        return builder.ashr(values, self._spread(self.conversion.sign_shift, I32))
+
+    def _picks(self, turn: int, lowest: Any) -> Any:
+        """The picks of the lanes that loads of this `turn` serve. A byte of 0x80 gives 0."""
+        builder, words, held = self.builder, _vector_of(I32), 32 // _bits(self.source)
+        places = words([lane % held for lane in range(LANES)])
+        offsets = builder.mul(places, self._spread(self.rows.stride, I32))
+        offsets = builder.sub(offsets, self._spread(lowest, I32))
+        each_byte, first = (0x1, 0x80808000) if held == 4 else (0x101, 0x80800100)
+        picks = builder.add(builder.mul(offsets, _all(I32, each_byte)), _all(I32, first))
+        shift = self._spread(self.conversion.sign_shift, I32)
+        picks = call(builder, f"llvm.fshl.v{LANES}i32", words, picks, picks, shift)
+        is_served = _vector_of(_I1)([lane % 4 // held == turn for lane in range(LANES)])
+        return builder.select(is_served, picks, _all(I32, 0x80808080))
+
+    def _picked(self, addresses: list[Any], picks: Any) -> Any:
+        builder, kind = self.builder, ir.VectorType(I8, PICKED_BYTES)
+        loads = [builder.load(pointer_to(builder, at, kind), align=1) for at in addresses]
+        picks = builder.bitcast(picks, ir.VectorType(I8, 4 * LANES))
+        if has_feature("avx2"):
+            name, picks = "llvm.x86.avx2.pshuf.b", self._joined(picks, picks, 32)
+            pairs = (self._joined(loads[n], loads[n + 1], 32) for n in (0, 2))
+            low, high = (call(builder, name, picks.type, pair, picks) for pair in pairs)
+        else:
+            picks = self._joined(picks, picks, 16)
+            a, b, c, d = (pick_bytes(builder, load, picks) for load in loads)
+            low, high = self._joined(a, b, 32), self._joined(c, d, 32)
+        return builder.bitcast(self._joined(low, high, 64), _vector_of(I32))
+
+    def _joined(self, a: Any, b: Any, count: int) -> Any:
+        """The first `count` bytes of `a` followed by `b`."""
+        return self.builder.shuffle_vector(a, b, ir.VectorType(I32, count)(list(range(count))))
+
+
 class _Fields:
     """The fields of a record of integers, loaded once."""
 
@@ -268,12 +350,16 @@ def convert_rows(_: Any, rows: Any, call_address: Any, conversion_address: Any) 
         conversion.table = builder.add(args[1], conversion.table)
         is_doubtful = cgutils.alloca_once_value(builder, _I1(1))
         end = builder.append_basic_block()
-        switch = builder.switch(conversion.loop, end)
+        is_planar = builder.zext(builder.icmp_signed("!=", given.stride, I64(0)), I64)
+        switch = builder.switch(builder.add(builder.shl(conversion.loop, I64(1)), is_planar), end)
         for number, (source, result) in enumerate(LOOPS):
-            if _HAS_HALVES or "float16" not in (source, result):
-                switch.add_case(I64(number), block := builder.append_basic_block())
+            kinds = (_Loop, _PlanarLoop) if source in ("int8", "int16") else (_Loop,)
+            for odd, kind in enumerate(
+                kinds if _HAS_HALVES or "float16" not in (source, result) else ()
+            ):
+                switch.add_case(I64(2 * number + odd), block := builder.append_basic_block())
                 builder.position_at_end(block)
-                builder.store(_Loop(builder, source, result, given, conversion).emit(), is_doubtful)
+                builder.store(kind(builder, source, result, given, conversion).emit(), is_doubtful)
                 builder.branch(end)
         builder.position_at_end(end)
         return builder.load(is_doubtful)

@@ -5,7 +5,7 @@ An item is a pixel of `nest.channels` elements. A tile stays in the first-level 
 
 import numpy as np
 
-from padengine_cpu._native.conversion_loops import LANES, Rows, convert_rows
+from padengine_cpu._native.conversion_loops import LANES, PICKED_BYTES, Rows, convert_rows
 from padengine_cpu._native.copies import Grid, copy_grid, distance_ahead
 from padengine_cpu._native.layouts import (
     Nest,
@@ -39,7 +39,9 @@ from padengine_cpu._native.vectors import (
 from padengine_cpu._records import Job, Path
 
 _CONVERTED, _SHUFFLED, _DOUBTFUL = int(Path.CONVERTED), int(Path.SHUFFLED), int(Path.DOUBTFUL)
+_PLANAR = int(Path.PLANAR)
 _WIDEST_ELEMENT = 8
+_LONGEST_SHORT_ROW = 512
 _FEWEST_SHUFFLED = 3  # elements: for fewer, a shuffle is no quicker than a copy of each
 
 
@@ -80,7 +82,7 @@ def begin_converting(job: Job, nest: Nest) -> None:
         for direction in range(DIRECTIONS):
             view(_GATHER, buffer_at(nest, job.gathers_at) + direction * GATHER_BYTES).channels = 0
     nest.paths |= _CONVERTED
-    nest.spread_colour = -1
+    nest.spread_colour, nest.streams_conversions = -1, 0
 
 
 @inlined
@@ -191,6 +193,21 @@ def _made_dense(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> 
 
 
 @native
+def _is_planar(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> bool:
+    """Whether a planar loop can read this tile, and its loads stay within the source."""
+    conversion = conversion_of(job)
+    width = conversion.source_itemsize
+    if not (conversion.has_planar_loop and nest.channels == 1 and source.column):
+        return False
+    across, down = (columns - 1 | LANES - 1) * source.column, (rows - 1) * source.row
+    return (
+        (3 if width == 1 else 1) * abs(source.column) + width <= PICKED_BYTES
+        and source.address + min(across, 0) + min(down, 0) >= nest.source_begin
+        and source.address + max(across, 0) + max(down, 0) + PICKED_BYTES <= nest.source_end
+    )
+
+
+@native
 def _spread_parameters(job: Job, nest: Nest, colour: int, step: int, pixels: int) -> None:
     """Give each lane of `pixels` its mean and its std. `colour` and `step` are as for a fill."""
     conversion, itemsize = conversion_of(job), call_of(job).itemsize
@@ -207,33 +224,51 @@ def _spread_parameters(job: Job, nest: Nest, colour: int, step: int, pixels: int
             store(np.int32, lanes + pixels * pixel, lane, 0)
 
 
+@inlined
+def _prefetch_short_rows(source: Grid, rows: int, columns: int) -> None:
+    """A loop passes the rows of a small crop too quickly for its own prefetches to arrive."""
+    reach = (columns - 1) * source.column
+    if 2 * abs(reach) < min(abs(source.row), 2 * _LONGEST_SHORT_ROW):
+        for row in range(rows):
+            first = source.address + row * source.row + min(reach, 0)
+            for line in range(first & -CACHE_LINE, first + abs(reach) + 1, CACHE_LINE):
+                prefetch(line)
+
+
 @native
 def _convert_tile(
     job: Job, nest: Nest, target: Grid, source: Grid, colour: Grid, rows: int, columns: int
 ) -> None:
     spread, lanes = columns if colour.column else LANES, columns * nest.channels
+    _prefetch_short_rows(source, rows, columns)
     is_spread = nest.spread_colour == colour.address and nest.spread_pixels == spread
     if conversion_of(job).means and not is_spread:
         _spread_parameters(job, nest, colour.address, colour.column, spread)
         nest.spread_colour, nest.spread_pixels = colour.address, spread
-    dense, result = _made_dense(job, nest, source, rows, columns), target
+    is_planar = not colour.column and _is_planar(job, nest, source, rows, columns)
+    nest.paths |= _PLANAR if is_planar else 0
+    dense, result = source if is_planar else _made_dense(job, nest, source, rows, columns), target
     buffer, size = buffer_at(nest, job.tiles_at), tile_bytes(job)
     if target.column != nest.item:
         result = Grid(buffer + size, columns * nest.item, nest.item)
+    is_whole_lines = (result.address | result.row | columns * nest.item) & CACHE_LINE - 1 == 0
+    is_streamed = nest.streams_conversions != 0 and is_whole_lines
     period = 0 if colour.column else spread * nest.channels
-    ahead = limits_of(job).copy_ahead
     means, stds = buffer + 2 * size, buffer + 3 * size
     work = Rows(
         result.address,
         result.row,
         dense.address,
         dense.row,
+        source.column if is_planar else 0,
         rows,
         lanes,
         means,
         stds,
         period,
-        ahead,
+        distance_ahead(job, result.row, columns * nest.item),
+        distance_ahead(job, dense.row, columns * abs(dense.column)),
+        is_streamed,
     )
     if convert_rows(work, job.call, address_of(conversion_of(job))):
         nest.paths |= _DOUBTFUL
@@ -244,6 +279,16 @@ def _convert_tile(
 @inlined
 def _at(grid: Grid, row: int, column: int) -> Grid:
     return Grid(grid.address + row * grid.row + column * grid.column, grid.row, grid.column)
+
+
+@inlined
+def _rows_of_tile(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> int:
+    """`rows`, or fewer: a row at an end of the source goes alone, so that the rest are planar."""
+    if rows < 3 or _is_planar(job, nest, source, rows, columns):
+        return rows
+    if _is_planar(job, nest, source, rows - 1, columns):
+        return rows - 1
+    return 1 if _is_planar(job, nest, _at(source, 1, 0), rows - 2, columns) else rows
 
 
 @native
@@ -262,9 +307,12 @@ def convert_grid(
         height = divide(most, width * nest.channels + LANES - 1 & -LANES)[0]
     row = 0
     while row < rows:
-        column = 0
+        column, count = (
+            0,
+            _rows_of_tile(job, nest, _at(source, row, 0), min(height, rows - row), columns),
+        )
         while column < columns:
             places = _at(target, row, column), _at(source, row, column), _at(colour, row, column)
-            _convert_tile(job, nest, *places, min(height, rows - row), min(width, columns - column))
+            _convert_tile(job, nest, *places, count, min(width, columns - column))
             column += width
-        row += height
+        row += count

@@ -71,6 +71,7 @@ class Nest:
     channel_stride: int  # in the source
     spread_colour: int
     spread_pixels: int
+    streams_conversions: int  # straight from their loops, with no staging
     upcoming: Address  # where reading will go on
     paths: int
 

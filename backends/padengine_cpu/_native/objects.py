@@ -28,7 +28,7 @@ from padengine_cpu._native.machine import (
     view,
     word,
 )
-from padengine_cpu._records import Address, Objects, PyObject
+from padengine_cpu._records import TYPE_NUMBERS, Address, Objects, PyObject
 
 MOST_AXES = 8
 LARGEST = 2**56  # Sums and doubles of smaller numbers cannot overflow.
@@ -138,9 +138,28 @@ def is_plain_bytes(dtype: PyObject) -> bool:
 
 
 @inlined
+def _type_number(dtype: PyObject) -> int:
+    return int(load(np.int32, field(dtype_at(dtype), "codes"), 1))
+
+
+@inlined
+def cast_between(objects: Objects, source: PyObject, result: PyObject) -> Address:
+    """The `PackedConversion` from one dtype to another, or else 0."""
+    first, second = _type_number(source), _type_number(result)
+    if not (
+        _kind(source)
+        and _kind(result)
+        and 0 <= min(first, second) <= max(first, second) < TYPE_NUMBERS
+    ):
+        return 0
+    cast = tuple_item(objects.casts, first * TYPE_NUMBERS + second)
+    return 0 if cast == objects.none else bytes_data(cast)
+
+
+@inlined
 def is_same_dtype(a: PyObject, b: PyObject) -> bool:
     """Whether they are one object, or one type of number. An unpickled array has its own dtype."""
-    is_number = load(np.int32, field(dtype_at(a), "codes"), 1) < _FIRST_NOT_A_NUMBER
+    is_number = _type_number(a) < _FIRST_NOT_A_NUMBER
     return a == b or (is_number and dtype_at(a).codes == dtype_at(b).codes)
 
 

@@ -42,7 +42,7 @@ def prepare(job: Job, nest: Nest, piece: int) -> None:
         elif job.kernel == CONVERT:
             begin_converting(job, nest)
         if job.kernel == PAD or job.kernel == CONVERT:
-            choose_band(nest, limits.band)
+            choose_band(job, nest)
 
 
 @inlined

@@ -19,6 +19,7 @@ from padengine_cpu._native.host import (
 from padengine_cpu._native.layouts import (
     CALL,
     CALL_BYTES,
+    CONVERSION,
     JOB,
     OBJECTS,
     PACKED_AXIS_BYTES,
@@ -57,11 +58,21 @@ from padengine_cpu._native.objects import (
     read_mode,
     type_of,
 )
-from padengine_cpu._records import MOST_THREADS, PAD, Address, Objects, Process, PyObject
+from padengine_cpu._records import (
+    CONVERT,
+    MOST_THREADS,
+    PAD,
+    Address,
+    Objects,
+    Path,
+    Process,
+    PyObject,
+)
 
 _WIDEST_ITEM, _MODE_BYTES = 32, 4 * WORD
 _LIST_BYTES = (MOST_AXES + 1) * WORD
-_PACKED_BYTES = CALL_BYTES + MOST_AXES * PACKED_AXIS_BYTES + _WIDEST_ITEM
+_CAST_BYTES, _DOUBTFUL = size_of(CONVERSION), int(Path.DOUBTFUL)
+_PACKED_BYTES = CALL_BYTES + MOST_AXES * PACKED_AXIS_BYTES + _WIDEST_ITEM + _CAST_BYTES
 
 
 class Request:
@@ -76,6 +87,7 @@ class Request:
     spans: Address  # records of dtype `PIECE`
     mode: Address  # a `Mode`
     fill: Address  # an item
+    cast: Address  # a `PackedConversion` to `dtype`, or 0
     is_stack: int  # if so, the next three lists have the stack's axis first
     order: Address  # from the outermost axis of the target
     shape: Address
@@ -101,7 +113,7 @@ def new_request(memory: Address) -> Request:
     request.fill = lists + 7 * _LIST_BYTES
     request.spans = request.fill + _WIDEST_ITEM
     request.dtype = request.is_stack = request.pieces = request.sources = request.piece_count = 0
-    request.threads = MOST_THREADS
+    request.cast, request.threads = 0, MOST_THREADS
     return request
 
 
@@ -189,6 +201,10 @@ def _pack(request: Request, into: Address) -> None:
     call.slot_stride = word(request.strides, 0) if stacked else 0
     call.has_side_fills = call.has_colour = call.conversion = 0
     move(into + fill_at, request.fill, _WIDEST_ITEM)
+    if request.cast:
+        call.conversion = call.nbytes + WORD - 1 & -WORD
+        call.nbytes = call.conversion + _CAST_BYTES
+        move(into + call.conversion, request.cast, _CAST_BYTES)
     for level in range(rank):
         axis = packed_axis(into, level)
         axis.number = number = word(request.order, rank + stacked - 1 - level) - stacked
@@ -206,13 +222,14 @@ def _pack(request: Request, into: Address) -> None:
 
 @native
 def run_request(process: Process, request: Request, target: Address) -> bool:
-    """Pack the request and run it. False if an exception was raised."""
+    """Pack the request and run it. False if an exception was raised, or a cast is in doubt."""
     job = view(JOB, stack_memory(_JOB_BYTES))
-    job.kernel, job.lane_type, job.call, job.second = PAD, 0, stack_memory(_PACKED_BYTES), 0
+    job.kernel, job.call = CONVERT if request.cast else PAD, stack_memory(_PACKED_BYTES)
+    job.lane_type = job.second = 0
     job.pieces, job.source, job.sources = request.pieces, request.source, request.sources
     job.target, job.threads = target, request.threads
     _pack(request, job.call)
-    return execute(process, job)
+    return execute(process, job) and not job.paths & _DOUBTFUL
 
 
 @inlined

@@ -6,7 +6,7 @@ Rows with evenly spaced sources form a band, and each run is written for the who
 from padengine_cpu._native.conversions import convert_grid
 from padengine_cpu._native.copies import Grid, copy_grid
 from padengine_cpu._native.fold import fold, rule_at
-from padengine_cpu._native.layouts import AXIS_BYTES, Axis, Nest, axis_at, call_of
+from padengine_cpu._native.layouts import AXIS_BYTES, Axis, Nest, axis_at, call_of, limits_of
 from padengine_cpu._native.machine import CACHE_LINE, divide, inlined, move, native
 from padengine_cpu._native.nest import Stretch, locate, side_fill
 from padengine_cpu._records import CONVERT, Job, Path
@@ -38,9 +38,11 @@ def _choose_row_axis(nest: Nest) -> None:
 
 
 @inlined
-def choose_band(nest: Nest, band_bytes: int) -> None:
+def choose_band(job: Job, nest: Nest) -> None:
     """Set how many rows a band has at most."""
-    if nest.rank > 2 and not nest.steps and abs(axis_at(nest.axes, 0).stride) >= 2 * nest.item:
+    # A conversion is quickest a plane at a time, even if each plane reads the same lines again.
+    band_bytes, sparse = limits_of(job).band, CACHE_LINE if job.kernel == CONVERT else 2 * nest.item
+    if nest.rank > 2 and not nest.steps and abs(axis_at(nest.axes, 0).stride) >= sparse:
         _choose_row_axis(nest)
     columns, rows = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
     nest.band_rows, row_bytes = rows.length, columns.length * nest.item

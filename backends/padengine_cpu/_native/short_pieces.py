@@ -30,6 +30,7 @@ from padengine_cpu._native.objects import (
     UNREAD,
     WRITEABLE,
     array_at,
+    cast_between,
     flags_of,
     is_same_dtype,
     list_source,
@@ -49,6 +50,7 @@ from padengine_cpu._native.request import (
     run_request,
     set_span,
     take_array,
+    take_dtype,
     take_sides,
 )
 from padengine_cpu._records import Address, Objects, Process, PyObject
@@ -69,6 +71,7 @@ class BatchArguments:
     multiple: PyObject
     align: PyObject
     overflow: PyObject
+    dtype: PyObject  # a dtype or `None`
 
 
 _HALO, _BATCH = layout_of(HaloArguments), layout_of(BatchArguments)
@@ -160,7 +163,7 @@ def _read_per_axis(objects: Objects, value: PyObject, rank: int, least: int, int
 
 
 @inlined
-def _list_members(objects: Objects, request: Request, members: PyObject) -> bool:
+def _list_members(objects: Objects, request: Request, members: PyObject, dtype: PyObject) -> bool:
     """Note each member's sizes, address and strides, and the longest size of each axis."""
     rank, least = request.rank, 0 if has_fill(request) else 1
     for number in range(request.piece_count):
@@ -168,7 +171,7 @@ def _list_members(objects: Objects, request: Request, members: PyObject) -> bool
         if type_of(member) != objects.array_type:
             return False
         array = array_at(member)
-        if rank_of(array) != rank or not is_same_dtype(array.dtype, request.dtype):
+        if rank_of(array) != rank or not is_same_dtype(array.dtype, dtype):
             return False
         list_source(request.sources, number, rank, array)
         for axis in range(rank):
@@ -225,6 +228,16 @@ def _stacked(process: Process, request: Request, halves: int) -> PyObject:
     return pair
 
 
+@inlined
+def _take_cast(objects: Objects, request: Request, dtype: PyObject) -> bool:
+    """Make `dtype` the result's, if a loop can cast to it."""
+    if dtype == objects.none or is_same_dtype(dtype, request.dtype):
+        return True
+    request.cast = cast_between(objects, request.dtype, dtype)
+    drop_reference(request.dtype)
+    return take_dtype(request, dtype) and request.cast != 0
+
+
 @native
 def pad_batch(process: Process, request: Request, arguments: Address) -> PyObject:
     """`padengine.numpy.pad_batch` of arrays."""
@@ -236,9 +249,12 @@ def pad_batch(process: Process, request: Request, arguments: Address) -> PyObjec
     members = as_tuple(given.arrays)  # It keeps them alive, whatever becomes of the list.
     count = tuple_length(members) if members else 0
     sizes, multiples, result = request.widths, request.widths + MOST_AXES * WORD, 0
+    is_read = count > 0 and take_array(objects, request, tuple_item(members, 0))
+    own = request.dtype
+    add_reference(own)
     is_read = (
-        count > 0
-        and take_array(objects, request, tuple_item(members, 0))
+        is_read
+        and _take_cast(objects, request, given.dtype)
         and take_sides(objects, request, given.mode, given.value)
         and _read_per_axis(objects, given.size, request.rank, 0, sizes)
         and _read_per_axis(objects, given.multiple, request.rank, 1, multiples)
@@ -248,9 +264,10 @@ def pad_batch(process: Process, request: Request, arguments: Address) -> PyObjec
         request.pieces = malloc(spans_bytes + count * (request.rank + 1) * WORD)
         request.sources, request.piece_count = request.pieces + spans_bytes, count
         request.is_stack = 1
-        is_read = request.pieces != 0 and _list_members(objects, request, members)
+        is_read = request.pieces != 0 and _list_members(objects, request, members, own)
     if is_read and _choose_shape(request, sizes, multiples):
         result = _stacked(process, request, as_integer(halves))
     free(request.pieces)
+    drop_reference(own)
     drop_reference(members)
     return result

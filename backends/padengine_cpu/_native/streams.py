@@ -16,7 +16,7 @@ from padengine_cpu._native.machine import (
 )
 from padengine_cpu._native.nest import locate
 from padengine_cpu._native.produce import produce
-from padengine_cpu._records import GRADIENT, PAD, Address, Job, Path
+from padengine_cpu._records import CONVERT, GRADIENT, PAD, Address, Job, Path
 
 _STREAMED, _DIRECT = int(Path.STREAMED), int(Path.DIRECT)
 
@@ -62,7 +62,7 @@ def _pass_through(
 def _stream(job: Job, nest: Nest, first: int, stop: int) -> None:
     limits, columns = limits_of(job), axis_at(nest.axes, 0)
     width, staging = nest.unit_items * nest.item, buffer_at(nest, job.staging_at)
-    batch = max(limits.streamed_batch // width, 1)
+    batch = max(job.streamed_batch // width, 1)
     shortest = max(limits.shortest_direct_run, CACHE_LINE)
     is_plain = job.kernel == PAD and not nest.steps and columns.stride == width
     has_long_runs = is_plain and columns.size * width >= shortest
@@ -101,10 +101,25 @@ def _suits_streaming(job: Job, nest: Nest, units: int) -> bool:
     return is_dense and is_fitting and (nest.steps != 0 or not is_transposed)
 
 
+@inlined
+def _converts_whole_lines(job: Job, nest: Nest) -> bool:
+    """Whether a conversion's loops write all of the output, in rows of whole cache lines."""
+    is_whole = (nest.target | axis_at(nest.axes, 1).target_stride) & CACHE_LINE - 1 == 0
+    for level in range(nest.rank):
+        axis = axis_at(nest.axes, level)
+        is_whole &= 0 <= axis.start <= axis.size - axis.length
+    return job.kernel == CONVERT and is_whole
+
+
 @native
 def write_units(job: Job, nest: Nest, first: int, stop: int) -> None:
     """Write units `first` to `stop` of a prepared nest, streaming them if that pays."""
-    if job.is_streamed and first < stop and _suits_streaming(job, nest, stop - first):
+    is_streamed = job.is_streamed and first < stop and _suits_streaming(job, nest, stop - first)
+    if is_streamed and _converts_whole_lines(job, nest):
+        # The stores then overlap the arithmetic, which they cannot from a staging buffer.
+        nest.streams_conversions, nest.paths = 1, nest.paths | _STREAMED | _DIRECT
+        is_streamed = False
+    if is_streamed:
         _stream(job, nest, first, stop)
     elif first < stop:
         produce(job, nest, 0, 0, first, stop)

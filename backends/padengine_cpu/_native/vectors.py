@@ -58,6 +58,20 @@ def store_vector(_: Any, address: Any, value: Any) -> Any:
     return types.void(types.int64, _vector), emit
 
 
+def pick_bytes(builder: Any, data: Any, picks: Any) -> Any:
+    """Emit the shuffle of 16 bytes that gives `data[picks[i]]`, or 0 for a negative pick."""
+    if has_feature("ssse3"):
+        return call(builder, "llvm.x86.ssse3.pshuf.b.128", data.type, data, picks)
+    if TRIPLE.startswith(("aarch64", "arm64")):
+        return call(builder, "llvm.aarch64.neon.tbl1.v16i8", data.type, data, picks)
+    places, picked = builder.and_(picks, data.type([15] * 16)), data.type(None)
+    for lane in map(I8, range(16)):
+        byte = builder.extract_element(data, builder.extract_element(places, lane))
+        picked = builder.insert_element(picked, byte, lane)
+    nothing = data.type(None)
+    return builder.select(builder.icmp_signed("<", picks, nothing), nothing, picked)
+
+
 @operation
 def shuffle(_: Any, data: Any, picks: Any, fill: Any) -> Any:
     """Byte `i` is `data[picks[i]]`, or `fill[i]` where the pick is `i + FROM_FILL`.
@@ -69,17 +83,7 @@ def shuffle(_: Any, data: Any, picks: Any, fill: Any) -> Any:
         data, picks, fill = args
         if VECTOR == 64:
             return call(builder, "llvm.x86.avx512.vpermi2var.qi.512", _BYTES, data, picks, fill)
-        if has_feature("ssse3"):
-            picked = call(builder, "llvm.x86.ssse3.pshuf.b.128", _BYTES, data, picks)
-        elif TRIPLE.startswith(("aarch64", "arm64")):
-            picked = call(builder, "llvm.aarch64.neon.tbl1.v16i8", _BYTES, data, picks)
-        else:
-            places, picked = builder.and_(picks, _BYTES([VECTOR - 1] * VECTOR)), _BYTES(None)
-            for lane in map(I8, range(VECTOR)):
-                byte = builder.extract_element(data, builder.extract_element(places, lane))
-                picked = builder.insert_element(picked, byte, lane)
-            picked = builder.select(builder.icmp_signed("<", picks, _BYTES(None)), fill, picked)
-        return builder.or_(picked, fill)
+        return builder.or_(pick_bytes(builder, data, picks), fill)
 
     return _vector(_vector, _vector, _vector), emit
 

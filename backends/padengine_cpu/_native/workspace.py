@@ -41,7 +41,8 @@ def plan_workspace(job: Job) -> None:
     summed = max(limits.largest_summed_microtile, 0)
     entries = max(copied, summed // _NARROWEST_LANE)
     sums = max(SUM_LANES * _WIDEST_LANE, 2 * summed)  # 16-bit lanes sum in twice their size.
-    job.widest_staged = max(limits.streamed_batch, limits.largest_item, copied + VECTOR, summed)
+    job.streamed_batch = limits.converted_batch if job.kernel == CONVERT else limits.streamed_batch
+    job.widest_staged = max(job.streamed_batch, limits.largest_item, copied + VECTOR, summed)
     job.most_steps = entries // 4
     job.workspace_bytes = 0
     reserve(job, _NEST_BYTES)

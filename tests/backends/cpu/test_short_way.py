@@ -83,8 +83,9 @@ def is_taken_and_agrees(function):
         got = outcome(function)
     with recording() as long, on_the_long_way():
         assert got == outcome(function)
-    assert [record for record, _ in short] == [record for record, _ in long]
-    return bool(short) and not short[0][1]
+    doubted = long[:1] if len(short) > len(long) else []  # Both ways try such a cast, in turn.
+    assert [record for record, _ in short] == [record for record, _ in doubted + long]
+    return bool(short) and not short[0][1] and not doubted
 
 
 def written(rng, values):
@@ -159,6 +160,13 @@ def a_batch(rng, x):
     return partial(pad_batch, members, mode=mode, constant_value=value, **options)
 
 
+def a_cast_batch(rng, x):
+    source, result = (np.dtype(rng.choice("?bBhHiIlQefd")) for _ in "ab")
+    values = np.random.default_rng(some.seed(rng)).integers(0, rng.choice([2, 99, 70000]), x.shape)
+    with np.errstate(over="ignore"):
+        return partial(a_batch(rng, values.astype(source)), dtype=result)
+
+
 def a_torch_pad(rng, _):
     import torch
 
@@ -177,7 +185,7 @@ def a_torch_pad(rng, _):
     return lambda: padengine.torch.pad(x, widths, mode, value).view(bits).numpy()
 
 
-CALLS = [a_pad, an_unpad, a_window, a_halo, a_batch, a_torch_pad]
+CALLS = [a_pad, an_unpad, a_window, a_halo, a_batch, a_cast_batch, a_torch_pad]
 
 
 @pytest.mark.parametrize("draw", CALLS)
@@ -299,7 +307,8 @@ def test_every_allocation_may_fail():
         many = [x] * 40
         for entry, *arguments in [
             (OPEN.pad, x, np.array([[300, 1], [2, 300]]), "wrap", None, {}),
-            (OPEN.pad_batch, many, "edge", None, [400, None], None, "end", "error"),
+            (OPEN.pad_batch, many, "edge", None, [400, None], None, "end", "error", None),
+            (OPEN.pad_batch, many, "edge", None, None, None, "end", "error", np.dtype("f4")),
         ]:
             for first in range(40):
                 _testcapi.set_nomemory(first, first + 1)
