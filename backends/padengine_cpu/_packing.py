@@ -101,7 +101,9 @@ def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int)
         return None
     record, arrays = as_struct(PackedConversion), {}
     record.loop, record.source_itemsize = loop, source.itemsize
-    record.has_planar_loop = source.kind in "iu" and source.itemsize <= 2 and source.isnative
+    is_short = source.kind in "iu" and source.itemsize <= 2 and source.isnative
+    is_cast = table is None and conversion.mean is None
+    record.has_planar_loop = is_short and (not is_cast or result.char in "fd")
     record.largest_byte = 1 if source.kind == "b" else 255
     record.rotation = 0 if source.isnative else 8
     if table is not None:

@@ -90,7 +90,7 @@ class PackedConversion:
 
     loop: int  # its place in `LOOPS`
     source_itemsize: int
-    has_planar_loop: int  # for integers of 8 or 16 bits, in the machine's byte order
+    has_planar_loop: int  # for native integers of 8 or 16 bits, if no value can be lost
     sign_shift: int  # 32 less the bits of a signed source of 8 or 16 bits, and else 0
     largest_byte: int  # 1 for booleans, and else 255
     rotation: int  # 8 for a 16-bit source with its bytes swapped

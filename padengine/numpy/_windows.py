@@ -193,8 +193,8 @@ def _flipped(array: NDArray[Any], pieces: Any, flips: NDArray[np.bool_]) -> tupl
     for axis in axes:
         spans, marked = pieces[:, axis], flips[:, axis]
         crop, size, start, length = (spans[name] for name in Span._fields)
-        np.copyto(crop, array.shape[axis] - crop - size, where=marked)
-        np.copyto(start, size - start - length, where=marked)
+        crop[...] = np.where(marked, array.shape[axis] - crop - size, crop)
+        start[...] = np.where(marked, size - start - length, start)
     patterns = (flips[:, axes] @ (1 << np.arange(len(axes)))).tolist()
     views = {
         pattern: np.flip(array, tuple(axis for bit, axis in enumerate(axes) if pattern >> bit & 1))

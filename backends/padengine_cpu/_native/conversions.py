@@ -5,7 +5,8 @@ An item is a pixel of `nest.channels` elements. A tile stays in the first-level 
 
 import numpy as np
 
-from padengine_cpu._native.conversion_loops import LANES, PICKED_BYTES, Rows, convert_rows
+from padengine_cpu._native.conversion_lanes import LANES
+from padengine_cpu._native.conversion_loops import PICKED_BYTES, Rows, convert_dense, convert_planar
 from padengine_cpu._native.copies import Grid, copy_grid, distance_ahead
 from padengine_cpu._native.layouts import (
     Nest,
@@ -199,7 +200,7 @@ def _is_planar(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> b
     width = conversion.source_itemsize
     if not (conversion.has_planar_loop and nest.channels == 1 and source.column):
         return False
-    across, down = (columns - 1 | LANES - 1) * source.column, (rows - 1) * source.row
+    across, down = (max(columns, LANES) - 1) * source.column, (rows - 1) * source.row
     return (
         (3 if width == 1 else 1) * abs(source.column) + width <= PICKED_BYTES
         and source.address + min(across, 0) + min(down, 0) >= nest.source_begin
@@ -235,44 +236,76 @@ def _prefetch_short_rows(source: Grid, rows: int, columns: int) -> None:
                 prefetch(line)
 
 
+@inlined
+def _is_streamed(nest: Nest, target: Grid, nbytes: int) -> bool:
+    """Whether a loop should stream rows of `nbytes`. They must be whole cache lines."""
+    return (
+        nest.streams_conversions != 0 and (target.address | target.row | nbytes) % CACHE_LINE == 0
+    )
+
+
+@native
+def _convert_plane(
+    job: Job, nest: Nest, target: Grid, source: Grid, colour: int, rows: int, columns: int
+) -> None:
+    """Convert a tile that `_is_planar`. Rows that are short, or have gaps, go through a buffer."""
+    conversion, lanes, result = conversion_of(job), max(columns, LANES), target
+    is_buffered = target.column != nest.item or lanes > columns
+    if is_buffered:
+        result = Grid(buffer_at(nest, job.tiles_at) + tile_bytes(job), lanes * nest.item, nest.item)
+    parameters = job.call + divide(colour, nest.item)[0] * conversion.parameter_bytes
+    work = Rows(
+        target=result.address,
+        target_row=result.row,
+        source=source.address,
+        source_row=source.row,
+        stride=source.column,
+        height=rows,
+        lanes=lanes,
+        means=parameters + conversion.means,
+        stds=parameters + conversion.stds,
+        period=LANES,
+        write_ahead=distance_ahead(job, result.row, lanes * nest.item),
+        read_ahead=distance_ahead(job, source.row, lanes * abs(source.column)),
+        is_streamed=not is_buffered and _is_streamed(nest, target, lanes * nest.item),
+    )
+    nest.paths |= _PLANAR | _DOUBTFUL * convert_planar(work, job.call, address_of(conversion))
+    if is_buffered:
+        copy_grid(job, target, result, rows, columns, nest.item)
+
+
 @native
 def _convert_tile(
     job: Job, nest: Nest, target: Grid, source: Grid, colour: Grid, rows: int, columns: int
 ) -> None:
-    spread, lanes = columns if colour.column else LANES, columns * nest.channels
-    _prefetch_short_rows(source, rows, columns)
+    """Convert any tile. A target with gaps goes through a buffer."""
+    conversion, spread = conversion_of(job), columns if colour.column else LANES
     is_spread = nest.spread_colour == colour.address and nest.spread_pixels == spread
-    if conversion_of(job).means and not is_spread:
+    if conversion.means and not is_spread:
         _spread_parameters(job, nest, colour.address, colour.column, spread)
         nest.spread_colour, nest.spread_pixels = colour.address, spread
-    is_planar = not colour.column and _is_planar(job, nest, source, rows, columns)
-    nest.paths |= _PLANAR if is_planar else 0
-    dense, result = source if is_planar else _made_dense(job, nest, source, rows, columns), target
+    dense, result = _made_dense(job, nest, source, rows, columns), target
     buffer, size = buffer_at(nest, job.tiles_at), tile_bytes(job)
-    if target.column != nest.item:
+    is_buffered = target.column != nest.item
+    if is_buffered:
         result = Grid(buffer + size, columns * nest.item, nest.item)
-    is_whole_lines = (result.address | result.row | columns * nest.item) & CACHE_LINE - 1 == 0
-    is_streamed = nest.streams_conversions != 0 and is_whole_lines
-    period = 0 if colour.column else spread * nest.channels
-    means, stds = buffer + 2 * size, buffer + 3 * size
     work = Rows(
-        result.address,
-        result.row,
-        dense.address,
-        dense.row,
-        source.column if is_planar else 0,
-        rows,
-        lanes,
-        means,
-        stds,
-        period,
-        distance_ahead(job, result.row, columns * nest.item),
-        distance_ahead(job, dense.row, columns * abs(dense.column)),
-        is_streamed,
+        target=result.address,
+        target_row=result.row,
+        source=dense.address,
+        source_row=dense.row,
+        stride=conversion.source_itemsize,
+        height=rows,
+        lanes=columns * nest.channels,
+        means=buffer + 2 * size,
+        stds=buffer + 3 * size,
+        period=0 if colour.column else spread * nest.channels,
+        write_ahead=distance_ahead(job, result.row, columns * nest.item),
+        read_ahead=distance_ahead(job, dense.row, columns * dense.column),
+        is_streamed=not is_buffered and _is_streamed(nest, target, columns * nest.item),
     )
-    if convert_rows(work, job.call, address_of(conversion_of(job))):
-        nest.paths |= _DOUBTFUL
-    if target.column != nest.item:
+    nest.paths |= _DOUBTFUL * convert_dense(work, job.call, address_of(conversion))
+    if is_buffered:
         copy_grid(job, target, result, rows, columns, nest.item)
 
 
@@ -307,12 +340,15 @@ def convert_grid(
         height = divide(most, width * nest.channels + LANES - 1 & -LANES)[0]
     row = 0
     while row < rows:
-        column, count = (
-            0,
-            _rows_of_tile(job, nest, _at(source, row, 0), min(height, rows - row), columns),
-        )
+        count = _rows_of_tile(job, nest, _at(source, row, 0), min(height, rows - row), columns)
+        column = 0
         while column < columns:
-            places = _at(target, row, column), _at(source, row, column), _at(colour, row, column)
-            _convert_tile(job, nest, *places, count, min(width, columns - column))
+            write, read = _at(target, row, column), _at(source, row, column)
+            own, length = _at(colour, row, column), min(width, columns - column)
+            _prefetch_short_rows(read, count, length)
+            if not colour.column and _is_planar(job, nest, read, count, length):
+                _convert_plane(job, nest, write, read, own.address, count, length)
+            else:
+                _convert_tile(job, nest, write, read, own, count, length)
             column += width
         row += count
