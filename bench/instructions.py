@@ -9,9 +9,11 @@ import re
 import subprocess
 import sys
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+import padengine as pe
 from pages import markdown, write_blocks
 from workloads import Workload
 
@@ -37,21 +39,56 @@ COUNTED = {
 }
 
 
-def run_one(name, step):
-    """Under Oclgrind: check one pad or gradient against `reference`."""
-    import padengine as pe
+class Batch(NamedTuple):
+    """Frames of these heights and widths, stacked in `size`. A `result` dtype normalises them."""
 
+    sizes: tuple = ((18, 640), (24, 500))
+    size: tuple = (24, 640)
+    dtype: str = "uint8"
+    result: str | None = "float32"
+    is_planar: bool = True
+    mode: str = "constant"
+
+    def run(self):
+        rng, colours = np.random.default_rng(0), np.float32([124, 116, 104])
+        frames = [rng.integers(0, 256, (*size, 3)).astype(self.dtype) for size in self.sizes]
+        if self.is_planar:
+            frames, colours = [frame.transpose(2, 0, 1) for frame in frames], colours[:, None, None]
+        options = {"mean": colours, "std": 58, "dtype": self.result} if self.result else {}
+        size = dict(enumerate(self.size, self.is_planar))
+        return pe.numpy.pad_batch(frames, mode=self.mode, size=size, align="center", **options)[0]
+
+
+BATCHES = {
+    "uint8 frames to float32 NCHW": Batch(),
+    "uint8 frames to float32 NCHW, reflect": Batch(mode="reflect"),
+    "uint8 frames to float16 NCHW": Batch(result="float16"),
+    "uint16 frames to float32 NCHW": Batch(dtype="uint16"),
+    "uint8 frames to float32 NHWC": Batch(is_planar=False),
+    "32x32 uint8 images to float32 NCHW": Batch(((29, 27), (32, 30)) * 4, (32, 32)),
+    "uint8 frames, not converted": Batch(result=None, is_planar=False),
+}
+
+
+def padded(name, step):
+    """The result of one pad, gradient or batch."""
+    if name in BATCHES:
+        return BATCHES[name].run()
     work = COUNTED[name]
 
     def pad(x):
         return pe.pad(x, work.pairs, work.mode, work.fill or None)
 
     dy = np.ones(np.add(work.shape, np.sum(work.pairs, axis=1)), work.dtype)
-    call = pad if step == "pad" else partial(pe.grad(pad), dy=dy)
+    return (pad if step == "pad" else partial(pe.grad(pad), dy=dy))(work.data()).numpy()
+
+
+def run_one(name, step):
+    """Under Oclgrind: check one result against `reference`."""
     with pe.use_backend("reference"):
-        want = call(work.data()).numpy()
+        want = padded(name, step)
     with pe.use_backend("opencl"):
-        got = call(work.data()).numpy()
+        got = padded(name, step)
     assert "Oclgrind" in pe.find_backend("opencl").info.name
     assert np.array_equal(got, want)
 
@@ -65,7 +102,9 @@ def count(name, step):
     counted = kernels[1:] if step == "gradient" else kernels  # A gradient runs its pad first.
     assert counted
     numbers = re.findall(r"^ *([\d,]+) - ", "".join(counted), re.M)
-    return sum(int(number.replace(",", "")) for number in numbers) * 16 / COUNTED[name].nbytes
+    with pe.use_backend("reference"):
+        nbytes = padded(name, "pad").nbytes
+    return sum(int(number.replace(",", "")) for number in numbers) * 16 / nbytes
 
 
 def main():
@@ -80,6 +119,7 @@ def main():
     for name, work in COUNTED.items():
         gradient = f"{count(name, 'gradient'):.0f}" if work.dtype == "float32" else ""
         rows.append([name, f"{count(name, 'pad'):.0f}", gradient])
+    rows += [[f"batch: {name}", f"{count(name, 'pad'):.0f}", ""] for name in BATCHES]
     print(block := markdown(["", "pad", "gradient"], rows))
     if args.write:
         write_blocks({"instructions": block})

@@ -21,9 +21,9 @@ sys.path[:0] = [str(ROOT / folder) for folder in (".", "backends", "shaders")]
 import numpy as np  # noqa: E402
 
 import padengine as pe  # noqa: E402
-from device_contenders import DEVICE, GRADIENTS, cuda, from_the_host  # noqa: E402
+from device_contenders import DEVICE, GRADIENTS, _waiting, copy, cuda, from_the_host  # noqa: E402
 from pages import over, table  # noqa: E402
-from workloads import HEADLINE, HUGE  # noqa: E402
+from workloads import HEADLINE, HUGE, Workload  # noqa: E402
 
 NOT_STARTED = 3
 # Shares of a backend's time: when the checks end, and after which no new workload begins.
@@ -32,7 +32,7 @@ _LEAST_BATCH = 0.02  # in seconds; a wait takes well under a millisecond
 
 
 def random_case(rng):
-    """The results of a pad, its gradient, a halo and some windows, with sides of any kind."""
+    """The results of a pad, its gradient, a halo, windows and a batch, with sides of any kind."""
     rank = rng.integers(1, 5)
     shape = rng.integers(1, (5000, 200, 40, 12)[rank - 1], rank)
     dtype = np.dtype(rng.choice(["u1", "i2", "S3", "f2", "f4", "f4", "f8", "c8"]))
@@ -48,8 +48,13 @@ def random_case(rng):
     x, dy = bits(shape), bits(shape + widths.sum(axis=1))
     fill = bits([1]) if "constant" in str(modes) else None
 
+    members = [x[tuple(slice(rng.integers(n), None) for n in shape)][::-1].T for _ in range(3)]
+    floats = {"mean": 9, "std": 7, "dtype": rng.choice(["f2", "f4", "f8"])}
+    converting = floats if dtype.kind in "iu" else {}
+
     def results():
         found = [pe.pad(x, widths, modes, fill), pe.numpy.windows(x, starts, 7, modes, fill)]
+        found.append(pe.numpy.pad_batch(members, mode=modes, align="center", **converting)[0])
         if dtype.kind in "fc":
             found.append(pe.grad(lambda t: t.pad(widths, modes))(x, dy))
         if pe.get_backend() == "reference":
@@ -126,6 +131,38 @@ def print_times(works, contenders, ratios, deadline, max_bytes=sys.maxsize):
     return wrong
 
 
+def print_frames(count):
+    """A row for frames that become a model's input on the device. Returns how many were wrong."""
+    rng, mean, std = np.random.default_rng(0), np.float32([[[124]], [[116]], [[104]]]), 58
+    sizes = [((480, 640), (640, 427), (360, 640))[number % 3] for number in range(count)]
+    views = [rng.integers(0, 256, (*size, 3), np.uint8).transpose(2, 0, 1) for size in sizes]
+    want = np.zeros((count, 3, 640, 640), np.float32)
+    for slot, view in zip(want, views, strict=True):
+        slot[:, : view.shape[1], : view.shape[2]] = (view - mean) / std
+    out = pe.from_native(pe.to_native(pe.tensor(np.ones_like(want))), want.shape, want.dtype)
+    options = {"mean": mean, "std": std, "out": out}
+    batch = _waiting(lambda: pe.numpy.pad_batch(views, size={1: 640, 2: 640}, **options))
+    batch()
+    if wrong := not np.array_equal(out, want):
+        print("WRONG: the batch of frames")
+    # Frames of one size, already on the device, show the kernel without the upload.
+    resident = pe.tensor(np.stack([views[0].transpose(1, 2, 0)] * count).transpose(0, 3, 1, 2))
+    floats = Workload(want.shape, "float32", {}, "constant")
+    runs = {
+        "kernel": _waiting(lambda: pe.pad(resident, {2: (0, 160)}, **options)),
+        "copy": copy(floats, want)[0],
+        "with the upload": batch,
+        "uploading floats": _waiting(lambda: pe.tensor(want).dispose()),
+    }
+    times = {f"{count} frames to 640x640 NCHW": {n: seconds_each(run) for n, run in runs.items()}}
+    ratios = {
+        "kernel / copy": over("kernel", "copy"),
+        "floats / bytes": over("uploading floats", "with the upload"),
+    }
+    print(f"\n{table(times, times, runs, ratios)}")
+    return int(wrong)
+
+
 def gpu_columns():
     """The contenders on a device, and the ratios of their times."""
     steps = ("pad", "gradient")
@@ -164,6 +201,7 @@ def run_backend(name, seconds):
     if not info.is_hardware:
         print("It is a software device, whose times say nothing of a GPU.")
     wrong = check_bytes(began + seconds * _CHECKING)
+    wrong += print_frames(16 if info.is_hardware else 2)
     works = HUGE | HEADLINE if info.is_hardware else HEADLINE
     return int(wrong + print_times(works, *gpu_columns(), deadline, info.max_bytes) > 0)
 

@@ -1,4 +1,7 @@
-"""A pad between two of your own OpenCL kernels. The data stays on the device throughout."""
+"""A pad between two of your own OpenCL kernels. The data stays on the device throughout.
+
+Then raw frames become a model's input: their bytes go up, and one launch writes your buffer.
+"""
 
 import numpy as np
 import pyopencl as cl
@@ -33,3 +36,22 @@ cl.enqueue_copy(queue, result, smoothed)
 expected = np.convolve(np.pad(np.arange(SIZE) ** 2, 1, "reflect"), [1, 1, 1], "valid")
 assert np.array_equal(result, expected)
 print(f"smoothed {SIZE} samples on {queue.device.name}")
+
+# The views are RGB planes of BGR frames, and cost nothing.
+rng = np.random.default_rng(0)
+frames = [rng.integers(0, 256, (*size, 3), np.uint8) for size in ((48, 64), (64, 37), (20, 30))]
+views = [frame[..., ::-1].transpose(2, 0, 1) for frame in frames]
+mean, std = np.float32([[[124]], [[116]], [[104]]]), np.float32([[[58]], [[57]], [[57]]])
+expected = np.zeros((len(frames), 3, 64, 64), np.float32)
+for slot, view in zip(expected, views, strict=True):
+    slot[:, : view.shape[1], : view.shape[2]] = (view - mean) / std
+
+model_input = cl.Buffer(context, cl.mem_flags.READ_WRITE, expected.nbytes)
+out = pe.from_native(model_input, expected.shape, "float32")
+pe.numpy.pad_batch(views, size={1: 64, 2: 64}, mean=mean, std=std, out=out)
+
+result = np.empty_like(expected)
+cl.enqueue_copy(queue, result, model_input)
+assert np.array_equal(result, expected)
+sent = sum(frame.nbytes for frame in frames)
+print(f"uploaded {sent:,} bytes of frames, which became {out.nbytes:,} bytes of floats there")

@@ -8,12 +8,23 @@ from padengine import BackendError
 from padengine.backend import Call, Elements, lane_of
 from padengine_opencl._queue import Program
 from padengine_opencl._runs import RUNS, runs_launch
-from padengine_shaders.declarations import REGIONS, ROWS, SUMS, in_opencl
+from padengine_shaders.declarations import REGIONS, ROWS, STACK, SUMS, in_opencl
 from padengine_shaders.kernels import by_name, run_gradient
 from padengine_shaders.planner import PadPlanner
+from padengine_shaders.stack import VARIANTS
 
 _COMMON = ("launch.cl", "common.cl")
 _PADS = Program((*_COMMON, "rows.cl", "regions.cl"), in_opencl(ROWS, REGIONS))
+_UNITS = {1: "uchar", 2: "ushort", 4: "uint"}
+_STACKS = {
+    variant: Program(
+        (*_COMMON, "stack.cl"),
+        f"typedef {_UNITS[variant.unit]} Unit;\n"
+        + (f"#define Cell {_UNITS[variant.cell]}\n" if variant.cell else "")
+        + in_opencl(STACK),
+    )
+    for variant in VARIANTS
+}
 _SUMS = {
     (lane, keeps_subnormals): Program(
         (*_COMMON, "floats.cl", "sums.cl"), f"#define {lane.upper()}\n{flushes}{in_opencl(SUMS)}"
@@ -21,12 +32,9 @@ _SUMS = {
     for lane in ("float16", "bfloat16", "float32", "float64")
     for keeps_subnormals, flushes in ((True, ""), (False, "#define FLUSHES_SUBNORMALS\n"))
 }
-_LOOKUPS = {
-    itemsize: Program(("lookup.cl",), f"typedef {unit} Unit;\n")
-    for itemsize, unit in ((1, "uchar"), (2, "ushort"))
-}
+_LOOKUPS = {size: Program(("lookup.cl",), f"typedef {_UNITS[size]} Unit;\n") for size in (1, 2)}
 # All that a kernel may run. `make shaders` gives each to a strict compiler.
-PROGRAMS = (RUNS, _PADS, *_SUMS.values(), *_LOOKUPS.values())
+PROGRAMS = (RUNS, _PADS, *_STACKS.values(), *_SUMS.values(), *_LOOKUPS.values())
 
 
 def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
@@ -34,7 +42,7 @@ def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
         backend._queue.launch(RUNS, runs, x, out)
         return
     for launch in call.derived(PadPlanner(backend._limits, x is out)):
-        backend._queue.launch(_PADS, launch, x, out)
+        backend._queue.launch(_STACKS.get(launch.variant, _PADS), launch, x, out)
 
 
 def _pad_grad(backend: Any, call: Call, dy: cl.Buffer, dx: cl.Buffer) -> None:

@@ -129,7 +129,7 @@ class Queue:
             self._in_flight.pop(0).wait()
 
     def _place(self, launch: Launch) -> _Placed:
-        data = launch.records + launch.table
+        data = launch.records + launch.whole_table()
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         constants = cl.Buffer(self.context, flags, hostbuf=data or bytes(4))
         read, written = (cells.start if cells else 0 for cells in launch.buffers)

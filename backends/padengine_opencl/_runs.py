@@ -58,8 +58,8 @@ RUNS = Program(
 
 
 def runs_launch(call: Call) -> Launch | None:
-    """The launch for a call, unless it has pieces, gaps in its target or more than one fill."""
-    if call.pieces is not None:
+    """The launch for a call, unless it converts, or has pieces, gaps or more than one fill."""
+    if call.conversion or call.pieces is not None:
         return None
     (block,) = call_blocks(call, has_fill=bool(call.box))
     pairs = [(before.data, after.data) for before, after in call.fills]

@@ -1,7 +1,8 @@
 """Turning a launch into commands. All of this runs on the driver's thread.
 
-Bind group 0 is the arena, at a launch's own offsets. Each operand has a group to itself, which
-is cached on its buffer: a repeated launch creates no group, and no group outlives its memory.
+Bind group 0 is the arena, at a launch's own offsets, or a buffer of its own for a large table.
+Each operand has a group to itself, which is cached on its buffer: a repeated launch creates no
+group, and no group outlives its memory.
 """
 
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ _LINES = 960  # enough for the records of 65 axes, within the least limit on uni
 _UNIFORM_BYTES = 16384
 _MOST_VIEWS = 64
 _USAGE = wgpu.BufferUsage
+_CONSTANTS_USAGE = _USAGE.UNIFORM | _USAGE.STORAGE | _USAGE.COPY_DST
 
 
 class Shader(NamedTuple):
@@ -47,6 +49,7 @@ class Grid(NamedTuple):
 
 
 class _Placed(NamedTuple):
+    group: Any
     offsets: tuple[int, int]
     columns: int
     rows: int
@@ -65,8 +68,8 @@ class Dispatcher:
         # A binding keeps its size at any offset, so the buffer goes on past the arena's end.
         spare = max(_UNIFORM_BYTES, table_bytes)
         self._arena: Arena[_Placed] = Arena(min(Arena.BYTES, limits["max-buffer-size"] - spare))
-        usage = _USAGE.UNIFORM | _USAGE.STORAGE | _USAGE.COPY_DST
-        self._constants = device.create_buffer(size=self._arena.nbytes + spare, usage=usage)
+        self._constants = self._new_constants(self._arena.nbytes + spare)
+        self._table_bytes = table_bytes
         self._nothing = device.create_buffer(size=LINE, usage=_USAGE.STORAGE)
         self._arena_layout = self._layout("uniform", "read-only-storage", is_dynamic=True)
         self._layouts = {False: self._layout("read-only-storage"), True: self._layout("storage")}
@@ -95,7 +98,7 @@ class Dispatcher:
         encoder = self._device.create_command_encoder()
         compute = encoder.begin_compute_pass()
         compute.set_pipeline(pipeline)
-        compute.set_bind_group(0, self._arena_group, placed.offsets)
+        compute.set_bind_group(0, placed.group, placed.offsets)
         for number, group in enumerate(groups, 1):
             compute.set_bind_group(number, group)
         compute.dispatch_workgroups(placed.columns, placed.rows)
@@ -108,11 +111,23 @@ class Dispatcher:
         columns = -(-groups // rows)
         uniforms = packed("u32", Grid(columns * GROUP), launch.header) + launch.records
         uniforms += bytes(-len(uniforms) % self._slot)
-        data = uniforms + launch.table + bytes(-len(launch.table) % self._slot)
-        at = self._arena.reserve(len(data))
-        self._device.queue.write_buffer(self._constants, at, data)
-        placed = self._arena.placed[launch] = _Placed((at, at + len(uniforms)), columns, rows)
+        table = launch.whole_table()
+        data = uniforms + table + bytes(-len(table) % self._slot)
+        is_kept = len(table) <= self._table_bytes or len(data) <= self._arena.nbytes
+        buffer, group = self._constants, self._arena_group
+        at = self._arena.reserve(len(data)) if is_kept else 0
+        if len(table) > self._table_bytes:  # It has only been counted against the arena.
+            buffer, at = adopted(self._new_constants(max(len(data), _UNIFORM_BYTES))), 0
+            sizes = range(_UNIFORM_BYTES), range(len(table))
+            group = adopted(self._group(self._arena_layout, buffer, *sizes))
+        self._device.queue.write_buffer(buffer, at, data)
+        placed = _Placed(group, (at, at + len(uniforms)), columns, rows)
+        if is_kept:
+            self._arena.placed[launch] = placed
         return placed
+
+    def _new_constants(self, nbytes: int) -> Any:
+        return self._device.create_buffer(size=nbytes, usage=_CONSTANTS_USAGE)
 
     def _view(self, buffer: Any, cells: range | None, is_written: bool) -> Any:
         if not cells:

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from padengine import BackendError
 from padengine.backend import Call, Elements, Lane, lane_of
-from padengine_shaders.declarations import REGIONS, ROWS, SUMS, Records
+from padengine_shaders.declarations import REGIONS, ROWS, STACK, SUMS, Records
 from padengine_shaders.kernels import by_name, run_gradient
 from padengine_shaders.launches import Launch
 from padengine_shaders.planner import PadPlanner
+from padengine_shaders.stack import VARIANTS, has_whole_groups
 from padengine_webgpu._dispatcher import Shader
 
 
@@ -20,6 +21,17 @@ class Extent(NamedTuple):
 _PADS = {
     "rows": Shader(("rows.wgsl",), ROWS, "rows", (False, True)),
     "regions": Shader(("regions.wgsl",), REGIONS, "regions", (True, True)),
+}
+_STACKS = {
+    (variant, is_whole): Shader(
+        ("stack.wgsl", "stack_groups.wgsl" if is_whole else "stack_words.wgsl"),
+        STACK,
+        "stack",
+        (False, True),
+        f"const UNIT = {variant.unit}u; const CELL = {variant.cell}u;",
+    )
+    for variant in VARIANTS
+    for is_whole in (True, False)
 }
 
 
@@ -45,7 +57,7 @@ _BY_LANE = {
     for entry in entries
 }
 # All that a kernel may run. `make shaders` gives each to a strict compiler.
-PROGRAMS = (*_PADS.values(), *_BY_LANE.values())
+PROGRAMS = (*_PADS.values(), *_STACKS.values(), *_BY_LANE.values())
 
 
 def _pad(backend: Any, call: Call, x: Any, out: Any) -> None:
@@ -53,7 +65,8 @@ def _pad(backend: Any, call: Call, x: Any, out: Any) -> None:
         backend._queue.compile(*_PADS.values())  # all now, so that no later shape compiles
         backend._has_pads = True
     for launch in call.derived(PadPlanner(backend._limits, x is out)):
-        backend._queue.launch(_PADS[launch.kernel], launch, x, out)
+        shader = _PADS.get(launch.kernel) or _STACKS[launch.variant, has_whole_groups(launch)]
+        backend._queue.launch(shader, launch, x, out)
 
 
 def _pad_grad(backend: Any, call: Call, dy: Any, dx: Any) -> None:

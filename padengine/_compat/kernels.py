@@ -16,14 +16,15 @@ def fitted(registered: Mapping[str, Kernel]) -> dict[str, Kernel]:
     for plain, *others in (("Pad", "PadRegions", "PadConvert"), ("PadGrad", "PadRegionsGrad")):
         # If the user replaced Pad, skip the built-in kernels that would pad in its place.
         for name in others:
-            if _is_built_in(kernels.get(name)) and kernels[name] is not kernels.get(plain):
+            if is_built_in(kernels.get(name)) and kernels[name] is not kernels.get(plain):
                 del kernels[name]
-        if plain in kernels and not _is_built_in(kernels[plain]):
+        if plain in kernels and not is_built_in(kernels[plain]):
             kernels[plain] = partial(_with_a_plan, kernels[plain])
     return kernels
 
 
-def _is_built_in(kernel: Kernel | None) -> bool:
+def is_built_in(kernel: Kernel | None) -> bool:
+    """Whether `kernel` is one of ours, which may be given forms of call that are not public."""
     # Not by `__module__`, which `functools.wraps` copies to a user's wrapper.
     module = getattr(kernel, "__globals__", {}).get("__name__", "")
     return module.partition(".")[0] in _BUILT_IN

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
-from padengine._ops.gather import gather_array, read_copy
-from padengine._planning.call import PIECE, Call, Target, retargeted
-from padengine._planning.layout import c_order, dense_outline
+from padengine._ops.gather import check_holds, gather_array, read_copy
+from padengine._ops.trips import can_run, exactly, one_trip, packs
+from padengine._planning.call import Call
+from padengine._planning.layout import c_order
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer
 from padengine._runtime.launch import launch
 from padengine._tensors.tape import tapes
-from padengine._tensors.tensor import Tensor, buffer_on, storage_of, tensor
+from padengine._tensors.tensor import Tensor, buffer_on, storage_of
 
 
 def users_buffer(op: str, name: str, t: Any) -> Buffer:
@@ -49,39 +50,37 @@ def launch_into(op: str, call: Call, source: Any, buffer: Buffer, operand: Any) 
 
 def pad_into(call: Call, x: Tensor, out: Any) -> Tensor:
     """Write the result of `call` to the tensor `out`, and return that."""
-    buffer = users_buffer("pad", "out", out)
-    if (out.shape, out.dtype) != (call.shape, call.dtype):
-        raise ArgumentError(
-            f"pad: 'out' has shape {out.shape} and dtype {out.dtype}; "
-            f"the result has {call.shape} and {call.dtype}"
-        )
+    buffer = _target_of("pad", call, out)
     source = buffer_on(x, buffer.device)
     if source.native is buffer.native:
         raise ArgumentError("pad: 'out' is the buffer of 'x'; to pad in place, use fill_halo")
-    launch_into("pad", call.derived(_exactly), source.native, buffer, x)
+    if call.conversion and not can_run(buffer.device, call):
+        return gather_into("pad", call, np.asarray(x), out)
+    if call.conversion and call.conversion.may_lose:
+        check_holds(call, np.asarray(x))
+    launch_into("pad", call.derived(exactly), source.native, buffer, x)
     return out  # type: ignore[no-any-return]
 
 
-def gather_into(op: str, call: Call, source: Any, out: Tensor) -> Tensor:
+def gather_into(op: str, call: Call, source: Any, out: Any) -> Tensor:
     """Run `call` on host arrays, into the tensor `out`, and return that."""
-    result = tensor(gather_array(call, source))
-    try:
-        return pad_into(
-            read_copy(
-                dense_outline(result.shape, result.dtype, result._order), c_order(result.ndim)
-            ),
-            result,
-            out,
+    buffer, order = _target_of(op, call, out), c_order(len(call.shape))
+    if not call.nbytes:
+        return out  # type: ignore[no-any-return]
+    if call.pieces is None or packs(buffer.device, call):
+        check_holds(call, source)
+    else:  # Other people's kernels take no batch of arrays, so they pad each and copy the stack.
+        source = gather_array(call, source)
+        call = read_copy(source, order)
+    one_trip(buffer.device, call, source, order, buffer.native)
+    return out  # type: ignore[no-any-return]
+
+
+def _target_of(op: str, call: Call, out: Any) -> Buffer:
+    buffer = users_buffer(op, "out", out)
+    if (out.shape, out.dtype) != (call.shape, call.dtype):
+        raise ArgumentError(
+            f"{op}: 'out' has shape {out.shape} and dtype {out.dtype}; "
+            f"the result has {call.shape} and {call.dtype}"
         )
-    finally:
-        result.dispose()
-
-
-def _exactly(call: Call) -> Call:
-    """A kernel may write 15 bytes past the end, except for a piece. So a user's buffer is a piece.
-
-    One of whole 16-byte groups need not be.
-    """
-    pieces = np.array([[(*span, 0) for span in call.box]], PIECE) if call.nbytes % 16 else None
-    target = Target(call.shape, c_order(len(call.box)))
-    return retargeted(call, target, pieces)
+    return buffer

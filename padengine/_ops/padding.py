@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._errors import ArgumentError, DisposedError
 from padengine._ops.gather import gather_tensor
-from padengine._ops.in_place import pad_into
+from padengine._ops.in_place import gather_into, pad_into
 from padengine._ops.lazy import is_lazy, lazy_window
 from padengine._planning.box import pad_box, window_box
 from padengine._planning.call import Call, dense_call
@@ -205,10 +205,8 @@ def _gather(
     if isinstance(x, Tensor):
         source: Strided = Outline(x._shape, x._dtype)
         order, old = x._order, x._quantization
-    elif out is None:
-        source, order, old = x, order_of(x), None
     else:
-        return tidy(lambda: _gather(op, tensor(x), where, mode, value, new, out, keywords))
+        source, order, old = x, order_of(x), None
     if new is not None:
         check_quantization(op, "output_quantization", new, x.dtype)
         if old is None:
@@ -225,6 +223,8 @@ def _gather(
         result = _requantized(call, x, old, new, out)
     elif isinstance(x, Tensor) and out is not None:
         result = pad_into(call, x, out)
+    elif out is not None:
+        result = gather_into(op, call, x, out)
     else:
         result = gather_tensor(call, x, quantization)
     if value is not None or keywords:

@@ -69,6 +69,13 @@ class Target(NamedTuple):
         return cls((count, *shape), c_order(len(shape) + 1))
 
 
+class Views(NamedTuple):
+    """Where each piece's array lies in one source buffer: its first cell, and a row of strides."""
+
+    offsets: NDArray[np.int64]
+    strides: NDArray[np.int64]
+
+
 class Padding(NamedTuple):
     """A box, what lies on its sides, and what becomes of the cells that it reads."""
 
@@ -102,6 +109,7 @@ class Call(Work):
     source_strides: Shape
     pieces: NDArray[np.void] | None
     conversion: Conversion | None = None
+    _views: Views | None = None  # in place of `source_strides`, and only for built-in GPU kernels
     _rounds = False
 
     def __init__(

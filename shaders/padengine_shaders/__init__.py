@@ -1,7 +1,7 @@
 """The GPU kernels: their OpenCL C and WGSL, and the one description that feeds both.
 
-`blocks` describes a call as boxes of bytes. `rows`, `regions` and `sums` each turn a block into a
-`Launch` of the kernel of that name, and `planner` chooses between the first two.
+`blocks` describes a call as boxes of bytes. `rows`, `regions`, `stack` and `sums` each turn a block
+into a `Launch` of the kernel of that name, and `planner` chooses among the first three.
 """
 
 from importlib.resources import files

@@ -5,6 +5,7 @@ A call starts as one block for each piece, and a planner halves any that a launc
 
 import math
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from padengine.backend import Call, Rule, fold, nearest_start, reads, rule
 
 # The bytes before and after each of the caller's axes, or `None` if all fills are zeros.
 Fills = list[tuple[bytes, bytes]] | None
+_strides = attrgetter("stride", "target_stride", "fill_stride", "entry_stride")
 
 
 class Border(NamedTuple):
@@ -40,6 +42,7 @@ class Axis(NamedTuple):
     target_stride: int
     fill_stride: int = 0
     modes: tuple[str, str] = ("", "")  # A plain axis needs none.
+    entry_stride: int = 0  # in a conversion's table
 
     @property
     def is_plain(self) -> bool:
@@ -81,13 +84,14 @@ class Axis(NamedTuple):
 class Block(NamedTuple):
     """A box of the target. The axes go from the outermost to the bytes of an element.
 
-    `source`, `target` and `fill` are the offsets of cell 0 and output 0.
+    `source`, `target`, `fill` and `entry` are the offsets of cell 0 and output 0.
     """
 
     axes: tuple[Axis, ...]
     source: int
     target: int
     fill: int = 0
+    entry: int = 0
 
     @property
     def source_bytes(self) -> range:
@@ -128,6 +132,7 @@ class Block(NamedTuple):
             source=self.source + skipped * axis.stride,
             target=self.target + outputs.start * axis.target_stride,
             fill=self.fill + outputs.start * axis.fill_stride,
+            entry=self.entry + outputs.start * axis.entry_stride,
         )
 
     def halves(self, place: int) -> tuple[Self, Self]:
@@ -147,9 +152,11 @@ def _axis(axis: Axis) -> Axis:
     return axis._replace(number=-1) if is_plain else axis
 
 
-def plain_axis(size: int, stride: int, target_stride: int, fill_stride: int = 0) -> Axis:
+def plain_axis(
+    size: int, stride: int, target_stride: int, fill_stride: int = 0, entry_stride: int = 0
+) -> Axis:
     """An axis that is not padded."""
-    return Axis(-1, size, 0, size, stride, target_stride, fill_stride)
+    return Axis(-1, size, 0, size, stride, target_stride, fill_stride, entry_stride=entry_stride)
 
 
 def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
@@ -157,10 +164,8 @@ def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
     found = [axes[-1]]
     for axis in axes[-2::-1]:
         inner = found[-1]
-        steps = (inner.stride, inner.target_stride, inner.fill_stride)
-        follows = (axis.stride, axis.target_stride, axis.fill_stride) == tuple(
-            step * inner.size for step in steps
-        )
+        steps = _strides(inner)
+        follows = _strides(axis) == tuple(step * inner.size for step in steps)
         if axis.is_plain and inner.is_plain and follows:
             found[-1] = plain_axis(axis.size * inner.size, *steps)
         elif not (axis.is_plain and axis.size == 1):
@@ -168,20 +173,35 @@ def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
     return tuple(found[::-1])
 
 
-def whole_block(call: Call, spans: Sequence[Sequence[int]], has_fill: bool) -> Block:
-    """The unmerged block for `spans`, which hold the fields of `PIECE` for each axis."""
+def whole_block(
+    call: Call, spans: Sequence[Sequence[int]], has_fill: bool, strides: Sequence[int] = ()
+) -> Block:
+    """The unmerged block for `spans`, which hold the fields of `PIECE` for each axis.
+
+    `strides` replace the source's. The bytes of a converted element all come from one cell.
+    """
     rank, itemsize, modes = len(spans), call.dtype.itemsize, call.modes
-    stacked = len(call.shape) - rank
-    fill_strides, step = [0] * rank, itemsize
-    for number, count in reversed(list(enumerate(call.fills[0][0].shape if has_fill else ()))):
-        fill_strides[number], step = step * (count > 1), step * count
+    stacked, strides = len(call.shape) - rank, strides or call.source_strides
+    fill_strides = _colour_strides(call.fills[0][0].shape if has_fill and rank else (), itemsize)
+    entry_strides = {}
+    if call.conversion:
+        entries = 256**call.source_dtype.itemsize
+        entry_strides = _colour_strides(call.conversion.shape, entries * itemsize)
     axes, source, target = [], 0, 0
     for number in (axis - stacked for axis in call.order if axis >= stacked):
         crop, size, start, length, place = spans[number]
-        steps = call.source_strides[number], call.strides[number + stacked], fill_strides[number]
-        axes.append(_axis(Axis(number, size, start, length, *steps, modes[number])))
+        steps = strides[number], call.strides[number + stacked], fill_strides.get(number, 0)
+        entry_stride = entry_strides.get(number, 0)
+        axes.append(_axis(Axis(number, size, start, length, *steps, modes[number], entry_stride)))
         source, target = source + crop * steps[0], target + place * steps[1]
-    return Block((*axes, plain_axis(itemsize, 1, 1, int(has_fill))), source, target)
+    converts = int(bool(call.conversion))
+    item = plain_axis(itemsize, 1 - converts, 1, int(has_fill), converts)
+    return Block((*axes, item), source, target)
+
+
+def _colour_strides(shape: Sequence[int], nbytes: int) -> dict[int, int]:
+    """The strides of row-major values of `nbytes`, on the axes along which they vary."""
+    return {at: nbytes * math.prod(shape[at + 1 :]) for at, n in enumerate(shape) if n > 1}
 
 
 def call_blocks(call: Call, has_fill: bool) -> Iterator[Block]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from padengine_shaders.records import Divisor, as_parameters, declared, line_reader
 from padengine_shaders.regions import RegionAxis, Regions, Side
 from padengine_shaders.rows import Map, Rows
+from padengine_shaders.stack import Stack, StackAxis, StackSide, StackSpan
 from padengine_shaders.sums import Section, SumAxis, Sums
 
 
@@ -18,6 +19,7 @@ class Records(NamedTuple):
 
 ROWS = Records(Rows, (), (Map,))
 REGIONS = Records(Regions, (RegionAxis,), (Side,))
+STACK = Records(Stack, (StackAxis,), (StackSide, StackSpan))
 SUMS = Records(Sums, (SumAxis, Section))
 
 

@@ -14,7 +14,7 @@ Kernel = Callable[..., None]
 def by_name(pad: Kernel, pad_grad: Kernel, add: Kernel, lookup: Kernel) -> dict[str, Kernel]:
     """A backend's `kernels`."""
     pads = {"Pad": pad, "PadGrad": pad_grad, "PadRegions": pad, "PadRegionsGrad": pad_grad}
-    return pads | {"Add": add, "Lookup": lookup}
+    return pads | {"PadConvert": pad, "Add": add, "Lookup": lookup}
 
 
 def run_gradient(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from padengine import BackendError
+from padengine.backend import Conversion
 
 T = TypeVar("T")
 LARGEST_BINDING = 2**30  # Offsets keep their top bit free, and so may the sum of two.
@@ -15,6 +16,7 @@ class Limits(NamedTuple):
     """`binding` bytes are the most that one launch can address, from a multiple of `alignment`.
 
     `steps` bounds one work item's loops, so that no watchdog ends it, and `table` a launch's table.
+    That of `stack` may be as large as a binding.
     """
 
     binding: int
@@ -36,7 +38,7 @@ class Launch:
     """One run of `kernel` on `work_items`. It sees a range of bytes of each of its `buffers`.
 
     `header` is the kernel's record. `records` are those for its axes, and `table` is plain words.
-    A range is `None` for a buffer that is not read.
+    A range is `None` for a buffer that is not read. `variant` says which build of the kernel runs.
     """
 
     kernel: str
@@ -45,6 +47,12 @@ class Launch:
     buffers: tuple[range | None, ...]
     records: bytes = b""
     table: bytes = b""
+    conversion: Conversion | None = None
+    variant: Any = None
+
+    def whole_table(self) -> bytes:
+        """`table`, then the conversion's entries. Those are too large to keep with each plan."""
+        return self.table + (self.conversion.by_bits().tobytes() if self.conversion else b"")
 
 
 class Arena(Generic[T]):

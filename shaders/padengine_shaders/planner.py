@@ -8,18 +8,11 @@ import numpy as np
 
 from padengine import BackendError
 from padengine.backend import Call
-from padengine_shaders.blocks import (
-    Block,
-    Fills,
-    call_blocks,
-    fills_in_use,
-    merged,
-    narrowed,
-    whole_block,
-)
+from padengine_shaders.blocks import Block, Fills, call_blocks, fills_in_use, narrowed
 from padengine_shaders.launches import Launch, Limits
-from padengine_shaders.regions import regions_launch, stack_launches
+from padengine_shaders.regions import regions_launch
 from padengine_shaders.rows import GROUP, LONGEST_PATTERN, rows_launch
+from padengine_shaders.stack import is_stack, stack_launches
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +26,12 @@ class PadPlanner:
         fills: Fills = [(before.data, after.data) for before, after in call.fills]
         if not any(data.strip(b"\0") for pair in fills or () for data in pair):
             fills = None
-        if len(call.shape) > len(call.box) and (launches := self._stack(call, fills)):
-            return launches
+        if (call.conversion or len(call.shape) > len(call.box)) and is_stack(call):
+            return [*stack_launches(call, fills, self.limits)]
+        if call.conversion:
+            raise BackendError(
+                "PadConvert: on a GPU, each piece must fill a slot of a dense target"
+            )
         launches = []
         for whole in call_blocks(call, bool(fills)):
             for block in self._cut(narrowed(whole), fills):
@@ -83,30 +80,6 @@ class PadPlanner:
             parts = [block.part(place, border.outputs) for border in axis.borders if border.is_fill]
             rest += [regions_launch(part, fills, self.limits) for part in parts]
         return [rows, *rest]
-
-    def _stack(self, call: Call, fills: Fills) -> list[Launch]:
-        """One launch for a stack of windows, if they differ only in where they begin."""
-        pieces, stride = call.pieces, np.array(call.source_strides)
-        assert pieces is not None
-        if any((pieces[field] != pieces[field][0]).any() for field in ("size", "length", "place")):
-            return []
-        varies = [bool(starts.any()) for starts in pieces["start"].T]
-        spans = [
-            (0, size, -vary, length, place)
-            for (_, size, _, length, place), vary in zip(pieces[0].tolist(), varies, strict=True)
-        ]
-        block = whole_block(call, spans, bool(fills))
-        axes = merged([axis._replace(start=0) for axis in block.axes])
-        block, offsets = block._replace(axes=axes), pieces["crop"] @ stride
-        buffers = range(max(block.source_bytes.stop + offsets.max(), 1)), range(call.nbytes)
-        table = 2 * len(axes) * (len(block.fill_bytes) + 8) + 4 * len(axes)
-        is_near = abs(pieces["start"]).max() + call.nbytes < 2**31  # Positions are 32 bits, signed.
-        if not (is_near and all(map(self.limits.hold, buffers)) and 2 * table < self.limits.table):
-            return []
-        starts = [pieces["start"][:, a.number] * (not a.is_plain) for a in axes[::-1]]
-        slots = np.arange(len(pieces)) * call.strides[0] + block.target
-        rows = np.stack([offsets, slots, *starts], axis=1)
-        return [*stack_launches(block, rows, fills, self.limits, buffers)]
 
 
 def _table_bytes(block: Block) -> int:

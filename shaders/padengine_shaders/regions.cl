@@ -14,19 +14,11 @@ kernel void regions(LAUNCH_PARAMETERS, REGIONS_PARAMETERS) {
     uint number = p.first + get_global_id(0);
     if (number >= p.stop) return;
     global const RegionAxis *axes = RECORDS(RegionAxis);
-    global const uint *piece = TABLE + p.pieces;
-    if (p.pieces) {
-        uint rest = number;
-        for (uint a = 0; a < p.rank; a++) rest = divide(rest, axes[a].length);
-        piece += rest * (2 + p.rank);
-        p.source += piece[0];
-        p.destination += piece[1];
-    }
     uint fill = 0, colour = 0;
     for (uint a = 0; a < p.rank; a++) {
         global const RegionAxis *axis = axes + a;
         uint outer = divide(number, axis->length), output = number - outer * axis->length.value;
-        uint cell = axis->start + (p.pieces ? piece[2 + a] : 0) + output;
+        uint cell = axis->start + output;
         if (cell >= axis->size) {
             bool is_before = (int)cell < 0;
             Side side = *(is_before ? &axis->before : &axis->after);

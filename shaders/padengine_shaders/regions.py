@@ -4,11 +4,7 @@ It serves small parts of an array, such as a halo, and blocks whose tables `rows
 """
 
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from padengine_shaders.blocks import Axis, Block, Fills, fills_in_use
 from padengine_shaders.launches import Launch, Limits
@@ -37,10 +33,7 @@ class RegionAxis(NamedTuple):
 
 
 class Regions(NamedTuple):
-    """Work item `i` writes unit `first + i`. With many pieces, the table has a row for each.
-
-    A row holds what the piece adds to `source` and to `destination`, and then to each axis's start.
-    """
+    """Work item `i` writes unit `first + i`."""
 
     first: int
     stop: int
@@ -48,7 +41,6 @@ class Regions(NamedTuple):
     rank: int
     source: int
     destination: int
-    pieces: int  # the table's word at which the rows begin, or 0
     is_in_place: int  # whether the source lies in the target's binding
 
 
@@ -76,28 +68,10 @@ def regions_launch(
         rank=len(block.axes),
         source=block.source - source.start if source else 0,
         destination=block.target - target.start,
-        pieces=0,
         is_in_place=is_shared,
     )
     buffers = (source if source and not is_shared else None, target)
     return Launch("regions", len(only) // unit, header, buffers, records, table)
-
-
-def stack_launches(
-    block: Block, rows: NDArray[Any], fills: Fills, limits: Limits, buffers: tuple[range, range]
-) -> Iterator[Launch]:
-    """The launches for many pieces of one shape, with their `rows` of the table."""
-    unit = _unit(block, int(np.bitwise_or.reduce(rows[:, :2], axis=None)))
-    units = math.prod(axis.length for axis in block.axes) // unit
-    # Any piece may reach any side.
-    reaching = [a if a.is_plain else a._replace(start=-1, length=a.size + 2) for a in block.axes]
-    records, table = _described(block, fills_in_use(block._replace(axes=(*reaching,)), fills), unit)
-    words = rows.astype(np.int32)
-    count = (limits.table - len(table)) // words[0].nbytes
-    for first in range(0, len(words), count):
-        some = words[first : first + count]
-        header = Regions(0, units * len(some), unit, len(block.axes), 0, 0, len(table) // 4, False)
-        yield Launch("regions", header.stop, header, buffers, records, table + some.tobytes())
 
 
 def _unit(block: Block, *offsets: int) -> int:
@@ -105,13 +79,19 @@ def _unit(block: Block, *offsets: int) -> int:
     return math.gcd(4, block.axes[-1].length, block.source, block.target, *steps, *offsets)
 
 
-def _described(block: Block, fills: dict[tuple[int, int], bytes], unit: int) -> tuple[bytes, bytes]:
-    """The axes' records, and the table of their fills."""
+def fill_table(fills: dict[tuple[int, int], bytes]) -> tuple[bytes, dict[tuple[int, int], int]]:
+    """The table of `fills`, and the offset of each."""
     table, offsets, last = bytes(4), {}, None  # No fill may have offset 0.
     for side, fill in fills.items():
         if fill != last:
             offset, table, last = len(table), table + fill + bytes(-len(fill) % 4), fill
         offsets[side] = offset
+    return table, offsets
+
+
+def _described(block: Block, fills: dict[tuple[int, int], bytes], unit: int) -> tuple[bytes, bytes]:
+    """The axes' records, and the table of their fills."""
+    table, offsets = fill_table(fills)
     item = block.axes[-1]
     cells = item.length // unit
     steps = {"stride": unit, "target_stride": unit, "fill_stride": unit * item.fill_stride}

@@ -32,14 +32,6 @@ fn regions(@builtin(global_invocation_id) place: vec3<u32>) {
     if number >= p.stop { return; }
     var reading = p.source;
     var writing = p.destination;
-    var piece = p.pieces;
-    if p.pieces != 0u {
-        var rest = number;
-        for (var a = 0u; a < p.rank; a++) { rest = divide(rest, RegionAxis_at(a).length); }
-        piece += rest * (2u + p.rank);
-        reading += table[piece];
-        writing += table[piece + 1u];
-    }
     var fill = 0u;
     var colour = 0u;
     for (var a = 0u; a < p.rank; a++) {
@@ -47,7 +39,6 @@ fn regions(@builtin(global_invocation_id) place: vec3<u32>) {
         let outer = divide(number, axis.length);
         let at = number - outer * axis.length.value;
         var cell = axis.start + at;
-        if p.pieces != 0u { cell += table[piece + 2u + a]; }
         if cell >= axis.size {
             let is_before = cell >= 0x80000000u;
             var side = axis.after;

@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 
+import numpy as np
 import pytest
 
+import padengine as pe
 from helpers import require_backend, temporary_backend
 
 
@@ -41,6 +43,19 @@ def _backend(name, kind, binding, groups, buffer):
     if binding < 2**27:
         backend._limits = backend._limits._replace(binding=binding, table=binding)
     return backend
+
+
+def users(array, spare=21):
+    """A tensor on a buffer that goes on past it, and a function that reads all of the buffer."""
+    memory = np.concatenate([np.frombuffer(array.tobytes(), "u1"), np.full(spare, 0xA5, "u1")])
+    native = pe.to_native(pe.tensor(memory))
+
+    def read():
+        found = pe.from_native(native, memory.shape, "u1").numpy()
+        assert (found[array.nbytes :] == 0xA5).all()
+        return found[: array.nbytes].tobytes()
+
+    return pe.from_native(native, array.shape, array.dtype), read
 
 
 @contextmanager

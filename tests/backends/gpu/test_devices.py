@@ -9,7 +9,7 @@ import oracles
 import padengine as pe
 import properties
 import strategies as some
-from gpu_paths import launching
+from gpu_paths import launching, users
 from helpers import GPU_BACKENDS, assert_same_bytes, counts, random_bits, require_backend
 from padengine._runtime.pool import POOL
 
@@ -63,19 +63,6 @@ def test_a_devices_pool_is_sized_by_its_memory(name):
         assert pe.memory().num_bytes < 100 and sum(block.capacity for block in POOL.idle()) > 2**29
         pe.set_pool_limit(pe.set_pool_limit(2**29 + 1))
         assert not POOL.idle()
-
-
-def users(array, spare=21):
-    """A tensor on a buffer that goes on past it, and a function that reads all of the buffer."""
-    memory = np.concatenate([np.frombuffer(array.tobytes(), "u1"), np.full(spare, 0xA5, "u1")])
-    native = pe.to_native(pe.tensor(memory))
-
-    def read():
-        found = pe.from_native(native, memory.shape, "u1").numpy()
-        assert (found[array.nbytes :] == 0xA5).all()
-        return found[: array.nbytes].tobytes()
-
-    return pe.from_native(native, array.shape, array.dtype), read
 
 
 def _draw_case(rng):

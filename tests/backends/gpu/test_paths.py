@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+import conversions
 import padengine as pe
 import properties
 from gpu_paths import launching
@@ -33,7 +34,7 @@ each_gpu = pytest.mark.parametrize("name", GPU_BACKENDS)
 def kernel_for(prop):
     if prop in properties.OF_THE_GRADIENT:
         return "sum_groups"
-    return "regions" if prop is properties.windows_are_a_stack_of_windows else "rows"
+    return "stack" if prop is properties.windows_are_a_stack_of_windows else "rows"
 
 
 @each_gpu
@@ -47,6 +48,7 @@ def test_the_kernels_for_graphics_cards(name, prop):
     assert seen.keys() <= {
         "rows",
         "regions",
+        "stack",
         "sum_groups",
         "accumulate",
         "add",
@@ -290,11 +292,15 @@ def _under_oclgrind():
             for prop in properties.ALL:
                 if prop not in properties.OF_REGIONS:  # Those are composed of plain pads.
                     properties.check(prop, examples=6)
+            for prop in (*conversions.ALL, properties.a_batch_equals_a_loop_of_pads):
+                if options == {"kind": "gpu"}:  # Their tables outgrow the lowered binding.
+                    properties.check(prop, examples=12)
             for shape in [(300, 3), (20, 5, 5)]:  # long stretches of shuffles
                 x = random_bits(shape, "u1")
                 assert_same_bytes(pe.pad(x, {-1: 1}), numpy_pad(x, {-1: 1}))
         ran += seen
-    assert ran.keys() >= {"pad_runs", "pad_shuffles", "rows", "regions", "sum_groups", "accumulate"}
+    pads = {"pad_runs", "pad_shuffles", "rows", "regions", "stack"}
+    assert ran.keys() >= {*pads, "sum_groups", "accumulate"}
 
 
 def _planted_overrun():
