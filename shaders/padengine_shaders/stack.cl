@@ -84,12 +84,12 @@ INLINE Cursor cursor_at(Stack p, Memory m, uint unit) {
     return c;
 }
 
-// The next unit, which must lie in the cursor's run.
-INLINE uint along_run(Stack p, Memory m, Cursor *c, bool is_filled) {
-    uint at = c->source + c->channel * p.channel_stride;
-    uint entry = c->entry + c->channel * c->entry_step;
-    bool is_last = c->channel + 1 == p.channels.value;
-    c->channel = is_last ? 0 : c->channel + 1;
+// The next unit, which must lie in the cursor's run. Constant flags leave out what is not needed.
+INLINE uint along_run(Stack p, Memory m, Cursor *c, bool is_filled, bool has_channels) {
+    uint channel = has_channels ? c->channel : 0;
+    uint at = c->source + channel * p.channel_stride, entry = c->entry + channel * c->entry_step;
+    bool is_last = !has_channels || channel + 1 == p.channels.value;
+    c->channel = is_last ? 0 : channel + 1;
     c->source += is_last ? c->step : 0;
 #ifdef Cell
     if (!is_filled) entry += *(global const Cell *)(m.x + at) * p.entry_bytes;
@@ -108,22 +108,24 @@ INLINE uint next_unit(Stack p, Memory m, Cursor *c) {
         begin_run(p, m, c);
     }
     c->left--;
-    return along_run(p, m, c, c->is_filled);
+    return along_run(p, m, c, c->is_filled, true);
 }
 
 // With no branch between them, the loads overlap.
-INLINE uint4 group_in_run(Stack p, Memory m, Cursor *c, bool is_filled) {
+INLINE uint4 group_in_run(Stack p, Memory m, Cursor *c, bool is_filled, bool has_channels) {
     uint words[4] = {0, 0, 0, 0};
 #pragma unroll
     for (uint bit = 0; bit < 128; bit += BITS) {
-        words[bit / 32] |= along_run(p, m, c, is_filled) << bit % 32;
+        words[bit / 32] |= along_run(p, m, c, is_filled, has_channels) << bit % 32;
     }
     return (uint4)(words[0], words[1], words[2], words[3]);
 }
 
 INLINE uint4 group_from(Stack p, Memory m, Cursor *c) {
     if (c->left >= UNITS) {
-        return c->is_filled ? group_in_run(p, m, c, true) : group_in_run(p, m, c, false);
+        if (c->is_filled) return group_in_run(p, m, c, true, true);
+        if (p.channels.value > 1) return group_in_run(p, m, c, false, true);
+        return group_in_run(p, m, c, false, false);
     }
     uint4 words = 0;
     for (uint number = 0; number < 4; number++) {

@@ -98,13 +98,14 @@ fn move_to(unit: u32) {
     begin_run();
 }
 
-// The next unit, which must lie in the cursor's run.
-fn along_run(is_filled: bool) -> u32 {
+// The next unit, which must lie in the cursor's run. Constant flags leave out what is not needed.
+fn along_run(is_filled: bool, has_channels: bool) -> u32 {
     let p = uniforms.header;
-    let at = c.source + c.channel * p.channel_stride;
-    var entry = c.entry + c.channel * c.entry_step;
-    let is_last = c.channel + 1u == p.channels.value;
-    c.channel = select(c.channel + 1u, 0u, is_last);
+    let channel = select(0u, c.channel, has_channels);
+    let at = c.source + channel * p.channel_stride;
+    var entry = c.entry + channel * c.entry_step;
+    let is_last = !has_channels || channel + 1u == p.channels.value;
+    c.channel = select(channel + 1u, 0u, is_last);
     c.source += select(0u, c.step, is_last);
     if !is_filled {
         if CELL == 0u { return part_of(x[at >> 2u], at, UNIT); }
@@ -123,27 +124,30 @@ fn next_unit() -> u32 {
         begin_run();
     }
     c.left--;
-    return along_run(c.is_filled);
+    return along_run(c.is_filled, true);
 }
 
-fn word_in_run(is_filled: bool) -> u32 {
+fn word_in_run(is_filled: bool, has_channels: bool) -> u32 {
     var word = 0u;
-    for (var bit = 0u; bit < 32u; bit += BITS) { word |= along_run(is_filled) << bit; }
+    for (var bit = 0u; bit < 32u; bit += BITS) {
+        word |= along_run(is_filled, has_channels) << bit;
+    }
     return word;
 }
 
 // With no branch between them, the loads overlap.
-fn group_in_run(is_filled: bool) -> vec4<u32> {
-    let first = word_in_run(is_filled);
-    let second = word_in_run(is_filled);
-    let third = word_in_run(is_filled);
-    return vec4(first, second, third, word_in_run(is_filled));
+fn group_in_run(is_filled: bool, has_channels: bool) -> vec4<u32> {
+    let first = word_in_run(is_filled, has_channels);
+    let second = word_in_run(is_filled, has_channels);
+    let third = word_in_run(is_filled, has_channels);
+    return vec4(first, second, third, word_in_run(is_filled, has_channels));
 }
 
 fn next_group() -> vec4<u32> {
     if c.left >= UNITS {
-        if c.is_filled { return group_in_run(true); }
-        return group_in_run(false);
+        if c.is_filled { return group_in_run(true, true); }
+        if uniforms.header.channels.value > 1u { return group_in_run(false, true); }
+        return group_in_run(false, false);
     }
     var words = vec4(0u);
     for (var number = 0u; number < 4u; number++) {
