@@ -131,7 +131,7 @@ INLINE uint4 group_from(Stack p, Memory m, Cursor *c) {
     for (uint number = 0; number < 4; number++) {
         uint word = 0;
         for (uint bit = 0; bit < 32; bit += BITS) word |= next_unit(p, m, c) << bit;
-        words = (uint4)(words.yzw, word);
+        words = (uint4)(words.y, words.z, words.w, word);  // Oclgrind crashes on `words.yzw`.
     }
     return words;
 }

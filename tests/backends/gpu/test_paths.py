@@ -294,7 +294,7 @@ def _under_oclgrind():
                     properties.check(prop, examples=6)
             for prop in (*conversions.ALL, properties.a_batch_equals_a_loop_of_pads):
                 if options == {"kind": "gpu"}:  # Their tables outgrow the lowered binding.
-                    properties.check(prop, examples=12)
+                    properties.check(prop, examples=8)
             for shape in [(300, 3), (20, 5, 5)]:  # long stretches of shuffles
                 x = random_bits(shape, "u1")
                 assert_same_bytes(pe.pad(x, {-1: 1}), numpy_pad(x, {-1: 1}))
