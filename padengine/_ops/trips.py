@@ -32,7 +32,7 @@ _MOST_UPLOADED = 16  # times the result's cells: past that, only the cells that 
 _LARGEST_TABLE = 32 * 2**20  # Making a larger one takes longer than converting on the host.
 
 
-class _Luggage(NamedTuple):
+class _Upload(NamedTuple):
     """What to upload, and the call that gives the result from that."""
 
     array: Array
@@ -123,13 +123,13 @@ def _is_read_as_it_lies(device: Device, call: Call, source: Any) -> bool:
     return is_built_in(device.kernels[call._kernel_name])
 
 
-def _dense(device: Device, call: Call, array: Array) -> _Luggage:
+def _dense(device: Device, call: Call, array: Array) -> _Upload:
     """The part of one array that `call` reads."""
     is_converted = bool(call.conversion) and not can_run(device, call)
     if call.pieces is None:
         array = (converted if is_converted else narrowed)(array, call._padding).array
     part = dense_outline(array.shape, array.dtype, order_of(array))
-    return _Luggage(array, call.derived(_Uploaded(part, is_converted)))
+    return _Upload(array, call.derived(_Uploaded(part, is_converted)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +148,7 @@ class _Uploaded:
         return call_of(padding, source, Target(call.shape, call.order), call.pieces)
 
 
-def _packed(device: Device, call: Call, source: Any, order: Order) -> _Luggage:
+def _packed(device: Device, call: Call, source: Any, order: Order) -> _Upload:
     """The arrays of all the pieces as one run of bytes."""
     pieces = _as_pieces([call.box]) if call.pieces is None else call.pieces
     arrays = source if type(source) is tuple else (source,)
@@ -171,7 +171,7 @@ def _packed(device: Device, call: Call, source: Any, order: Order) -> _Luggage:
     outline = Outline((), call.dtype, call.source_strides)
     moved = call_of(padding, outline, Target(call.shape, order), pieces)
     moved._views = packed.views
-    return _Luggage(data, moved)
+    return _Upload(data, moved)
 
 
 def _on_own_sides(part: Padding, call: Call) -> Box:

@@ -91,6 +91,10 @@ class _Pieces(NamedTuple):
     size: NDArray[np.int64]
     start: NDArray[np.int64]
 
+    @property
+    def by_axis(self) -> list[NDArray[np.int64]]:
+        return [self.stride, self.size, self.start]
+
 
 def is_stack(call: Call) -> bool:
     """Whether each piece of `call` fills one slot, and those lie densely, one after another."""
@@ -132,7 +136,8 @@ def _launches(
     call: Call, pieces: _Pieces, target: int, fills: Fills, limits: Limits
 ) -> Iterator[Launch]:
     """Halve the pieces until they fit a launch. Their slots begin at `target`."""
-    block, count = _shared_block(call, pieces, bool(fills))._replace(target=target), len(pieces[0])
+    block = _shared_block(call, pieces, bool(fills))._replace(target=target)
+    count = len(pieces.source)
     if count == 1:
         yield from _cut(call, narrowed(block), fills, limits)
     elif launch := _launch(call, block, _spans(block, pieces), fills, limits):
@@ -158,7 +163,7 @@ def _cut(call: Call, block: Block, fills: Fills, limits: Limits) -> Iterator[Lau
 def _shared_block(call: Call, pieces: _Pieces, has_fill: bool) -> Block:
     """The block of the first piece, in which an axis is plain only if all the pieces agree."""
     lengths = call.shape[len(call.shape) - len(call.box) :]
-    varies = np.any([field != field[0] for field in pieces[1:]], axis=(0, 1)).tolist()
+    varies = np.any([field != field[0] for field in pieces.by_axis], axis=(0, 1)).tolist()
     spans = zip(pieces.size[0].tolist(), pieces.start[0].tolist(), lengths, varies, strict=True)
     # Any start but 0 keeps an axis from being plain, and `_spans` gives the true ones.
     fields = [(0, size, -1 if vary else start, length, 0) for size, start, length, vary in spans]
@@ -173,7 +178,7 @@ def _spans(block: Block, pieces: _Pieces | None) -> _Pieces:
     fields = np.repeat(own[:, None], len(source), axis=1)
     for place, axis in enumerate(block.axes):
         if pieces is not None and not axis.is_plain:
-            fields[:, :, place] = [field[:, axis.number] for field in pieces[1:]]
+            fields[:, :, place] = [field[:, axis.number] for field in pieces.by_axis]
     return _Pieces(source, *fields)
 
 
