@@ -21,6 +21,9 @@ SUMMED_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
     torch.complex64: np.dtype(np.complex64),
     torch.complex128: np.dtype(np.complex128),
 }
+_INTEGERS = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+# The dtypes that a conversion can read and write.
+NUMBER_DTYPES = {getattr(torch, name): np.dtype(name) for name in _INTEGERS} | SUMMED_DTYPES
 # The dtypes that the short way takes. bfloat16 moves as its bits.
 _NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}

@@ -8,38 +8,22 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from numbers import Number
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch.utils.data import default_collate
+from numpy.typing import ArrayLike, DTypeLike
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.gather import gather_array
-from padengine._planning.layout import Shape
-from padengine._planning.paddings import PerAxis, aligned, grown
-from padengine._planning.sides import two_sides
-from padengine.numpy._batch import Fit, Members, batch_mask, members_of, stack_call, token_lists
-from padengine.torch._arrays import adopt, array_dtype, borrow, byte_strides, on_torchs_threads
-from padengine.torch._conventions import TorchArgumentError, check_tensor, fill_bytes
-from padengine.torch._original import is_subclass
-from padengine.torch._pad import pad
-from padengine.torch._sides import Mode, Value, check_mode, engine_modes, unboxed
+from padengine._planning.paddings import PerAxis
+from padengine.numpy._batch import members_of, token_lists
+from padengine.torch._conventions import TorchArgumentError
+from padengine.torch._sides import Mode, Value, check_mode
+from padengine.torch._stack import OP, Options, stack_arrays, stack_tensors
 
-_OP = "collate_fn"
 _ROWS = (list, tuple, range, array, deque)
-
-
-class _Options(NamedTuple):
-    mode: Mode
-    value: Value
-    size: PerAxis
-    multiple: PerAxis
-    align: str
-    overflow: str
-    mask: bool
+_WIDEST = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 
 
 def collate_fn(
@@ -53,6 +37,10 @@ def collate_fn(
     overflow: str = "error",
     mask: bool = False,
     fields: Mapping[Any, Mapping[str, Any]] | None = None,
+    dtype: torch.dtype | DTypeLike | None = None,
+    mean: torch.Tensor | ArrayLike | None = None,
+    std: torch.Tensor | ArrayLike | None = None,
+    table: torch.Tensor | ArrayLike | None = None,
 ) -> Any:
     """torch's default collation, but what is padded becomes `(batch, shapes)` or `(batch, mask)`.
 
@@ -65,26 +53,30 @@ def collate_fn(
     >>> batch = collate_fn(samples, fields={"ids": {"value": -1, "mask": True}})
     >>> [part.tolist() for part in batch["ids"]], batch["label"].tolist()
     ([[[5, 6], [-1, -1]], [[True, True], [False, False]]], [1, 0])
+    >>> images = [torch.full((3, 2, width), 200, dtype=torch.uint8) for width in (1, 2)]
+    >>> batch, _ = collate_fn(images, mean=100, std=50, dtype=torch.float16)
+    >>> batch[:, 0, 0].tolist()
+    [[2.0, 0.0], [2.0, 2.0]]
     """
-    options = _Options(mode, value, size, multiple, align, overflow, mask)
+    options = Options(mode, value, size, multiple, align, overflow, mask, dtype, mean, std, table)
     if not len(samples):
-        raise ArgumentError(f"{_OP}: 'samples' is empty; it needs at least one sample")
+        raise ArgumentError(f"{OP}: 'samples' is empty; it needs at least one sample")
     if fields is None:
         return _padded(samples, options, list if mask or overflow != "error" else ())
     return _by_field(samples, fields, options)
 
 
-def _by_field(samples: Sequence[Any], fields: Any, defaults: _Options) -> Any:
+def _by_field(samples: Sequence[Any], fields: Any, defaults: Options) -> Any:
     first = samples[0]
     if not isinstance(fields, Mapping) or not isinstance(first, Mapping | list | tuple):
         raise ArgumentTypeError(
-            f"{_OP}: 'fields' must be a dict of options by key or position, for samples that are "
+            f"{OP}: 'fields' must be a dict of options by key or position, for samples that are "
             f"dicts, tuples or lists; it is {fields!r}, and a sample is a {type(first).__name__}"
         )
     keys = _keys(first)
     for index, sample in enumerate(samples):
         if not isinstance(sample, Mapping | list | tuple) or set(_keys(sample)) != set(keys):
-            raise ArgumentError(f"{_OP}: 'samples[{index}]' lacks the fields of the first, {keys}")
+            raise ArgumentError(f"{OP}: 'samples[{index}]' lacks the fields of the first, {keys}")
     chosen = {_key(name, first): _options(name, own, defaults) for name, own in fields.items()}
     columns = {}
     for key in keys:
@@ -95,7 +87,7 @@ def _by_field(samples: Sequence[Any], fields: Any, defaults: _Options) -> Any:
             )
         except (RuntimeError, TypeError, ValueError) as error:
             hint = "" if key in chosen else "; to pad it, name it in 'fields'"
-            raise TorchArgumentError(f"{_OP}, field {key!r}: {error}{hint}") from error
+            raise TorchArgumentError(f"{OP}, field {key!r}: {error}{hint}") from error
     if isinstance(first, Mapping):
         return columns
     return type(first)(*columns.values()) if hasattr(first, "_fields") else [*columns.values()]
@@ -110,15 +102,15 @@ def _key(name: Any, sample: Any) -> Any:
     aliases = {} if isinstance(sample, Mapping) else {key - len(keys): key for key in keys}
     aliases |= dict(zip(getattr(sample, "_fields", ()), keys, strict=False))
     if aliases.get(name, name) not in keys:
-        raise ArgumentError(f"{_OP}: 'fields' names {name!r}, but a sample's fields are {keys}")
+        raise ArgumentError(f"{OP}: 'fields' names {name!r}, but a sample's fields are {keys}")
     return aliases.get(name, name)
 
 
-def _options(name: Any, own: Any, defaults: _Options) -> _Options:
-    if not isinstance(own, Mapping) or own.keys() - _Options._fields:
+def _options(name: Any, own: Any, defaults: Options) -> Options:
+    if not isinstance(own, Mapping) or own.keys() - Options._fields:
         raise ArgumentError(
-            f"{_OP}: 'fields' has {own!r} for {name!r}; "
-            f"it must be a dict with any of {', '.join(_Options._fields)}"
+            f"{OP}: 'fields' has {own!r} for {name!r}; "
+            f"it must be a dict with any of {', '.join(Options._fields)}"
         )
     return defaults._replace(**own)
 
@@ -132,38 +124,31 @@ def _nothing(column: Sequence[Any], **_: Any) -> Any:
     for index, value in enumerate(column):
         if not isinstance(value, str | bytes | None):
             raise TorchArgumentError(
-                f"{_OP}: 'samples[0]' has None where 'samples[{index}]' has a "
-                f"{type(value).__name__}"
+                f"{OP}: 'samples[0]' has None where 'samples[{index}]' has a {type(value).__name__}"
             )
     return list(column) if column.count(None) < len(column) else None
 
 
-def _padded(samples: Sequence[Any], options: _Options, padded_rows: Any) -> Any:
+def _padded(samples: Sequence[Any], options: Options, padded_rows: Any) -> Any:
     """Pad the tensors in `samples`, and the sequences of numbers that are of type `padded_rows`."""
-    check_mode(_OP, options.mode, options.value)
+    check_mode(OP, options.mode, options.value)
 
     def tensors(column: Sequence[torch.Tensor], **rest: Any) -> Any:
-        if not column[0].ndim:
-            return _stack(column)
-        _check_alike(column)
-        if not all(map(_is_plain_data, column)):
-            return _padded_by_torch(column, options)
-        dtype, held = column[0].dtype, [x.resolve_conj().resolve_neg() for x in column]
-        bits = array_dtype(dtype)
-        arrays = [borrow(x, x.shape, bits, byte_strides(x.stride(), dtype)) for x in held]
-        return _stacked(members_of(_OP, arrays, None), dtype, options)
+        return stack_tensors(column, options)
 
     def rows(column: Sequence[Any], **rest: Any) -> Any:
         # Whether rows are padded must not hang on their lengths, which some batch has all alike.
         if isinstance(column[0], padded_rows) and not hasattr(column[0], "_fields"):
-            if tokens := token_lists(_OP, list(column), None):
-                return _stacked(tokens, torch.int64, options)
+            if tokens := token_lists(OP, list(column), None):
+                return stack_arrays(tokens, torch.int64, options)
             if dtype := _dtype_of_lists(column):
+                if options.converts:  # Python's floats must be rounded only once.
+                    dtype = _WIDEST.get(dtype, dtype)
                 stored = torch.empty(0, dtype=dtype).numpy().dtype
-                return _stacked(members_of(_OP, [*map(list, column)], stored), dtype, options)
+                return stack_arrays(members_of(OP, [*map(list, column)], stored), dtype, options)
         if len(set(map(len, column))) > 1:
             raise TorchArgumentError(
-                f"{_OP}: the samples have lists of unlike lengths; to pad Python lists of numbers, "
+                f"{OP}: the samples have lists of unlike lengths; to pad Python lists of numbers, "
                 "name their fields in 'fields', or pass mask=True"
             )
         if type(column[0]) is not list and not (type(column[0]) is tuple and is_named):
@@ -178,34 +163,6 @@ def _padded(samples: Sequence[Any], options: _Options, padded_rows: Any) -> Any:
     return collate(samples, collate_fn_map={**but_rows, Sequence if is_named else list: rows})
 
 
-def _is_plain_data(x: torch.Tensor) -> bool:
-    return x.is_cpu and not is_subclass(x) and not (x.requires_grad and torch.is_grad_enabled())
-
-
-def _stack(column: Sequence[torch.Tensor]) -> Any:
-    """In a worker, `default_collate` stacks with `out=`, which passes no gradient."""
-    is_tracked = any(x.requires_grad for x in column)
-    return torch.stack(list(column)) if is_tracked else default_collate(list(column))
-
-
-def _padded_by_torch(column: Sequence[torch.Tensor], options: _Options) -> Any:
-    """One `pad` for each tensor, which keeps its class, its device and its gradient."""
-    shapes = np.array([x.shape for x in column], np.int64)
-    longest = tuple(shapes.max(axis=0).tolist())
-    target = grown(_OP, longest, options.size, options.multiple, options.overflow)
-    padded = []
-    for x in column:
-        pairs = aligned(_OP, tuple(x.shape), target, options.align)
-        padded.append(pad(x, [*chain(*pairs[::-1])], options.mode, options.value))
-    return _stack(padded), _shapes_or_mask(np.minimum(shapes, target), target, options)
-
-
-def _shapes_or_mask(shapes: NDArray[np.int64], size: Shape, options: _Options) -> torch.Tensor:
-    return torch.from_numpy(
-        batch_mask(shapes, size, align=options.align) if options.mask else shapes
-    )
-
-
 def _dtype_of_lists(column: Sequence[Any]) -> torch.dtype | None:
     """What `torch.tensor` would make of lists of numbers. `None` for lists of anything else."""
     leaves = column
@@ -215,37 +172,3 @@ def _dtype_of_lists(column: Sequence[Any]) -> torch.dtype | None:
             return torch.tensor([kind() for kind in kinds]).dtype if kinds else torch.int64
         leaves = list(chain.from_iterable(leaves))
     return None
-
-
-def _stacked(members: Members, dtype: torch.dtype, options: _Options) -> Any:
-    has_fill = options.value is not None and "constant" in repr(options.mode)
-    fill = _fill(options.value, dtype, members.first.dtype) if has_fill else None
-    fit = Fit(options.size, options.multiple, options.align, options.overflow)
-    with on_torchs_threads():
-        call, shapes = stack_call(_OP, members, fit, engine_modes(options.mode), fill, None)
-        batch = gather_array(call, members.source)
-    return adopt(batch, dtype), _shapes_or_mask(shapes, batch.shape[1:], options)
-
-
-def _fill(value: Any, dtype: torch.dtype, stored: np.dtype[Any]) -> Any:
-    """`value` as `pad_batch` takes it, with each number cast as torch casts it."""
-
-    def cast(colour: Any) -> NDArray[Any] | None:
-        numbers = np.array(unboxed(colour), object)
-        data = b"".join([fill_bytes(_OP, unboxed(number), dtype) for number in numbers.flat])
-        return np.ndarray(numbers.shape, stored, data)
-
-    if not isinstance(value, Mapping):
-        return cast(value)
-    return {dim: list(map(cast, two_sides(entry))) for dim, entry in value.items()}
-
-
-def _check_alike(column: Sequence[torch.Tensor]) -> None:
-    first = column[0]
-    for index, x in enumerate(column):
-        check_tensor(_OP, f"samples[{index}]", x)
-        if x.dtype != first.dtype or x.ndim != first.ndim:
-            raise TorchArgumentError(
-                f"{_OP}: 'samples[{index}]' has rank {x.ndim} and dtype {x.dtype}; "
-                f"all must match the first, with rank {first.ndim} and dtype {first.dtype}"
-            )

@@ -173,3 +173,103 @@ def test_none_fields(fields):
     samples[1]["clip"] = torch.ones(1)
     with pytest.raises(pe.ArgumentError, match=r"None where 'samples\[1\]' has a Tensor"):
         collate_fn(samples, fields=fields)
+
+
+class Photograph(torch.Tensor):
+    pass
+
+
+MEAN, STD = torch.tensor([123.7, 116.3, 103.5]).view(3, 1, 1), [[[58.4]], [[57.1]], [[57.4]]]
+
+
+def photographs(dtype=torch.uint8):
+    pixels = (torch.arange(3 * 45 * 5).view(5, 45, 3) * 37).to(dtype)
+    return [pixels[:height, :width].permute(2, 0, 1) for height, width in ((5, 40), (2, 45))]
+
+
+def padded_after(convert, samples):
+    padded = [
+        torch.nn.functional.pad(convert(x), (0, 45 - x.shape[2], 0, 5 - x.shape[1]), value=-1)
+        for x in samples
+    ]
+    return torch.stack(padded)
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Photograph])
+@pytest.mark.parametrize("dtype", [None, torch.float16, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("source", [torch.uint8, torch.int16, torch.uint16, torch.bfloat16])
+def test_normalising(backend, source, dtype, kind):
+    samples, work = photographs(source), dtype if dtype is torch.float64 else torch.float32
+
+    def normalised(x):
+        return ((x.to(work) - MEAN.to(work)) / torch.tensor(STD, dtype=work)).to(dtype)
+
+    given = [x.as_subclass(kind) for x in samples]
+    batch, _ = collate_fn(given, value=-1, dtype=dtype, mean=MEAN, std=STD)
+    assert type(batch) is kind
+    assert_equal(batch.as_subclass(torch.Tensor), padded_after(normalised, samples))
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Photograph])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.int64])
+def test_a_table_for_each_channel(backend, dtype, kind):
+    samples, table = photographs(torch.int8), torch.arange(768).to(dtype).view(3, 1, 1, 256)
+
+    def looked_up(x):
+        return torch.stack([table[channel, 0, 0][x[channel].long()] for channel in range(3)])
+
+    batch, _ = collate_fn([x.as_subclass(kind) for x in samples], value=-1, table=table)
+    assert_equal(batch.as_subclass(torch.Tensor), padded_after(looked_up, samples))
+
+
+def test_lists_are_cast_from_their_own_values():
+    samples = [{"ids": [-5, 6], "times": [0.1]}, {"ids": [], "times": [0.2, 0.3]}]
+    fields = {"ids": {"dtype": torch.int16}, "times": {"dtype": np.float64}}
+    batch = collate_fn(samples, fields=fields)
+    assert_equal(batch["ids"][0], torch.tensor([[-5, 6], [0, 0]], dtype=torch.int16))
+    assert batch["times"][0].tolist() == [[0.1, 0], [0.2, 0.3]]
+
+
+def test_a_gradient_passes_through_a_conversion():
+    x = torch.ones(3, requires_grad=True)
+    collate_fn([x, x[:1]], mode="replicate", mean=1, std=4)[0].sum().backward()
+    assert x.grad.tolist() == [1, 0.25, 0.25]
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Photograph])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"std": 0}, "'std'"),
+        ({"mean": torch.ones(45)}, "'mean'"),
+        ({"mean": torch.ones(1, requires_grad=True)}, "'mean' needs a gradient"),
+        ({"mean": 1, "dtype": torch.int32}, "'dtype'"),
+        ({"table": torch.ones(255)}, "'table'"),
+        ({"table": np.zeros(256, "S1")}, "'table' asks for"),
+        ({"dtype": torch.int8}, "'dtype' is int8, which cannot hold"),
+        ({"dtype": torch.float8_e5m2}, "'dtype' has dtype torch.float8_e5m2"),
+    ],
+)
+def test_a_bad_conversion(options, message, kind):
+    with pytest.raises(pe.PadEngineError, match=message):
+        collate_fn([x.as_subclass(kind) for x in photographs()], **options)
+
+
+def test_a_worker_builds_its_batch_in_shared_memory():
+    run_python(
+        """
+        import torch
+        from padengine.torch import collate_fn
+
+        def collate(samples):
+            batches = [collate_fn(samples, **options)[0] for options in ({}, {"std": 2})]
+            return batches, [batch.is_shared() for batch in batches]
+
+        data = [torch.full((n,), 6, dtype=torch.uint8) for n in (1, 2)]
+        for workers in (0, 1):
+            loader = torch.utils.data.DataLoader(data, 2, collate_fn=collate, num_workers=workers)
+            [((plain, halved), are_shared)] = loader
+            assert plain.tolist() == [[6, 0], [6, 6]] and halved.tolist() == [[3, 0], [3, 3]]
+            assert are_shared == [workers == 1] * 2
+        """
+    )
