@@ -20,6 +20,7 @@ KEYWORDS = ("dtype", "mean", "std", "table")
 # Those of the keywords that the caller gave, in a form that `plan` can cache.
 Keywords = dict[str, Any]
 _BAND_BYTES = 512 * 1024  # A band stays in the cache from one step of the formula to the next.
+_FEW_CHANNELS = 16
 
 
 class LossError(ArgumentError):
@@ -99,7 +100,7 @@ class Conversion:
     def write(self, cells: Array, out: Array) -> None:
         """Convert `cells` into `out`, which has their shape, by NumPy and a band at a time."""
         with np.errstate(all="ignore"):
-            if out.nbytes <= _BAND_BYTES:
+            if out.nbytes <= 2 * _BAND_BYTES:
                 in_ieee_mode(self._write, cells, out)
                 return
             for band in tiles(out.shape, slab(out.shape, out.itemsize, _BAND_BYTES)):
@@ -108,16 +109,23 @@ class Conversion:
     def _write(self, cells: Array, out: Array) -> None:
         if self.table is not None:
             _look_up(self.table, cells, out)
-        elif self.mean is None:
+        elif self.mean is None or self.std is None:
             self.check(cells)
             _assign(out, cells)
         else:
             work = out if out.dtype == self.mean.dtype else np.empty(out.shape, self.mean.dtype)
             _assign(work, cells)
-            work -= self.mean
-            work /= self.std
+            work -= _along_rows(self.mean, work)
+            work /= _along_rows(self.std, work)
             if work is not out:
                 _assign(out, work)
+
+
+def _along_rows(values: Array, cells: Array) -> Array:
+    """NumPy is slow on a last axis of a few channels. Repeated, they join the axis before."""
+    if values.shape[-1] == 1 or cells.ndim < 3 or cells.shape[-1] > _FEW_CHANNELS:
+        return values
+    return values if values.shape[-2] > 1 else values.repeat(cells.shape[-2], axis=-2)
 
 
 def _look_up(table: Array, cells: Array, out: Array) -> None:

@@ -10,6 +10,7 @@ import pytest
 
 import oracles
 import padengine as pe
+from conversions import formula
 from helpers import assert_same_bytes, run_isolated
 
 # A word of the C library's fenv_t, and its bits that flush subnormals and that round up.
@@ -65,6 +66,24 @@ def test_sums_and_fills_ignore_the_callers_mode(backend, mode, seed, dtype):
         got = results([1e-40])
         assert is_in_force()
     for a, b in zip(got, want, strict=True):
+        assert_same_bytes(a, b)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("mode", [flushing, rounding_up])
+def test_conversions_ignore_the_callers_mode(backend, mode, dtype):
+    pixels, wide = np.arange(256, dtype="u1"), np.linspace(0, 1e-37, 256) + np.arange(256) % 2 / 3
+
+    def results():
+        stds = (57.3, 3e38)
+        normalised = [pe.pad(pixels, 1, mean=0.1, std=std, dtype=dtype).numpy() for std in stds]
+        return *normalised, pe.numpy.pad_batch([wide], dtype=dtype)[0]
+
+    with mode() as is_in_force:
+        got = results()
+        assert is_in_force()
+    want = [np.pad(formula(pixels, dtype, 0.1, std), 1) for std in (57.3, 3e38)]
+    for a, b in zip(got, [*want, wide[None].astype(dtype)], strict=True):
         assert_same_bytes(a, b)
 
 

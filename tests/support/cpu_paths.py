@@ -41,7 +41,12 @@ _MICROTILES = {
     "longest_microtile_row": 2048,
     "fewest_summed_microtiles": 1,
 }
-_STREAMED = {"streamed_traffic": 0, "streamed_traffic_alone": 0, "streamed_batch": 100}
+_STREAMED = {
+    "streamed_traffic": 0,
+    "streamed_traffic_alone": 0,
+    "streamed_batch": 100,
+    "converted_batch": 100,
+}
 _THREADED = {"bytes_per_thread": 1, "smallest_waking_job": 0}
 _RUNS_ALONE = Path.ROWS | Path.MICROTILES | Path.REPEATS
 PATHS = {
