@@ -39,7 +39,8 @@ soak: drivers $(VENV)/.dev
 bench: drivers $(VENV)/.dev $(VENV)/.bench
 	mkdir -p build
 	$(BENCH) bench --benchmark-json=build/bench.json
-	BENCH_ONE_THREAD=1 $(BENCH) bench/test_host.py::test_pad --benchmark-json=build/one-thread.json
+	BENCH_ONE_THREAD=1 $(BENCH) bench/test_host.py::test_pad bench/test_model_inputs.py \
+		--benchmark-json=build/one-thread.json
 	$(BIN)/python bench/report.py build/bench.json build/one-thread.json --write
 
 bench-gpu: $(VENV)/.bench-gpu

@@ -61,12 +61,18 @@ def case(name):
 def measure(benchmark, repeat):
     """`measure(table, row, column, contender, expected)` checks the result and then times it."""
 
-    def run(table, row, column, contender, expected, **facts):
+    def run(table, row, column, contender, expected, tolerance=0, **facts):
         if contender is None:
             pytest.skip(f"{column} cannot do this")
         call, read = contender
         table += ", one thread" * ON_ONE_THREAD
-        assert np.array_equal(read(call()), expected)
+        got = read(call())
+        assert (
+            np.allclose(got, expected, tolerance, tolerance)
+            if tolerance
+            else np.array_equal(got, expected)
+        )
+        del got
         time.sleep(0.03)  # for the last library's threads to stop spinning
         began = time.perf_counter()
         while time.perf_counter() - began < 0.03:

@@ -8,6 +8,8 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from contenders import COPIES, CORES, RIVALS
+from model_inputs import CROPS, FRAMES
+from model_inputs import RIVALS as PLAIN_CODE
 from pages import ROOT, device_block, markdown, over, table, write_blocks
 from varied import FORMS, LAYOUTS, SERIES
 from workloads import ALL, HEADLINE, OTHERS
@@ -104,6 +106,45 @@ def host_blocks(times):
     }
 
 
+def model_input_blocks(times):
+    """Each table has the jobs on all cores, and then on one thread."""
+
+    def on_the_best(_, row):
+        return min(row[rival] for rival in PLAIN_CODE if rival in row) / row["padengine"]
+
+    def both(name, rows, columns, ratios):
+        parts = [
+            f"{title}:\n\n{table(times[name + suffix], rows or [*times[name]], columns, ratios)}"
+            for title, suffix in (("On all cores", ""), ("On one thread", ", one thread"))
+        ]
+        return "\n\n".join(parts)
+
+    plain = {"speed-up on plain code": on_the_best}
+    blocks = {
+        "frames": both(
+            "frames",
+            FRAMES,
+            ["padengine", *PLAIN_CODE[:2], "DALI"],
+            plain | {"on DALI": over("DALI", "padengine")},
+        ),
+        "crops": both("crops", CROPS, ["padengine", *PLAIN_CODE], plain),
+    }
+    if "processor" in times:
+        ratio = {"speed-up": over("baseline", "padengine")}
+        blocks["processor"] = both("processor", None, ["padengine", "baseline"], ratio)
+    jobs = {
+        "16 frames of differing sizes to a normalised 640x640 batch": ("frames", FRAMES),
+        "512 random crops with flips, normalised": ("crops", CROPS),
+    }
+    rows = []
+    for title, (name, names) in jobs.items():
+        tables = times[name], times[f"{name}, one thread"]
+        ratios = [[on_the_best(row, found[row]) for row in names] for found in tables]
+        rows.append([title, *("{} (worst {})".format(*summary(own)) for own in ratios)])
+    header = ["speed-up on the best plain NumPy or torch", "all cores", "one thread"]
+    return blocks | {"jobs": markdown(header, rows)}
+
+
 def _extra_cost(column):
     return lambda _, times: (times[column] - times["bare launch"]) / times["small numpy.pad"]
 
@@ -170,6 +211,7 @@ def main():
     if "pad" in times:
         versions = ", ".join(f"{library} {version(library)}" for library in LIBRARIES)
         blocks |= host_blocks(times) | {"machine": f"Measured on {hardware}, with {versions}."}
+        blocks |= model_input_blocks(times)
         blocks["headline"] = f"{headline(times)}\n\nFrom `make bench` on {hardware}."
     print("\n\n".join(f"## {name}\n\n{block}" for name, block in blocks.items()))
     if args.write:

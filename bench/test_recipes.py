@@ -1,7 +1,8 @@
-"""The five jobs of docs/recipes.md from end to end, against the best plain NumPy or torch."""
+"""The jobs of docs/recipes.md from end to end, against the best plain NumPy or torch."""
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional
 
 import padengine as pe
 import padengine.torch
-from test_boundaries import crops_by_numpy, crops_by_padengine
+from model_inputs import SIDE, normalise_by_torch, stack_by, stack_by_padengine
 
 pytestmark = pytest.mark.usefixtures("on_machine_code")
 
@@ -71,15 +72,22 @@ def tiled_inference(is_ours):
     return ours if is_ours else theirs
 
 
-def augmentation(is_ours):
-    data = np.random.default_rng(0).integers(0, 256, (5000, 32, 32, 3), np.uint8)
+def letterbox(is_ours):
+    rng = np.random.default_rng(0)
+    shapes = [(720, 1280), (1080, 1920), (480, 640), (1280, 960)] * 4
+    frames = [rng.integers(0, 256, (*shape, 3), np.uint8) for shape in shapes]
+    batch = torch.empty(len(frames), 3, SIDE, SIDE)
 
-    def run():
-        rng = np.random.default_rng(1)
-        images, shifts = data[rng.integers(0, len(data), 512)], rng.integers(-4, 5, (512, 2))
-        return (crops_by_padengine if is_ours else crops_by_numpy)(images, shifts) / np.float32(255)
+    def resized(frame):
+        scale = SIDE / max(frame.shape[:2])
+        return cv2.resize(frame, None, fx=scale, fy=scale).transpose(2, 0, 1)
 
-    return run
+    def theirs():
+        return stack_by(
+            normalise_by_torch, map(torch.from_numpy, map(resized, frames)), batch
+        ).numpy()
+
+    return (lambda: stack_by_padengine([*map(resized, frames)])) if is_ours else theirs
 
 
 def collator(is_ours):
@@ -108,7 +116,7 @@ JOBS = {
     "convolution on a globe, forward and backward": convolution,
     "heat solver, 100 steps of 128x128": heat,
     "tiled inference, a 128^3 Zarr volume": tiled_inference,
-    "random crops, a batch of 512 to float32": augmentation,
+    "letterbox, 16 frames resized by OpenCV": letterbox,
     "token collator, 64 samples": collator,
 }
 _job = lru_cache(2)(lambda name, is_ours: JOBS[name](is_ours))

@@ -75,5 +75,15 @@ def test_every_table_of_the_benchmark_is_on_its_page():
     found = dict(re.findall(r"<!-- ([\w ]+) -->\n(.*?)<!-- end -->", text, re.S))
     host = {"rivals", "others", "floor", "scaling", "gradient", "backward", "batch", "startup"}
     host |= {"shapes", "sweep", "small", "stages", "launch", "instructions", "one thread"}
-    host |= {"mixed", "halo", "windows", "computed", "recipes", "folder"}
+    host |= {
+        "mixed",
+        "halo",
+        "windows",
+        "computed",
+        "recipes",
+        "folder",
+        "frames",
+        "crops",
+        "processor",
+    }
     assert {name for name in found if "| --- |" in found[name]} == host | {"opencl", "webgpu"}
