@@ -199,6 +199,10 @@ def read_conversion(op: str, x: Shaped, keywords: Keywords | None) -> Conversion
     """What `keywords` ask of the cells of `x`, unless that is to leave them as they are."""
     if not keywords:
         return None
+    return plan(_read, Outline((0,) * len(x.shape), x.dtype), op, keywords)
+
+
+def _read(x: Shaped, op: str, keywords: Keywords) -> Conversion | None:
     dtype = keywords["dtype"].dtype if "dtype" in keywords else None
     if "table" in keywords:
         if other := next((name for name in ("mean", "std") if name in keywords), None):
@@ -214,16 +218,15 @@ def read_conversion(op: str, x: Shaped, keywords: Keywords | None) -> Conversion
         raise ArgumentTypeError(
             f"{op}: 'dtype' is {dtype}, and the input has {x.dtype}; both must hold numbers"
         )
-    may_lose = plan(_may_lose, Outline((), x.dtype), keywords["dtype"])
-    return Conversion(op, x.dtype, dtype, may_lose=may_lose)
+    return Conversion(op, x.dtype, dtype, may_lose=_may_lose(x.dtype, dtype))
 
 
-def _may_lose(x: Outline, like: Array) -> bool:
-    if x.dtype.kind in "iu":
-        limits = np.iinfo(x.dtype)
-        return not _holds(np.array([limits.min, limits.max], x.dtype), like.dtype)
-    source = np.dtype(np.float32) if x.dtype == BFLOAT16_BITS else x.dtype
-    return source.kind != "b" and not (like.dtype.kind in "fc" and np.can_cast(source, like.dtype))
+def _may_lose(source: np.dtype[Any], dtype: np.dtype[Any]) -> bool:
+    if source.kind in "iu":
+        limits = np.iinfo(source)
+        return not _holds(np.array([limits.min, limits.max], source), dtype)
+    source = np.dtype(np.float32) if source == BFLOAT16_BITS else source
+    return source.kind != "b" and not (dtype.kind in "fc" and np.can_cast(source, dtype))
 
 
 def _normalising(op: str, x: Shaped, keywords: Keywords, dtype: np.dtype[Any]) -> Conversion:

@@ -177,30 +177,35 @@ def _as_flips(flips: Any, starts: Starts) -> Flips:
     return given if given.any() else None
 
 
+def _marked_axes(flips: NDArray[np.bool_]) -> list[int]:
+    return [axis for axis, marks in enumerate(flips.T) if np.count_nonzero(marks)]
+
+
 def _is_lopsided(padding: Padding, flips: NDArray[np.bool_]) -> bool:
     """Whether a flip would have to swap an axis's sides, or reverse a colour or a conversion."""
     shapes = [padding.fills[0][0].shape, padding.conversion.shape if padding.conversion else ()]
     return any(
         len(set(padding.modes[axis])) + len(set(padding.fills[axis])) > 2
         or any(shape[axis] > 1 for shape in shapes if shape)
-        for axis in np.flatnonzero(flips.any(axis=0)).tolist()
+        for axis in _marked_axes(flips)
     )
 
 
 def _flipped(array: NDArray[Any], pieces: Any, flips: NDArray[np.bool_]) -> tuple[Any, ...]:
     """A flipped view of `array` for each piece. Its spans are changed to count from that end."""
-    axes = np.flatnonzero(flips.any(axis=0)).tolist()
-    for axis in axes:
+    axes, patterns = _marked_axes(flips), np.zeros(len(flips), np.int64)
+    for bit, axis in enumerate(axes):
         spans, marked = pieces[:, axis], flips[:, axis]
         crop, size, start, length = (spans[name] for name in Span._fields)
-        crop[...] = np.where(marked, array.shape[axis] - crop - size, crop)
-        start[...] = np.where(marked, size - start - length, start)
-    patterns = (flips[:, axes] @ (1 << np.arange(len(axes)))).tolist()
+        np.copyto(crop, array.shape[axis] - crop - size, where=marked)
+        np.copyto(start, size - start - length, where=marked)
+        patterns |= marked.astype(np.int64) << bit
+    listed = patterns.tolist()
     views = {
         pattern: np.flip(array, tuple(axis for bit, axis in enumerate(axes) if pattern >> bit & 1))
-        for pattern in set(patterns)
+        for pattern in set(listed)
     }
-    return tuple(map(views.__getitem__, patterns))
+    return tuple(map(views.__getitem__, listed))
 
 
 def as_starts(op: str, starts: Any, rank: int) -> Starts:

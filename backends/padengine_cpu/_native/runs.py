@@ -3,9 +3,12 @@
 Rows with evenly spaced sources form a band, and each run is written for the whole band at once.
 """
 
+from typing import NamedTuple
+
+from padengine_cpu._native.conversion_lanes import LANES
 from padengine_cpu._native.conversions import convert_grid
 from padengine_cpu._native.copies import Grid, copy_grid
-from padengine_cpu._native.fold import fold, rule_at
+from padengine_cpu._native.fold import Run, fold, rule_at
 from padengine_cpu._native.layouts import AXIS_BYTES, Axis, Nest, axis_at, call_of, limits_of
 from padengine_cpu._native.machine import CACHE_LINE, divide, inlined, move, native
 from padengine_cpu._native.nest import Stretch, locate, side_fill
@@ -13,6 +16,13 @@ from padengine_cpu._records import CONVERT, Job, Path
 
 _RUNS = int(Path.RUNS)
 _FEWEST_TRANSPOSED_ROWS = 16
+
+
+class Columns(NamedTuple):
+    """A range of a row's outputs."""
+
+    first: int
+    stop: int
 
 
 @inlined
@@ -82,9 +92,19 @@ def _whole_periods(axis: Axis, first: int, column: int) -> int:
 
 
 @inlined
+def _repeats_the_middle(axis: Axis, run: Run, count: int, column: int, whole: Columns) -> bool:
+    """Whether this is a border too narrow for a vector, whose cells the middle has converted."""
+    own = run.first - axis.start
+    last = own + (count - 1) * run.direction
+    is_written = whole.first <= min(own, last) and max(own, last) < whole.stop
+    return own != column and count < LANES and is_written
+
+
+@inlined
 def _write_runs(
-    job: Job, nest: Nest, band: Stretch, shift: int, rows: int, first: int, stop: int
+    job: Job, nest: Nest, band: Stretch, shift: int, rows: int, part: Columns, whole: Columns
 ) -> None:
+    first, stop = part
     axis, outer = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
     column, source_row = first, band.direction * outer.stride
     while column < stop:
@@ -108,6 +128,10 @@ def _write_runs(
             fill_items(
                 job, nest, target, Grid(fill, outer.fill_stride, axis.fill_stride), rows, count
             )
+        elif job.kernel == CONVERT and _repeats_the_middle(axis, run, count, column, whole):
+            own = write + (run.first - axis.start - column) * target.column
+            written = Grid(own, target.row, run.direction * target.column)
+            copy_grid(job, target, written, rows, count, nest.item)
         else:
             read = nest.source + band.source + run.first * axis.stride
             source = Grid(read, source_row, run.direction * axis.stride)
@@ -130,9 +154,8 @@ def _write_band(
     """The first border comes last: by then the middle has brought its lines into the cache."""
     middle = min(max(-axis_at(nest.axes, 0).start, first), stop)
     for turn in range(2):
-        _write_runs(
-            job, nest, band, shift, rows, first if turn else middle, middle if turn else stop
-        )
+        part = Columns(first if turn else middle, middle if turn else stop)
+        _write_runs(job, nest, band, shift, rows, part, Columns(first, stop))
 
 
 @native
