@@ -12,6 +12,7 @@ TINT := build/compilers/webgpu-0.6.2/node_modules/webgpu/index.js
 	drivers compilers
 
 demo: drivers $(VENV)/.demo
+	$(BIN)/python examples/model_input.py
 	$(BIN)/python examples/demo.py docs/modes.jpg
 
 test: drivers $(VENV)/.dev
