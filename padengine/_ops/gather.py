@@ -48,7 +48,7 @@ def gather_array(call: Call, source: Any, out: Array | None = None) -> Array:
     device.kernel("Pad")
     has_kernel, is_packed = can_run(device, call), packs(device, call)
     is_dense = call.strides == dense_strides(call.shape, call.dtype.itemsize, call.order)
-    if is_packed or (has_kernel and is_dense and suits_one_trip(call, source)):
+    if is_packed or (has_kernel and is_dense and suits_one_trip(device, call, source)):
         order = c_order(len(call.shape)) if is_packed else call.order
         return _round_trip(device, call, source, order, out)
     out = device.new_array(call) if out is None else out

@@ -60,12 +60,15 @@ def packs(device: Device, call: Call) -> bool:
     return fits and fills_slots and is_built_in(device.kernels.get(name))
 
 
-def suits_one_trip(call: Call, source: Any) -> bool:
+def suits_one_trip(device: Device, call: Call, source: Any) -> bool:
     """Whether uploading one array, of little more than is needed, can serve `call`."""
     if call.pieces is None:
         return True
     is_stack = len(call.shape) > len(call.box) and type(source) is not tuple
-    return is_stack and not call.conversion and 0 < source.nbytes <= _MOST_UPLOADED * call.nbytes
+    largest = device.backend.info.max_bytes
+    if not is_stack or call.conversion or call.nbytes > largest:
+        return False
+    return bool(0 < source.nbytes <= min(_MOST_UPLOADED * call.nbytes, largest))
 
 
 def one_trip(device: Device, call: Call, source: Any, order: Order, target: Any = None) -> Any:

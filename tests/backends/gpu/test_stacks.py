@@ -199,14 +199,22 @@ def test_a_batch_is_cut_between_and_within_its_slots(name, options):
         assert seen.launches["stack"] > 1 or size == 3
 
 
-def test_a_batch_past_the_largest_buffer_goes_member_by_member(name, monkeypatch):
-    call = batch_of(planes(frames()), **BY_CHANNEL)
+@pytest.mark.parametrize(
+    "call",
+    [
+        batch_of(planes(frames()), **BY_CHANNEL),
+        batch_of([[1, 2, 3], [4]], size=20),
+        partial(pe.numpy.windows, FRAME, [[-1, 0, 0], [2, 3, 0]], FRAME.shape),
+    ],
+    ids=["frames", "token lists", "windows"],
+)
+def test_a_stack_past_the_largest_buffer_goes_slot_by_slot(name, call, monkeypatch):
     want = on_reference(call)
     with traffic(name) as seen:
         backend = pe.find_backend("temporary")
         monkeypatch.setattr(backend, "info", backend.info._replace(max_bytes=want.nbytes - 16))
         assert_same_bytes(call(), want)
-    assert +seen.launches == {"stack": 2}
+    assert seen.downloads == [want[0].nbytes] * 2
 
 
 @pytest.mark.parametrize("own", [["Pad"], ["Pad", "PadRegions"], ["PadRegions"]], ids=str)
