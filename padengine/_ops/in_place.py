@@ -6,7 +6,7 @@ import numpy as np
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._ops.gather import check_holds, gather_array, read_copy
-from padengine._ops.trips import can_run, exactly, one_trip, packs
+from padengine._ops.trips import can_run, exactly, packs, sent_up
 from padengine._planning.call import Call
 from padengine._planning.layout import c_order
 from padengine._runtime.backends import active_device
@@ -72,7 +72,12 @@ def gather_into(op: str, call: Call, source: Any, out: Any) -> Tensor:
     else:  # Other people's kernels take no batch of arrays, so they pad each and copy the stack.
         source = gather_array(call, source)
         call = read_copy(source, order)
-    one_trip(buffer.device, call, source, order, buffer.native)
+    uploaded, moved = sent_up(buffer.device, call, source, order)
+    try:
+        moved = moved.derived(exactly) if moved.pieces is None else moved
+        launch_into(op, moved, uploaded.native, buffer, source)
+    finally:
+        uploaded.release()
     return out  # type: ignore[no-any-return]
 
 

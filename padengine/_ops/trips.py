@@ -23,7 +23,7 @@ from padengine._planning.layout import (
 from padengine._planning.modes import period
 from padengine._planning.packing import WORD, packing
 from padengine._planning.regions import converted, narrowed, padding_of_parts, reading
-from padengine._runtime.buffers import dense, upload
+from padengine._runtime.buffers import Buffer, dense, upload
 from padengine._runtime.devices import Device
 from padengine._runtime.launch import launch
 
@@ -53,9 +53,11 @@ def packs(device: Device, call: Call) -> bool:
     is_stack = len(call.shape) > len(call.box) and call.nbytes
     if device.is_host or call.pieces is None or not is_stack:
         return False
-    name = call._kernel_name if can_run(device, call) else "PadRegions"
-    widest = max(call.dtype.itemsize, call.source_dtype.itemsize * (name == "PadConvert"))
-    fits = math.prod(call.shape) * widest <= _room(device, call)
+    if can_run(device, call):
+        name, uploaded = call._kernel_name, call.source_dtype
+    else:  # The host converts.
+        name, uploaded = "PadRegions", call.dtype
+    fits = max(call.nbytes, math.prod(call.shape) * uploaded.itemsize) <= _room(device, call)
     fills_slots = bool((call.pieces["length"] == call.shape[1:]).all())
     return fits and fills_slots and is_built_in(device.kernels.get(name))
 
@@ -71,25 +73,25 @@ def suits_one_trip(device: Device, call: Call, source: Any) -> bool:
     return bool(0 < source.nbytes <= min(_MOST_UPLOADED * call.nbytes, largest))
 
 
-def one_trip(device: Device, call: Call, source: Any, order: Order, target: Any = None) -> Any:
-    """Run a call that `packs` or `suits_one_trip`, into a new `Buffer` that lies in `order`.
-
-    `target` is the user's own buffer, to be written in its place.
-    """
+def one_trip(device: Device, call: Call, source: Any, order: Order) -> Any:
+    """Run a call that `packs` or `suits_one_trip`, into a new `Buffer` that lies in `order`."""
     if not call.nbytes:
-        return launch(device, call, source, target, (source,))
+        return launch(device, call, source, None, (source,))
+    uploaded, moved = sent_up(device, call, source, order)
+    try:
+        return launch(device, moved, uploaded.native, None, (source,))
+    finally:
+        uploaded.release()
+
+
+def sent_up(device: Device, call: Call, source: Any, order: Order) -> tuple[Buffer, Call]:
+    """The upload of what `call` reads, to be released, and the call that runs on that."""
     device.check_fits(call.nbytes)
     if packs(device, call) or _is_read_as_it_lies(device, call, source):
         array, moved = _packed(device, call, source, order)
     else:
         array, moved = _dense(device, call, source)
-    if target is not None and moved.pieces is None:
-        moved = moved.derived(exactly)
-    uploaded = upload(device, array, order_of(array))
-    try:
-        return launch(device, moved, uploaded.native, target, (source,))
-    finally:
-        uploaded.release()
+    return upload(device, array, order_of(array)), moved
 
 
 def exactly(call: Call) -> Call:
@@ -115,7 +117,7 @@ def _as_pieces(boxes: list[Box]) -> NDArray[np.void]:
 
 
 def _room(device: Device, call: Call) -> int:
-    """The most cells to upload, in bytes, since each array may begin with a gap."""
+    """The size of the largest buffer, less the gaps that aligning each array may leave."""
     return device.backend.info.max_bytes - WORD * (1 if call.pieces is None else len(call.pieces))
 
 

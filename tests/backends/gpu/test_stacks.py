@@ -237,3 +237,15 @@ def test_other_peoples_kernels_see_no_new_form_of_call(name, own):
                 call(out=out)
                 assert read() == want.tobytes()
     assert calls
+
+
+def test_the_users_buffer_needs_a_kernel_that_stops_at_its_end(name):
+    x, built_in = np.uint8([1, 2, 3]), pe.get_kernel("Pad", name)
+    with launching(name):
+        backend = pe.find_backend("temporary")
+    with temporary_backend(lambda: backend):
+        pe.register_kernel("Pad", "temporary", lambda *arguments: built_in(*arguments))
+        for op, call in {"pad": partial(pe.pad, x[None], 0), "pad_batch": batch_of([x])}.items():
+            out, _ = users(np.zeros((1, 3), "f4"))
+            with pytest.raises(pe.BackendError, match=f"^{op}: .* no kernel 'PadRegions'"):
+                call(mean=1, out=out)
