@@ -13,7 +13,7 @@ from padengine._ops.adjoint import tensor_adjoint
 from padengine._ops.padding import _read
 
 
-def _waiting(start, wait=pe.synchronize):
+def waiting(start, wait=pe.synchronize):
     def run(launches=1):
         for _ in range(launches - 1):
             start()
@@ -26,12 +26,12 @@ def _waiting(start, wait=pe.synchronize):
 
 def resident(work, x):
     t = pe.tensor(x)
-    return _waiting(lambda: pe.pad(t, work.pairs, work.mode, work.fill or None)), np.asarray
+    return waiting(lambda: pe.pad(t, work.pairs, work.mode, work.fill or None)), np.asarray
 
 
 def from_the_host(work, x):
     pad, read = contenders.padengine_new(work, x)
-    return _waiting(pad, lambda: None), read
+    return waiting(pad, lambda: None), read
 
 
 def backward_step(work, x, dy):
@@ -45,7 +45,7 @@ def gradient(work, x):
     """The backward step, with the padded input as `dy`."""
     if x.dtype.kind != "f":
         return None
-    return _waiting(backward_step(work, x, pe.pad(x, work.pairs, work.mode))), np.asarray
+    return waiting(backward_step(work, x, pe.pad(x, work.pairs, work.mode))), np.asarray
 
 
 def copy(work, x):
@@ -63,7 +63,7 @@ def copy(work, x):
         encoder.copy_buffer_to_buffer(source, 0, target, 0, source.size)
         backend.device.queue.submit([encoder.finish()])
 
-    run = _waiting(in_opencl if pe.get_backend() == "opencl" else in_webgpu)
+    run = waiting(in_opencl if pe.get_backend() == "opencl" else in_webgpu)
     return run, lambda _: pe.from_native(target, expected.shape, expected.dtype).numpy()
 
 
@@ -78,7 +78,7 @@ def cuda():
 def torch_cuda(work, x):
     if not (torch := cuda()) or not (made := contenders.torch(work, x, "cuda")):
         return None
-    return _waiting(made[0], torch.cuda.synchronize), made[1]
+    return waiting(made[0], torch.cuda.synchronize), made[1]
 
 
 def torch_cuda_gradient(work, x):
@@ -92,7 +92,7 @@ def torch_cuda_gradient(work, x):
     leaf = pad.args[0].requires_grad_()
     y = pad()
     dy = y.detach()
-    return _waiting(
+    return waiting(
         lambda: torch.autograd.grad(y, leaf, dy, retain_graph=True)[0], torch.cuda.synchronize
     ), read
 

@@ -21,7 +21,7 @@ sys.path[:0] = [str(ROOT / folder) for folder in (".", "backends", "shaders")]
 import numpy as np  # noqa: E402
 
 import padengine as pe  # noqa: E402
-from device_contenders import DEVICE, GRADIENTS, _waiting, copy, cuda, from_the_host  # noqa: E402
+from device_contenders import DEVICE, GRADIENTS, copy, cuda, from_the_host, waiting  # noqa: E402
 from pages import over, table  # noqa: E402
 from workloads import HEADLINE, HUGE, Workload  # noqa: E402
 
@@ -141,7 +141,7 @@ def print_frames(count):
         slot[:, : view.shape[1], : view.shape[2]] = (view - mean) / std
     out = pe.from_native(pe.to_native(pe.tensor(np.ones_like(want))), want.shape, want.dtype)
     options = {"mean": mean, "std": std, "out": out}
-    batch = _waiting(lambda: pe.numpy.pad_batch(views, size={1: 640, 2: 640}, **options))
+    batch = waiting(lambda: pe.numpy.pad_batch(views, size={1: 640, 2: 640}, **options))
     batch()
     if wrong := not np.array_equal(out, want):
         print("WRONG: the batch of frames")
@@ -149,10 +149,10 @@ def print_frames(count):
     resident = pe.tensor(np.stack([views[0].transpose(1, 2, 0)] * count).transpose(0, 3, 1, 2))
     floats = Workload(want.shape, "float32", {}, "constant")
     runs = {
-        "kernel": _waiting(lambda: pe.pad(resident, {2: (0, 160)}, **options)),
+        "kernel": waiting(lambda: pe.pad(resident, {2: (0, 160)}, **options)),
         "copy": copy(floats, want)[0],
         "with the upload": batch,
-        "uploading floats": _waiting(lambda: pe.tensor(want).dispose()),
+        "uploading floats": waiting(lambda: pe.tensor(want).dispose()),
     }
     times = {f"{count} frames to 640x640 NCHW": {n: seconds_each(run) for n, run in runs.items()}}
     ratios = {

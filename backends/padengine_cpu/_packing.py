@@ -16,13 +16,14 @@ from padengine_cpu._records import (
     PackedCall,
     PackedConversion,
     PackedSide,
-    as_struct,
+    struct_of,
 )
 
 _HEAD, _AXIS, _SIDE, _CONVERSION = (
     struct.Struct(f"{len(record.__annotations__)}q")
     for record in (PackedCall, PackedAxis, PackedSide, PackedConversion)
 )
+_new_conversion = struct_of(PackedConversion)
 _UNUSED = Span(0, 0, 0, 0)
 _LOOP_NUMBERS = {kinds: number for number, kinds in enumerate(LOOPS)}
 _LARGEST_INT32_IN_A_FLOAT = 2**31 - 128
@@ -99,7 +100,7 @@ def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int)
     loop = _LOOP_NUMBERS.get((_kind(source, True), result_kind))
     if loop is None or (table is not None and table.size >= 2**31):
         return None
-    record, arrays = as_struct(PackedConversion), {}
+    record, arrays = _new_conversion(), {}
     record.loop, record.source_itemsize = loop, source.itemsize
     is_short = source.kind in "iu" and source.itemsize <= 2 and source.isnative
     is_cast = table is None and conversion.mean is None
@@ -128,4 +129,4 @@ def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int)
         setattr(record, name, at)
         parts.append(bytes(values))
         at += len(parts[-1])
-    return b"".join([bytes(record), *parts])  # type: ignore[call-overload]
+    return b"".join([bytes(record), *parts])

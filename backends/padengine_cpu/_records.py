@@ -6,7 +6,6 @@ A record is a class of 64-bit integer fields. Compiled code reads it by name thr
 
 import ctypes
 from enum import IntFlag, auto
-from functools import cache
 from itertools import product
 from typing import Any, TypeVar, cast
 
@@ -191,7 +190,6 @@ class Entry:
     number: int  # its place in `ENTRIES`
 
 
-@cache
 def struct_of(record: type) -> Any:
     """The ctypes class of a record."""
     fields = [(name, ctypes.c_int64) for name in record.__annotations__]

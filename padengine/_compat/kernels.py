@@ -8,18 +8,19 @@ from padengine._compat.plan import as_plan
 
 Kernel = Callable[..., object]
 _BUILT_IN = ("padengine_cpu", "padengine_opencl", "padengine_webgpu", "padengine_reference")
+# If the user replaced the first of a pair, skip the built-in second, so that theirs runs.
+_STAND_INS = (("Pad", "PadRegions"), ("PadRegions", "PadConvert"), ("PadGrad", "PadRegionsGrad"))
 
 
 def fitted(registered: Mapping[str, Kernel]) -> dict[str, Kernel]:
     """The kernels to launch. Each pad kernel among them takes a `Call`."""
     kernels = dict(registered)
-    for plain, *others in (("Pad", "PadRegions", "PadConvert"), ("PadGrad", "PadRegionsGrad")):
-        # If the user replaced Pad, skip the built-in kernels that would pad in its place.
-        for name in others:
-            if is_built_in(kernels.get(name)) and kernels[name] is not kernels.get(plain):
-                del kernels[name]
-        if plain in kernels and not is_built_in(kernels[plain]):
-            kernels[plain] = partial(_with_a_plan, kernels[plain])
+    for plain, name in _STAND_INS:
+        if is_built_in(kernels.get(name)) and kernels[name] is not kernels.get(plain):
+            del kernels[name]
+    for name in ("Pad", "PadGrad"):
+        if name in kernels and not is_built_in(kernels[name]):
+            kernels[name] = partial(_with_a_plan, kernels[name])
     return kernels
 
 

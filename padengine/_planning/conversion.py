@@ -266,7 +266,7 @@ def _by_table(op: str, x: Shaped, given: Any, dtype: np.dtype[Any] | None) -> Co
             f"{op}: 'table' needs integers of 8 or 16 bits, but the input has {x.dtype}"
         )
     table, entries = plain_values(op, "table", given), 256**x.dtype.itemsize
-    if table.dtype.hasobject:
+    if table.dtype.hasobject or not table.itemsize:
         raise ArgumentTypeError(f"{op}: 'table' has dtype {table.dtype}; it must be fixed-size")
     if table.shape[-1:] != (entries,):
         raise ArgumentError(

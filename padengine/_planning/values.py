@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._errors import ArgumentError, ArgumentTypeError, PadEngineError
 from padengine._planning.float_mode import in_ieee_mode
 from padengine._planning.layout import Shape
 
@@ -121,6 +121,10 @@ def plain_values(op: str, name: str, values: Any) -> NDArray[Any]:
         return np.asarray(values)
     except ValueError as error:
         raise ArgumentError(f"{op}: '{name}' is not rectangular: {error}") from None
+    except (RuntimeError, TypeError) as error:  # such as a tensor that needs a gradient
+        if isinstance(error, PadEngineError):
+            raise
+        raise ArgumentTypeError(f"{op}: '{name}' cannot be read as an array: {error}") from None
 
 
 def fixed_dtype(op: str, dtype: DTypeLike) -> np.dtype[Any]:

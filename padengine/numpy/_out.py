@@ -44,7 +44,8 @@ def deliver(op: str, call: Call, source: Any, out: Any) -> Any:
 def check_out(op: str, out: Any, result: Shaped, sources: Iterable[NDArray[Any]]) -> None:
     """Refuse an `out` that cannot take a `result` computed from `sources`."""
     if not isinstance(out, np.ndarray):
-        raise ArgumentTypeError(f"{op}: 'out' is a {type(out).__name__}; it must be a NumPy array")
+        kind = f"{type(out).__module__}.{type(out).__name__}".removeprefix("builtins.")
+        raise ArgumentTypeError(f"{op}: 'out' is a {kind}; it must be a NumPy array")
     if out.shape != result.shape:
         raise ArgumentError(
             f"{op}: 'out' has shape {out.shape}; the result has shape {result.shape}"

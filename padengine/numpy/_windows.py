@@ -177,13 +177,18 @@ def _as_flips(flips: Any, starts: Starts) -> Flips:
     return given if given.any() else None
 
 
+def _colour_shapes(padding: Padding) -> list[Shape]:
+    """The shapes over which the fills and the conversion vary."""
+    return [padding.fills[0][0].shape, padding.conversion.shape if padding.conversion else ()]
+
+
 def _marked_axes(flips: NDArray[np.bool_]) -> list[int]:
     return [axis for axis, marks in enumerate(flips.T) if np.count_nonzero(marks)]
 
 
 def _is_lopsided(padding: Padding, flips: NDArray[np.bool_]) -> bool:
     """Whether a flip would have to swap an axis's sides, or reverse a colour or a conversion."""
-    shapes = [padding.fills[0][0].shape, padding.conversion.shape if padding.conversion else ()]
+    shapes = _colour_shapes(padding)
     return any(
         len(set(padding.modes[axis])) + len(set(padding.fills[axis])) > 2
         or any(shape[axis] > 1 for shape in shapes if shape)
@@ -262,7 +267,7 @@ def _describe(pieces: Any, starts: Starts, shape: Shape, lengths: Shape, modes: 
 def _is_one_read(hull: Padding, stack: Shape) -> bool:
     """Close windows share their chunks, so reading their hull at once is far quicker."""
     lengths = lengths_of(hull.box)
-    shapes = [hull.fills[0][0].shape, hull.conversion.shape if hull.conversion else ()]
+    shapes = _colour_shapes(hull)
     fits = all(
         n in (1, length) for shape in shapes for n, length in zip(shape, lengths, strict=False)
     )

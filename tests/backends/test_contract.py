@@ -73,6 +73,22 @@ def seen_plan(x, *arguments):
     return plans[0]
 
 
+def test_a_registered_pad_regions_is_not_bypassed_by_a_cast():
+    ours, seen = pe.get_kernel("PadRegions", "cpu"), []
+
+    def theirs(backend, call, source, target):
+        seen.append(call.conversion)
+        return ours(backend, call, source, target)
+
+    pe.register_kernel("PadRegions", "cpu", theirs)
+    try:
+        with pe.use_backend("cpu"):
+            got = pe.pad(np.uint8([1, 2]), 1, [("constant", "edge")], dtype="f4")
+    finally:
+        pe.register_kernel("PadRegions", "cpu", ours)
+    assert got.tolist() == [0, 1, 2, 2] and seen == [None]
+
+
 def test_the_byte_form_is_as_released():
     plan = seen_plan(np.ones((5, 4, 6, 3), "u1"), {2: (-1, 2)}, "constant", (7, 8, 9))
     assert plan.axes == ((20, 20, 0, 18, 0), (5, 7, 0, 3, 0))

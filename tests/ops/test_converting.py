@@ -31,11 +31,18 @@ def test_every_value_of_16_bits(backend, source, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
-def test_a_wide_float_is_cast_as_numpy_casts_it(backend, dtype):
-    halfway = 1 + 2.0 ** -np.array([8, 11, 24])[:, None] * [1, 3]
-    near = [halfway + nudge for nudge in (0, 2.0**-40, -(2.0**-40))]
-    x = np.concatenate([np.ravel(near), [np.inf, -np.inf, np.nan, -0.0, 1e-7, 1e-42, 1e-300]])
-    assert_same_bytes(pe.pad(np.tile(x, 9), 0, dtype=dtype), np.tile(x, 9).astype(dtype))
+@pytest.mark.parametrize("source", ["f8", "i4", "i8"])
+def test_a_wide_number_is_cast_as_numpy_casts_it(backend, source, dtype):
+    """Each is cast alone, since one doubtful value would send all the rest to NumPy."""
+    halfway = 1 + np.outer(2.0 ** -np.array([8, 11, 24]), [1, 3]).ravel()
+    if source == "f8":
+        values = [*halfway, *halfway + 2.0**-40, *halfway - 2.0**-40, np.inf, np.nan, 1e-7, 1e-42]
+    else:
+        scale = 2**13 if dtype == "f2" else 256 ** np.dtype(source).itemsize // 4
+        values = [int(tie * scale) + nudge for tie in halfway for nudge in (-1, 0, 1)]
+    for value in values:
+        x = np.array([value, -value] * 9, source)
+        assert_same_bytes(pe.pad(x, 0, dtype=dtype), x.astype(dtype))
 
 
 def test_a_fill_is_in_the_terms_of_the_result(backend):
@@ -56,6 +63,7 @@ def test_a_fill_is_in_the_terms_of_the_result(backend):
         ({"mean": "3"}, "'mean' .* must be real numbers"),
         ({"mean": 1, "dtype": "i4"}, "'dtype' is int32; with 'mean'"),
         ({"table": np.ones(255, "f4")}, "'table' .* 256 entries"),
+        ({"table": np.zeros(256, "V0")}, "'table' .* fixed-size"),
         ({"table": np.ones(256, "f4"), "mean": 1}, "'table' does not go with 'mean'"),
         ({"table": np.ones(256, "f4"), "dtype": "f8"}, "'dtype' is float64, but"),
         ({"dtype": "i1"}, "int8"),

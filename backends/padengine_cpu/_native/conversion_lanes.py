@@ -141,6 +141,8 @@ class Lanes:
                 self._doubt_the_cast(values if self.source in _FLOATS else floats)
                 if (self.source, self.result) == ("float64", "float16"):
                     builder.store(self._rounded_to_odd(values, floats), outcome)
+                if self.result == "bfloat16" and self.source in ("int32", "int64", "float64"):
+                    self._doubt_false_ties(values, floats)
         return self._narrowed(builder.load(outcome))
 
     def _doubt_the_cast(self, floats: Any) -> None:
@@ -155,6 +157,17 @@ class Lanes:
             )
         if self.source in _FLOATS and 16 in (bits_of(self.source), bits_of(self.result)):
             self._doubt(builder.fcmp_unordered("uno", floats, floats))
+
+    def _doubt_false_ties(self, values: Any, floats: Any) -> None:
+        """Rounding to float32 may have moved a value to halfway between two bfloat16s."""
+        builder = self.builder
+        low_bits = builder.trunc(builder.bitcast(floats, vector_of(I32)), vector_of(_I16))
+        is_tie = builder.icmp_unsigned("==", low_bits, all_lanes(_I16, 0x8000))
+        if self.source == "float64":
+            has_moved = builder.fcmp_ordered("!=", builder.fpext(floats, values.type), values)
+        else:
+            has_moved = builder.fcmp_ordered(">", self._magnitude(floats), all_lanes(_FLOAT, 2**24))
+        self._doubt(builder.and_(is_tie, has_moved))
 
     def _magnitude(self, floats: Any) -> Any:
         name = f"llvm.fabs.v{LANES}{floats.type.element.intrinsic_name}"
