@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from padengine_cpu._native.lanes import FLOAT64, stored_bytes, sum_bytes
-from padengine_cpu._native.layouts import STEP, Nest, axis_at, buffer_at
-from padengine_cpu._native.machine import divide, inlined, native, store, view, word
+from padengine_cpu._native.layouts import STEP, Nest, axis_at, buffer_at, limits_of
+from padengine_cpu._native.machine import divide, inlined, native, prefetch, store, view, word
 from padengine_cpu._native.nest import lengths_product
 from padengine_cpu._native.steps import FILLED, PICKS_AT, STEP_BYTES, map_items
 from padengine_cpu._native.sums import (
@@ -120,11 +120,12 @@ def choose_summed_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
 
 
 @inlined
-def _run_steps(sample: Any, nest: Nest, sums: Address, terms: Address) -> None:
+def _run_steps(sample: Any, nest: Nest, sums: Address, terms: Address, ahead: int) -> None:
     address, end = nest.steps, nest.steps_end
     while address < end:
         leader = view(STEP, address)
         target, last = sums + leader.target, address + leader.terms * STEP_BYTES
+        prefetch(terms + leader.source + ahead)
         total = shuffle(
             load_vector(terms + leader.source), load_vector(address + PICKS_AT), zeros()
         )
@@ -145,6 +146,7 @@ def _sum_microtiles(job: Job, nest: Nest, target: Address, terms: Address, count
     width, wide = stored_bytes(lane), sum_bytes(lane)
     microtile_sums = divide(nest.unit_items * nest.item, width)[0]
     microtile_terms = divide(lengths_product(nest, 0, nest.level) * nest.item, width)[0]
+    ahead = limits_of(job).copy_ahead
     if width != wide:
         widened = buffer_at(nest, job.terms_at)
         clear(lane, widened, count * microtile_terms)
@@ -154,9 +156,9 @@ def _sum_microtiles(job: Job, nest: Nest, target: Address, terms: Address, count
         own_sums = sums + microtile * microtile_sums * wide
         own_terms = terms + microtile * microtile_terms * wide
         if lane == FLOAT64:
-            _run_steps(np.float64(0), nest, own_sums, own_terms)
+            _run_steps(np.float64(0), nest, own_sums, own_terms, ahead)
         else:
-            _run_steps(np.float32(0), nest, own_sums, own_terms)
+            _run_steps(np.float32(0), nest, own_sums, own_terms, ahead)
     finish(lane, target, sums, count * microtile_sums)
 
 
