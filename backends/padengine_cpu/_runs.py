@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from padengine.backend import Span, rule
+from padengine.backend import Rule, Span
 
 
 class Run(NamedTuple):
@@ -22,10 +22,9 @@ class Run(NamedTuple):
         return slice(first, first - self.cells if first >= self.cells else None, -1)
 
 
-def border_runs(span: Span, mode: str, output: int, stop: int) -> Iterator[Run]:
+def border_runs(span: Span, border: Rule, output: int, stop: int) -> Iterator[Run]:
     """The runs of outputs `output` to `stop`, which lie in one border that repeats the source."""
-    size = span.size
-    cycle, mirror = rule(size, mode)
+    size, (cycle, mirror) = span.size, border
     if not cycle and output < stop:
         yield Run(output, stop - output, 0 if span.start + output < 0 else size - 1, 0)
     while cycle and output < stop:

@@ -27,7 +27,12 @@ class _Copy(NamedTuple):
 
 def pad_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
     """Write `box` of `source`, with the sides and the conversion of `call`."""
-    (_frame if has_one_fill(call) else _pad_sides)(call, box, source, out)
+    if has_one_fill(call):
+        _frame(call, box, source, out)
+    elif all(map(_is_narrow, box)):
+        _pad_narrow(call, box, source, out)
+    else:
+        _pad_sides(call, box, source, out)
 
 
 def move(call: Call, target: Array, cells: Array) -> None:
@@ -64,6 +69,32 @@ def _frame(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None
         first = span.crop + span.start + cells.start
         read.append(slice(first, first + len(cells)))
     move(call, out[kept], source[tuple(read)])
+
+
+def _is_narrow(span: Span) -> bool:
+    """Whether the span has all of its source, and borders that are one run each in any mode."""
+    _, size, start, length = span
+    return 0 <= -start < size and 0 <= start + length - size < size
+
+
+def _pad_narrow(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
+    """The commonest pad in the other modes, which needs no list of its copies."""
+    region = [slice(-start, size - start) for _, size, start, _ in box]
+    move(call, out[tuple(region)], source[tuple([slice(c, c + size) for c, size, _, _ in box])])
+    for axis, span in enumerate(box):
+        middle = region[axis]
+        for side, (low, high) in enumerate(((0, middle.start), (middle.stop, span.length))):
+            if low == high:
+                continue
+            if (mode := call.modes[axis][side]) == "constant":
+                values = values_of(call.fills[axis][side], out)
+            else:
+                [run] = border_runs(span, rule(span.size, mode), low, high)
+                region[axis] = run.read(middle.start)
+                values = out[tuple(region)]
+            region[axis] = slice(low, high)
+            _assign(out[tuple(region)], values)
+        region[axis] = _ALL
 
 
 def _pad_sides(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
@@ -118,9 +149,9 @@ def _plan_border(
     from_output: list[_Copy],
 ) -> None:
     """One period comes run by run, and then doubles."""
-    low, high = outputs.start, outputs.stop
-    done = min(rule(span.size, mode).period or high, high - low)
-    for run in border_runs(span, mode, low, low + done):
+    low, high, border = outputs.start, outputs.stop, rule(span.size, mode)
+    done = min(border.period or high, high - low)
+    for run in border_runs(span, border, low, low + done):
         target = slice(run.output, run.output + run.cells)
         if len(cells) == span.size:
             from_output.append(_Copy(target, run.read(cells.start)))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import Call, Lane, Span, fold, lane_of
+from padengine.backend import Call, Lane, Span, fold, lane_of, rule
 from padengine_cpu._runs import Run, border_runs, inside
 
 Array = NDArray[Any]
@@ -53,7 +53,9 @@ def _runs(span: Span, modes: tuple[str, str]) -> Iterator[Run]:
     for side, (low, high) in enumerate(((0, cells.start), (cells.stop, span.length))):
         if side and cells:
             yield Run(cells.start, len(cells), span.start + cells.start, 1)
-        for run in border_runs(span, modes[side], low, high) if modes[side] != "constant" else ():
+        if modes[side] == "constant":
+            continue
+        for run in border_runs(span, rule(span.size, modes[side]), low, high):
             if run.direction:
                 yield run
             else:

@@ -45,13 +45,15 @@ def plan(reader: Callable[..., T], x: Strided, *arguments: Any) -> T:
 
 def _describe_arrays(values: Any, found: list[Any]) -> bool:
     """List what `marshal` leaves out of each array in `values`. False if it would lose more."""
-    for value in values:
+    pending = list(values)
+    for value in pending:  # It grows meanwhile, which is twice as quick as recursing.
         kind = type(value)
         if kind in _SCALARS:
             continue
-        if kind is tuple or kind is list or kind is dict:
-            if not _describe_arrays(value.items() if kind is dict else value, found):
-                return False
+        if kind is tuple or kind is list:
+            pending += value
+        elif kind is dict:
+            pending += (*value, *value.values())
         elif (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
             found += (kind, value.dtype, value.shape)
         else:

@@ -10,9 +10,10 @@ from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.box import Pairs, pad_box
 from padengine._planning.conversion import Conversion, Keywords, read_conversion
 from padengine._planning.fills import Fill, Fills
-from padengine._planning.layout import Shaped, raw_items
+from padengine._planning.layout import Outline, Shaped, raw_items
 from padengine._planning.modes import on_every_side
 from padengine._planning.paddings import plain_pairs
+from padengine._planning.plan import plan
 from padengine._planning.sides import among_zeros, converting, side_values
 from padengine._planning.values import without_junk
 
@@ -48,6 +49,8 @@ def conversion_under(x: Shaped, pad_width: Any, keywords: Keywords) -> Conversio
 
 def constant_fills(values: Any, dtype: np.dtype[Any], pairs: Pairs) -> Fills:
     """`constant_values`, cast as NumPy's own assignment casts them."""
+    if type(values) in (int, float):  # The cast takes a third of all the planning.
+        return on_every_side(plan(_scalar_fill, Outline((), dtype), values), len(pairs))
     if isinstance(values, Mapping):
         given = side_values("pad", "constant_values", values, len(pairs))
         values = [given.get(axis, [0, 0]) for axis in range(len(pairs))]
@@ -69,6 +72,10 @@ def value_pairs(name: str, values: Any, rank: int) -> Any:
     if values.ndim < 3 and values.size in (1, 2) and values.shape != (2, 1):
         return [(values.flat[0], values.flat[-1])] * rank
     return _per_side(name, values, rank).tolist()
+
+
+def _scalar_fill(x: Outline, value: float) -> Fill:
+    return _cast(np.array(value).flat[0], x.dtype)
 
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> Fill:
