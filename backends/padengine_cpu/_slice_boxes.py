@@ -72,7 +72,7 @@ def _frame(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None
 
 
 def _is_narrow(span: Span) -> bool:
-    """Whether the span has all of its source, and borders that are one run each in any mode."""
+    """Whether the span has all of its source, and borders that are narrower than that."""
     _, size, start, length = span
     return 0 <= -start < size and 0 <= start + length - size < size
 
@@ -87,13 +87,14 @@ def _pad_narrow(call: Call, box: tuple[Span, ...], source: Array, out: Array) ->
             if low == high:
                 continue
             if (mode := call.modes[axis][side]) == "constant":
-                values = values_of(call.fills[axis][side], out)
-            else:
-                [run] = border_runs(span, rule(span.size, mode), low, high)
+                region[axis] = slice(low, high)
+                out[tuple(region)] = values_of(call.fills[axis][side], out)
+                continue
+            for run in border_runs(span, rule(span.size, mode), low, high):
                 region[axis] = run.read(middle.start)
                 values = out[tuple(region)]
-            region[axis] = slice(low, high)
-            _assign(out[tuple(region)], values)
+                region[axis] = slice(run.output, run.output + run.cells)
+                _assign(out[tuple(region)], values)
         region[axis] = _ALL
 
 
