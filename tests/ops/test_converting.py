@@ -1,6 +1,5 @@
 """`dtype`, `mean`, `std` and `table`: hard values, bad input, and what they meet."""
 
-import dask.array
 import numpy as np
 import pytest
 
@@ -100,6 +99,6 @@ def test_windows_of_a_lazy_array(backend, starts):
     x, flips = random_bits((99, 60, 3), "u2"), [[False, True, False], [True, False, False]]
     keywords = {"mean": [1, 2, 3], "std": 9, "dtype": "f2"}
     want = pe.numpy.windows(formula(x, **keywords), starts, (12, 12, 3), "wrap", flips=flips)
-    lazy = dask.array.from_array(x, 40)
+    lazy = pytest.importorskip("dask.array").from_array(x, 40)
     got = pe.numpy.windows(lazy, starts, (12, 12, 3), "wrap", flips=flips, **keywords)
     assert_same_bytes(got, want)
