@@ -15,7 +15,7 @@ from padengine._ops.autodiff import grad, grads, value_and_grad
 from padengine._ops.gradients import register_gradient
 from padengine._ops.interop import fill_halo, from_native, to_native
 from padengine._ops.padding import mirror_pad, pad, pad1d, pad2d, pad3d, pad4d, unpad, window
-from padengine._planning.paddings import paddings_for
+from padengine._planning.paddings import paddings_for, same_paddings
 from padengine._planning.quantization import Quantization
 from padengine._runtime.backends import (
     available_backends,
@@ -83,6 +83,7 @@ __all__ = [
     "register_gradient",
     "register_kernel",
     "remove_backend",
+    "same_paddings",
     "set_backend",
     "set_num_threads",
     "set_pool_limit",

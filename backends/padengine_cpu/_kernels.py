@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from padengine.backend import Backend, Call, Elements, Fill, Span, Target, lane_of
 from padengine_cpu import _slice_sums, _slices
 from padengine_cpu._packing import packed
-from padengine_cpu._records import ADD, CONVERT, GRADIENT, LANE_TYPES, LOOKUP, PAD
+from padengine_cpu._records import ADD, BLEND, CONVERT, GRADIENT, LANE_TYPES, LOOKUP, PAD
 from padengine_cpu._stage import MACHINE_CODE, SLICES, STAGE
 
 Array = NDArray[Any]
@@ -54,6 +54,7 @@ KERNELS = {
     "PadGrad": _pad_grad,
     "PadRegions": _pad,
     "PadRegionsGrad": _pad_grad,
+    "Blend": _kernel(BLEND, _slices.blend),
     "Add": _elementwise(_kernel(ADD, _slice_sums.add)),
     "Lookup": _elementwise(_kernel(LOOKUP, _slices.look_up)),
 }

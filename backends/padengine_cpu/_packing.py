@@ -45,6 +45,7 @@ def packed(call: Call) -> bytes | None:
     fill_strides, step = [0] * rank, itemsize
     for number, count in reversed([*enumerate(colour)]):
         fill_strides[number], step = step * (count > 1), step * count
+    fill_strides = [*getattr(call, "factor_strides", fill_strides)]
     records = []  # Their values go in the order of the fields.
     for number in (axis - stacked for axis in call.order[::-1] if axis >= stacked):
         strides = call.source_strides[number], call.strides[number + stacked], fill_strides[number]

@@ -13,7 +13,7 @@ R = TypeVar("R")
 Address = int
 PyObject = int  # the address of a Python object
 
-PAD, GRADIENT, ADD, LOOKUP, CONVERT = range(5)
+PAD, GRADIENT, ADD, LOOKUP, CONVERT, BLEND = range(6)
 LANE_TYPES = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = ("int8", "int16", "int32", "int64")
 # The kinds of source and of result that machine code converts between. The first two integer
@@ -110,7 +110,7 @@ class Job:
     pieces: Address  # or 0
     source: Address
     sources: Address  # for each piece, its own source's address and then its strides; or 0
-    second: Address  # an elementwise kernel's other input
+    second: Address  # an elementwise kernel's other input, or a blend's factors
     target: Address
     threads: int  # the most that it may use
     # The rest is worked out as it runs.

@@ -36,6 +36,12 @@ def look_up(call: Call, inputs: tuple[Array, Array], out: Array) -> None:
     np.take(table, x.ravel("K").view(f"u{x.itemsize}"), out=out.ravel("K"), mode="wrap")
 
 
+def blend(call: Call, inputs: tuple[Array, Array], out: Array) -> None:
+    """The `Blend` kernel."""
+    patch, factors = inputs
+    out += patch * factors
+
+
 def _as_bits(array: Array) -> Array:
     """NumPy copies records field by field, and a subclass may copy in its own way."""
     if array.dtype.names or type(array) is not np.ndarray:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import OutOfMemoryError
-from padengine._planning.box import Box, Span, lengths_of
+from padengine._planning.box import Box, Span, lengths_of, whole_box
 from padengine._planning.conversion import Conversion
-from padengine._planning.fills import Fill, Fills
+from padengine._planning.fills import Fill, Fills, zero
 from padengine._planning.layout import Order, Outline, Shape, Strided, c_order
 from padengine._planning.modes import Modes, is_uniform, on_every_side
 
@@ -154,6 +154,21 @@ class Call(Work):
         if derive not in self._derived:
             self._derived.setdefault(derive, derive(self))
         return self._derived[derive]  # type: ignore[no-any-return]
+
+
+class Blend(Call):
+    """Add a patch, times factors of its shape and dtype, to the target. The source is those two."""
+
+    _rounds = True
+
+    def __init__(self, patch: Strided, factor_strides: Shape, target_strides: Shape) -> None:
+        order = sorted(range(len(patch.shape)), key=lambda axis: -abs(target_strides[axis]))
+        target = Target(patch.shape, tuple(order), target_strides)
+        fill = zero(patch.dtype)
+        super().__init__(
+            whole_box(patch.shape), "constant", fill, patch.dtype, patch.strides, target
+        )
+        self._kernel_name, self.factor_strides = "Blend", factor_strides
 
 
 def call_of(

@@ -77,6 +77,31 @@ def int_per_axis(op: str, name: str, values: Any, rank: int, least: int | None =
     )
 
 
+def pair_or_int_per_axis(op: str, name: str, values: Any, rank: int) -> Pairs:
+    """A pair of widths for each axis. A flat sequence means axes, and no width is negative."""
+    pairs = []
+    for axis, entry in enumerate(_per_axis(op, name, values, rank)):
+        what = f"'{name}' on axis {axis}"
+        pairs.append(_pair(op, _both(plain(entry)), what))
+        _integer(op, min(pairs[-1]), what, least=0)
+    return tuple(pairs)
+
+
+def as_axes(op: str, axes: Any, rank: int) -> Shape:
+    """The axes that an argument names, from 0 up, in its order. `None` names them all."""
+    if axes is None:
+        return tuple(range(rank))
+    found: list[int] = []
+    for given in plain(axes) if _is_sequence(plain(axes)) else [axes]:
+        [axis] = by_axis(op, "axes", {_integer(op, given, "'axes'"): None}, rank)
+        if axis in found:
+            raise ArgumentError(f"{op}: 'axes' names axis {axis} twice")
+        found.append(axis)
+    if not found:
+        raise ArgumentError(f"{op}: 'axes' is empty; it must name an axis")
+    return tuple(found)
+
+
 def as_shape(op: str, shape: Any) -> Shape:
     """`shape`, which must be a sequence of lengths."""
     if not _is_sequence(plain(shape)):
@@ -125,6 +150,29 @@ def paddings_for(
         raise ArgumentError(f"{op}: give 'size', 'multiple' or both")
     lengths = as_shape(op, shape)
     return aligned(op, lengths, grown(op, lengths, size, multiple, overflow), align)
+
+
+def same_paddings(
+    shape: Sequence[int],
+    kernel: Sequence[int] | int,
+    stride: Sequence[int] | int = 1,
+    dilation: Sequence[int] | int = 1,
+) -> Pairs:
+    """The pairs of TensorFlow's SAME: a filter then gives `ceil(length / stride)` cells.
+
+    An odd cell goes after. A `kernel` of 1 leaves an axis as it is.
+
+    >>> same_paddings((224, 224, 3), (7, 7, 1), stride=(2, 2, 1))
+    ((2, 3), (2, 3), (0, 0))
+    """
+    op = "same_paddings"
+    lengths, given = as_shape(op, shape), {"kernel": kernel, "stride": stride, "dilation": dilation}
+    options = (int_per_axis(op, name, own, len(lengths), least=1) for name, own in given.items())
+    pairs = []
+    for length, taps, step, gap in zip(lengths, *options, strict=True):
+        extra = max((taps - 1) * gap - (length - 1) % step, 0) if length else 0
+        pairs.append((extra // 2, extra - extra // 2))
+    return tuple(pairs)
 
 
 def grown(

@@ -1,5 +1,6 @@
 """NumPy arrays in, NumPy arrays out, on the active backend."""
 
+from padengine._planning.paddings import same_paddings
 from padengine.numpy._batch import batch_mask, pad_batch
 from padengine.numpy._halo import fill_halo
 from padengine.numpy._pad import pad
@@ -12,6 +13,7 @@ __all__ = [
     "fill_halo",
     "pad",
     "pad_batch",
+    "same_paddings",
     "stitch",
     "tile_starts",
     "unpad",

@@ -16,7 +16,7 @@ from padengine._planning.call import PIECE, Padding, Target, call_of, retargeted
 from padengine._planning.conversion import given_keywords, read_conversion
 from padengine._planning.layout import Outline, Shape, c_order
 from padengine._planning.modes import Modes, period
-from padengine._planning.paddings import int_per_axis
+from padengine._planning.paddings import as_axes, int_per_axis
 from padengine._planning.regions import narrowed
 from padengine._planning.sides import (
     ModeLike,
@@ -51,6 +51,7 @@ def windows(
     constant_value: Any = ...,
     *,
     out: NDArray[Any] | None = ...,
+    axes: Sequence[int] | int | None = ...,
     flips: ArrayLike | None = ...,
 ) -> NDArray[Scalar]: ...
 @overload
@@ -62,6 +63,7 @@ def windows(
     constant_value: Any = ...,
     *,
     out: NDArray[Any] | None = ...,
+    axes: Sequence[int] | int | None = ...,
     flips: ArrayLike | None = ...,
     dtype: DTypeLike | None = ...,
     mean: ArrayLike | None = ...,
@@ -77,6 +79,7 @@ def windows(
     constant_value: Any = ...,
     *,
     out: Tensor,
+    axes: Sequence[int] | int | None = ...,
     flips: ArrayLike | None = ...,
     dtype: DTypeLike | None = ...,
     mean: ArrayLike | None = ...,
@@ -91,6 +94,7 @@ def windows(
     constant_value: Any = None,
     *,
     out: NDArray[Any] | Tensor | None = None,
+    axes: Sequence[int] | int | None = None,
     flips: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     mean: ArrayLike | None = None,
@@ -99,9 +103,10 @@ def windows(
 ) -> Any:
     """A `window` of `shape` at each row of `starts`, stacked: `(len(starts), *shape)`.
 
-    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. Only the boxes are read. `flips`
-    holds booleans in the shape of `starts`: each window is reversed along its marked axes. `dtype`,
-    `mean`, `std` and `table` convert the cells, as in `padengine.pad`.
+    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. Only the boxes are read.
+    `starts` and `shape` speak of `axes`, and the other axes are taken whole. `flips` holds booleans
+    in the shape of `starts`: each window is reversed along its marked axes. `dtype`, `mean`, `std`
+    and `table` convert the cells, as in `padengine.pad`.
 
     >>> windows(np.array([1, 2, 3]), [[-1], [2]], [2], "wrap")
     array([[3, 1],
@@ -112,9 +117,14 @@ def windows(
     """
     source = readable(_OP, array)
     rank = len(source.shape)
-    modes, corners = as_modes(_OP, mode, rank), as_starts(_OP, starts, rank)
-    lengths = int_per_axis(_OP, "shape", shape, rank, least=0)
+    modes, named = as_modes(_OP, mode, rank), as_axes(_OP, axes, rank)
+    corners = as_starts(_OP, starts, len(named))
+    lengths = int_per_axis(_OP, "shape", shape, len(named), least=0)
     marks = None if flips is None else _as_flips(flips, corners)
+    if axes is not None:
+        corners, own = on_every_axis(corners, named, rank), dict(zip(named, lengths, strict=True))
+        lengths = tuple(own.get(axis, size) for axis, size in enumerate(source.shape))
+        marks = None if marks is None else on_every_axis(marks, named, rank)
     conversion = read_conversion(_OP, source, given_keywords(_OP, dtype, mean, std, table))
     result_dtype = once_converted(source, conversion).dtype
     hull = _hull(corners, lengths)
@@ -232,6 +242,13 @@ def as_starts(op: str, starts: Any, rank: int) -> Starts:
             f"{op}: 'starts' has dtype {given.dtype}; it must hold integers that int64 can hold"
         )
     return given.astype(np.int64, copy=False)
+
+
+def on_every_axis(columns: NDArray[Any], axes: Shape, rank: int) -> NDArray[Any]:
+    """The `columns` of `axes`, among columns of 0 for the other axes."""
+    result = np.zeros((len(columns), rank), columns.dtype)
+    result[:, axes] = columns
+    return result
 
 
 def _hull(starts: Starts, lengths: Shape) -> Pairs:

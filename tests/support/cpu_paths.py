@@ -9,7 +9,7 @@ import pytest
 import padengine as pe
 from padengine._runtime.short_way import CLOSED, OPEN
 from padengine_cpu._loader import OBJECTS
-from padengine_cpu._records import ADD, CONVERT, GRADIENT, LOOKUP, PAD, Job, Path, struct_of
+from padengine_cpu._records import ADD, BLEND, CONVERT, GRADIENT, LOOKUP, PAD, Job, Path, struct_of
 from padengine_cpu._stage import STAGE
 from padengine_cpu._tuning import Tuning
 
@@ -137,7 +137,7 @@ def calling(**functions):
 @contextmanager
 def watching(**settings):
     """Run `cpu`'s machine code with other thresholds. The value lists each kernel's paths."""
-    seen = {kernel: [] for kernel in (PAD, GRADIENT, ADD, LOOKUP, CONVERT)}
+    seen = {kernel: [] for kernel in (PAD, GRADIENT, ADD, LOOKUP, CONVERT, BLEND)}
 
     def observer(address):
         job = job_at(address)

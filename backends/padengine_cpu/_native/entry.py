@@ -23,6 +23,7 @@ from padengine_cpu._native.objects import (
 from padengine_cpu._native.request import REQUEST_BYTES, new_request
 from padengine_cpu._records import (
     ADD,
+    BLEND,
     ENTRIES,
     GRADIENT,
     LOOKUP,
@@ -59,7 +60,7 @@ def _launch(process: Process, arguments: Address) -> PyObject:
     job.threads, job.source, job.sources, job.second = MOST_THREADS, 0, 0, 0
     count, rank = call_of(job).piece_count, call_of(job).rank
     job.pieces = array_at(given.pieces).data if count else 0
-    if job.kernel == ADD or job.kernel == LOOKUP:
+    if job.kernel == ADD or job.kernel == LOOKUP or job.kernel == BLEND:
         job.source = array_at(tuple_item(given.source, 0)).data
         job.second = array_at(tuple_item(given.source, 1)).data
     elif type_of(given.source) == objects.tuple_type:

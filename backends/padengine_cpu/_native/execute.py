@@ -32,7 +32,7 @@ from padengine_cpu._native.machine import (
 from padengine_cpu._native.repeats import least_growth, run_with_repeats
 from padengine_cpu._native.thread_pool import acquire_workers, release_workers, run, threads_worth
 from padengine_cpu._native.workspace import large_enough, nest_in, plan_workspace, reserve
-from padengine_cpu._records import LOOKUP, MOST_THREADS, PAD, Job, Objects, Process
+from padengine_cpu._records import BLEND, LOOKUP, MOST_THREADS, PAD, Job, Objects, Process
 
 _FLOAT_MODE_BYTES = 256  # more than any fenv_t
 
@@ -86,7 +86,8 @@ def execute(process: Process, job: Job) -> bool:
     if not _choose_threads(objects, job, cost):
         return False
     least = limits.streamed_traffic if job.threads > 1 else limits.streamed_traffic_alone
-    job.is_streamed, job.paths, job.float_mode = written + read >= least, 0, 0
+    job.is_streamed = written + read >= least and job.kernel != BLEND  # A blend reads its target.
+    job.paths = job.float_mode = 0
     job.shortest_memcpy = limits.shortest_memcpy if written < limits.largest_memcpy_job else ENDLESS
     if job.kernel != PAD and job.kernel != LOOKUP:  # Workers must round as the caller does.
         job.float_mode = stack_memory(_FLOAT_MODE_BYTES)

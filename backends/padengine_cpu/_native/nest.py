@@ -17,7 +17,7 @@ from padengine_cpu._native.layouts import (
     span_at,
 )
 from padengine_cpu._native.machine import divide, inlined, native, word
-from padengine_cpu._records import CONVERT, Address, Job, Path
+from padengine_cpu._records import BLEND, CONVERT, Address, Job, Path
 
 EXTRA_AXES = 5  # for a split item, channels, the two that every nest has, and a swap
 MOST_CHANNELS = 8  # of a pixel that a conversion takes as one item
@@ -83,7 +83,8 @@ def _absorb(job: Job, nest: Nest, axis: Axis) -> bool:
     if nest.rank == 0:
         continues_colour = axis.fill_stride == nest.item and nest.fill_period == nest.item
         is_dense = axis.stride == nest.item and axis.target_stride == nest.item
-        if job.kernel == CONVERT or not (is_dense and (axis.fill_stride == 0 or continues_colour)):
+        needs_elements = job.kernel == CONVERT or job.kernel == BLEND
+        if needs_elements or not (is_dense and (axis.fill_stride == 0 or continues_colour)):
             return False
         nest.item *= axis.size
         nest.fill_period = nest.item if axis.fill_stride else nest.fill_period

@@ -1,5 +1,6 @@
 """Producing any range of any kernel's output, by the path that suits it."""
 
+from padengine_cpu._native.blend import blend_items
 from padengine_cpu._native.conversions import begin_converting
 from padengine_cpu._native.elementwise import add_bytes, look_up_bytes
 from padengine_cpu._native.fold import mark_sole_cells
@@ -16,7 +17,7 @@ from padengine_cpu._native.nest import lay_out, lengths_product
 from padengine_cpu._native.rows import choose_rows, write_rows
 from padengine_cpu._native.runs import choose_band, write_items
 from padengine_cpu._native.sums import SUM_LANES, sum_items
-from padengine_cpu._records import ADD, CONVERT, GRADIENT, PAD, Job
+from padengine_cpu._records import ADD, BLEND, CONVERT, GRADIENT, PAD, Job
 
 
 @native
@@ -58,6 +59,8 @@ def produce(job: Job, nest: Nest, shift: int, room: int, first: int, stop: int) 
         sum_microtiles(job, nest, shift, first, stop)
     elif job.kernel == GRADIENT:
         sum_items(job, nest, shift, first, stop)
+    elif job.kernel == BLEND:
+        blend_items(job, nest, first, stop)
     elif job.kernel == ADD:
         add_bytes(job, nest, shift, first * nest.item, stop * nest.item)
     else:
