@@ -82,7 +82,8 @@ def _widened(values: Array, lane: Lane) -> Array:
     flat = np.asarray(values).reshape(-1)
     if lane.name == "bfloat16":
         return np.left_shift(flat.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
-    return flat.view(lane.name).astype(f"f{max(lane.itemsize, 4)}", copy=False)
+    with np.errstate(invalid="ignore"):  # ARM flags a signalling NaN.
+        return flat.view(lane.name).astype(f"f{max(lane.itemsize, 4)}", copy=False)
 
 
 def _zeros(result: Array, lane: Lane) -> Array:

@@ -12,7 +12,8 @@ def widen(values: NDArray[Any], lane: Lane) -> NDArray[Any]:
     """`values` as float32 or float64, with a last axis for the two lanes of a complex number."""
     if lane.name == "bfloat16":
         return (values[..., None].view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return values[..., None].view(lane.name).astype(f"f{max(lane.itemsize, 4)}")
+    with np.errstate(invalid="ignore"):  # ARM flags a signalling NaN.
+        return values[..., None].view(lane.name).astype(f"f{max(lane.itemsize, 4)}")
 
 
 def narrow(sums: NDArray[Any], out: NDArray[Any], lane: Lane) -> None:
