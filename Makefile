@@ -41,7 +41,7 @@ bench: drivers $(VENV)/.dev $(VENV)/.bench
 	mkdir -p build
 	$(BENCH) bench --benchmark-json=build/bench.json
 	BENCH_ONE_THREAD=1 $(BENCH) bench/test_host.py::test_pad bench/test_model_inputs.py \
-		--benchmark-json=build/one-thread.json
+		bench/test_own_code.py::test_blend --benchmark-json=build/one-thread.json
 	$(BIN)/python bench/report.py build/bench.json build/one-thread.json --write
 
 bench-gpu: $(VENV)/.bench-gpu

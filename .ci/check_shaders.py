@@ -14,6 +14,7 @@ from pathlib import Path
 
 import padengine as pe
 from padengine_opencl._kernels import PROGRAMS as OPENCL_PROGRAMS
+from padengine_shaders import fold_source
 from padengine_webgpu._kernels import PROGRAMS as WEBGPU_PROGRAMS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -35,7 +36,8 @@ def programs() -> Iterator[tuple[str, str]]:
     """A file name and the code of each program."""
     yield from ((program.files[-1], program.code) for program in OPENCL_PROGRAMS)
     yield from ((shader.files[-1], shader.code) for shader in WEBGPU_PROGRAMS)
-    for path in sorted((*ROOT.glob("examples/*.py"), *ROOT.glob("bench/*.py"))):
+    scripts = *ROOT.glob("examples/*.py"), *ROOT.glob("bench/*.py")
+    for path in sorted((*scripts, ROOT / "tests/backends/gpu/test_fold_source.py")):
         yield from embedded(path.stem, ast.parse(path.read_text("utf-8")))
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))):
         for block in re.findall(r"^```python\n(.*?)^```", path.read_text("utf-8"), re.M | re.S):
@@ -43,11 +45,11 @@ def programs() -> Iterator[tuple[str, str]]:
 
 
 def embedded(name: str, node: ast.AST) -> Iterator[tuple[str, str]]:
-    """The strings that have an entry point, each with any call of `pe` that is joined to it."""
+    """The strings that have an entry point, each with any call of ours that is joined to it."""
     if isinstance(node, ast.Constant | ast.JoinedStr | ast.BinOp):
         for suffix, entry_point in ENTRY_POINTS.items():
             if entry_point in ast.unparse(node):
-                yield name + suffix, eval(ast.unparse(node), {"pe": pe})
+                yield name + suffix, eval(ast.unparse(node), {"pe": pe, "fold_source": fold_source})
     else:
         for child in ast.iter_child_nodes(node):
             yield from embedded(name, child)

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections import defaultdict
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -15,7 +16,7 @@ from varied import FORMS, LAYOUTS, SERIES
 from workloads import ALL, HEADLINE, OTHERS
 
 ONE_THREAD = "pad, one thread"
-WITH_A_BASELINE = ("small", "mixed", "halo", "windows", "computed", "recipes", "folder")
+WITH_A_BASELINE = ("small", "mixed", "halo", "windows", "computed", "compiled", "recipes", "folder")
 LIBRARIES = ("numpy", "torch", "opencv-python-headless", "jax", "onnxruntime", "numba")
 
 
@@ -102,36 +103,42 @@ def host_blocks(times):
             False,
         ),
         **{name: against_baseline(times[name]) for name in WITH_A_BASELINE},
+        "blending": on_all_and_on_one(
+            times,
+            "blending",
+            ["padengine", "baseline", "padengine, MB", "baseline, MB"],
+            {"speed-up": over("baseline", "padengine")},
+        ),
         "stages": table(times["stages"], [*startup], ["longest call", "time to full speed"], {}),
     }
 
 
-def model_input_blocks(times):
-    """Each table has the jobs on all cores, and then on one thread."""
+def on_all_and_on_one(times, name, columns, ratios):
+    """A table's jobs on all cores, and then on one thread."""
+    parts = [
+        f"{title}:\n\n{table(times[name + suffix], sorted(times[name]), columns, ratios)}"
+        for title, suffix in (("On all cores", ""), ("On one thread", ", one thread"))
+    ]
+    return "\n\n".join(parts)
 
+
+def model_input_blocks(times):
     def on_the_best(_, row):
         return min(row[rival] for rival in PLAIN_CODE if rival in row) / row["padengine"]
 
-    def both(name, rows, columns, ratios):
-        parts = [
-            f"{title}:\n\n{table(times[name + suffix], rows or [*times[name]], columns, ratios)}"
-            for title, suffix in (("On all cores", ""), ("On one thread", ", one thread"))
-        ]
-        return "\n\n".join(parts)
-
+    both = partial(on_all_and_on_one, times)
     plain = {"speed-up on plain code": on_the_best}
     blocks = {
         "frames": both(
             "frames",
-            FRAMES,
             ["padengine", *PLAIN_CODE[:2], "DALI"],
             plain | {"on DALI": over("DALI", "padengine")},
         ),
-        "crops": both("crops", CROPS, ["padengine", *PLAIN_CODE], plain),
+        "crops": both("crops", ["padengine", *PLAIN_CODE], plain),
     }
     if "processor" in times:
         ratio = {"speed-up": over("baseline", "padengine")}
-        blocks["processor"] = both("processor", None, ["padengine", "baseline"], ratio)
+        blocks["processor"] = both("processor", ["padengine", "baseline"], ratio)
     jobs = {
         "16 frames of differing sizes to a normalised 640x640 batch": ("frames", FRAMES),
         "512 random crops with flips, normalised": ("crops", CROPS),

@@ -15,8 +15,11 @@ import padengine as pe
 from padengine import _cli
 
 MODULES = [
-    *(f"padengine{name}" for name in ("", ".backend", ".numpy", ".torch", ".dask", ".graph")),
-    *(f"padengine_{name}" for name in ("reference", "cpu", "opencl", "webgpu")),
+    *(
+        f"padengine{name}"
+        for name in ("", ".backend", ".numpy", ".numba", ".torch", ".dask", ".graph")
+    ),
+    *(f"padengine_{name}" for name in ("reference", "cpu", "opencl", "webgpu", "shaders")),
 ]
 
 

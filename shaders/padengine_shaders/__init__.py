@@ -5,8 +5,34 @@ into a `Launch` of the kernel of that name, and `planner` chooses among the firs
 """
 
 from importlib.resources import files
+from typing import NamedTuple
 
-__all__ = ["source"]
+from padengine import ArgumentError
+from padengine.backend import MODE_TABLE
+
+__all__ = ["fold_source", "source"]
+
+
+class _Language(NamedTuple):
+    """How a language writes the table of modes."""
+
+    file: str
+    constant: str
+    head: str  # of the function that gives a mode's row
+    vector: str
+
+
+_LANGUAGES = {
+    "wgsl": _Language(
+        "user_fold.wgsl",
+        "const {name} = {number};",
+        "fn padengine_row(mode: i32) -> vec4<i32>",
+        "vec4<i32>",
+    ),
+    "opencl": _Language(
+        "user_fold.cl", "#define {name} {number}", "long4 padengine_row(int mode)", "(long4)"
+    ),
+}
 
 
 def source(*names: str) -> str:
@@ -16,3 +42,25 @@ def source(*names: str) -> str:
     True
     """
     return "\n".join(files(__name__).joinpath(name).read_text("utf-8") for name in names)
+
+
+def fold_source(language: str) -> str:
+    """Text to put before your own `"wgsl"` or `"opencl"` kernel, so that it needs no padded copy.
+
+    It defines `padengine_fold(position, size, mode)`, which is `padengine.backend.fold`: the index
+    that a position reads, or -1 where it takes the fill. The modes are `PADENGINE_REFLECT` and so
+    on. The numbers are `i32` in WGSL and `long` in OpenCL.
+
+    >>> "const PADENGINE_WRAP" in fold_source("wgsl")
+    True
+    """
+    if language not in tuple(_LANGUAGES):
+        raise ArgumentError(f"fold_source: 'language' is {language!r}; it must be wgsl or opencl")
+    file, constant, head, vector = _LANGUAGES[language]
+    constants, rows = [], []
+    for number, (mode, row) in enumerate(MODE_TABLE.items()):
+        name = f"PADENGINE_{mode.upper()}"
+        constants.append(constant.format(name=name, number=number))
+        rows.append(f"    if (mode == {name}) {{ return {vector}{tuple(row)}; }}")
+    otherwise = f"    return {vector}{tuple(MODE_TABLE['constant'])};"
+    return "\n".join([*constants, f"{head} {{", *rows, otherwise, "}", source(file)])

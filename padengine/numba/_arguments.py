@@ -1,0 +1,296 @@
+"""Reading widths, modes and fills into tables, with a row for each axis and a column for each side.
+
+An argument's type decides which code reads it. One that no code reads gets a typing error.
+"""
+
+import inspect
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numba import errors, literal_unroll, types
+from numba.core.rewrites.registry import Rewrite, register_rewrite
+from numba.extending import overload
+
+from padengine._errors import ArgumentError
+from padengine._planning.modes import MODES
+from padengine.numba._operations import Compiled, counted, mode_number
+
+_CONSTANT = MODES.index("constant")
+LEFT_OUT = -1  # the mode of an axis that a dict does not name
+LONGEST = 2**60  # No sum of a few such numbers overflows.
+_SEQUENCES = (types.BaseTuple, types.List, types.ListType, types.LiteralList, types.Array)
+_MODE_PLACES: dict[int, int] = {}  # among the arguments of each function, by its id
+_MIXED = (types.Tuple, types.LiteralList)
+_SCALARS = (types.Number, types.Boolean, types.NPDatetime, types.NPTimedelta)
+_NAMES = (types.UnicodeType, types.StringLiteral)
+
+
+class Argument(NamedTuple):
+    """An argument's name, and the type that it was given."""
+
+    op: str
+    name: str
+    kind: Any
+
+    @property
+    def label(self) -> str:
+        """How a message begins."""
+        return f"{self.op}: '{self.name}'"
+
+    @property
+    def is_given(self) -> bool:
+        """Whether it is anything but a default or `None`."""
+        return isinstance(self.kind, types.Type) and not isinstance(
+            self.kind, types.Omitted | types.NoneType
+        )
+
+    def refused(self, wanted: str) -> Exception:
+        """The error for a type that cannot be compiled."""
+        return errors.TypingError(
+            f"{self.label} has type {self.kind}; in compiled code it must be {wanted}"
+        )
+
+
+def teach(function: Compiled, typer: Compiled, **options: Any) -> None:
+    """Have numba compile what `typer` gives in place of `function`. It has an argument `mode`."""
+    overload(function, cast(Any, options), strict=False)(typer)
+    _MODE_PLACES[id(function)] = list(inspect.signature(typer).parameters).index("mode")
+
+
+@register_rewrite("after-inference")
+class _CheckLiteralModes(Rewrite):
+    """A typer cannot refuse a literal: numba would ask it again, with the type `str`."""
+
+    def match(self, _: Any, block: Any, typemap: Any, __: Any) -> bool:
+        for call in block.find_exprs("call"):
+            function: Any = getattr(typemap.get(call.func.name), "typing_key", None)
+            if place := _MODE_PLACES.get(id(function)):
+                mode = call.args[place] if place < len(call.args) else dict(call.kws).get("mode")
+                _check_literals(function.__name__, typemap[mode.name] if mode else None)
+        return False
+
+
+def _check_literals(op: str, kind: Any) -> None:
+    if isinstance(kind, types.StringLiteral) and kind.literal_value not in MODES:
+        raise Argument(op, "mode", kind).refused(f"one of {', '.join(MODES)}")
+    for entry in _entries(kind) or ():
+        _check_literals(op, entry)
+
+
+def check_array(given: Argument, is_written: bool = False) -> None:
+    """Refuse anything but an array of numbers or times that has an axis."""
+    kind = given.kind
+    if not (isinstance(kind, types.Array) and kind.ndim and isinstance(kind.dtype, _SCALARS)):
+        raise given.refused("an array of numbers or times, of rank 1 or more")
+    if is_written and not kind.mutable:
+        raise given.refused("writable")
+
+
+def _entries(kind: Any) -> list[Any] | None:
+    """The types in a sequence, or `None` for a scalar."""
+    if not isinstance(kind, _SEQUENCES):
+        return None
+    if isinstance(kind, types.Array):
+        return [kind.copy(ndim=kind.ndim - 1) if kind.ndim > 1 else kind.dtype]
+    return list(getattr(kind, "types", None) or [getattr(kind, "dtype", None)])
+
+
+def _check_entries(given: Argument, leaves: tuple[type, ...], wanted: str) -> None:
+    """An argument is a leaf, or a sequence or dict whose entries are leaves or pairs of them."""
+    kind = given.kind
+    is_dict = isinstance(kind, types.DictType) and isinstance(kind.key_type, types.Integer)
+    for entry in [kind.value_type] if is_dict else _entries(kind) or [kind]:
+        for leaf in _entries(entry) or [entry]:
+            if not isinstance(leaf, leaves):
+                raise given.refused(wanted)
+
+
+def _reader(given: Argument, put: Compiled, is_flat_a_pair: bool, may_broadcast: bool) -> Compiled:
+    """`read(argument, table)`, which calls `put(leaf, table, axis, side)` for each side."""
+    not_a_pair = f"{given.label} must have one entry, or a (before, after) pair, for an axis"
+    wrong_count = f"{given.label} must have one entry for each axis"
+    wrong_axis = f"{given.label} names an axis that the array lacks, or names one twice"
+
+    def put_sides(entry: Any, table: Any, axis: int) -> None: ...
+
+    @overload(put_sides, cast(Any, {"_nrt": True, "forceinline": True}), strict=False)
+    def _(entry: Any, table: Any, axis: Any) -> Compiled:
+        def both(entry: Any, table: Any, axis: int) -> None:
+            put(entry, table, axis, 0)
+            put(entry, table, axis, 1)
+
+        def each(entry: Any, table: Any, axis: int) -> None:
+            if not 2 - may_broadcast <= len(entry) <= 2:
+                raise ArgumentError(not_a_pair)
+            put(entry[0], table, axis, 0)
+            put(entry[-1], table, axis, 1)
+
+        return both if _entries(entry) is None else each
+
+    def for_all_axes(argument: Any, table: Any) -> None:
+        for axis in range(len(table)):
+            put_sides(argument, table, axis)
+
+    def by_axis(argument: Any, table: Any) -> None:
+        if len(argument) != len(table) and not (may_broadcast and len(argument) == 1):
+            raise ArgumentError(wrong_count)
+        for axis in range(len(table)):
+            put_sides(argument[min(axis, len(argument) - 1)], table, axis)
+
+    def from_axis(axis: int) -> Compiled:
+        """Entries of unlike types can be read only at places that are constants."""
+        rest = from_axis(axis + 1) if axis + 1 < len(given.kind) else _read_nothing
+
+        def read(argument: Any, table: Any) -> None:
+            if len(argument) != len(table):
+                raise ArgumentError(wrong_count)
+            put_sides(argument[axis], table, axis)
+            rest(argument, table)
+
+        return counted(read)
+
+    def by_key(argument: Any, table: Any) -> None:
+        rank = len(table)
+        for axis, entry in argument.items():
+            if not -rank <= axis < rank or axis + rank in argument:
+                raise ArgumentError(wrong_axis)
+            put_sides(entry, table, axis % rank)
+
+    kind, entries = given.kind, _entries(given.kind)
+    if isinstance(kind, types.DictType):
+        return counted(by_key)
+    if entries is None or (is_flat_a_pair and not any(map(_entries, entries))):
+        return counted(for_all_axes)
+    return from_axis(0) if isinstance(kind, _MIXED) else counted(by_axis)
+
+
+@counted
+def _read_nothing(argument: Any, table: Any) -> None:
+    pass
+
+
+def widths_reader(given: Argument, may_broadcast: bool) -> Compiled:
+    """Reads widths into a table of zeros. NumPy's may broadcast."""
+    _check_entries(given, (types.Integer,), "an integer, a pair, or a pair for each axis")
+    out_of_range = f"{given.label} must be from 0 to 2**60"
+
+    @counted
+    def put(width: int, table: Any, axis: int, side: int) -> None:
+        if not 0 <= width <= LONGEST:
+            raise ArgumentError(out_of_range)
+        table[axis, side] = width
+
+    return _reader(given, put, True, may_broadcast)
+
+
+def sides_reader(mode: Argument, fill: Argument, dtype: Any, is_numpys: bool) -> Compiled:
+    """`read(mode, fill, modes, fills)`, into two tables of zeros."""
+    read_modes, read_fills = _modes_reader(mode), _fills_reader(fill, dtype, is_numpys)
+    needless = f"{fill.label} is given, but no side has mode 'constant'"
+    has_fill = fill.is_given
+    may_be_zero = not is_numpys and isinstance(dtype, types.Number | types.Boolean)
+
+    def read(mode: Any, fill: Any, modes: Any, fills: Any) -> None:
+        read_modes(mode, modes)
+        read_fills(fill, fills)
+        is_used, is_zero = False, may_be_zero
+        for axis in range(len(modes) if has_fill else 0):
+            for side in range(2):
+                is_used |= modes[axis, side] == _CONSTANT
+                if may_be_zero:
+                    is_zero &= fills[axis, side] == 0
+        if has_fill and not (is_used or is_zero):
+            raise ArgumentError(needless)
+
+    return counted(read)
+
+
+def _modes_reader(given: Argument) -> Compiled:
+    """Reads modes as their places in `MODES`, into a table of zeros, which means `constant`."""
+    if not given.is_given:
+        return _read_nothing
+    _check_entries(given, _NAMES, "a name, or for each axis a name or a pair of them")
+    unknown = f"{given.label} must be one of {', '.join(MODES)}"
+
+    @counted
+    def put(name: str, table: Any, axis: int, side: int) -> None:
+        table[axis, side] = mode_number(name)
+        if table[axis, side] < 0:
+            raise ArgumentError(unknown)
+
+    read = _reader(given, put, False, False)
+
+    def read_some(argument: Any, table: Any) -> None:
+        table[:] = LEFT_OUT
+        read(argument, table)
+
+    return counted(read_some) if isinstance(given.kind, types.DictType) else read
+
+
+def _fills_reader(given: Argument, dtype: Any, is_numpys: bool) -> Compiled:
+    """Reads fills into a table of zeros. NumPy's are cast as it casts them; ours must fit."""
+    if not given.is_given:
+        return _read_nothing
+    if not is_numpys and _entries(given.kind) is not None:
+        raise given.refused("one value or {axis: value or (before, after)}, and not a colour")
+    _check_entries(given, _leaves_for(dtype), f"made of values that {dtype} can be given")
+    must_be_equal = not is_numpys and isinstance(dtype, types.Integer | types.Boolean)
+    must_be_finite = not is_numpys and isinstance(dtype, types.Float | types.Complex)
+    too_much = f"{given.label} holds a value that {dtype} cannot hold"
+
+    def put(value: Any, table: Any, axis: int, side: int) -> None:
+        table[axis, side] = value
+
+    def put_whole(value: Any, table: Any, axis: int, side: int) -> None:
+        table[axis, side] = value
+        if table[axis, side] != value or (table[axis, side] < 0) != (value < 0):
+            raise ArgumentError(too_much)
+
+    def put_rounded(value: Any, table: Any, axis: int, side: int) -> None:
+        table[axis, side] = value
+        if np.isfinite(value) and not np.isfinite(table[axis, side]):
+            raise ArgumentError(too_much)
+
+    chosen = put_whole if must_be_equal else put_rounded if must_be_finite else put
+    return _reader(given, counted(chosen), True, is_numpys)
+
+
+def _leaves_for(dtype: Any) -> tuple[type, ...]:
+    if isinstance(dtype, types.NPDatetime | types.NPTimedelta):
+        return (type(dtype),)
+    reals = (types.Integer, types.Float, types.Boolean)
+    return (*reals, types.Complex) if isinstance(dtype, types.Complex) else reals
+
+
+def integers_reader(given: Argument, rank: int) -> Compiled:
+    """`read(argument, axis)`: the integer for an axis. A bare one serves every axis."""
+    entries = _entries(given.kind)
+    if not all(isinstance(entry, types.Integer) for entry in entries or [given.kind]):
+        raise given.refused("an integer for each axis")
+    wrong_count = f"{given.label} must have one entry for each axis"
+    if isinstance(given.kind, types.BaseTuple) and len(given.kind) != rank:
+        raise given.refused(f"{rank} integers, one for each axis")
+
+    def bare(argument: Any, axis: int) -> Any:
+        return _saturated(argument)
+
+    def alike(argument: Any, axis: int) -> Any:
+        if len(argument) != rank:
+            raise ArgumentError(wrong_count)
+        return _saturated(argument[axis])
+
+    def unrolled(argument: Any, axis: int) -> Any:
+        found = place = 0
+        for entry in literal_unroll(argument):
+            found = _saturated(entry) if place == axis else found
+            place += 1  # noqa: SIM113
+        return found
+
+    chosen = bare if entries is None else unrolled if isinstance(given.kind, _MIXED) else alike
+    return counted(chosen)
+
+
+@counted
+def _saturated(number: Any) -> Any:
+    """An unsigned number past the range of int64 must not become a negative one."""
+    return np.int64(2**63 - 1) if number > 0 and np.int64(number) < 0 else np.int64(number)

@@ -1,0 +1,58 @@
+"""One cell of the endlessly padded array."""
+
+from typing import Any
+
+import numpy as np
+
+from padengine._planning.sides import ModeLike
+from padengine.numba._arguments import Argument, check_array, integers_reader, sides_reader, teach
+from padengine.numba._gather import FILL, check_side, run_at
+from padengine.numba._operations import for_each_side, uncounted, with_item
+from padengine.numpy import window
+
+
+def at(array: Any, index: Any, mode: ModeLike = "constant", constant_value: Any = 0) -> Any:
+    """The cell at `index` of the endlessly padded `array`, in or out of `@njit`.
+
+    A stencil that reads through it needs no padded copy. A negative index lies before the array.
+
+    >>> import numba
+    >>> left_of = numba.njit(lambda x, i: at(x, i - 1, "wrap"))
+    >>> left_of(np.array([1, 2, 3]), 0), int(at(np.eye(2), (5, 0), constant_value=9))
+    (3, 9)
+    """
+    return window(array, index, 1, mode, constant_value).flat[0]  # type: ignore[call-overload]
+
+
+def _at(array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0) -> Any:
+    check_array(Argument("at", "array", array))
+    rank, fill = array.ndim, Argument("at", "constant_value", constant_value)
+    read_index = integers_reader(Argument("at", "index", index), rank)
+    read_sides = sides_reader(Argument("at", "mode", mode), fill, array.dtype, is_numpys=False)
+
+    @uncounted
+    def outside(array: Any, place: Any, mode: Any, constant_value: Any) -> Any:
+        modes = for_each_side(np.int64, array)
+        fills = for_each_side(array.dtype, array)
+        read_sides(mode, constant_value, modes, fills)
+        for axis in range(rank - 1, -1, -1):  # Later axes own the corners.
+            side = int(place[axis] >= 0)
+            if not 0 <= place[axis] < array.shape[axis]:
+                check_side(array.shape[axis], modes[axis, side])
+            cell = run_at(place[axis], array.shape[axis], modes[axis, side]).first
+            if cell == FILL:
+                return fills[axis, side]
+            place = with_item(place, axis, cell)
+        return array[place]
+
+    def compiled(array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0) -> Any:
+        place, is_inside = array.shape, True
+        for axis in range(rank):
+            place = with_item(place, axis, read_index(index, axis))
+            is_inside &= 0 <= place[axis] < array.shape[axis]
+        return array[place] if is_inside else outside(array, place, mode, constant_value)
+
+    return compiled
+
+
+teach(at, _at, _nrt=False, forceinline=True)

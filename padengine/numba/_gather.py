@@ -1,0 +1,178 @@
+"""Writing a box in compiled code. Each axis is a few runs, and each choice of runs is one copy."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from padengine._errors import ArgumentError
+from padengine._planning.modes import MODE_TABLE
+from padengine.numba._operations import address, copy_bytes, inlined, item_bytes, uncounted
+
+_MODES = tuple(MODE_TABLE.values())
+_ENDLESS = 2**62
+FILL = -1  # the cell that a constant side reads
+# The caller sets the first five fields. The next four are the run in hand, and the rest a loop of
+# its copy: the innermost loop is in the first record.
+_FIELDS = (
+    *("size", "start", "length", "stride", "target_stride"),
+    *("output", "first", "cells", "direction"),
+    *("count", "done", "step", "target_step"),
+)
+AXIS = np.dtype([(name, np.int64) for name in _FIELDS], align=True)
+
+
+class Run(NamedTuple):
+    """`cells` outputs, whose source index moves from `first` by `direction`."""
+
+    first: int
+    cells: int
+    direction: int
+
+
+@inlined
+def check_side(size: int, mode: int) -> None:
+    """Raise if a side that is reached cannot be made."""
+    if mode < 0:
+        raise ArgumentError("'mode' leaves out an axis that is padded")
+    if not size and (_MODES[mode].period_scale or _MODES[mode].mirror_scale):
+        raise ArgumentError("only 'mode' constant can extend an empty axis")
+
+
+@inlined
+def run_at(position: int, size: int, mode: int) -> Run:
+    """The run that begins at `position` of the endlessly padded axis, by `backend.rule`."""
+    if 0 <= position < size:
+        return Run(position, size - position, 1)
+    row = _MODES[mode]
+    period = row.period_scale * size + row.period_shift
+    mirror = row.mirror_scale * size + row.mirror_shift
+    most = _ENDLESS if position >= 0 else -max(position, -_ENDLESS)
+    if not row.period_scale or size == 1:
+        cell = 0 if row.period_scale else mirror
+        return Run(min(cell, 0) if position < 0 else cell, most, 0)
+    phase = position + period if position < 0 else position - (position >= period) * period
+    if not 0 <= phase < period:  # A division takes longer than a small border does.
+        phase = position % period
+    if phase < size:
+        return Run(phase, min(size - phase, most), 1)
+    return Run(mirror - phase, min(period - phase, most), -1)
+
+
+@inlined
+def _begin_run(axes: Any, modes: Any, number: int, output: int) -> None:
+    axis = axes[number]
+    position = axis.start + output
+    run = run_at(position, axis.size, modes[number, int(position >= 0)])
+    axis.output, axis.first, axis.direction = output, run.first, run.direction
+    axis.cells = min(run.cells, axis.length - output)
+
+
+@inlined
+def _list_loops(axes: Any, is_filled: bool) -> int:
+    """Make a loop of each run of several cells, joined to the one inside it if it can be."""
+    rank, loops = len(axes), 0
+    is_fortran = abs(axes[0].target_stride) < abs(axes[-1].target_stride)
+    for turn in range(rank):
+        axis, inner = axes[turn if is_fortran else rank - 1 - turn], axes[max(loops - 1, 0)]
+        step = 0 if is_filled else axis.direction * axis.stride
+        is_joined = loops and step == inner.step * inner.count
+        if is_joined and axis.target_stride == inner.target_step * inner.count:
+            inner.count *= axis.cells
+        elif axis.cells > 1:
+            loop, loops = axes[loops], loops + 1
+            loop.count, loop.done, loop.step, loop.target_step = (
+                axis.cells,
+                0,
+                step,
+                axis.target_stride,
+            )
+    return loops
+
+
+@uncounted
+def _copy_runs(axes: Any, fills: Any, side: int, target: int, source: int) -> None:
+    """Write the box of the runs in hand: the fill of the `side`-th side, or if that is -1, cells.
+
+    It is one function, since numba compiles a loop again for each call that leads to it.
+    """
+    width, row = item_bytes(fills), axes[0]
+    for number in range(len(axes)):
+        axis = axes[number]
+        target += axis.output * axis.target_stride
+        source += axis.first * axis.stride
+    source = source if side < 0 else address(fills) + side * width
+    loops = _list_loops(axes, side >= 0)
+    count, to, step = row.count if loops else 1, row.target_step, row.step
+    while True:
+        if to == step == width:
+            copy_bytes(target, source, count * width)
+        elif to == width and not step:  # With its steps known, LLVM makes vector code of it.
+            for k in range(count):
+                copy_bytes(target + k * width, source, width)
+        else:
+            for k in range(count):
+                copy_bytes(target + k * to, source + k * step, width)
+        for level in range(1, loops):
+            loop = axes[level]
+            loop.done += 1
+            target, source = target + loop.target_step, source + loop.step
+            if loop.done < loop.count:
+                break
+            target, source = target - loop.count * loop.target_step, source - loop.count * loop.step
+            loop.done = 0
+        else:
+            return
+
+
+@uncounted
+def check_sides(axes: Any, modes: Any) -> None:
+    """Raise for a side that cannot be made."""
+    for number in range(len(axes)):
+        axis = axes[number]
+        for side, is_reached in enumerate((axis.start < 0, axis.start + axis.length > axis.size)):
+            if is_reached and axis.length:
+                check_side(axis.size, modes[number, side])
+
+
+@uncounted
+def gather(axes: Any, modes: Any, fills: Any, target: int, source: int) -> None:
+    """Write a box that has cells."""
+    rank = len(axes)
+    for number in range(rank):
+        _begin_run(axes, modes, number, 0)
+    while True:
+        side = -1
+        for number in range(rank):
+            if axes[number].first == FILL:  # Later axes own the corners.
+                side = 2 * number + (axes[number].start + axes[number].output >= 0)
+        _copy_runs(axes, fills, side, target, source)
+        for number in range(rank - 1, -1, -1):
+            output = axes[number].output + axes[number].cells
+            _begin_run(axes, modes, number, output if output < axes[number].length else 0)
+            if axes[number].output:
+                break
+        else:
+            return
+
+
+@inlined
+def _take_whole(axis: Any) -> None:
+    axis.output, axis.first, axis.cells, axis.direction = 0, 0, axis.length, 1
+
+
+@uncounted
+def write_halo(axes: Any, modes: Any, fills: Any, array: int) -> None:
+    """Write the borders in place, an axis at a time, so that later axes own the corners."""
+    for number in range(len(axes)):
+        _take_whole(axes[number])
+    for number in range(len(axes)):
+        axis = axes[number]
+        interior = array - axis.start * axis.stride
+        for side in range(2):
+            output, stop = (axis.size - axis.start, axis.length) if side else (0, -axis.start)
+            while output < stop:
+                _begin_run(axes, modes, number, output)
+                filled = 2 * number + side if axis.first == FILL else -1
+                _copy_runs(axes, fills, filled, array, interior)
+                output += axis.cells
+        _take_whole(axis)

@@ -1,0 +1,143 @@
+"""How the helpers are compiled, and the few things that plain numba cannot say."""
+
+import math
+import mmap
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.cpython.unsafe import tuple as tuples
+from numba.extending import intrinsic
+
+from padengine._planning.modes import MODES
+
+F = TypeVar("F", bound=Callable[..., Any])
+Compiled = Callable[..., Any]
+_BYTES = ir.IntType(8).as_pointer()
+_HUGE_PAGES, _PAGE = getattr(mmap, "MADV_HUGEPAGE", 0), mmap.PAGESIZE
+_SMALLEST_HUGE = 4 * 2**20  # as in NumPy
+_madvise: Compiled = types.ExternalFunction(
+    "madvise", types.intc(types.intp, types.intp, types.intc)
+)
+_ALIGNMENT = 16
+with_item: Compiled = tuples.tuple_setitem
+
+
+def _helper(function: F, **options: Any) -> F:
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "fastmath": False}
+    return cast(F, njit(**options)(function))
+
+
+def uncounted(function: F) -> F:
+    """Compile `function` with no reference counts, which cost more than a small halo does."""
+    return _helper(function, _nrt=False, forceinline=False)
+
+
+def inlined(function: F) -> F:
+    """The same, into each caller."""
+    return _helper(function, _nrt=False, forceinline=True)
+
+
+def counted(function: F) -> F:
+    """Compile into each caller a `function` that may allocate, or read a list or a dict."""
+    return _helper(function, _nrt=True, forceinline=True)
+
+
+def _operation(define: Compiled) -> Compiled:
+    return cast(Compiled, intrinsic(define))
+
+
+def _on_the_stack(*inner: int) -> Compiled:
+    """`make(dtype, like)`: zeros of shape `(like.ndim, *inner)`, in the caller's frame."""
+
+    def make(_: Any, dtype: Any, like: Any) -> Any:
+        kind, shape = types.Array(dtype.dtype, 1 + len(inner), "C"), (like.ndim, *inner)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            item = context.get_data_type(dtype.dtype)
+            items, width = ir.ArrayType(item, math.prod(shape)), context.get_abi_sizeof(item)
+            memory = cgutils.alloca_once_value(builder, items(None))
+            memory.align = _ALIGNMENT
+            array, number = context.make_array(kind)(context, builder), cgutils.intp_t
+            context.populate_array(
+                array,
+                data=builder.bitcast(memory, item.as_pointer()),
+                shape=[*map(number, shape)],
+                strides=[number(width * math.prod(shape[at + 1 :])) for at in range(len(shape))],
+                itemsize=number(width),
+                meminfo=None,
+            )
+            return array._getvalue()
+
+        return kind(dtype, like), emit
+
+    return _operation(make)
+
+
+# Arrays from the heap would cost more than a small halo does.
+for_each_axis, for_each_side = _on_the_stack(), _on_the_stack(2)
+
+
+@_operation
+def copy_bytes(_: Any, target: Any, source: Any, nbytes: Any) -> Any:
+    """`memcpy` between two addresses. Of a constant few bytes, it is one load and one store."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        to, origin = (builder.inttoptr(address, _BYTES) for address in args[:2])
+        cgutils.raw_memcpy(builder, to, origin, args[2], 1)
+
+    return types.void(types.intp, types.intp, types.intp), emit
+
+
+@_operation
+def item_bytes(_: Any, array: Any) -> Any:
+    """`array.itemsize`, as a constant."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(array.dtype)))
+
+    return types.intp(array), emit
+
+
+@_operation
+def mode_number(_: Any, name: Any) -> Any:
+    """The place of `name` in `MODES`, or -1. For a constant name, LLVM works it out in advance."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        text = cgutils.create_struct_proxy(types.unicode_type)(context, builder, value=args[0])
+        found = cgutils.alloca_once_value(builder, text.length.type(-1))
+        is_narrow = builder.icmp_signed("==", text.kind, text.kind.type(1))
+        for number, mode in enumerate(MODES):
+            is_as_long = builder.icmp_signed("==", text.length, text.length.type(len(mode)))
+            with builder.if_then(builder.and_(is_narrow, is_as_long)):
+                is_it = cgutils.true_bit
+                for place, letter in enumerate(mode.encode()):
+                    byte = builder.load(builder.gep(text.data, [cgutils.int32_t(place)]))
+                    is_it = builder.and_(is_it, builder.icmp_signed("==", byte, byte.type(letter)))
+                with builder.if_then(is_it):
+                    builder.store(text.length.type(number), found)
+        return builder.load(found)
+
+    return types.intp(types.unicode_type), emit
+
+
+@_operation
+def address(_: Any, array: Any) -> Any:
+    """That of the array's first item."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(
+            context.make_array(array)(context, builder, args[0]).data, cgutils.intp_t
+        )
+
+    return types.intp(array), emit
+
+
+@inlined
+def ask_for_huge_pages(array: Any) -> None:
+    """NumPy does so for a new array, and numba does not. Page faults then take a third as long."""
+    if _HUGE_PAGES:  # noqa: SIM102 (numba drops a branch only if its test is a constant)
+        if array.nbytes >= _SMALLEST_HUGE:
+            _madvise(address(array) + -address(array) % _PAGE, array.nbytes - _PAGE, _HUGE_PAGES)
