@@ -86,4 +86,5 @@ def test_every_table_of_the_benchmark_is_on_its_page():
         "crops",
         "processor",
     }
+    host |= {"compiled", "blending"}
     assert {name for name in found if "| --- |" in found[name]} == host | {"opencl", "webgpu"}
