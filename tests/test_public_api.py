@@ -16,6 +16,7 @@ from padengine import _cli
 
 MODULES = [
     *(f"padengine{name}" for name in ("", ".backend", ".numpy", ".torch", ".dask", ".graph")),
+    "padengine.xarray",
     *(f"padengine_{name}" for name in ("reference", "cpu", "opencl", "webgpu")),
 ]
 

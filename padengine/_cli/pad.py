@@ -89,8 +89,13 @@ def _run(args: argparse.Namespace) -> int:
 def _jobs(args: argparse.Namespace, request: Request) -> list[Job]:
     if args.out_dir.exists() and not args.out_dir.is_dir():
         raise ArgumentError(f"--out-dir is {args.out_dir}, which is not a folder")
+    from padengine._files import sidecars  # The other commands should not wait for it.
+
     jobs: dict[str, Job] = {}
-    for source in _expanded(filter(None, [args.source, args.destination, *args.more])):
+    sources = list(_expanded(filter(None, [args.source, args.destination, *args.more])))
+    # A pattern such as * also matches world files, which go with their images.
+    companions = {path for source in sources for path in sidecars.beside(source)}
+    for source in (source for source in sources if source not in companions):
         name = os.path.basename(os.path.abspath(source))
         # Without regard to case, as on many file systems.
         other = jobs.setdefault(name.casefold(), Job(source, args.out_dir / name, request))

@@ -18,17 +18,22 @@ def pad_file(job: Job, staging: Staging) -> None:
         raise ArgumentError(f"--scheduler is for Zarr arrays, and {source} is not one")
     if kind != "image" and destination.suffix.lower() not in (kind, source.suffix.lower(), ""):
         raise ArgumentError(f"{destination} must end in {kind}: an array keeps its format")
+    if kind == "image":
+        from padengine._files import images, sidecars
+
+        with (
+            sidecars.following(source, destination, staging) as write_sidecars,
+            staging.staged(source, destination) as target,
+        ):
+            write_sidecars(images.pad_file(job, target))
+        return
     with staging.staged(source, destination) as target:
         if kind == ".npy":
             npy.pad_file(job, target)
-        elif kind == ".zarr":
+        else:
             from padengine._files import zarr
 
             zarr.pad_file(job, target)
-        else:
-            from padengine._files import images
-
-            images.pad_file(job, target)
 
 
 def is_image(source: Path) -> bool:

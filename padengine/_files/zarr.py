@@ -7,6 +7,7 @@ array, nothing needs a lock, and a task that dies with its worker can simply run
 import errno
 import json
 import math
+import os
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files import tile_sizes
+from padengine._files.destination import is_zarr_array
 from padengine._files.request import Job, Progress
 from padengine._planning.call import Padding
 from padengine._planning.layout import Region, Shape, tiles
@@ -33,12 +35,14 @@ with needs_extra("zarr"):
     from dask.system import CPU_COUNT
     from dask.task_spec import Task
 
+    from padengine._files import zarr_attributes
     from padengine.dask._chunk import Window
     from padengine.dask._pad import MOST_CHUNKS
 
 # Each thread holds a few tiles, so this bounds the memory.
 _MOST_THREADS = 4
 _TASKS_AT_ONCE = 4096
+_MOST_LISTED = 12
 # Borders compress well, so only a result far beyond the disk or the source is surely a slip.
 _BEST_COMPRESSION = 100
 _LARGE_SOURCE_BYTES = 2**37
@@ -102,7 +106,7 @@ def _is_close(stored: Any, values: NDArray[Any]) -> bool:
 
 
 def pad_file(job: Job, target: Path) -> None:
-    """Write the padded array to `target`. Of its metadata, only the shape differs."""
+    """Write the padded array to `target`. Of its metadata, only the shape and the place differ."""
     source, request = job.source, job.request
     array = _open(source)
     padding = request.resolve(array.shape, array.dtype)
@@ -112,7 +116,8 @@ def pad_file(job: Job, target: Path) -> None:
     tile = tile_sizes.of_whole_chunks(shape, _stored_block(array, source), itemsize)
     if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
         raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
-    _copy_metadata(source, target, array.metadata.zarr_format, shape)
+    attributes = zarr_attributes.after_pad(array, source, request.pairs(array.shape))
+    _copy_metadata(source, target, array.metadata.zarr_format, shape, attributes)
     write = _TileWriter(source.resolve(), target, padding, request.backend)
     regions = tiles(shape, tile)
     batches = iter(lambda: list(islice(regions, _TASKS_AT_ONCE)), [])
@@ -189,16 +194,35 @@ def _open(source: Path) -> Any:
     except Exception as error:  # Broken JSON, an unknown codec, or no metadata at all.
         raise ArgumentError(f"{source} is not a readable Zarr array: {error}") from error
     if isinstance(node, zarr.Group):
-        members = ", ".join(sorted(node.keys())[:8]) or "nothing"
-        raise ArgumentError(f"{source} is a Zarr group that holds {members}; name one array in it")
+        names = list(islice(_arrays_in(source), _MOST_LISTED + 1))
+        if not names:
+            raise ArgumentError(f"{source} is a Zarr group that holds no array")
+        listed = ", ".join(names[:_MOST_LISTED]) + " and more" * (len(names) > _MOST_LISTED)
+        raise ArgumentError(
+            f"{source} is a Zarr group that holds {listed}; "
+            f"name one of those arrays, such as {source / names[0]}"
+        )
     return node
 
 
-def _copy_metadata(source: Path, target: Path, version: int, shape: tuple[int, ...]) -> None:
+def _arrays_in(group: Path) -> Iterator[str]:
+    """The path of each array, at any depth: OME-Zarr nests its wells, series and labels."""
+    for folder, children, _ in os.walk(group):
+        children.sort()
+        if is_zarr_array(Path(folder)):
+            children.clear()
+            yield Path(folder).relative_to(group).as_posix()
+
+
+def _copy_metadata(
+    source: Path, target: Path, version: int, shape: Shape, attributes: dict[str, Any]
+) -> None:
     """As text, so that every field survives, whether or not Zarr's API exposes it."""
     target.mkdir()
     name = "zarr.json" if version == 3 else ".zarray"
     metadata = json.loads((source / name).read_bytes()) | {"shape": shape}
+    if version == 3 and (attributes or "attributes" in metadata):
+        metadata["attributes"] = attributes
+    elif attributes or (source / ".zattrs").exists():
+        (target / ".zattrs").write_text(json.dumps(attributes, indent=2))
     (target / name).write_text(json.dumps(metadata, indent=2))
-    if (source / ".zattrs").exists():
-        shutil.copyfile(source / ".zattrs", target / ".zattrs")

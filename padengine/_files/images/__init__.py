@@ -3,11 +3,12 @@
 import logging
 from pathlib import Path
 from types import ModuleType
-from typing import IO
+from typing import IO, cast
 
 from padengine._errors import ArgumentError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files.output import Output
+from padengine._files.places import Change
 from padengine._files.request import Job
 
 with needs_extra("images"):
@@ -28,16 +29,13 @@ ImageFile.MAXBLOCK = 2**22
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-def pad_file(job: Job, target: Path) -> None:
+def pad_file(job: Job, target: Path) -> Change:
     """Write the padded image to `target`, in the format that the job's destination names."""
     with job.source.open("rb") as file:
         is_tiff = file.read(4) in _TIFF_MAGIC
     try:
         with Output(target) as output:
-            if is_tiff:
-                _pad_tiff(job, output)
-            else:
-                _pad_picture(job, output, *pillow_reading.read(job.source))
+            return (_pad_tiff if is_tiff else _pad_other)(job, output).change
     except (PadEngineError, MemoryError):
         raise
     except Exception as error:  # Codecs raise anything from OSError to SyntaxError.
@@ -46,16 +44,24 @@ def pad_file(job: Job, target: Path) -> None:
         raise ArgumentError(f"cannot pad {job.source}: {error}") from error
 
 
-def _pad_tiff(job: Job, target: IO[bytes]) -> None:
+def _pad_tiff(job: Job, target: IO[bytes]) -> Picture:
     if (kind := _format_of(job.destination)) == "TIFF":
-        _tiff().pad_stack(job, target)
-        return
+        return cast(Picture, _tiff().pad_stack(job, target))
     with _tiff().tiff_reading.open_tiff(job.source) as opened:
         frame = _tiff().only_frame(opened, job.source, kind)
-        _pad_picture(job, target, frame.picture, _tiff().tiff_tags.metadata_of(frame.page))
+        return _pad_picture(job, target, frame.picture, _tiff().tiff_tags.metadata_of(frame.page))
 
 
-def _pad_picture(job: Job, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
+def _pad_other(job: Job, target: IO[bytes]) -> Picture:
+    loaded = pillow_reading.read(job.source)
+    if not loaded.animation:
+        return _pad_picture(job, target, loaded.picture, loaded.metadata)
+    from padengine._files.images import animations
+
+    return animations.pad(job, target, _format_of(job.destination), loaded)
+
+
+def _pad_picture(job: Job, target: IO[bytes], picture: Picture, metadata: Metadata) -> Picture:
     kind = _format_of(job.destination)
     picture = padded(picture, job.request)
     if kind == "TIFF":
@@ -63,7 +69,8 @@ def _pad_picture(job: Job, target: IO[bytes], picture: Picture, metadata: Metada
     elif kind == "PNG":
         png.write(target, picture, metadata)
     else:
-        pillow_writing.write(target, kind, picture, metadata)
+        pillow_writing.write(target, kind, picture, metadata, job.destination.suffix)
+    return picture
 
 
 def _tiff() -> ModuleType:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ImageColor
+from PIL import Image, ImageColor
 
 from padengine._errors import ArgumentError
 from padengine._files.images.picture import OPAQUE, Model, Picture, with_alpha
@@ -28,15 +28,19 @@ class Colour(NamedTuple):
 
 
 def fill_for(picture: Picture, text: str | None) -> Filled:
-    """The pixel for `text`: by default transparent if the picture has transparency, else black.
+    """The pixel for `text`: by default the picture's nodata, or transparent if it can be, or black.
 
     The picture gains a palette entry or an alpha channel if the colour needs one.
     """
     if text is not None:
         text = _with_hash(picture, text.strip().lower())
+    elif picture.nodata is not None:
+        return Filled(picture, picture.nodata)
     if picture.palette is not None:
         return _palette_entry(picture, text)
     if text is None:
+        if picture.model.is_lab:
+            return _pixel(picture, "transparent" if picture.has_alpha else "black")
         if picture.model is Model.CMYK and picture.channels == 4:
             return Filled(picture, (0, 0, 0, picture.top))
         return Filled(picture, picture.key or 0)
@@ -55,7 +59,7 @@ def _with_hash(picture: Picture, text: str) -> str:
     """Hex digits are a colour, unless they are also a level that deep grey data could hold."""
     if not re.fullmatch(r"[0-9a-f]{6}([0-9a-f]{2})?", text):
         return text
-    is_integer_colour = picture.model is Model.RGB and picture.pixels.dtype.char == "H"
+    is_integer_colour = picture.model.channels == 3 and picture.pixels.dtype.char == "H"
     is_colour = picture.bits <= 8 or is_integer_colour or isinstance(numbers(text), str)
     return f"#{text}" if is_colour else text
 
@@ -113,8 +117,10 @@ def _pixel(picture: Picture, text: str) -> Filled:
     return Filled(picture, value + [0] * (picture.channels - len(value)))
 
 
-def _levels(picture: Picture, text: str, colour: Colour) -> list[int]:
-    rgb = [colour.red, colour.green, colour.blue]
+def _levels(picture: Picture, text: str, colour: Colour) -> list[float]:
+    rgb: list[float] = [colour.red, colour.green, colour.blue]
+    if picture.model.is_lab:
+        return _lab_levels(picture, colour)
     if picture.model is Model.RGB:
         return rgb
     if picture.model is Model.CMYK:
@@ -127,6 +133,15 @@ def _levels(picture: Picture, text: str, colour: Colour) -> list[int]:
             f"--value is {text}, but {picture.pixels.dtype.name} data has no white; give one number"
         )
     return [colour.red]
+
+
+def _lab_levels(picture: Picture, colour: Colour) -> list[float]:
+    lightness, a, b = Image.new("RGB", (1, 1), colour[:3]).convert("LAB").tobytes()
+    # Deep data counts a and b, and in ICC's form all three, in 256ths: its top level is over 255.
+    step = (picture.top + 1) / 256 * 255 / picture.top
+    if picture.model is Model.CIELAB:
+        return [lightness, a * step, b * step]
+    return [lightness * step, (a ^ 128) * step, (b ^ 128) * step]
 
 
 def _premultiplied(picture: Picture, value: list[Any]) -> list[Any]:

@@ -12,7 +12,7 @@ from PIL.ExifTags import Base as Tag
 
 from padengine._files.images import maker_notes
 from padengine._files.images.directories import Layout
-from padengine._files.images.exif_changes import FILE_BOUND_TAGS, changes
+from padengine._files.images.exif_changes import changes
 from padengine._files.images.exif_patching import patched
 from padengine._files.images.maker_notes import MakerNote
 from padengine._files.images.picture import Picture
@@ -36,6 +36,8 @@ def block_for(picture: Picture, source: Image.Exif, room: float) -> bytes:
     block = patched(source, changes(picture, source))
     if block is None or len(_PREFIX + block) > room:
         return _rebuilt(picture, source, room)
+    if IFD.Exif in source and Tag.MakerNote in source.get_ifd(IFD.Exif):
+        notify(Fate.COPIED, "the maker note")
     return block and _PREFIX + block
 
 
@@ -84,9 +86,7 @@ def write_nested(file: IO[bytes], layout: Layout, nested: Nested, room: float = 
 
 def _carried(tags: Mapping[int, Any], new: Tags) -> Tags:
     """`tags` as they can be written at other offsets, with the values in `new`."""
-    for code in tags.keys() & FILE_BOUND_TAGS:
-        notify(Fate.DROPPED, f"tag {code}")
-    values = {c: (new if c in new else tags)[c] for c in tags.keys() - FILE_BOUND_TAGS}
+    values = {code: (new if code in new else tags)[code] for code in tags}
     return {
         c: _Verbatim(v) if isinstance(v, str) else v for c, v in values.items() if v is not None
     }

@@ -1,13 +1,15 @@
-"""Which tags padding makes false, and what they become."""
+"""What becomes of each of a source's EXIF tags."""
 
 import json
-import re
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any
 
-from PIL import Image
+from PIL import Image, TiffImagePlugin
+from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
+from padengine._files import rules
 from padengine._files.images.picture import Picture
 from padengine._files.notices import Fate, notify
 
@@ -17,42 +19,35 @@ LAYOUT_TAGS = frozenset({
     *(320, 322, 323, 324, 325, 330, 338, 339, 347, *range(512, 522), 529, 530, 531, 532),
     *(32997, 32998, 50674),
 })  # fmt: skip
-# These hold offsets into their file or its sizes, so they are false in any other.
-FILE_BOUND_TAGS = frozenset({
-    *(330, 400, 33424, 33858, 34263, 34954, 50933),  # Further tables of tags.
-    *(37724, 40976, 40977, *range(48320, 48324), 65426, 65432),  # Layers and other pixel data.
-    *(*range(33628, 33632), 33471, 33560, 34361, 34362, 34412, 37706, 43314),  # Microscopes'.
-})  # fmt: skip
 OME_NAMESPACE = "openmicroscopy.org/Schemas/OME"
-# A streak camera's axes are tables in the file, named as "#offset,length". Its software
-# writes "Other" for an axis that has none.
-_TABLE_OFFSET = re.compile(r'(?<=File=")[#*+]\d+(,\d+)*(?=")')
 
 
 def changes(picture: Picture, source: Image.Exif) -> dict[int, Any]:
     """The new value of each tag that changes, if the source has it. None drops the tag."""
-    new: dict[int, Any] = dict.fromkeys([*LAYOUT_TAGS, Tag.InterColorProfile, Tag.XMLPacket])
-    new |= {Tag.ExifImageWidth: picture.width, Tag.ExifImageHeight: picture.height}
-    if picture.has_moved:  # XPosition, YPosition and SubjectArea
-        new |= dict.fromkeys([286, 287, 0x9214, Tag.SubjectLocation])
+    camera = source.get_ifd(IFD.Exif) if IFD.Exif in source else {}
+    tags = {code: source[code] for code in source.keys() - LAYOUT_TAGS} | camera
+    new = {
+        code: TiffImagePlugin.IFDRational(value) if isinstance(value, Fraction) else value
+        for code, value in rules.updates(tags, picture.change, "tag {}".format).items()
+    }
+    new |= dict.fromkeys([*LAYOUT_TAGS, Tag.InterColorProfile, Tag.XMLPacket])
     if picture.orientation != 1:
         new[Tag.Orientation] = None
     if picture.is_transposed and {Tag.XResolution, Tag.YResolution} <= source.keys():
         new[Tag.XResolution] = source[Tag.YResolution]
         new[Tag.YResolution] = source[Tag.XResolution]
-    if isinstance(old := source.get(Tag.ImageDescription), str) and (
-        (text := without_offsets(_without_sizes(old))) != old
-    ):
-        new[Tag.ImageDescription] = text.encode("latin-1") or None
+    if isinstance(old := source.get(Tag.ImageDescription), str):
+        if (text := _without_sizes(old)) != old:
+            new[Tag.ImageDescription] = text.encode("latin-1") or None
+        elif not text.startswith("ImageJ="):
+            name_settings(text)
     return new
 
 
-def without_offsets(description: str) -> str:
-    """`description` without its references to other places in the file."""
-    text, count = _TABLE_OFFSET.subn("Other", description)
-    if count:
-        notify(Fate.DROPPED, "the scaling tables that the description points to")
-    return text
+def name_settings(description: str) -> None:
+    """Tell the user of a description that holds a maker's settings, and not a caption."""
+    if description.count("=") > 1:
+        notify(Fate.COPIED, "the settings in the description")
 
 
 def _without_sizes(description: str) -> str:

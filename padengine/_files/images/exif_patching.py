@@ -11,6 +11,7 @@ from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
 from padengine._files.images.directories import Entry, Layout
+from padengine._files.notices import Fate, notify
 
 _ONE_ROW_BYTES = 18  # A table's count, one row, and its link to the next table.
 _THUMBNAIL_TAGS = [(Tag.JpegIFOffset, Tag.JpegIFByteCount), (Tag.StripOffsets, Tag.StripByteCounts)]
@@ -67,6 +68,7 @@ def _erase_thumbnail(file: io.BytesIO, layout: Layout, first: int) -> None:
     tags = {entry.code: entry for entry in layout.entries(file, second)}
     is_kept = np.ones(len(data), bool)
     for codes in filter(lambda codes: tags.keys() >= {*codes}, _THUMBNAIL_TAGS):
+        notify(Fate.DROPPED, "the thumbnail")
         starts, counts = (layout.numbers(file, tags[code]) for code in codes)
         for start, count in zip(starts, counts, strict=False):
             is_kept[start : start + count] = False

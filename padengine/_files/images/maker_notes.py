@@ -50,9 +50,11 @@ def write(file: IO[bytes], note: MakerNote, room: float) -> Entry | None:
     end, offset = file.seek(0, io.SEEK_END), note.entry.value
     if end <= offset <= _FARTHEST_OFFSET and note.start + len(note.kept) <= room:
         file.write(note.kept[file.seek(max(end, note.start)) - note.start :])
+        notify(Fate.COPIED, "the maker note")
         return note.entry
     if not reach(note.data, offset) and end + len(note.data) <= room:
         file.write(bytes(end % 2) + note.data)
+        notify(Fate.COPIED, "the maker note")
         return note.entry._replace(value=end + end % 2)
     notify(Fate.DROPPED, "the maker note")
     return None

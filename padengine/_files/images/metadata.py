@@ -1,17 +1,16 @@
 """What an image carries beside its pixels, in the forms that several formats share."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from PIL import Image
 
+from padengine._files.images import xmp
 from padengine._files.images.exif import block_for
 from padengine._files.images.picture import Picture
 
-_EXIF_ROOM = {"JPEG": 65_533, "PNG": math.inf, "WEBP": math.inf}
-_XMP_ORIENTATION = re.compile(rb'tiff:Orientation="\d"|<tiff:Orientation>\d</tiff:Orientation>')
+_EXIF_ROOM = {"JPEG": 65_533, **dict.fromkeys(("PNG", "WEBP", "AVIF"), math.inf)}
 
 
 @dataclass
@@ -24,6 +23,7 @@ class Metadata:
     dpi: tuple[float, float] | None = None
     xmp: bytes | None = None
     comment: bytes | str | None = None
+    segments: list[tuple[str, bytes]] = field(default_factory=list)  # A JPEG's, by marker.
     settings: dict[str, Any] = field(default_factory=dict)
 
 
@@ -34,12 +34,7 @@ def options_for(picture: Picture, metadata: Metadata, kind: str) -> dict[str, An
         "exif": kind in _EXIF_ROOM and block_for(picture, metadata.exif, _EXIF_ROOM[kind]),
         "icc_profile": metadata.icc_profile,
         "dpi": dpi[::-1] if dpi and picture.is_transposed else dpi,
-        "xmp": metadata.xmp and xmp_for(picture, metadata.xmp),
+        "xmp": metadata.xmp and xmp.updated(metadata.xmp, picture.change),
         "comment": metadata.comment,
     }
     return {name: value for name, value in options.items() if value}
-
-
-def xmp_for(picture: Picture, xmp: bytes) -> bytes:
-    """`xmp` without the turn that the pixels have been given."""
-    return xmp if picture.orientation == 1 else _XMP_ORIENTATION.sub(b"", xmp)

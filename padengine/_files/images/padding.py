@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from padengine._errors import ArgumentError
 from padengine._files.images.colours import Filled, fill_for
-from padengine._files.images.picture import Picture, Pixels, Shift
+from padengine._files.images.picture import Picture, Pixels
 from padengine._files.request import Request
 from padengine._ops.gather import gather_array
 from padengine._planning.call import dense_call
@@ -14,14 +14,14 @@ from padengine._planning.layout import Outline, c_order
 
 class Padded(NamedTuple):
     array: Pixels
-    shift: Shift
+    borders: tuple[int, ...]
 
 
 def padded(picture: Picture, request: Request) -> Picture:
     """`picture` with the border that `request` asks for."""
     picture, value = fill_for(picture, request.value) if request.has_fill else Filled(picture, None)
     result = padded_array(picture.pixels, (0, 1), request, value)
-    return replace(picture, pixels=result.array, shift=result.shift)
+    return replace(picture, pixels=result.array, borders=result.borders)
 
 
 def padded_array(array: Pixels, axes: tuple[int, int], request: Request, value: Any) -> Padded:
@@ -32,4 +32,4 @@ def padded_array(array: Pixels, axes: tuple[int, int], request: Request, value: 
         raise ArgumentError(f"an image cannot be {height} pixels high and {width} wide")
     call = dense_call(padding, array, c_order(array.ndim))
     rows, columns = request.pairs(tuple(array.shape[axis] for axis in axes))
-    return Padded(gather_array(call, array), Shift(down=rows[0], right=columns[0]))
+    return Padded(gather_array(call, array), (*rows, *columns))

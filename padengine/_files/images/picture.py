@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from padengine._files.places import Change
 
 Pixels = NDArray[Any]
 OPAQUE = 65535  # The top level in a palette, which TIFF stores in 16 bits.
@@ -18,18 +20,17 @@ class Model(Enum):
     RGB = "RGB"
     CMYK = "CMYK"
     PALETTE = "palette"
+    CIELAB = "CIELAB"  # With a and b as signed numbers.
+    ICCLAB = "ICCLAB"  # With a and b counted from the middle level.
     NUMBERS = "numbers"  # Data that has no colours, or none that a name could stand for.
 
     @property
     def channels(self) -> int:
-        return {Model.RGB: 3, Model.CMYK: 4}.get(self, 1)
+        return 3 if self.is_lab else {Model.RGB: 3, Model.CMYK: 4}.get(self, 1)
 
-
-class Shift(NamedTuple):
-    """How far padding has moved the data."""
-
-    down: int = 0
-    right: int = 0
+    @property
+    def is_lab(self) -> bool:
+        return self in (Model.CIELAB, Model.ICCLAB)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Picture:
     is_premultiplied: bool = False
     palette: NDArray[np.uint16] | None = None  # Red, green, blue and alpha for each index.
     key: tuple[int, ...] | None = None  # The one colour that is shown as transparent.
-    shift: Shift = Shift()  # noqa: RUF009
+    nodata: list[Any] | None = None  # The pixel that marks a gap in a map.
+    borders: tuple[int, ...] = (0, 0, 0, 0)  # What padding added: top, bottom, left and right.
     orientation: int = 1  # EXIF's number for the turn that the pixels have been given.
 
     @property
@@ -67,7 +69,7 @@ class Picture:
     @property
     def is_plain(self) -> bool:
         """Whether it has no channels but colours and alpha."""
-        has_colours = self.model is not Model.NUMBERS
+        has_colours = self.model is not Model.NUMBERS and not self.model.is_lab
         return has_colours and self.channels == self.model.channels + self.has_alpha
 
     @property
@@ -82,9 +84,10 @@ class Picture:
         return self.orientation > 4
 
     @property
-    def has_moved(self) -> bool:
-        """Whether positions that the source gives in pixels are now wrong."""
-        return any(self.shift) or self.orientation != 1
+    def change(self) -> Change:
+        """What has been done to the source's pixels."""
+        top, bottom, left, right = self.borders
+        return Change(self.height, self.width, top, bottom, left, right, self.orientation)
 
 
 def upright(picture: Picture, orientation: Any) -> Picture:

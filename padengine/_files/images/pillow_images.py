@@ -12,9 +12,9 @@ _MODES = {Model.GREY: "L", Model.RGB: "RGB", Model.CMYK: "CMYK", Model.PALETTE: 
 _DEEP_GREY = {"uint16": "<u2", "int16": "=i4", "int32": "=i4", "float32": "=f4"}
 
 
-def cannot_keep(kind: str, what: str) -> ArgumentError:
+def cannot_keep(kind: str, what: str, better: str = ".tif") -> ArgumentError:
     """The error for a format that would lose `what`."""
-    return ArgumentError(f"{kind} cannot keep this image's {what}; try .tif")
+    return ArgumentError(f"{kind} cannot keep this image's {what}; try {better}")
 
 
 def as_image(picture: Picture, kind: str) -> Image.Image:

@@ -1,21 +1,21 @@
 """Reading every format but TIFF, and refusing an image that would be loaded only in part."""
 
-import struct
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, JpegImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageOps, ImageSequence, JpegImagePlugin, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 
 from padengine._errors import ArgumentError
-from padengine._files.images import png
+from padengine._files.images import boxes, jpeg_segments, png
 from padengine._files.images.metadata import Metadata
 from padengine._files.images.picture import OPAQUE, Model, Picture, upright
 
 # The formats whose depth can be told before loading, so that none is lost unnoticed.
-FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP", "PPM")
+FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP", "PPM", "AVIF", "JPEG2000")
+ANIMATED = ("GIF", "PNG", "WEBP")
 _MODELS = {
     **dict.fromkeys(("1", "L", "LA", "I;16", "I;16B", "I", "F"), Model.GREY),
     **dict.fromkeys(("RGB", "RGBA"), Model.RGB),
@@ -23,12 +23,21 @@ _MODELS = {
     "P": Model.PALETTE,
 }
 _MP_ENTRIES = 0xB002
-_IPTC_RESOURCE = 0x0404
+
+
+class Animation(NamedTuple):
+    """Whole frames, as they are shown."""
+
+    frames: list[Picture]
+    durations: list[float]  # In milliseconds.
+    plays: int  # 0 is for ever.
+    poster: Picture | None  # What a PNG shows in a viewer that does not animate.
 
 
 class Loaded(NamedTuple):
     picture: Picture
     metadata: Metadata
+    animation: Animation | None = None
 
 
 def read(source: Path) -> Loaded:
@@ -40,11 +49,13 @@ def read(source: Path) -> Loaded:
             raise ArgumentError(
                 f"{source} is not a .npy file, a Zarr folder or an image that Pillow can read"
             ) from None
-        if loss := _loss(image):
+        if loss := _loss(image, source):
             raise ArgumentError(f"{source} {loss}")
         image.load()
-    metadata = _metadata(image, source)
-    orientation = metadata.exif.get(Tag.Orientation, 1)
+        metadata = _metadata(image, source)
+        orientation = metadata.exif.get(Tag.Orientation, 1)
+        if image.format in ANIMATED and getattr(image, "is_animated", False):
+            return Loaded(_picture(image, metadata), metadata, _animation(image, orientation))
     if image.format == "PNG" and png.is_deep(chunks := metadata.settings["chunks"]):
         return Loaded(upright(png.read_deep(source, chunks), orientation), metadata)
     if orientation not in range(2, 9):
@@ -53,7 +64,23 @@ def read(source: Path) -> Loaded:
     return Loaded(replace(_picture(turned, metadata), orientation=orientation), metadata)
 
 
-def _loss(image: Any) -> str | None:
+def _animation(image: Any, orientation: Any) -> Animation:
+    has_poster, loop = image.info.get("default_image", False), image.info.get("loop")
+    # GIF counts the repeats, and plays once if it states none.
+    plays = 1 if loop is None else loop + (image.format == "GIF" and loop > 0)
+    model = Model.GREY if image.format == "PNG" and image.mode[0] in "1L" else Model.RGB
+    arrays, durations = [], []
+    for frame in ImageSequence.Iterator(image):
+        arrays.append(np.asarray(frame.convert("LA" if model is Model.GREY else "RGBA")))
+        durations.append(frame.info.get("duration", 0))
+    has_alpha = any(array[..., -1].min() < 255 for array in arrays)
+    stored = (Picture(a[..., : model.channels + has_alpha], model, 8, has_alpha) for a in arrays)
+    frames = [upright(picture, orientation) for picture in stored]
+    poster = frames.pop(0) if has_poster else None
+    return Animation(frames, durations[has_poster:], plays, poster)
+
+
+def _loss(image: Any, source: Path) -> str | None:
     """What padding this image would lose, if anything."""
     if image.format == "MPO":
         # Cameras add previews and gain maps in this way; only a second view is a second picture.
@@ -62,8 +89,13 @@ def _loss(image: Any) -> str | None:
             return "is a stereo or multi-view photo, and only one view could be kept"
     elif image.format not in FORMATS:
         return f"is in {image.format} format; supported are {', '.join(FORMATS)}"
-    elif (frames := getattr(image, "n_frames", 1)) > 1:
-        return f"is an animation of {frames} frames, and only one could be kept"
+    elif getattr(image, "is_animated", False):
+        if image.format not in ANIMATED:
+            return f"is an animation in {image.format} format; supported are {', '.join(ANIMATED)}"
+        if image.format == "PNG" and ";16" in str(image.tile[0].args):
+            return "is an animation with 16-bit samples, which would be cut to 8"
+    if image.format in ("AVIF", "JPEG2000") and (loss := boxes.loss(image, source.read_bytes())):
+        return loss
     if image.mode not in _MODELS:
         return f"has colour mode {image.mode}; supported are {', '.join(_MODELS)}"
     if image.format == "PPM" and image.mode[0] not in "IF":
@@ -105,18 +137,13 @@ def _metadata(image: Any, source: Path) -> Metadata:
             "qtables": image.quantization,
             "subsampling": JpegImagePlugin.get_sampling(image),
             "progressive": "progressive" in image.info,
-            "extra": _iptc_segment(image),
         }  # fmt: skip
+        metadata.segments = jpeg_segments.of(image)
+    elif image.format == "JPEG2000":
+        metadata.icc_profile = boxes.jpeg2000_profile(source.read_bytes())
     elif image.format == "PNG":
         with source.open("rb") as file:
             metadata.settings = {"chunks": png.chunks_of(file, with_pixels=False)}
+        # Pillow gives XMP its own name only in the kind of text chunk that the standard asks for.
+        metadata.xmp = metadata.xmp or image.info.get("XML:com.adobe.xmp", "").encode("latin-1")
     return metadata
-
-
-def _iptc_segment(image: JpegImagePlugin.JpegImageFile) -> bytes:
-    """Captions, credits and keywords, without the Photoshop previews and paths beside them."""
-    if not (records := image.info.get("photoshop", {}).get(_IPTC_RESOURCE)):
-        return b""
-    block: bytes = b"8BIM" + struct.pack(">HHI", _IPTC_RESOURCE, 0, len(records)) + records
-    body = b"Photoshop 3.0\0" + block + bytes(len(records) % 2)
-    return b"\xff\xed" + struct.pack(">H", len(body) + 2) + body

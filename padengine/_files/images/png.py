@@ -16,12 +16,15 @@ from padengine._extras import needs_extra
 from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Model, Picture
 from padengine._files.images.pillow_images import as_image, cannot_keep
+from padengine._files.notices import Fate, notify
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR, _PALETTE, _ALPHA = 2, 1, 4  # The bits of a header's colour type.
-# An editor may copy a chunk that ends in a capital only if it knows that it still holds.
-_STILL_TRUE = b"bKGD cHRM cICP cLLI gAMA iCCP mDCV pCAL sBIT sCAL sPLT sRGB tIME".split()
+# Of the chunks that are not listed, an editor may copy only those that end in lower case.
+_STILL_TRUE = b"bKGD cHRM cICP cLLI gAMA iCCP mDCV oFFs pCAL pHYs sBIT sCAL sPLT sRGB tIME".split()
 _AFTER_THE_PALETTE = (b"tRNS", b"bKGD")
+_PIXELS = (b"IDAT", b"fcTL", b"fdAT")
+_WRITTEN_ANEW = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"acTL")
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 _XMP = b"XML:com.adobe.xmp"
 
@@ -45,7 +48,7 @@ def chunks_of(file: IO[bytes], *, with_pixels: bool = True) -> list[Chunk]:
             name, start, length = stream.read()
             if name == b"IEND":
                 break
-            if with_pixels or name != b"IDAT":
+            if with_pixels or name not in _PIXELS:
                 chunks.append(Chunk(name, file.read(length)))
             file.seek(start + length + 4)
     return chunks
@@ -82,13 +85,16 @@ def read_deep(source: Path, chunks: list[Chunk]) -> Picture:
     return Picture(pixels, model, 16, has_alpha, key=colour_key(chunks))
 
 
-def write(target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
-    """Save `picture`, with every chunk of a PNG source that is still true."""
-    encoded = _encoded(picture)
+def write(
+    target: IO[bytes], picture: Picture, metadata: Metadata, encoded: list[Chunk] | None = None
+) -> None:
+    """Save `picture`, or the `encoded` frames that it starts, with the chunks that are true."""
+    encoded = encoded or _encoded(picture)
     chunks = _shared_chunks(picture, metadata)
     if metadata.format == "PNG":
         chunks = list(_source_chunks(metadata.settings["chunks"], chunks, picture, encoded))
-    places = {b"IHDR": 0, b"PLTE": 2, **dict.fromkeys(_AFTER_THE_PALETTE, 3), b"IDAT": 4}
+    places = {b"IHDR": 0, b"PLTE": 2, **dict.fromkeys(_AFTER_THE_PALETTE, 3)}
+    places |= dict.fromkeys(_PIXELS, 4)
     target.write(_SIGNATURE)
     for chunk in sorted(encoded + chunks, key=lambda chunk: places.get(chunk.name, 1)):
         PngImagePlugin.putchunk(target, chunk.name, chunk.data)
@@ -133,12 +139,12 @@ def _source_chunks(
 ) -> Iterator[Chunk]:
     """The chunks of `source` that say something of the result. `updated` has its EXIF and XMP."""
     old, new = _header(source), _header(encoded)
-    is_turned = picture.orientation != 1
-    yield from (chunk for chunk in updated if is_turned or chunk.name == b"eXIf")
+    change = picture.change
+    yield from updated
     for name, data in source:
         if name == b"PLTE" and not old.colour_type & _PALETTE:
             yield Chunk(name, data)  # A suggestion, for screens with few colours.
-        elif _is_stale(Chunk(name, data), is_turned):
+        elif not _is_kept(Chunk(name, data)):
             continue
         elif name == b"sBIT":
             gains_alpha = new.colour_type & ~old.colour_type & _ALPHA
@@ -149,19 +155,26 @@ def _source_chunks(
             yield Chunk(name, data[4:8] + data[:4] + data[8:])
         elif name == b"sCAL" and picture.is_transposed:
             yield Chunk(name, data[:1] + b"\0".join(data[1:].split(b"\0")[::-1]))
-        elif name == b"oFFs" and picture.has_moved:
-            if data[8:] == b"\0" and not is_turned:  # Its unit is the pixel.
+        elif name == b"oFFs" and change.has_moved:
+            if data[8:] == b"\0" and not change.is_turned:  # Its unit is the pixel.
                 left, top = struct.unpack(">iix", data)
-                shift = picture.shift
-                yield Chunk(name, struct.pack(">iix", left - shift.right, top - shift.down))
+                yield Chunk(name, struct.pack(">iix", left - change.left, top - change.top))
+            else:
+                notify(Fate.DROPPED, "the position on the page")
         else:
             yield Chunk(name, data)
 
 
-def _is_stale(chunk: Chunk, is_turned: bool) -> bool:
-    if chunk.name in _TEXT:  # These two hold the orientation.
-        return is_turned and bool(re.match(_XMP + b"\0|Raw profile type exif\0", chunk.data))
-    return chunk.name == b"eXIf" or not (chunk.name[3:].islower() or chunk.name in _STILL_TRUE)
+def _is_kept(chunk: Chunk) -> bool:
+    """The user is told of a chunk that is dropped, or copied without being understood."""
+    name, label = chunk.name, f"the {chunk.name.decode()} chunk"
+    if name in _TEXT:
+        return not re.match(_XMP + b"\0|Raw profile type exif\0", chunk.data)  # Written anew.
+    if name in _WRITTEN_ANEW or name in _STILL_TRUE:
+        return name in _STILL_TRUE
+    is_safe_to_copy = name[3:].islower()
+    notify(Fate.COPIED if is_safe_to_copy else Fate.DROPPED, label)
+    return is_safe_to_copy
 
 
 def _background(data: bytes, palette: bytes, old: Header, new: Header) -> bytes:

@@ -10,7 +10,8 @@ from xml.dom import minidom
 from tifffile import PLANARCONFIG, TiffPage
 from tifffile.tifffile import shaped_description_metadata
 
-from padengine._files.images.exif_changes import OME_NAMESPACE, without_offsets
+from padengine._files import rules
+from padengine._files.images.exif_changes import OME_NAMESPACE, name_settings
 from padengine._files.images.picture import Picture
 
 
@@ -22,7 +23,8 @@ def updated(text: bytes, page: TiffPage, picture: Picture, file_name: str) -> by
         return _imagej(text, picture)
     if page.is_shaped and text.strip().decode("latin-1") == page.shaped_description:
         return _shaped(page, picture)
-    return without_offsets(text.decode("latin-1")).encode("latin-1")
+    name_settings(text.decode("latin-1"))
+    return text
 
 
 def shaped(page: TiffPage) -> dict[str, Any]:
@@ -59,10 +61,10 @@ def _shaped(page: TiffPage, picture: Picture) -> bytes:
 def _imagej(text: bytes, picture: Picture) -> bytes:
     """An origin is in pixels, and an absent one is zero."""
     origins = {key: float(at) for key, at in re.findall(rb"(?m)^([xy])origin=(.+)$", text)}
-    if not origins or not picture.has_moved:
+    if not origins or not picture.change.has_moved:
         return text
-    x = origins.get(b"x", 0) + picture.shift.right
-    y = origins.get(b"y", 0) + picture.shift.down
+    x = origins.get(b"x", 0) + picture.change.left
+    y = origins.get(b"y", 0) + picture.change.top
     rest = re.sub(rb"(?m)^[xy]origin=.+\n?", b"", text).rstrip(b"\n")
     return rest + f"\nxorigin={x}\nyorigin={y}\n".encode()
 
@@ -92,7 +94,7 @@ def _ome(text: bytes, picture: Picture, file_name: str) -> bytes:
     for reference in _elements(document, "UUID"):
         reference.setAttribute("FileName", file_name)
         reference.childNodes[:] = [document.createTextNode(identity)]
-    if picture.has_moved:
+    if _elements(document, "ROI") and rules.dropped(["OME ROI"], picture.change):
         for region in _elements(document, "ROI") + _elements(document, "ROIRef"):
             region.parentNode.removeChild(region)
     return document.toxml("UTF-8")

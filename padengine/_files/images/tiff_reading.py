@@ -16,6 +16,8 @@ from padengine._errors import ArgumentError
 from padengine._files.images import tiff_descriptions, tiff_tags
 from padengine._files.images.exif import Nested
 from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels, upright
+from padengine._files.notices import Fate, notify
+from padengine._files.request import numbers
 
 _MODELS = {
     PHOTOMETRIC.MINISWHITE: Model.GREY,
@@ -24,9 +26,11 @@ _MODELS = {
     PHOTOMETRIC.YCBCR: Model.RGB,
     PHOTOMETRIC.PALETTE: Model.PALETTE,
     PHOTOMETRIC.SEPARATED: Model.CMYK,
-    **dict.fromkeys((PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB), Model.NUMBERS),
+    PHOTOMETRIC.MASK: Model.GREY,
+    PHOTOMETRIC.CIELAB: Model.CIELAB,
+    PHOTOMETRIC.ICCLAB: Model.ICCLAB,
+    PHOTOMETRIC.ITULAB: Model.NUMBERS,
 }
-_GEOTIFF_TAGS = {33922, 34264}  # Tie points and the model transform, both in pixels.
 # Their sizes and planes are in binary headers of their own.
 _VENDORS = {"stk": "MetaMorph", "lsm": "Zeiss LSM", "fluoview": "FluoView", "nih": "NIH Image"}
 _MOST_SPARE_BYTES = 4096
@@ -69,21 +73,29 @@ def count_frames(tiff: TiffFile, source: Path) -> int:
 
 def _pages(tiff: TiffFile) -> Iterator[TiffPage]:
     """By index, as only counting the pages notices a chain of them that runs in a circle."""
-    return (tiff.pages[index].aspage() for index in range(len(tiff.pages)))
+    for index in range(len(tiff.pages)):
+        page, first = tiff.pages[index].aspage(), tiff.pages.first
+        if page.is_reduced and page.size < first.size:
+            notify(Fate.DROPPED, "the overviews")
+        else:
+            yield page
+
+
+def _is_map(page: TiffPage) -> bool:
+    return not tiff_tags.GEOREFERENCING.isdisjoint(page.tags.keys())
 
 
 def _loss(pages: list[TiffPage]) -> str | None:
     first = pages[0]
     for number, page in enumerate(pages, 1):
-        if _GEOTIFF_TAGS & {*page.tags.keys()}:
-            return "is a GeoTIFF, and its georeferencing would no longer match"
         if page.photometric not in _MODELS or page.is_dng:
             return f"holds raw or unusual data ({getattr(page.photometric, 'name', 'unknown')})"
         if page.dtype is None or not isinstance(page.bitspersample, int):
             return f"has samples of {page.bitspersample} bits, which cannot be kept"
         if page.photometric == PHOTOMETRIC.PALETTE and page.samplesperpixel > 1:
             return "has both a palette and an alpha or other channel; save it as RGBA"
-        if _outline(page) != _outline(first):
+        is_its_mask = page.is_mask and page.shaped[2:4] == first.shaped[2:4]
+        if _outline(page) != _outline(first) and not is_its_mask:
             return (
                 f"is a multi-page TIFF with unlike pages: the first is {_outline(first)}, "
                 f"and page {number} is {_outline(page)}"
@@ -121,12 +133,34 @@ def frames(tiff: TiffFile, count: int) -> Iterator[Frame]:
     """Each of the file's `count` frames, as a viewer shows it."""
     is_scientific = tiff.is_imagej or tiff.is_ome
     for page in _pages(tiff):
+        # In a scientist's stack, a palette only shows the numbers.
+        has_lookup_table = is_scientific and count > 1
         for number, pixels in enumerate(_planes(page)):
-            # In a scientist's stack, a palette only shows the numbers.
-            picture = _picture(page, pixels, has_lookup_table=is_scientific and count > 1)
-            if not is_scientific:  # ImageJ and Bio-Formats ignore the tag.
+            picture = _picture(page, pixels, has_lookup_table=has_lookup_table)
+            if (gap := _nodata(page, pixels)) is not None:
+                nodata = _picture(page, gap, has_lookup_table=has_lookup_table).pixels[0, 0]
+                if picture.has_alpha:
+                    nodata[picture.model.channels] = 0
+                picture = replace(picture, nodata=nodata.tolist())
+            # ImageJ, Bio-Formats and GDAL ignore the tag.
+            if not (is_scientific or _is_map(tiff.pages.first)):
                 picture = upright(picture, tiff_tags.orientation(page))
             yield Frame(picture, page, not number)
+
+
+def _nodata(page: TiffPage, pixels: Pixels) -> Pixels | None:
+    """One stored pixel of GDAL's nodata, if the page has one that its samples can hold."""
+    value = numbers(str(page.tags.valueof(tiff_tags.NODATA, "")).strip().replace(",", "."))
+    if not isinstance(value, int | float):
+        return None
+    if pixels.dtype.kind not in "fc":
+        least = -(2 ** (page.bitspersample - 1)) if pixels.dtype.kind == "i" else 0
+        if not least <= value < least + 2**page.bitspersample or value % 1:
+            return None
+    elif math.isfinite(value):  # As in GDAL: the text of the largest float is often rounded up.
+        most = float(np.finfo(pixels.dtype).max)
+        value = min(max(value, -most), most)
+    return np.full((1, 1, pixels.shape[2]), value, pixels.dtype)
 
 
 def _planes(page: TiffPage) -> Iterator[Pixels]:
@@ -150,14 +184,14 @@ def _picture(page: TiffPage, pixels: Pixels, *, has_lookup_table: bool) -> Pictu
     model, bits = _MODELS[PHOTOMETRIC(page.photometric)], page.bitspersample
     is_unsigned = pixels.dtype.kind in "bu"
     is_negative = page.photometric == PHOTOMETRIC.MINISWHITE
-    if pixels.shape[2] < model.channels or (is_negative and not is_unsigned):
+    if pixels.shape[2] < model.channels or ((is_negative or model.is_lab) and not is_unsigned):
         model = Model.NUMBERS
     if model is Model.PALETTE:
         pixels, bits = pixels.view(np.uint8) if bits == 1 else pixels, 8 * pixels.itemsize
         if has_lookup_table:
             return Picture(pixels, Model.NUMBERS, bits)
         return Picture(pixels, model, bits, palette=palette_of(page))
-    if bits < 8:
+    if bits == 1 or (bits < 8 and not _is_map(page)):  # A map's levels are classes.
         pixels = np.round(np.arange(2**bits) * 255 / (2**bits - 1)).astype(np.uint8)[
             pixels.view(np.uint8)
         ]

@@ -12,19 +12,22 @@ from PIL.ExifTags import Base as Tag
 from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile, TiffPage, TiffTag
 from tifffile import imagej_metadata_tag as imagej_tags
 
-from padengine._files.images import maker_notes, tiff_descriptions
+from padengine._files import places, rules
+from padengine._files.images import maker_notes, tiff_descriptions, xmp
 from padengine._files.images.exif import main_tags
-from padengine._files.images.exif_changes import FILE_BOUND_TAGS, LAYOUT_TAGS
-from padengine._files.images.metadata import Metadata, options_for, xmp_for
+from padengine._files.images.exif_changes import LAYOUT_TAGS
+from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Picture
 from padengine._files.notices import Fate, notify
 
 _RESOLUTION = (Tag.XResolution, Tag.YResolution)
-_POSITION = (286, 287)
+GEOREFERENCING = {33550, 33920, 33922, 34264, 34735, 34736, 34737, 50844}
+NODATA = 42113
 _IMAGEJ_TAGS = (50838, 50839)
 _POINTERS = {IFD.Exif, IFD.GPSInfo, IFD.Interop}
 _NOT_COPIED = {*LAYOUT_TAGS, *_RESOLUTION, Tag.ResolutionUnit, *_POINTERS}
-_FIRST_PRIVATE_TAG, _FIRST_REUSABLE_TAG = 32768, 65000
+_FIRST_PRIVATE_TAG = 32768
+_UNDERSTOOD = {*Tag, *LAYOUT_TAGS, *GEOREFERENCING, NODATA, *_IMAGEJ_TAGS} - {Tag.MakerNote}
 _UNITS_PER_INCH: dict[int, float] = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
 
 
@@ -40,54 +43,77 @@ class ExtraTag(NamedTuple):
 
 def copied(page: TiffPage, picture: Picture, file_name: str) -> Iterator[ExtraTag]:
     """The tags of `page` that say something of the padded `picture`."""
-    lost = _lost_codes(page)
+    lost, new = _lost_codes(page), rules.updates(_ruled_values(page), picture.change, _label)
     for tag in page.tags.values():
         code = tag.code
         if code == Tag.ColorMap and page.photometric != PHOTOMETRIC.PALETTE:
             yield _raw(tag)  # ImageJ's lookup table for deep data.
         elif code in _NOT_COPIED or code in lost:
             continue
+        elif code in new:
+            yield from _with_value(code, new[code])
         elif code == Tag.Orientation and picture.orientation != 1:
             yield ExtraTag(code, DATATYPE.SHORT, 1, 1)
         elif code == Tag.ImageDescription:
             text = tiff_descriptions.updated(_bytes(tag).rstrip(b"\0"), page, picture, file_name)
             yield ExtraTag(code, DATATYPE.ASCII, 0, text)
         elif code == Tag.XMLPacket:
-            yield _raw(tag)._replace(value=xmp_for(picture, _bytes(tag)))
-        elif code in _POSITION and picture.has_moved:
-            yield from _position(tag, page, picture)
-        elif code in _IMAGEJ_TAGS and picture.has_moved:
-            yield from _without_regions(tag, page)
+            yield _raw(tag)._replace(value=xmp.updated(_bytes(tag), picture.change))
+        elif code in _IMAGEJ_TAGS:
+            yield from _without_regions(tag, page, picture)
         else:
             yield _raw(tag)
 
 
-def _lost_codes(page: TiffPage) -> set[int]:
-    """The tags that point into the page's file. The user is told of them, and of any that may."""
-    lost = set()
+def _ruled_values(page: TiffPage) -> dict[int, Any]:
+    """The tags that the rules speak of, with the values that their updates read."""
+    values: dict[int, Any] = {}
     for tag in page.tags.values():
-        if _is_bound_to_file(tag):
-            notify(Fate.DROPPED, f"tag {tag.code} {TIFF.TAGS.get(tag.code, '')}".strip())
+        rule = rules.rule_for(tag.code)
+        if tag.code in (places.PIXEL_SCALE, *_RESOLUTION) or (rule and rule.update):
+            values[tag.code] = _value(tag, page)
+        elif rule:
+            values[tag.code] = None
+    return values
+
+
+def _value(tag: TiffTag, page: TiffPage) -> Any:
+    if tag.dtype == DATATYPE.ASCII:
+        return _bytes(tag).rstrip(b"\0").decode("latin-1")
+    return _fraction(page, tag.code) if tag.dtype == DATATYPE.RATIONAL else tag.value
+
+
+def _with_value(code: int, value: Any) -> Iterator[ExtraTag]:
+    if isinstance(value, str):
+        yield ExtraTag(code, DATATYPE.ASCII, 0, value.encode("latin-1"))
+    elif isinstance(value, Fraction):
+        yield ExtraTag(code, DATATYPE.RATIONAL, 1, value.as_integer_ratio())
+    elif isinstance(value, int):
+        yield ExtraTag(code, DATATYPE.LONG, 1, value)
+    elif value is not None:
+        yield ExtraTag(code, DATATYPE.DOUBLE, len(value), value)
+
+
+def _label(code: int) -> str:
+    return f"tag {code} {TIFF.TAGS.get(code, '')}".strip()
+
+
+def _lost_codes(page: TiffPage) -> set[int]:
+    """Tags with no rule that point into the file. The user is told of them, and of makers' own."""
+    lost = set()
+    for tag in (tag for tag in page.tags.values() if not rules.rule_for(tag.code)):
+        if _points_into_file(tag):
+            notify(Fate.DROPPED, _label(tag.code))
             lost.add(tag.code)
-        elif _may_be_offset(tag):
-            notify(Fate.COPIED, f"tag {tag.code}")
+        elif tag.code >= _FIRST_PRIVATE_TAG and tag.code not in _UNDERSTOOD:
+            notify(Fate.COPIED, _label(tag.code))
     return lost
 
 
-def _is_bound_to_file(tag: TiffTag) -> bool:
+def _points_into_file(tag: TiffTag) -> bool:
     if tag.code == Tag.MakerNote:  # Outside the camera's table, a note cannot keep its offset.
         return bool(maker_notes.reach(_bytes(tag), tag.valueoffset))
-    is_pointer = tag.dtype in (DATATYPE.IFD, DATATYPE.IFD8) and tag.code not in _POINTERS
-    return is_pointer or tag.code in FILE_BOUND_TAGS
-
-
-def _may_be_offset(tag: TiffTag) -> bool:
-    is_known = tag.code < _FIRST_PRIVATE_TAG or (
-        tag.code < _FIRST_REUSABLE_TAG and tag.code in TIFF.TAGS
-    )
-    if is_known or tag.dtype not in (DATATYPE.LONG, DATATYPE.LONG8):
-        return False
-    return any(8 <= value < tag.parent.filehandle.size for value in np.ravel(tag.value))
+    return tag.dtype in (DATATYPE.IFD, DATATYPE.IFD8) and tag.code not in _POINTERS
 
 
 def _bytes(tag: TiffTag) -> bytes:
@@ -103,24 +129,14 @@ def _raw(tag: TiffTag) -> ExtraTag:
     return ExtraTag(tag.code, tag.dtype, tag.count, value)
 
 
-def _position(tag: TiffTag, page: TiffPage, picture: Picture) -> Iterator[ExtraTag]:
-    """Where the new corner lies on the page, if TIFF's unsigned number can say so."""
-    axis, position = _POSITION.index(tag.code), _fraction(page, tag.code)
-    density = _fraction(page, _RESOLUTION[axis])
-    if density and position is not None and picture.orientation == 1:
-        position -= (picture.shift.down if axis else picture.shift.right) / density
-        if 0 <= position < 2**32:
-            position = position.limit_denominator((2**32 - 1) // (int(position) + 1))
-            yield ExtraTag(tag.code, DATATYPE.RATIONAL, 1, position.as_integer_ratio())
-
-
-def _without_regions(tag: TiffTag, page: TiffPage) -> Iterator[ExtraTag]:
-    """ImageJ's labels, ranges and lookup tables, without the regions that are given in pixels."""
+def _without_regions(tag: TiffTag, page: TiffPage, picture: Picture) -> Iterator[ExtraTag]:
+    """ImageJ's labels, ranges and lookup tables, without any regions that are now false."""
     fields = page.tags.valueof(_IMAGEJ_TAGS[-1])
-    if not isinstance(fields, dict) or not fields.keys() & {"ROI", "Overlays"}:
+    names = [f"ImageJ {name}" for name in fields] if isinstance(fields, dict) else []
+    if not (gone := rules.dropped(names, picture.change)):
         yield _raw(tag)
         return
-    kept = {name: value for name, value in fields.items() if name not in ("ROI", "Overlays")}
+    kept = {name: value for name, value in fields.items() if f"ImageJ {name}" not in gone}
     for entry in imagej_tags(kept, page.parent.byteorder):
         if (rewritten := ExtraTag._make(entry)).code == tag.code:
             yield rewritten
@@ -160,13 +176,15 @@ def exif_of(page: TiffPage) -> Image.Exif:
 def metadata_of(page: TiffPage) -> Metadata:
     """What other formats can hold of the page's tags."""
     exif = exif_of(page)
-    for code in exif.keys() & _lost_codes(page).union(_IMAGEJ_TAGS):
+    if exif.keys() & GEOREFERENCING:
+        notify(Fate.NOT_CARRIED, "the georeferencing")
+    for code in exif.keys() & {*_lost_codes(page), *_IMAGEJ_TAGS, *GEOREFERENCING}:
         del exif[code]
     x, y = (_fraction(page, code) for code in _RESOLUTION)
     scale = _UNITS_PER_INCH.get(page.resolutionunit)
     dpi = (float(x * scale), float(y * scale)) if x and y and scale else None
-    xmp = page.tags.get(Tag.XMLPacket)
-    return Metadata("TIFF", exif, page.iccprofile, dpi, xmp and _bytes(xmp))
+    packet = page.tags.get(Tag.XMLPacket)
+    return Metadata("TIFF", exif, page.iccprofile, dpi, packet and _bytes(packet))
 
 
 def page_for(picture: Picture, metadata: Metadata) -> TiffPage:

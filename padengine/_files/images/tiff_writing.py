@@ -47,8 +47,8 @@ _BUFFER_BYTES = 2**24  # What tifffile's threads compress at once, which an exit
 _PART_BYTES = 2**20
 
 
-def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> None:
-    """Save `count` frames that are alike."""
+def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> Picture:
+    """Save `count` frames that are alike, or are masks. Returns the first."""
     first = next(frames)
     source, is_compressed = first.page.parent, first.page.compression != COMPRESSION.NONE
     is_large = (
@@ -85,6 +85,7 @@ def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int
             )
             previous = settings
     _correct(target, corrections)
+    return first.picture
 
 
 def _storable(frame: Frame) -> Picture:
@@ -102,9 +103,11 @@ def _is_negative(page: TiffPage) -> bool:
 
 
 def _layout(picture: Picture, page: TiffPage) -> dict[str, Any]:
-    keeps_meaning = picture.model is Model.NUMBERS or _is_negative(page)
+    keeps_meaning = picture.model not in _PHOTOMETRICS or page.is_mask or _is_negative(page)
     photometric = page.photometric if keeps_meaning else _PHOTOMETRICS[picture.model]
     options: dict[str, Any] = {"photometric": photometric, "compression": COMPRESSION.ADOBE_DEFLATE}
+    if page.is_mask:
+        options["subfiletype"] = page.subfiletype
     if photometric == PHOTOMETRIC.PALETTE:
         palette = palette_of(page) if picture.palette is None else picture.palette
         options["colormap"] = np.zeros((3, picture.top + 1), np.uint16)

@@ -1,0 +1,70 @@
+"""Saving an animated GIF with exact colours. Pillow's own writer would pick new ones."""
+
+from typing import IO, Any
+
+import numpy as np
+from PIL import GifImagePlugin, Image
+
+from padengine._errors import ArgumentError
+from padengine._files.images.metadata import Metadata
+from padengine._files.images.picture import Picture, Pixels
+from padengine._files.images.pillow_images import as_image, cannot_keep
+
+_KEEP, _ERASE = 1, 2  # What becomes of a frame before the next is drawn.
+_CLEAR = 0  # As a packed colour.
+
+
+def write(
+    target: IO[bytes], frames: list[Picture], durations: list[float], plays: int, metadata: Metadata
+) -> None:
+    """Save `frames`, to be shown `plays` times, or for ever if that is 0."""
+    if metadata.icc_profile:
+        raise cannot_keep("GIF", "colour profile", ".png")
+    disposal, previous = _ERASE if frames[0].has_alpha else _KEEP, None
+    for frame, duration in zip(frames, durations, strict=True):
+        colours = _packed(frame)
+        image, offset = _changed_part(colours, previous if disposal == _KEEP else None)
+        if previous is None:
+            # GIF counts the repeats, and plays once if it states none.
+            info: dict[str, Any] = {"loop": None if plays == 1 else max(plays - 1, 0)}
+            image.info["version"] = b"89a"
+            header, _ = GifImagePlugin.getheader(image, info=info | {"comment": metadata.comment})
+            target.writelines(header)
+        options = {"duration": round(duration, -1), "disposal": disposal, **image.info}
+        target.writelines(
+            GifImagePlugin.getdata(image, offset, include_color_table=True, **options)
+        )
+        previous = colours
+    target.write(b";")
+
+
+def _packed(frame: Picture) -> Pixels:
+    """One number for each pixel's colour."""
+    rgba = np.asarray(as_image(frame, "GIF").convert("RGBA"))
+    if ((rgba[..., 3] != 0) & (rgba[..., 3] != 255)).any():
+        raise cannot_keep("GIF", "transparency", ".png")
+    return np.where(rgba[..., 3], rgba.view("<u4")[..., 0], _CLEAR)
+
+
+def _changed_part(colours: Pixels, previous: Pixels | None) -> tuple[Image.Image, tuple[int, int]]:
+    """What to draw over `previous`, and where. A whole frame can have over 256 colours."""
+    choices, offset = [colours], (0, 0)
+    if previous is not None:
+        is_new = colours != previous
+        left, top, right, bottom = Image.fromarray(is_new).getbbox() or (0, 0, 1, 1)
+        box, offset = np.s_[top:bottom, left:right], (left, top)
+        choices = [np.where(is_new[box], colours[box], _CLEAR), colours[box]]
+    for choice in choices:
+        if len(palette := np.unique(choice)) <= 256:
+            return _indexed(choice, palette), offset
+    raise ArgumentError("a frame would have over 256 colours, which GIF cannot keep; try .png")
+
+
+def _indexed(colours: Pixels, palette: Pixels) -> Image.Image:
+    if len(palette) < 256:  # Readers erase a frame to its clear entry, and else to a colour.
+        palette = np.union1d(palette, np.uint32(_CLEAR))
+    image = Image.fromarray(np.searchsorted(palette, colours).astype(np.uint8))
+    image.putpalette(palette.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].tobytes())
+    if palette[0] == _CLEAR:
+        image.info["transparency"] = 0
+    return image

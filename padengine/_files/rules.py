@@ -1,0 +1,116 @@
+"""The one table of what a pad makes false, in any format, and what becomes of it.
+
+What places or sizes the pixels is updated. What cannot be is dropped, and the user is told.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from padengine._files import places
+from padengine._files.notices import Fate, notify
+from padengine._files.places import Change, Fields
+
+_MOVED, _REFRAMED = attrgetter("has_moved"), attrgetter("is_reframed")
+_STATISTIC = re.compile(r'\s*<Item\s[^>]*name="STATISTICS_[^>]*?(/>|>[^<]*</Item>)')
+
+
+def _always(change: Change) -> bool:
+    return True
+
+
+def _panorama(key: str) -> "Rule":
+    def update(value: Any, change: Change, fields: Fields) -> Any:
+        crop = places.panorama_crop(change, fields)
+        return crop and crop.get(key, value)
+
+    return Rule("the panorama's crop", [key], _REFRAMED, update)
+
+
+def _without_statistics(text: str, change: Change, fields: Fields) -> str:
+    """GDAL keeps them among band names, scales and units, which stay."""
+    text, count = _STATISTIC.subn("", text)
+    if count:
+        notify(Fate.DROPPED, "the stored statistics")
+    return text
+
+
+class Rule(NamedTuple):
+    """`keys` are TIFF and EXIF tags by number, and other things by name or by `prefix*`."""
+
+    what: str  # For the user. If empty, the key is named.
+    keys: Collection[int | str]
+    is_false: Callable[[Change], bool]
+    update: Callable[[Any, Change, Fields], Any] | None = None
+
+
+_GAIN_MAP = ("hdrgm:*", "HDRGainMap:*", "apdi:*", "JPEG APP2 urn:iso:std:iso:ts:21496*")
+_APPENDED = ("JPEG APP2 MPF", "Container:*", "GCamera:MotionPhoto*", "GCamera:MicroVideo*")
+_PREVIEWS = ("xmp:Thumbnails", "JPEG APP0 JFXX", "JPEG APP2 FPXR")
+_RELATIVE_REGIONS = ("mwg-rs:Regions", "MP:RegionInfo", "Iptc4xmpExt:ImageRegion")
+_PIXEL_REGIONS = ("ImageJ ROI", "ImageJ Overlays", "OME ROI")
+_SUBJECT = (37396, 41492, "exif:SubjectArea", "exif:SubjectLocation")
+# Tags that hold offsets into their file or its sizes, so they are false in any other.
+_FILE_BOUND = {
+    *(330, 400, 33424, 33858, 34263, 34954, 50933),  # Further tables of tags.
+    *(37724, 40976, 40977, *range(48320, 48324), 65426, 65432),  # Layers and other pixel data.
+    *(*range(33628, 33632), 33471, 33560, 34361, 34362, 34412, 37706, 43314),  # Microscopes'.
+}
+RULES = (
+    Rule("", (40962, "exif:PixelXDimension", "tiff:ImageWidth"), _always, places.width),
+    Rule("", (40963, "exif:PixelYDimension", "tiff:ImageLength"), _always, places.height),
+    Rule("the position on the page", [286], _MOVED, places.x_position),
+    Rule("the position on the page", [287], _MOVED, places.y_position),
+    Rule("the tie points", [33922], _MOVED, places.tie_points),
+    Rule("the transformation matrix", (33920, 34264), _MOVED, places.model_matrix),
+    Rule("the RPCs", [50844], _MOVED, places.rpc),
+    Rule("", ["spatial:transform"], _MOVED, places.affine),
+    Rule("", ["spatial:shape"], _REFRAMED, places.shape),
+    Rule("", ["spatial:bbox"], _REFRAMED, places.bounding_box),
+    *(_panorama(f"GPano:CroppedArea{part}Pixels") for part in ("Left", "Top")),
+    *(_panorama(f"GPano:CroppedAreaImage{part}Pixels") for part in ("Width", "Height")),
+    _panorama("GPano:*"),
+    Rule("GDAL's metadata", [42112], _REFRAMED, _without_statistics),
+    Rule("the stored statistics", (280, 281, 340, 341), _REFRAMED),
+    Rule("the subject's place", _SUBJECT, _MOVED),
+    Rule("the marked regions", _PIXEL_REGIONS, _MOVED),
+    Rule("the marked regions", _RELATIVE_REGIONS, _REFRAMED),
+    Rule("the editor's crop", ("crs:Crop*", "crs:HasCrop"), _REFRAMED),
+    Rule("the depth map", ["GDepth:*"], _REFRAMED),
+    Rule("the thumbnail", _PREVIEWS, _always),
+    Rule("the gain map", _GAIN_MAP, _always),
+    Rule("the pictures or video after the pixels", _APPENDED, _always),
+    Rule("the extended XMP", ("xmpNote:*", "JPEG APP1 http://ns.adobe.com/xmp/ext*"), _always),
+    Rule("the signature or extension layers", ["JPEG APP11 JP*"], _always),
+    Rule("", _FILE_BOUND, _always),
+)
+_BY_KEY = {key: rule for rule in RULES for key in rule.keys}
+_BY_PREFIX = {str(key)[:-1]: rule for key, rule in _BY_KEY.items() if str(key).endswith("*")}
+
+
+def rule_for(key: int | str) -> Rule | None:
+    if key in _BY_KEY or isinstance(key, int):
+        return _BY_KEY.get(key)
+    return next((rule for prefix, rule in _BY_PREFIX.items() if key.startswith(prefix)), None)
+
+
+def updates(fields: Fields, change: Change, name: Callable[[Any], str] = str) -> dict[Any, Any]:
+    """The new value of each field that `change` makes false. None drops the field."""
+    new: dict[Any, Any] = {}
+    for key in fields:
+        if (rule := rule_for(key)) and rule.is_false(change):
+            new[key] = None
+            # Only a size is the same on whichever side the pixels were turned.
+            if rule.update and (rule.is_false is _always or not change.is_turned):
+                with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # Malformed.
+                    new[key] = rule.update(fields[key], change, fields)
+            if new[key] is None:
+                notify(Fate.DROPPED, rule.what or name(key))
+    return new
+
+
+def dropped(keys: Collection[str], change: Change) -> set[str]:
+    """Those of `keys` that go, for things that are never updated."""
+    return set(updates(dict.fromkeys(keys), change))

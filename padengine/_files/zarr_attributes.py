@@ -1,0 +1,56 @@
+"""A Zarr array's attributes after a pad: GeoZarr's `spatial:` ones follow it."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import zarr
+
+from padengine._files import rules
+from padengine._files.notices import Fate, notify
+from padengine._files.places import Change
+from padengine._planning.box import Pairs
+
+_PLACES = {"spatial:transform", "spatial:bbox"}
+_INHERITED = ("spatial:", "proj:", "zarr_conventions")
+
+
+def after_pad(array: Any, source: Path, pairs: Pairs) -> dict[str, Any]:
+    """The attributes of `array`, which lies at `source`, once it is padded by `pairs`."""
+    own = dict(array.attrs)
+    names = getattr(array.metadata, "dimension_names", None) or own.get("_ARRAY_DIMENSIONS") or ()
+    if array.ndim < 2:
+        return own
+    fields = _of_group(source, names, own) | own
+    spatial = {key: value for key, value in fields.items() if key.startswith("spatial:")}
+    axes = _axes(fields, names) or [array.ndim - 2, array.ndim - 1]
+    lengths = [array.shape[axis] + sum(pairs[axis]) for axis in axes]
+    change = Change(lengths[-2], lengths[-1], *pairs[axes[-2]], *pairs[axes[-1]])
+    new = rules.updates(spatial, change)
+    if any(any(pairs[axis]) for axis in axes[:-2]):  # The rules know only rows and columns.
+        for key in spatial.keys() & _PLACES:
+            new[key] = None
+            notify(Fate.DROPPED, key)
+        new |= {"spatial:shape": lengths} if "spatial:shape" in spatial else {}
+    return {k: v for k, v in (fields | new).items() if k not in new or v is not None}
+
+
+def _axes(fields: dict[str, Any], names: Any) -> list[int] | None:
+    """The spatial axes, which end with the rows and the columns, if the array names them."""
+    with suppress(KeyError, TypeError, ValueError):
+        axes = [names.index(name) for name in fields["spatial:dimensions"]]
+        return axes if len(axes) > 1 else None
+    return None
+
+
+def _of_group(source: Path, names: Any, own: dict[str, Any]) -> dict[str, Any]:
+    """A group places the arrays in it, and the result no longer shares that place."""
+    try:
+        fields = dict(zarr.open_group(source.resolve().parent, mode="r").attrs)
+    except (OSError, ValueError):
+        return {}
+    is_placed = fields.keys() & _PLACES
+    is_on_grid = not names or _axes(fields | own, names)
+    return {
+        k: v for k, v in fields.items() if is_placed and is_on_grid and k.startswith(_INHERITED)
+    }
