@@ -38,7 +38,7 @@ def following(source: Path, result: Path, staging: Staging) -> Iterator[Callable
             numbers = _read_world(world)
             # Or a.tif and a.png would share one a.wld.
             ending = ending if source.suffix == result.suffix else _WORLD_FILES[0]
-            name = older.pop(ending, None) or _names(result, ending)[world.suffix.isupper()]
+            name = older.pop(ending, None) or Path(_names(result, ending)[world.suffix.isupper()])
             target = stack.enter_context(staging.staged(world, name))
             for projection in _found(source, _PROJECTION).values():
                 copy, text = result.with_suffix(projection.suffix), projection.read_bytes()
@@ -49,20 +49,23 @@ def following(source: Path, result: Path, staging: Staging) -> Iterator[Callable
                 target.write_text("".join(f"{n!r}\n" for n in places.world(numbers, change)))
 
             yield write
-    for path in {*older.values()} - {*beside(source)}:
+    for path in (path for path in older.values() if path not in beside(source)):
         notify(Fate.LEFT, f"the destination's older {path.name.removeprefix(result.stem)} file")
 
 
-def _names(image: Path, ending: str) -> list[Path]:
+def _names(image: Path, ending: str) -> list[str]:
     """In lower case, in upper case, and with the case of the image's own extension."""
-    extension = image.suffix[1:]
-    text = ending.format(extension, extension[:1] + extension[-1:])
-    return [image.parent / (image.stem + each) for each in (text.lower(), text.upper(), text)]
+    stem, suffix = os.path.splitext(image)
+    text = ending.format(suffix[1:], suffix[1:2] + suffix[-1:])
+    return [stem + each for each in (text.lower(), text.upper(), text)]
 
 
 def _found(image: Path, *endings: str) -> dict[str, Path]:
-    # Unlike `Path.is_file`, `isfile` does not raise for a name that is too long.
-    return {e: path for e in endings for path in _names(image, e)[::-1] if os.path.isfile(path)}
+    found: dict[str, Path] = {}
+    for ending in endings:
+        for name in filter(os.path.isfile, dict.fromkeys(_names(image, ending))):
+            found.setdefault(ending, Path(name))
+    return found
 
 
 def _read_world(path: Path) -> list[float]:

@@ -217,8 +217,15 @@ def test_tiff_compression_is_kept(pad):
 
 def test_a_photo_with_an_embedded_preview(pad):
     sample("RGB").save("a.jpg", "MPO", save_all=True, append_images=[sample("RGB")])
-    pad("a.jpg b.jpg --width 1")
-    assert load("b.jpg").size == (10, 8)
+    assert "true: the pictures or video after the pixels" in pad.notes("a.jpg b.jpg --width 1")
+    assert (load("b.jpg").format, load("b.jpg").size) == ("JPEG", (10, 8))
+
+
+def test_a_makers_segment_is_copied_and_named(pad):
+    sample("RGB").save("a.jpg", extra=b"\xff\xe5\0\x0aAcme\0abc")
+    assert "copied, but may no longer be true: the APP5" in pad.notes("a.jpg b.jpg --width 1")
+    assert load("b.jpg").app["APP5"] == b"Acme\0abc"
+    assert "cannot be written in this format: the APP5" in pad.notes("a.jpg b.png --width 1")
 
 
 def one_pixel_png(name, depth, colour_type, pixel, key=None):
@@ -254,12 +261,9 @@ def cut_short(name):
 @pytest.mark.parametrize(
     ("name", "make", "message"),
     [
-        ("a.gif", two_frames, "animation"),
-        ("a.png", two_frames, "animation"),
-        ("a.webp", two_frames, "animation"),
+        ("a.avif", two_frames, "animation in AVIF format"),
         ("a.tif", two_frames, "multi-page"),
         ("a.ppm", lambda n: Path(n).write_bytes(b"P6 1 1 65535 123456"), "16-bit colour"),
-        ("a.tif", lambda n: sample("L").save(n, tiffinfo={33922: (0.0,) * 6}), "GeoTIFF"),
         ("a.tif", tiff(RGB[..., 0].astype("u4") << 16), "cannot keep this image's bit depth"),
         ("a.tif", tiff(RGB[..., 0].astype("f8")), "cannot keep this image's bit depth"),
         ("a.tif", tiff(RGB[..., [0, 1, 2, 0]], photometric="rgb", extrasamples=[0]), "channels"),

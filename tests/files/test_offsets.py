@@ -17,6 +17,7 @@ X = random_bits((6, 8), "u1")
 SUFFIXES = ["jpg", "png", "webp", "tif"]
 LENS = b"A 50 mm lens\0"
 THUMBNAIL = b"\xff\xd8 all that a crop removes \xff\xd9"
+COPIED_NOTE = "copied, but may no longer be true: the maker note"
 TEXT, SHORT, LONG, RATIONAL, BINARY, TABLE = 2, 3, 4, 5, 7, 13
 
 
@@ -76,7 +77,7 @@ def lens(name):
 @pytest.mark.parametrize(("order", "overhang"), [("<", 0), (">", len(LENS))])
 def test_a_maker_note_stays_readable(pad, first, second, order, overhang):
     save(f"a.{first}", order, overhang=overhang)
-    pad(f"a.{first} b.{second} --width 0,-1")
+    assert COPIED_NOTE in pad.notes(f"a.{first} b.{second} --width 0,-1")
     assert lens(f"a.{first}") == lens(f"b.{second}") == LENS
     tags, camera, data = read(f"b.{second}")
     assert (tags.get(Tag.Orientation, 1), tags[282], tags[283], camera[40962]) == (1, 96, 72, 5)
@@ -86,7 +87,7 @@ def test_a_maker_note_stays_readable(pad, first, second, order, overhang):
 
 def test_a_wrong_offset_of_the_thumbnail_harms_no_note(pad):
     save("a.jpg", thumbnail_at=910)
-    pad("a.jpg b.jpg --width 1")
+    assert "true: the thumbnail" in pad.notes("a.jpg b.jpg --width 1")
     assert lens("b.jpg") == LENS
 
 
@@ -96,10 +97,10 @@ def test_a_wrong_offset_of_the_thumbnail_harms_no_note(pad):
 def test_a_note_that_must_move_is_kept_only_if_it_can_bear_it(pad, names, at):
     source, result = names.split()
     save(source, at=at)
-    assert f"true: the maker note ({source})" in pad.notes(f"{names} --width 1")
+    assert f"would no longer be true: the maker note ({source})" in pad.notes(f"{names} --width 1")
     assert read(result)[1] == {40962: 8}
     save(source, at=at, base=0)
-    pad(f"{names} --width 1 --force")
+    assert COPIED_NOTE in pad.notes(f"{names} --width 1 --force")
     assert read(result)[1][Tag.MakerNote] == read(source)[1][Tag.MakerNote]
 
 
@@ -108,7 +109,7 @@ def test_tags_that_point_into_a_tiff(pad, suffix):
     tags = [(37706, LONG, 1, 8), (65100, TABLE, 1, 8), (65101, LONG, 1, 8), (65102, LONG, 1, 10**6)]
     tifffile.imwrite("a.tif", X, extratags=tags)
     assert pad.notes(f"a.tif b.{suffix} --width 1") == (
-        "padengine: copied, but may no longer be true: tag 65101 (a.tif); "
+        "padengine: copied, but may no longer be true: tag 65101 (a.tif), tag 65102 (a.tif); "
         "dropped, as it would no longer be true: tag 37706 TVIPS (a.tif), tag 65100 (a.tif)\n"
     )
     kept = read(f"b.{suffix}")[0]
@@ -116,11 +117,13 @@ def test_tags_that_point_into_a_tiff(pad, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["tif", "png"])
-def test_a_description_loses_only_its_offsets(pad, suffix):
-    text = '[Scaling],ScalingXScalingFile="{}",ScalingYScalingFile="Focus",Serial="#12"'
-    tifffile.imwrite("a.tif", X, description=text.format("#0000400,0008"), metadata=None)
-    assert "scaling tables" in pad.notes(f"a.tif b.{suffix} --width 1")
-    assert read(f"b.{suffix}")[0][Tag.ImageDescription] == text.format("Other")
+def test_a_makers_description_is_copied_and_named(pad, suffix):
+    text = "[Camera],Width=8,Height=6"
+    tifffile.imwrite("a.tif", X, description=text, metadata=None)
+    assert "may no longer be true: the settings in" in pad.notes(f"a.tif b.{suffix} --width 1")
+    assert read(f"b.{suffix}")[0][Tag.ImageDescription] == text
+    tifffile.imwrite("a.tif", X, description="A lake, at f=50 mm", metadata=None)
+    pad(f"a.tif c.{suffix} --width 1")
 
 
 def test_a_folder_gets_one_line(pad):
@@ -156,6 +159,6 @@ def test_text_where_the_standard_has_numbers_stays_text(pad, suffix):
 @pytest.mark.parametrize("origin", [0, 900], ids=["from the header", "from the note"])
 def test_a_preview_outside_a_tiffs_note_is_named(pad, suffix, origin):
     save("a.tif", base=5000 - origin - 18)
-    pad(f"a.tif b.{suffix} --width 1")
+    assert "preview" not in pad.notes(f"a.tif b.{suffix} --width 1")
     Path("a.tif").write_bytes(Path("a.tif").read_bytes().ljust(5000, b"\0") + b"\xff\xd8\xff\xdb")
     assert "true: the maker note's preview (a.tif)" in pad.notes(f"a.tif c.{suffix} --width 1")

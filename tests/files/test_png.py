@@ -93,7 +93,10 @@ KEPT = [
 def test_every_chunk_is_kept_updated_or_known_to_be_stale(pad, dtype):
     offset, stale = (b"oFFs", struct.pack(">iix", 10, 20)), [(b"hIST", bytes(4)), (b"prVT", b"?")]
     save("a.png", random_bits((3, 4, 3), dtype), RGB, [offset, *KEPT, *stale])
-    pad("a.png b.png --width '(1,0),(2,0)'")
+    assert pad.notes("a.png b.png --width '(1,0),(2,0)'") == (
+        "padengine: copied, but may no longer be true: the prVt chunk (a.png); "
+        "dropped, as it would no longer be true: the hIST chunk (a.png), the prVT chunk (a.png)\n"
+    )
     assert chunks_of("b.png") == [(b"oFFs", struct.pack(">iix", 8, 19)), *KEPT]
 
 

@@ -120,9 +120,10 @@ def test_a_stack_too_large_for_offsets_of_32_bits(pad, monkeypatch, is_imagej):
 def test_imagej_regions_go_only_if_the_data_moves(pad):
     fields = {"Info": "stain: DAPI", "ROI": b"Iout" + bytes(60)}
     tifffile.imwrite("a.tif", STACK, imagej=True, metadata=fields)
-    for width, kept in [("0,4", {"Info", "ROI"}), ("4,0", {"Info"})]:
-        pad(f"a.tif b.tif --width {width} --force")
-        with tifffile.TiffFile("b.tif") as new:
+    pad("a.tif b.tif --width 0,4")
+    assert "true: the marked regions" in pad.notes("a.tif c.tif --width 4,0")
+    for name, kept in [("b.tif", {"Info", "ROI"}), ("c.tif", {"Info"})]:
+        with tifffile.TiffFile(name) as new:
             assert new.imagej_metadata.keys() & fields.keys() == kept
 
 
@@ -166,7 +167,7 @@ def test_each_page_keeps_its_tags(pad):
                 (286, "2I", 1, (5, 1)),
             ]
             writer.write(STACK[0, 0, number], metadata=None, extratags=tags, resolution=(2, 2))
-    pad(f"a.tif b.tif {WIDTH}")
+    assert "may no longer be true: tag 65000" in pad.notes(f"a.tif b.tif {WIDTH}")
     sizes = {"ImageWidth", "ImageLength", "RowsPerStrip", "StripOffsets", "StripByteCounts"}
     with tifffile.TiffFile("a.tif") as old, tifffile.TiffFile("b.tif") as new:
         for pages in zip(old.pages, new.pages, strict=True):
@@ -229,3 +230,26 @@ def test_a_large_frame_is_written_in_parts(pad, monkeypatch, axes):
 def test_a_palette_beside_an_alpha_channel_is_refused(pad, suffix):
     Image.new("RGBA", (4, 4), (9, 9, 9, 9)).convert("PA").save("a.tif")
     pad.refuses(f"a.tif b.{suffix} --width 1", "a.tif has both a palette and an alpha")
+
+
+@pytest.mark.parametrize(
+    ("photometric", "dtype", "value", "pixel"),
+    [
+        ("cielab", "u1", "--value white", [255, 0, 0]),
+        ("cielab", "u1", "--value blue", [75, 68, 256 - 112]),  # L 29.6, a 68.3, b -112.0
+        ("cielab", "u1", "--value 1,2,3", [1, 2, 3]),
+        ("cielab", "u1", "--value transparent", [0, 0, 0, 0]),
+        ("cielab", "u2", "--value blue", [75 * 257, 68 * 256, 65536 - 112 * 256]),
+        ("icclab", "u1", "", [0, 128, 128]),
+        ("icclab", "u2", "--value white", [65280, 32768, 32768]),
+    ],
+)
+def test_colours_in_lab(pad, photometric, dtype, value, pixel):
+    x = random_bits((5, 7, 3), dtype)
+    tifffile.imwrite("a.tif", x, photometric=photometric)
+    pad(f"a.tif b.tif --width 1 {value}")
+    with tifffile.TiffFile("b.tif") as new:
+        assert new.pages[0].photometric.name.lower() == photometric
+        assert new.asarray()[0, 0].tolist() == pixel
+        assert np.array_equal(new.asarray()[1:-1, 1:-1, :3], x)
+    pad.refuses("a.tif b.png --width 1", "channels")

@@ -12,6 +12,7 @@ from padengine._files.images.padding import padded
 from padengine._files.images.picture import OPAQUE, Picture
 from padengine._files.images.pillow_images import as_image
 from padengine._files.images.pillow_reading import ANIMATED, Loaded
+from padengine._files.notices import Fate, notify
 from padengine._files.request import Job, Request
 
 
@@ -28,6 +29,8 @@ def pad(job: Job, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
     request = _within_palette(job.request, first, frames[0]) if kind == "GIF" else job.request
     if poster and kind == "PNG":
         frames.insert(0, poster)
+    elif poster:
+        notify(Fate.NOT_CARRIED, "the still image beside the animation")
     for number, frame in enumerate(frames):  # In place, so that only one frame is held twice.
         frames[number] = padded(frame, request)
         job.progress(frame.pixels.nbytes, len(frames) * frame.pixels.nbytes)

@@ -20,15 +20,21 @@ def of(image: Any) -> list[tuple[str, bytes]]:
     return _captions(image.info.get("photoshop", {}).get(_IPTC_RESOURCE)) + own
 
 
-def carried(segments: list[tuple[str, bytes]], change: Change) -> bytes:
-    """Those of `segments` that are not known to be false, as they stand in a file."""
+def carried(segments: list[tuple[str, bytes]], change: Change, kind: str) -> bytes:
+    """Those of `segments` that a result in format `kind` keeps, as they stand in the file."""
     kept = b""
     for marker, data in segments:
-        if not rules.dropped([f"JPEG {_name(marker, data)}"], change):
-            if not data.startswith(_PHOTOSHOP):
-                notify(Fate.COPIED, f"the {marker} segment")
-            number = int(marker.removeprefix("APP"))
-            kept += struct.pack(">BBH", 0xFF, 0xE0 + number, len(data) + 2) + data
+        if rules.dropped([f"JPEG {_name(marker, data)}"], change):
+            continue
+        is_caption = data.startswith(_PHOTOSHOP)
+        what = "the IPTC captions" if is_caption else f"the {marker} segment"
+        if kind != "JPEG":
+            notify(Fate.NOT_CARRIED, what)
+            continue
+        if not is_caption:
+            notify(Fate.COPIED, what)
+        number = int(marker.removeprefix("APP"))
+        kept += struct.pack(">BBH", 0xFF, 0xE0 + number, len(data) + 2) + data
     return kept
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from padengine._files.images import xmp
+from padengine._files.images import jpeg_segments, xmp
 from padengine._files.images.exif import block_for
 from padengine._files.images.picture import Picture
 
@@ -36,5 +36,6 @@ def options_for(picture: Picture, metadata: Metadata, kind: str) -> dict[str, An
         "dpi": dpi[::-1] if dpi and picture.is_transposed else dpi,
         "xmp": metadata.xmp and xmp.updated(metadata.xmp, picture.change),
         "comment": metadata.comment,
+        "extra": jpeg_segments.carried(metadata.segments, picture.change, kind),
     }
     return {name: value for name, value in options.items() if value}

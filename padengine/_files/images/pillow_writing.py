@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from padengine._errors import ArgumentError
-from padengine._files.images import jpeg_segments, jpeg_writing
+from padengine._files.images import jpeg_writing
 from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Picture, with_alpha, without_palette
 from padengine._files.images.pillow_images import as_image, cannot_keep
@@ -47,8 +47,7 @@ def write(target: IO[bytes], kind: str, picture: Picture, metadata: Metadata, su
     options |= settings or _SETTINGS.get(kind, {})
     try:
         if kind == "JPEG":
-            extra = jpeg_segments.carried(metadata.segments, picture.change)
-            jpeg_writing.save(image, target, options | {"extra": extra})
+            jpeg_writing.save(image, target, options)
         else:
             image.save(target, kind, no_jp2=suffix.lower() in _CODESTREAMS, **options)
     except (OSError, ValueError, TypeError, RuntimeError, struct.error) as error:

@@ -1,0 +1,95 @@
+"""Zarr's `spatial:` attributes, and groups."""
+
+import numpy as np
+import pytest
+import zarr
+
+from cli_helpers import pad_command  # noqa: F401
+
+WIDTHS = {"t": (1, 1), "y": (2, -1), "x": (-3, 4)}
+PLACE = {
+    "spatial:dimensions": ["y", "x"],
+    "spatial:transform": [10, 0, 1000, 0, -20, 5000],
+    "spatial:shape": [6, 8],
+    "spatial:bbox": [1000, 4880, 1080, 5000],
+    "proj:code": "EPSG:32633",
+}
+MOVED = PLACE | {
+    "spatial:transform": [10, 0, 1030, 0, -20, 5040],
+    "spatial:shape": [7, 9],
+    "spatial:bbox": [1030, 4900, 1120, 5040],
+}
+
+
+def save(attributes, dims="yx", name="a.zarr", version=3):
+    shape = [{"t": 2, "y": 6, "x": 8}[dim] for dim in dims]
+    named = {"dimension_names": list(dims)} if version == 3 else {}
+    zarr.create_array(
+        name, shape=shape, dtype="u1", attributes=attributes, zarr_format=version, **named
+    )
+    return f'{name} b.zarr --width "{[WIDTHS[dim] for dim in dims]}"'
+
+
+def result():
+    return dict(zarr.open_array("b.zarr").attrs)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("dims", ["yx", "tyx", "xty"])
+def test_the_place_follows_the_named_axes(pad, dims, version):
+    own = {"_ARRAY_DIMENSIONS": list(dims)} if version == 2 else {"note": None}
+    pad(save(PLACE | own, dims, version=version))
+    assert result() == MOVED | own
+
+
+@pytest.mark.parametrize("is_node", [False, True])
+@pytest.mark.parametrize("steps", [[[10, 3], [-2, -20]], [[-10, 0], [0, 20]]])
+def test_the_box_holds_the_corners(pad, steps, is_node):
+    def box(columns, rows):
+        corners = [np.dot(steps, (c, r)) for c in columns for r in rows]
+        return [*map(float, np.min(corners, axis=0)), *map(float, np.max(corners, axis=0))]
+
+    fields = {"spatial:transform": [*steps[0], 0, *steps[1], 0]}
+    fields["spatial:registration"] = "node" if is_node else "pixel"
+    pad(save(fields | {"spatial:bbox": box((0, 8 - is_node), (0, 6 - is_node))}))
+    assert result()["spatial:bbox"] == box((3, 12 - is_node), (-2, 5 - is_node))
+
+
+def test_a_box_alone_follows_if_the_direction_of_the_rows_does_not_matter(pad):
+    line = save({"spatial:bbox": PLACE["spatial:bbox"]})
+    assert "true: spatial:bbox" in pad.notes(line)
+    assert result() == {}
+    pad("a.zarr b.zarr --width 1 --force")
+    assert result() == {"spatial:bbox": [990, 4860, 1090, 5020]}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"spatial:transform_type": "rpc"},
+        {"spatial:transform": "10 0 1000"},
+        {"spatial:dimensions": ["t", "y", "x"]},
+    ],
+)
+def test_a_transform_that_cannot_follow_is_dropped(pad, fields):
+    assert "spatial:transform (a.zarr)" in pad.notes(save(PLACE | fields, "tyx"))
+    assert not result().keys() & {"spatial:transform", "spatial:bbox"}
+    assert result()["spatial:shape"][-2:] == [7, 9]
+
+
+def test_an_array_takes_its_groups_place_with_it(pad):
+    zarr.create_group("group.zarr", attributes=PLACE | {"title": "of the group"})
+    pad(save({}, name="group.zarr/red"))
+    assert result() == MOVED
+    pad(save({}, "tx", name="group.zarr/profile") + " --force")
+    assert result() == {}
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_group_is_refused_with_its_arrays_at_any_depth(pad, version):
+    group = zarr.create_group("a.zarr", zarr_format=version)
+    pad.refuses("a.zarr b.zarr --width 1", "holds no array")
+    for name in ("0/0", "0/1", "0/labels/cells/0"):
+        group.create_array(name, shape=(2, 2), dtype="u1")
+    group.create_group("OME")
+    pad.refuses("a.zarr b.zarr --width 1", "holds 0/0, 0/1, 0/labels/cells/0; name one")
