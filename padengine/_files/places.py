@@ -143,7 +143,7 @@ def _on_page(position: Any, added: int, density: Any) -> Fraction | None:
 
 def panorama_crop(change: Change, fields: Fields) -> dict[str, int] | None:
     """The part of a full panorama that the pixels cover, unless they now reach outside it."""
-    crop = {}
+    crop: dict[str, int] = {}
     for length, start, new, old, added in [
         ("Width", "Left", change.width, change.old_width, change.left),
         ("Height", "Top", change.height, change.old_height, change.top),

@@ -18,8 +18,8 @@ def continued(name: Hashable, labels: xr.Variable, before: int, after: int) -> A
         if index.dtype.kind == "b" or index.dtype.name == "category" or index.nlevels > 1:
             raise TypeError
         # As Python's own numbers and times, which do not overflow unnoticed.
-        head = _beyond(*index[1::-1].tolist(), before)[::-1]
-        tail = _beyond(*index[-2:].tolist(), after)
+        head = _beyond(index[1::-1].tolist(), before)[::-1]
+        tail = _beyond(index[-2:].tolist(), after)
         kept = index[max(-before, 0) : len(index) + min(after, 0)]
         if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iufcO":
             ends = np.array(head, labels.dtype), np.array(tail, labels.dtype)
@@ -35,9 +35,10 @@ def continued(name: Hashable, labels: xr.Variable, before: int, after: int) -> A
     )
 
 
-def _beyond(inner: Any, end: Any, count: int) -> list[Any]:
+def _beyond(last_two: list[Any], count: int) -> list[Any]:
     if count <= 0:
         return []
+    inner, end = last_two
     step = end - inner
     if inner == end or step != step:  # NaN and NaT differ from themselves.
         raise ValueError(f"it ends in {inner} and {end}, which give no step")

@@ -162,7 +162,7 @@ def _padded(name: Hashable, x: xr.Variable, borders: dict[Hashable, _Border], fi
         return window(x.data, [-before for before, _ in pairs], shape, *arguments)
 
 
-def _by_positions(x: xr.Variable, borders: dict[Hashable, _Border], fill: Any) -> Any:
+def _by_positions(x: Any, borders: dict[Hashable, _Border], fill: Any) -> Any:
     """For objects and pandas' own types, which are not plain bytes. The default fill is missing."""
     for dim, (before, after, modes) in borders.items():
         before, after, length = max(before, 0), max(after, 0), x.sizes[dim]

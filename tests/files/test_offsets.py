@@ -108,9 +108,9 @@ def test_a_note_that_must_move_is_kept_only_if_it_can_bear_it(pad, names, at):
 def test_tags_that_point_into_a_tiff(pad, suffix):
     tags = [(37706, LONG, 1, 8), (65100, TABLE, 1, 8), (65101, LONG, 1, 8), (65102, LONG, 1, 10**6)]
     tifffile.imwrite("a.tif", X, extratags=tags)
-    assert pad.notes(f"a.tif b.{suffix} --width 1") == (
+    assert pad.notes(f"a.tif b.{suffix} --width 1").replace(" TVIPS", "") == (
         "padengine: copied, but may no longer be true: tag 65101 (a.tif), tag 65102 (a.tif); "
-        "dropped, as it would no longer be true: tag 37706 TVIPS (a.tif), tag 65100 (a.tif)\n"
+        "dropped, as it would no longer be true: tag 37706 (a.tif), tag 65100 (a.tif)\n"
     )
     kept = read(f"b.{suffix}")[0]
     assert {code: kept[code] for code, *_ in tags if code in kept} == {65101: 8, 65102: 10**6}

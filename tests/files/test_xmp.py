@@ -21,7 +21,7 @@ NAMESPACES = {
 
 def save(fields, as_elements=False, **options):
     declared = " ".join(f'xmlns:{prefix}="{uri}"' for prefix, uri in NAMESPACES.items())
-    attributes = "" if as_elements else " ".join(f"{k}='{v}'" for k, v in fields.items())
+    attributes = "" if as_elements else " ".join(f'{k}="{v}"' for k, v in fields.items())
     elements = "".join(f"<{k}>{v}</{k}>" for k, v in fields.items()) if as_elements else ""
     description = f"<rdf:Description {attributes}>{elements}</rdf:Description>"
     text = f'<?xpacket begin=""?><rdf:RDF {declared}>{description}</rdf:RDF><?xpacket end="w"?>'

@@ -23,14 +23,19 @@ def write(
     disposal, previous = _ERASE if frames[0].has_alpha else _KEEP, None
     for frame, duration in zip(frames, durations, strict=True):
         colours = _packed(frame)
-        image, offset = _changed_part(colours, previous if disposal == _KEEP else None)
+        part, offset = _changed_part(colours, previous if disposal == _KEEP else None)
+        image = _indexed(part, with_clear_entry=disposal == _ERASE)
         if previous is None:
             # GIF counts the repeats, and plays once if it states none.
             info: dict[str, Any] = {"loop": None if plays == 1 else max(plays - 1, 0)}
             image.info["version"] = b"89a"
             header, _ = GifImagePlugin.getheader(image, info=info | {"comment": metadata.comment})
             target.writelines(header)
-        options = {"duration": round(duration, -1), "disposal": disposal, **image.info}
+        options: dict[Any, Any] = {
+            "duration": round(duration, -1),
+            "disposal": disposal,
+            **image.info,
+        }
         target.writelines(
             GifImagePlugin.getdata(image, offset, include_color_table=True, **options)
         )
@@ -46,7 +51,7 @@ def _packed(frame: Picture) -> Pixels:
     return np.where(rgba[..., 3], rgba.view("<u4")[..., 0], _CLEAR)
 
 
-def _changed_part(colours: Pixels, previous: Pixels | None) -> tuple[Image.Image, tuple[int, int]]:
+def _changed_part(colours: Pixels, previous: Pixels | None) -> tuple[Pixels, tuple[int, int]]:
     """What to draw over `previous`, and where. A whole frame can have over 256 colours."""
     choices, offset = [colours], (0, 0)
     if previous is not None:
@@ -55,13 +60,15 @@ def _changed_part(colours: Pixels, previous: Pixels | None) -> tuple[Image.Image
         box, offset = np.s_[top:bottom, left:right], (left, top)
         choices = [np.where(is_new[box], colours[box], _CLEAR), colours[box]]
     for choice in choices:
-        if len(palette := np.unique(choice)) <= 256:
-            return _indexed(choice, palette), offset
+        if len(np.unique(choice)) <= 256:
+            return choice, offset
     raise ArgumentError("a frame would have over 256 colours, which GIF cannot keep; try .png")
 
 
-def _indexed(colours: Pixels, palette: Pixels) -> Image.Image:
-    if len(palette) < 256:  # Readers erase a frame to its clear entry, and else to a colour.
+def _indexed(colours: Pixels, *, with_clear_entry: bool) -> Image.Image:
+    palette = np.unique(colours)
+    # Some readers erase a frame to a colour unless its palette has a clear entry.
+    if with_clear_entry and len(palette) < 256:
         palette = np.union1d(palette, np.uint32(_CLEAR))
     image = Image.fromarray(np.searchsorted(palette, colours).astype(np.uint8))
     image.putpalette(palette.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].tobytes())
