@@ -120,7 +120,7 @@ def _naming(dims: Sequence[Hashable], variable: Hashable = None) -> Iterator[Non
         yield
     except PadEngineError as error:
         text = re.sub(r"axis (\d+)", lambda axis: f"dimension {dims[int(axis[1])]!r}", str(error))
-        text = text.replace("'paddings'", "'widths'")
+        text = re.sub("^window", "pad", text).replace("'paddings'", "'widths'")
         kind = ArgumentError if isinstance(error, ArgumentError) else type(error)
         raise kind(text if variable is None else f"{text} (in {variable!r})") from None
 

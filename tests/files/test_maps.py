@@ -108,6 +108,14 @@ def test_a_nodata_that_no_pixel_could_hold_is_not_the_border(pad, nodata):
     assert np.array_equal(tifffile.imread("b.tif"), np.pad(X[0], 2))
 
 
+def test_absent_tiles_stay_nodata(pad):
+    x = np.full((1, 32, 32), -3.4e38, "f4")
+    x[0, 0, 0] = 1
+    create(x, nodata=-3.4e38, tiled=True, blockxsize=16, blockysize=16, sparse_ok=True).close()
+    pad("a.tif b.tif --width 0,1 --mode edge")
+    assert np.array_equal(tifffile.imread("b.tif"), np.pad(x[0], (0, 1), "edge"))
+
+
 def test_statistics_go_and_other_fields_stay(pad):
     with create(nodata=0) as file:
         file.update_tags(1, STATISTICS_MINIMUM=1, STATISTICS_MEAN=128, place="Zürich")

@@ -123,7 +123,7 @@ def test_an_index_that_cannot_go_on(labels):
         (({"x": 1}, "edge", 5), "goes with mode 'constant'"),
         (({"x": -3},), "crops 6 cells from dimension 'x'"),
         (({"x": 1.5},), "dimension 'x'"),
-        (({"x": 1}, "constant", np.nan), "in 'height'"),
+        (({"x": 1}, "constant", np.nan), "^pad: .* int16 .*in 'height'"),
         ((1,), "give a dict"),
     ],
 )

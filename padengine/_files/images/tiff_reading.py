@@ -135,10 +135,12 @@ def frames(tiff: TiffFile, count: int) -> Iterator[Frame]:
     for page in _pages(tiff):
         # In a scientist's stack, a palette only shows the numbers.
         has_lookup_table = is_scientific and count > 1
+        if (gap := _nodata(page)) is not None:
+            page.nodata = gap.flat[0]  # It fills absent tiles, and tifffile misreads some values.
         for number, pixels in enumerate(_planes(page)):
             picture = _picture(page, pixels, has_lookup_table=has_lookup_table)
-            if (gap := _nodata(page, pixels)) is not None:
-                nodata = _picture(page, gap, has_lookup_table=has_lookup_table).pixels[0, 0]
+            if gap is not None:
+                nodata = _picture(page, gap.copy(), has_lookup_table=has_lookup_table).pixels[0, 0]
                 if picture.has_alpha:
                     nodata[picture.model.channels] = 0
                 picture = replace(picture, nodata=nodata.tolist())
@@ -148,19 +150,19 @@ def frames(tiff: TiffFile, count: int) -> Iterator[Frame]:
             yield Frame(picture, page, not number)
 
 
-def _nodata(page: TiffPage, pixels: Pixels) -> Pixels | None:
+def _nodata(page: TiffPage) -> Pixels | None:
     """One stored pixel of GDAL's nodata, if the page has one that its samples can hold."""
     value = numbers(str(page.tags.valueof(tiff_tags.NODATA, "")).strip().replace(",", "."))
-    if not isinstance(value, int | float):
+    if not isinstance(value, int | float) or page.dtype is None:
         return None
-    if pixels.dtype.kind not in "fc":
-        least = -(2 ** (page.bitspersample - 1)) if pixels.dtype.kind == "i" else 0
+    if page.dtype.kind not in "fc":
+        least = -(2 ** (page.bitspersample - 1)) if page.dtype.kind == "i" else 0
         if not least <= value < least + 2**page.bitspersample or value % 1:
             return None
-    elif math.isfinite(value):  # As in GDAL: the text of the largest float is often rounded up.
-        most = float(np.finfo(pixels.dtype).max)
+    elif math.isfinite(value):  # The text of the largest float is often rounded up.
+        most = float(np.finfo(page.dtype).max)
         value = min(max(value, -most), most)
-    return np.full((1, 1, pixels.shape[2]), value, pixels.dtype)
+    return np.full((1, 1, page.samplesperpixel), value, page.dtype)
 
 
 def _planes(page: TiffPage) -> Iterator[Pixels]:
