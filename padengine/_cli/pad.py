@@ -17,6 +17,7 @@ from padengine._errors import ArgumentError
 from padengine._files.batch import Batch
 from padengine._files.notices import summary
 from padengine._files.request import Job, Request
+from padengine._files.sidecars import Finder
 from padengine._runtime.backends import active_device, use_backend
 from padengine._runtime.pool import set_pool_limit
 
@@ -89,12 +90,11 @@ def _run(args: argparse.Namespace) -> int:
 def _jobs(args: argparse.Namespace, request: Request) -> list[Job]:
     if args.out_dir.exists() and not args.out_dir.is_dir():
         raise ArgumentError(f"--out-dir is {args.out_dir}, which is not a folder")
-    from padengine._files import sidecars  # The other commands should not wait for it.
-
     jobs: dict[str, Job] = {}
     sources = list(_expanded(filter(None, [args.source, args.destination, *args.more])))
     # A pattern such as * also matches world files, which go with their images.
-    companions = {path for source in sources for path in sidecars.beside(source)}
+    finder = Finder()
+    companions = {path for source in sources for path in finder.beside(source) if path != source}
     for source in (source for source in sources if source not in companions):
         name = os.path.basename(os.path.abspath(source))
         # Without regard to case, as on many file systems.

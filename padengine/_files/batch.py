@@ -13,6 +13,7 @@ from padengine._files.formats import is_image, pad_file
 from padengine._files.notices import Notice, collecting
 from padengine._files.overlaps import check_apart
 from padengine._files.request import Job, Progress
+from padengine._files.sidecars import Sidecars, planned
 
 # Each holds an image whole, so this bounds the memory. Even on few cores, some wait for the disk.
 _MOST_THREADS = 4
@@ -24,7 +25,13 @@ class Batch:
     """Jobs, and after `run` a message for each source that failed, and the others' notices."""
 
     def __init__(self, jobs: list[Job], force: bool) -> None:
-        check_apart(jobs, force)
+        self._images = [job for job in jobs if is_image(job.source)]
+        self._sidecars = planned(self._images)
+        beside = (job for s in self._sidecars.values() for job in (s.world, s.projection) if job)
+        # Images of one stem share their .prj.
+        check_apart(
+            [*jobs, *{(job.source, job.destination): job for job in beside}.values()], force
+        )
         self.jobs = jobs
         self.failures: dict[Path, str] = {}
         self.notices: dict[Path, set[Notice]] = {}
@@ -33,7 +40,7 @@ class Batch:
 
     def run(self, progress: Progress) -> None:
         """`progress` hears of the bytes of a single job, or else of whole files."""
-        images = deque(job for job in self.jobs if is_image(job.source))
+        images = deque(self._images)
         on_threads = {job.source for job in images}
         try:
             self._pad_on_threads(images, progress)
@@ -72,7 +79,10 @@ class Batch:
         is_alone = len(self.jobs) == 1
         try:
             with collecting() as notices:
-                pad_file(job._replace(progress=progress) if is_alone else job, self._staging)
+                beside = self._sidecars.get(job.source, Sidecars())
+                pad_file(
+                    job._replace(progress=progress) if is_alone else job, self._staging, beside
+                )
             self.notices[job.source] = notices
         except PadEngineError as error:
             self.failures[job.source] = str(error)

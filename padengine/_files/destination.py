@@ -26,10 +26,10 @@ class Staging:
         self._is_closed = False
 
     @contextmanager
-    def staged(self, source: Path, destination: Path) -> Iterator[Path]:
+    def staged(self, source: Path, destination: Path, force: bool = False) -> Iterator[Path]:
         """A path to write to, which becomes `destination` if the block ends well."""
-        target = Path(os.path.realpath(destination))
-        _check(source, destination, target, self._force)
+        target, force = Path(os.path.realpath(destination)), force or self._force
+        _check(source, destination, target, force)
         # Beside the target: on one file system, the last step is a rename.
         folder = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.partial")
         new = folder / _NEW
@@ -46,7 +46,7 @@ class Staging:
                     os.fsync(file.fileno())
             with self._lock:
                 self._check_open()
-                _check(source, destination, target, self._force)  # Others have had time to write.
+                _check(source, destination, target, force)  # Others have had time to write.
                 if target.exists():
                     shutil.copymode(target, new)
                 if target.is_dir():

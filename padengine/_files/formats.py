@@ -6,12 +6,12 @@ from pathlib import Path
 from numpy.lib.format import MAGIC_PREFIX
 
 from padengine._errors import ArgumentError
-from padengine._files import npy
+from padengine._files import npy, sidecars
 from padengine._files.destination import Staging
 from padengine._files.request import Job
 
 
-def pad_file(job: Job, staging: Staging) -> None:
+def pad_file(job: Job, staging: Staging, beside: sidecars.Sidecars) -> None:
     """Pad the job's source into its destination, which appears whole or not at all."""
     source, destination, kind = job.source, job.destination, _kind(job.source)
     if job.request.scheduler and kind != ".zarr":
@@ -19,10 +19,10 @@ def pad_file(job: Job, staging: Staging) -> None:
     if kind != "image" and destination.suffix.lower() not in (kind, source.suffix.lower(), ""):
         raise ArgumentError(f"{destination} must end in {kind}: an array keeps its format")
     if kind == "image":
-        from padengine._files import images, sidecars
+        from padengine._files import images
 
         with (
-            sidecars.following(source, destination, staging) as write_sidecars,
+            sidecars.following(beside, staging) as write_sidecars,
             staging.staged(source, destination) as target,
         ):
             write_sidecars(images.pad_file(job, target))

@@ -9,9 +9,9 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from padengine._files import places
 from padengine._files.notices import Fate, notify
-from padengine._files.places import Change, Fields
+from padengine._planning import places
+from padengine._planning.places import Change, Fields
 
 _MOVED, _REFRAMED = attrgetter("has_moved"), attrgetter("is_reframed")
 _STATISTIC = re.compile(r'\s*<Item\s[^>]*name="STATISTICS_[^>]*?(/>|>[^<]*</Item>)')

@@ -2,78 +2,149 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from padengine._errors import ArgumentError
-from padengine._files import places
 from padengine._files.destination import Staging
-from padengine._files.notices import Fate, notify
-from padengine._files.places import Change
+from padengine._files.notices import Fate, Notice, notify
+from padengine._files.request import Job
+from padengine._planning import places
 
-# Endings, in which {0} is the image's extension and {1} its first and last letters.
-_WORLD_FILES = (".{1}w", ".{0}w", ".wld", ".{0}.wld")
+# Endings, in which {0} is the image's extension, {1} its first and last letters, and {2} its form
+# in three letters. Readers take the first world file in this order.
+_WORLD_FILES = (".{1}w", ".{0}w", ".wld", ".{2}w", ".{0}.wld")
 _PROJECTION = ".prj"
-_NOT_FOLLOWED = (".{0}.aux.xml", ".{0}.ovr", ".{0}.msk", ".rpb", "_rpc.txt", ".tab")
+_NOT_FOLLOWED = (
+    *(".{0}.aux.xml", ".aux", ".{0}.ovr", ".{0}.msk", ".{0}.points", ".{1}wx"),
+    *(".rpb", ".rpc", "_rpc.txt", ".tab", ".map"),
+)
 
 
-def beside(image: Path) -> list[Path]:
-    """All of the image's sidecars."""
-    return list(_found(image, *_WORLD_FILES, _PROJECTION, *_NOT_FOLLOWED).values())
+class Sidecars(NamedTuple):
+    """What goes with one image: a job for each file that is written, and word of the others."""
+
+    world: Job | None = None
+    projection: Job | None = None
+    notices: Sequence[Notice] = ()
+
+
+class Finder:
+    """Finds sidecars in upper or lower case, as GDAL does. It lists each folder once."""
+
+    def __init__(self) -> None:
+        self._folders: dict[Path, dict[str, list[str]]] = {}
+
+    def beside(self, image: Path) -> list[Path]:
+        return list(self.found(image, *_WORLD_FILES, _PROJECTION, *_NOT_FOLLOWED).values())
+
+    def found(self, image: Path, *endings: str) -> dict[str, Path]:
+        """The file for each of `endings` that has one."""
+        if image.parent not in self._folders:
+            listing = self._folders[image.parent] = {}
+            with suppress(OSError):
+                for name in sorted(os.listdir(image.parent)):
+                    listing.setdefault(name.lower(), []).append(name)
+        found = {}
+        for ending in endings:
+            names = self._folders[image.parent].get(_name(image, ending).lower(), [])
+            if names := [name for name in names if (image.parent / name).is_file()]:
+                found[ending] = image.parent / max(names, key=lambda n: n.startswith(image.stem))
+        return found
+
+
+def _name(image: Path, ending: str, case: Callable[[str], str] = str.lower) -> str:
+    letters = image.suffix[1:]
+    short = (letters[:length] + letters[-1:] for length in (1, 2))
+    return image.stem + case(ending.format(letters, *short))
+
+
+def planned(jobs: list[Job]) -> dict[Path, Sidecars]:
+    """The sidecars of each job's source, named so that no two images share a world file."""
+    finder = Finder()
+    images = {path.absolute() for job in jobs for path in (job.source, job.destination)}
+    readers = Counter(key for image in images for key in {_key(image, e) for e in _WORLD_FILES})
+    return {job.source: _plan(job, finder, readers) for job in jobs}
+
+
+def _key(image: Path, ending: str) -> str:
+    return os.path.abspath(image.parent / _name(image, ending)).lower()
+
+
+def _plan(job: Job, finder: Finder, readers: Counter[str]) -> Sidecars:
+    source, result = job.source, job.destination
+    older = finder.found(result, *_WORLD_FILES, *_NOT_FOLLOWED)
+    world = projection = None
+    if worlds := finder.found(source, *_WORLD_FILES):
+        ending, path = next(iter(worlds.items()))
+        own = (e for e in (ending, *_WORLD_FILES) if readers[_key(result, e)] == 1)
+        ending = next(own, ending)
+        name = result.parent / _name(
+            result, ending, str.upper if path.suffix.isupper() else str.lower
+        )
+        # Replace an older one that readers would take in place of this.
+        rivals = [older[e] for e in _WORLD_FILES[: _WORLD_FILES.index(ending) + 1] if e in older]
+        name = next((rival for rival in rivals if rival.name.startswith(result.stem)), name)
+        world = Job(path, name, job.request)
+        if prj := finder.found(source, _PROJECTION).get(_PROJECTION):
+            projection = Job(prj, result.parent / (result.stem + prj.suffix), job.request)
+    stale = {*older.values()} - {*finder.beside(source), world and world.destination}
+    notices = [
+        Notice(Fate.DROPPED, f"the {path.name[len(source.stem) :]} file")
+        for path in finder.found(source, *_NOT_FOLLOWED).values()
+    ] + [
+        Notice(Fate.LEFT, f"the destination's older {path.name[len(result.stem) :]} file")
+        for path in stale
+    ]
+    return Sidecars(world, projection, notices)
 
 
 @contextmanager
-def following(source: Path, result: Path, staging: Staging) -> Iterator[Callable[[Change], None]]:
+def following(sidecars: Sidecars, staging: Staging) -> Iterator[Callable[[places.Change], None]]:
     """A function that writes the result's sidecars. They appear if the block ends well."""
-    for path in _found(source, *_NOT_FOLLOWED).values():
-        notify(Fate.DROPPED, f"the {path.name.removeprefix(source.stem)} file")
-    older = _found(result, *_WORLD_FILES, *_NOT_FOLLOWED)
-    worlds = _found(source, *_WORLD_FILES)
+    world, projection, notices = sidecars
+    for notice in notices:
+        notify(*notice)
+    if not world:
+        yield lambda change: None
+        return
+    numbers = _read_world(world.source)
     with ExitStack() as stack:
-        if not worlds:
-            yield lambda change: None
-        else:
-            ending, world = next(iter(worlds.items()))
-            numbers = _read_world(world)
-            # Or a.tif and a.png would share one a.wld.
-            ending = ending if source.suffix == result.suffix else _WORLD_FILES[0]
-            name = older.pop(ending, None) or Path(_names(result, ending)[world.suffix.isupper()])
-            target = stack.enter_context(staging.staged(world, name))
-            for projection in _found(source, _PROJECTION).values():
-                copy, text = result.with_suffix(projection.suffix), projection.read_bytes()
-                if not (copy.is_file() and copy.read_bytes() == text):
-                    stack.enter_context(staging.staged(projection, copy)).write_bytes(text)
+        target = stack.enter_context(staging.staged(world.source, world.destination))
+        if projection:
+            source, copy, text = (
+                projection.source,
+                projection.destination,
+                projection.source.read_bytes(),
+            )
+            # Images of one stem share it, so another job may write it meanwhile.
+            is_new = not copy.exists()
+            if is_new or copy.read_bytes() != text:
+                _write(stack.enter_context(staging.staged(source, copy, force=is_new)), text)
 
-            def write(change: Change) -> None:
-                target.write_text("".join(f"{n!r}\n" for n in places.world(numbers, change)))
+        def write(change: places.Change) -> None:
+            _write(target, "".join(f"{n!r}\n" for n in places.world(numbers, change)).encode())
 
-            yield write
-    for path in (path for path in older.values() if path not in beside(source)):
-        notify(Fate.LEFT, f"the destination's older {path.name.removeprefix(result.stem)} file")
+        yield write
 
 
-def _names(image: Path, ending: str) -> list[str]:
-    """In lower case, in upper case, and with the case of the image's own extension."""
-    stem, suffix = os.path.splitext(image)
-    text = ending.format(suffix[1:], suffix[1:2] + suffix[-1:])
-    return [stem + each for each in (text.lower(), text.upper(), text)]
-
-
-def _found(image: Path, *endings: str) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for ending in endings:
-        for name in filter(os.path.isfile, dict.fromkeys(_names(image, ending))):
-            found.setdefault(ending, Path(name))
-    return found
+def _write(path: Path, text: bytes) -> None:
+    """Through to the disk, so that a full one shows before the image is replaced."""
+    with path.open("wb") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _read_world(path: Path) -> list[float]:
-    try:
-        # As in GDAL, a comma is a decimal point.
-        numbers = [float(word.replace(",", ".")) for word in path.read_text("utf-8-sig").split()]
-    except ValueError as error:
-        raise ArgumentError(f"{path} is not a world file of six numbers: {error}") from None
-    if len(numbers) != 6 or not all(map(math.isfinite, numbers)):
-        raise ArgumentError(f"{path} is not a world file of six numbers: it holds {numbers[:8]}")
-    return numbers
+    """As in GDAL, six lines start with a number each, and a comma is a decimal point."""
+    lines = map(str.split, path.read_text("utf-8-sig", "replace").splitlines())
+    words = [line[0] for line in lines if line][:6]
+    with suppress(ValueError):
+        numbers = [float(word.replace(",", ".")) for word in words]
+        if len(numbers) == 6 and all(map(math.isfinite, numbers)):
+            return numbers
+    raise ArgumentError(f"{path} is not a world file of six lines that each hold a number")

@@ -8,8 +8,8 @@ import zarr
 
 from padengine._files import rules
 from padengine._files.notices import Fate, notify
-from padengine._files.places import Change
 from padengine._planning.box import Pairs
+from padengine._planning.places import Change
 
 _PLACES = {"spatial:transform", "spatial:bbox"}
 _INHERITED = ("spatial:", "proj:", "zarr_conventions")

@@ -1,5 +1,7 @@
 """A map stays in its place, as GDAL reads it."""
 
+import errno
+import os
 from pathlib import Path
 
 import numpy as np
@@ -125,7 +127,9 @@ def test_statistics_go_and_other_fields_stay(pad):
         assert (new.tags(1), new.scales, new.read(1)[0, 0]) == ({"place": "Zürich"}, (0.5,), 9)
 
 
-@pytest.mark.parametrize(("value", "border"), [("", 0), ("--value 9", 255)])
+@pytest.mark.parametrize(
+    ("value", "border"), [("", 0), ("--value 9", 255), ("--value transparent", 0)]
+)
 def test_overviews_go_and_a_mask_follows(pad, value, border):
     mask = np.where(X[0] > 99, 255, 0).astype("u1")
     options = {"tiled": True, "blockxsize": 16, "blockysize": 16}
@@ -154,12 +158,13 @@ def test_another_format_gets_no_stale_tags(pad):
         "a.png a.pngw b.png b.pngw",
         "a.png a.wld b.png b.wld",
         "a.png a.wld a.tif a.tfw",
+        "a.tif A.Tfw b.tif b.tfw",
     ],
 )
 def test_a_world_file(pad, names, width, top, left):
     source, world, result, new_world = names.split()
     Image.fromarray(X[0]).save(source)
-    Path(world).write_bytes(WORLD.replace("\n", ",0 \r\n").encode("utf-8-sig") + b"\r\n")
+    Path(world).write_bytes(WORLD.replace("\n", ",0 \r\n").encode("utf-8-sig") + b"\r\nWGS 84\x1a")
     Path("a.prj").write_text("a projection")
     pad(f"{source} {result} --width {width}")
     Path(world).write_text(WORLD)
@@ -181,7 +186,7 @@ def test_a_world_file_follows_a_turn(pad, orientation):
 
 def test_sidecars_are_written_with_their_image_or_not_at_all(pad):
     Image.fromarray(X[0]).save("a.png")
-    for text in ["1 2 3", "one 0 0 1 0 0", "nan 0 0 1 0 0"]:
+    for text in ["1\n2\n3", WORLD.replace("10", "ten"), WORLD.replace("1005", "nan")]:
         Path("a.pgw").write_text(text)
         pad.refuses("a.png b.png --width 1", "a.pgw is not a world file")
     Path("a.pgw").write_text(WORLD)
@@ -200,3 +205,52 @@ def test_a_pattern_may_match_world_files(pad):
     Path("a.pgw").write_text(WORLD)
     pad("* --out-dir out --width 2")
     assert_in_place("a.png", "out/a.png", 2, 2)
+
+
+@pytest.mark.parametrize("force", ["", "--force"])
+def test_images_that_shared_a_world_file_get_one_each(pad, force):
+    names = {"a.png": 40, "a.tif": 20, "a.gif": 30}
+    for name, height in names.items():
+        Image.fromarray(X[0, :height]).save(name)
+    Path("a.wld").write_text(WORLD)
+    Path("a.prj").write_text("a projection")
+    pad(f"* --out-dir out --size 48x48 --align end {force}")
+    for name, height in names.items():
+        assert_in_place(name, f"out/{name}", 48 - height, 0)
+
+
+def test_an_older_world_file_does_not_hide_the_new_one(pad):
+    Image.fromarray(X[0]).save("a.png")
+    Path("a.wld").write_text(WORLD)
+    Path("b.pgw").write_text(WORLD)
+    pad.refuses("a.png b.png --width 3", "b.pgw exists")
+    pad("a.png b.png --width 3 --force")
+    assert_in_place("a.png", "b.png", 3, 3)
+
+
+def test_a_new_world_file_does_not_move_the_source(pad):
+    Image.fromarray(X[0]).save("a.jpg")
+    Path("a.wld").write_text(WORLD)
+    pad("a.jpg a.jpeg --width 3")
+    assert_in_place("a.jpg", "a.jpeg", 3, 3)
+
+
+def test_a_world_file_is_not_written_through_a_link_to_a_source(pad):
+    for name in ("a.png", "c.png"):
+        Image.fromarray(X[0]).save(name)
+    Path("a.pgw").write_text(WORLD)
+    Path("out").mkdir()
+    Path("out/a.pgw").symlink_to("../c.png")
+    pad.refuses("a.png c.png --out-dir out --width 1 --force", "overlap on disk")
+
+
+def test_no_room_for_the_world_file_keeps_the_older_image(pad, monkeypatch):
+    def fsync(descriptor):
+        if os.fstat(descriptor).st_size < 100:
+            raise OSError(errno.ENOSPC, "No space left")
+
+    Image.fromarray(X[0]).save("a.png")
+    Path("a.pgw").write_text(WORLD)
+    pad("a.png b.png --width 1")
+    monkeypatch.setattr(os, "fsync", fsync)
+    pad.refuses("a.png b.png --width 5 --force", "No space left")

@@ -25,8 +25,9 @@ def pad_stack(job: Job, target: IO[bytes]) -> Picture:
         count = tiff_reading.count_frames(tiff, job.source)
         if axes := _axes_across_pages(tiff):
             return _pad_across_pages(job, target, tiff, axes)
-        # In a mask, a border is valid only if the user chose its value.
-        mask_request = job.request._replace(value=job.request.value and "white")
+        # In a mask, a border is valid only if the user chose a value that shows.
+        is_valid = job.request.value not in (None, "transparent")
+        mask_request = job.request._replace(value="white" if is_valid else None)
 
         def frames() -> Iterator[Frame]:
             for frame in tiff_reading.frames(tiff, count):
