@@ -14,7 +14,16 @@ from padengine._planning import places
 from padengine._planning.places import Change, Fields
 
 _MOVED, _REFRAMED = attrgetter("has_moved"), attrgetter("is_reframed")
-_STATISTIC = re.compile(r'\s*<Item\s[^>]*name="STATISTICS_[^>]*?(/>|>[^<]*</Item>)')
+_GDAL_ITEM = r"(?s)\s*<Item\s[^>]*{}[^>]*?(/>|>.*?</Item>)"
+# Parts of a text that go while the rest stays: the pattern of each, and what takes its place.
+_IN_GDAL_METADATA = {
+    "the stored statistics": (_GDAL_ITEM.format('name="STATISTICS_'), ""),
+    "the places in GDAL's metadata": (_GDAL_ITEM.format('domain="(GEOLOCATION|RPC)"'), ""),
+}
+_IN_DESCRIPTIONS = {
+    # A streak camera's axes, as "#offset,length". "Other" is its word for an axis with no table.
+    "the scaling tables that the description points to": (r'File="[#*+][\d,]+"', 'File="Other"'),
+}
 
 
 def _always(change: Change) -> bool:
@@ -29,12 +38,19 @@ def _panorama(key: str) -> "Rule":
     return Rule("the panorama's crop", [key], _REFRAMED, update)
 
 
-def _without_statistics(text: str, change: Change, fields: Fields) -> str:
-    """GDAL keeps them among band names, scales and units, which stay."""
-    text, count = _STATISTIC.subn("", text)
-    if count:
-        notify(Fate.DROPPED, "the stored statistics")
+def _without(parts: dict[str, tuple[str, str]], text: str) -> str:
+    for what, (pattern, replacement) in parts.items():
+        text, count = re.subn(pattern, replacement, text)
+        if count:
+            notify(Fate.DROPPED, what)
     return text
+
+
+def description(text: str) -> str:
+    """A description in no known format. A maker's settings are named, and a caption is not."""
+    if text.count("=") > 1:
+        notify(Fate.COPIED, "the settings in the description")
+    return _without(_IN_DESCRIPTIONS, text)
 
 
 class Rule(NamedTuple):
@@ -61,19 +77,18 @@ _FILE_BOUND = {
 RULES = (
     Rule("", (40962, "exif:PixelXDimension", "tiff:ImageWidth"), _always, places.width),
     Rule("", (40963, "exif:PixelYDimension", "tiff:ImageLength"), _always, places.height),
+    Rule("", ["tiff:ImageHeight"], _always, places.height),  # A common slip for ImageLength.
     Rule("the position on the page", [286], _MOVED, places.x_position),
     Rule("the position on the page", [287], _MOVED, places.y_position),
     Rule("the tie points", [33922], _MOVED, places.tie_points),
     Rule("the transformation matrix", (33920, 34264), _MOVED, places.model_matrix),
     Rule("the RPCs", [50844], _MOVED, places.rpc),
-    Rule("", ["spatial:transform"], _MOVED, places.affine),
-    Rule("", ["spatial:shape"], _REFRAMED, places.shape),
-    Rule("", ["spatial:bbox"], _REFRAMED, places.bounding_box),
+    *(Rule("", [key], _REFRAMED, update) for key, update in places.ATTRIBUTES.items()),
     *(_panorama(f"GPano:CroppedArea{part}Pixels") for part in ("Left", "Top")),
     *(_panorama(f"GPano:CroppedAreaImage{part}Pixels") for part in ("Width", "Height")),
     _panorama("GPano:*"),
-    Rule("GDAL's metadata", [42112], _REFRAMED, _without_statistics),
-    Rule("the stored statistics", (280, 281, 340, 341), _REFRAMED),
+    Rule("GDAL's metadata", [42112], _REFRAMED, lambda text, *_: _without(_IN_GDAL_METADATA, text)),
+    Rule("the stored statistics", (280, 281, 340, 341, "STATISTICS_*", "actual_range"), _REFRAMED),
     Rule("the subject's place", _SUBJECT, _MOVED),
     Rule("the marked regions", _PIXEL_REGIONS, _MOVED),
     Rule("the marked regions", _RELATIVE_REGIONS, _REFRAMED),
@@ -104,7 +119,7 @@ def updates(fields: Fields, change: Change, name: Callable[[Any], str] = str) ->
             new[key] = None
             # Only a size is the same on whichever side the pixels were turned.
             if rule.update and (rule.is_false is _always or not change.is_turned):
-                with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # Malformed.
+                with suppress(*places.MALFORMED):
                     new[key] = rule.update(fields[key], change, fields)
             if new[key] is None:
                 notify(Fate.DROPPED, rule.what or name(key))

@@ -1,4 +1,4 @@
-"""A Zarr array's attributes after a pad: GeoZarr's `spatial:` ones follow it."""
+"""A Zarr array's attributes after a pad: those that place it follow."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +9,7 @@ import zarr
 from padengine._files import rules
 from padengine._files.notices import Fate, notify
 from padengine._planning.box import Pairs
+from padengine._planning.layout import Shape
 from padengine._planning.places import Change
 
 _PLACES = {"spatial:transform", "spatial:bbox"}
@@ -22,16 +23,15 @@ def after_pad(array: Any, source: Path, pairs: Pairs) -> dict[str, Any]:
     if array.ndim < 2:
         return own
     fields = _of_group(source, names, own) | own
-    spatial = {key: value for key, value in fields.items() if key.startswith("spatial:")}
-    axes = _axes(fields, names) or [array.ndim - 2, array.ndim - 1]
+    axes = _axes(fields, names) or _unnamed_axes(array.shape, fields)
     lengths = [array.shape[axis] + sum(pairs[axis]) for axis in axes]
     change = Change(lengths[-2], lengths[-1], *pairs[axes[-2]], *pairs[axes[-1]])
-    new = rules.updates(spatial, change)
+    new = rules.updates(fields, change)
     if any(any(pairs[axis]) for axis in axes[:-2]):  # The rules know only rows and columns.
-        for key in spatial.keys() & _PLACES:
+        for key in fields.keys() & _PLACES:
             new[key] = None
             notify(Fate.DROPPED, key)
-        new |= {"spatial:shape": lengths} if "spatial:shape" in spatial else {}
+        new |= {"spatial:shape": lengths} if "spatial:shape" in fields else {}
     return {k: v for k, v in (fields | new).items() if k not in new or v is not None}
 
 
@@ -41,6 +41,13 @@ def _axes(fields: dict[str, Any], names: Any) -> list[int] | None:
         axes = [names.index(name) for name in fields["spatial:dimensions"]]
         return axes if len(axes) > 1 else None
     return None
+
+
+def _unnamed_axes(shape: Shape, fields: dict[str, Any]) -> list[int]:
+    """The last two, unless the stated shape shows that channels come after them."""
+    rows = range(len(shape) - 2, -1, -1)
+    row = next((r for r in rows if list(shape[r : r + 2]) == fields.get("spatial:shape")), rows[0])
+    return [row, row + 1]
 
 
 def _of_group(source: Path, names: Any, own: dict[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,10 @@
-"""Where the pixels lie after a pad, in each of the ways that files state it.
+"""Where the pixels lie after a pad, in each of the ways that files and attributes state it.
 
 Each function takes a stated value, the change, and the fields that were stated with it. It returns
 the new value, or None if there is no true one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -46,6 +46,9 @@ class Change(NamedTuple):
     def is_reframed(self) -> bool:
         """Whether any edge has moved."""
         return bool(self.has_moved or self.bottom or self.right)
+
+
+MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)  # What a bad value raises here.
 
 
 def width(value: Any, change: Change, fields: Fields) -> int:
@@ -99,10 +102,23 @@ def world(value: Sequence[float], change: Change) -> list[float]:
     return [float(number) + 0.0 for number in (*across, *down, *origin)]  # Never -0.0.
 
 
-def affine(value: Sequence[float], change: Change, fields: Fields) -> list[float] | None:
+def affine(value: Sequence[float], change: Change, fields: Fields) -> Sequence[float] | None:
     """GeoZarr's transform."""
-    is_affine = fields.get("spatial:transform_type", "affine") == "affine" and len(value) in (6, 9)
-    return _with_new_origin(value, 3, change) if is_affine else None
+    if not change.has_moved:
+        return value
+    return _with_new_origin(value, 3, change) if _is_affine(value, fields) else None
+
+
+def _is_affine(value: Sequence[float], fields: Fields) -> bool:
+    return fields.get("spatial:transform_type", "affine") == "affine" and len(value) in (6, 9)
+
+
+def gdal_transform(value: Any, change: Change, fields: Fields) -> Any:
+    """GDAL's order, with each origin before its steps. netCDF and rioxarray hold it as text."""
+    x, a, b, y, d, e = map(float, value.split() if isinstance(value, str) else value)
+    _, _, x, _, _, y = _with_new_origin([a, b, x, d, e, y], 3, change)
+    new = [x, a, b, y, d, e]
+    return " ".join(map(repr, new)) if isinstance(value, str) else new
 
 
 def shape(value: Sequence[int], change: Change, fields: Fields) -> list[int]:
@@ -112,8 +128,8 @@ def shape(value: Sequence[int], change: Change, fields: Fields) -> list[int]:
 def bounding_box(value: Sequence[float], change: Change, fields: Fields) -> list[float] | None:
     """GeoZarr's. Its sides move as the grid's do, whether it holds cell centres or whole cells."""
     west, south, east, north = value
-    if transform := fields.get("spatial:transform"):
-        if not affine(transform, change, fields):
+    if len(transform := fields.get("spatial:transform", fields.get("proj:transform", ()))):
+        if not _is_affine(transform, fields):
             return None
         steps = np.reshape(transform, (-1, 3))[:2, :2]
     elif change.top == change.bottom:  # Then it does not matter which way the rows run.
@@ -125,6 +141,15 @@ def bounding_box(value: Sequence[float], change: Change, fields: Fields) -> list
     first, last = steps * (-change.left, -change.top), steps * (change.right, change.bottom)
     low, high = np.where(steps > 0, first, last), np.where(steps > 0, last, first)
     return [*map(float, np.add(value, [*low.sum(axis=1), *high.sum(axis=1)]))]
+
+
+# The attributes that place a Zarr array or an xarray object. `proj:` is STAC's older spelling.
+ATTRIBUTES: dict[str, Callable[[Any, Change, Fields], Any]] = {
+    **dict.fromkeys(("spatial:transform", "proj:transform"), affine),
+    **dict.fromkeys(("spatial:shape", "proj:shape"), shape),
+    **dict.fromkeys(("spatial:bbox", "proj:bbox"), bounding_box),
+    "GeoTransform": gdal_transform,
+}
 
 
 def x_position(value: Any, change: Change, fields: Fields) -> Fraction | None:

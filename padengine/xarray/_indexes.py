@@ -1,6 +1,8 @@
 """Carrying an index on past its ends."""
 
 from collections.abc import Hashable
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,10 @@ def continued(name: Hashable, labels: xr.Variable, before: int, after: int) -> A
             raise ValueError(f"it has {'one value' if len(index) else 'no values'}, and no step")
         if index.dtype.kind == "b" or index.dtype.name == "category" or index.nlevels > 1:
             raise TypeError
-        # As Python's own numbers and times, which do not overflow unnoticed.
-        head = _beyond(index[1::-1].tolist(), before)[::-1]
-        tail = _beyond(index[-2:].tolist(), after)
+        head, tail = _by_calendar(index, before, after) or (
+            _beyond(index[::-1], before)[::-1],
+            _beyond(index, after),
+        )
         kept = index[max(-before, 0) : len(index) + min(after, 0)]
         if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iufcO":
             ends = np.array(head, labels.dtype), np.array(tail, labels.dtype)
@@ -35,11 +38,37 @@ def continued(name: Hashable, labels: xr.Variable, before: int, after: int) -> A
     )
 
 
-def _beyond(last_two: list[Any], count: int) -> list[Any]:
+def _by_calendar(index: Any, before: int, after: int) -> tuple[list[Any], list[Any]] | None:
+    """The new times at each end, if the step is one of varying length, such as a month."""
+    if index.dtype.kind != "M" and not isinstance(index, xr.CFTimeIndex):
+        return None
+    # A series on the 15th of each month has no named frequency, but one on the 1st has.
+    for days in (0, index[0].day - 1):
+        lag = timedelta(days)
+        with suppress(ValueError):  # Two times are too few to tell.
+            unit = getattr(index, "freqstr", None)
+            unit = unit or xr.infer_freq(index - lag)  # type: ignore[no-untyped-call]
+            if unit and unit[-1].isupper():  # Hours and shorter units are in lower case.
+                break
+    else:
+        return None
+    first, last = index[:1] - lag, index[-1:] - lag
+    head = [first.shift(number, unit)[0] + lag for number in range(-before, 0)]
+    return head, [last.shift(number + 1, unit)[0] + lag for number in range(after)]
+
+
+def _beyond(index: Any, count: int) -> list[Any]:
+    """As Python's own numbers and times, which do not overflow unnoticed."""
     if count <= 0:
         return []
-    inner, end = last_two
+    inner, end = index[-2:].tolist()
     step = end - inner
-    if inner == end or step != step:  # NaN and NaT differ from themselves.
+    if inner == end or step * 0 != step - step:  # Only a finite step gives zero both ways.
         raise ValueError(f"it ends in {inner} and {end}, which give no step")
+    if index.dtype.kind == "f":
+        # On an even grid the mean step is the same but for rounding, which would add up.
+        values = index.to_numpy()
+        even = np.linspace(float(values[0]), end, len(values))
+        if np.abs(values - even).max() <= 2 * np.spacing(np.abs(values).max()):
+            step = (end - float(values[0])) / (len(values) - 1)
     return [end + step * number for number in range(1, count + 1)]

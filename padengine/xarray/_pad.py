@@ -16,6 +16,7 @@ from padengine._planning.box import pad_box
 from padengine._planning.paddings import as_pairs
 from padengine._planning.sides import ModeEntry, ModeName, as_modes, fill_mode, two_sides
 from padengine.numpy import window
+from padengine.xarray import _attributes
 from padengine.xarray._indexes import continued
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
@@ -40,8 +41,9 @@ def pad(
 ) -> Labelled:
     """`padengine.pad` of a DataArray or Dataset, with `{dim: ...}` for widths, modes and fills.
 
-    Index coordinates go on by their end steps. Attributes and dtypes stay, lazy data stays lazy,
-    and a variable that lacks the dimensions passes through. The default fill is zero.
+    Index coordinates go on by their end steps, and a map's stated transform follows. Other
+    attributes and dtypes stay, lazy data stays lazy, and a variable that lacks the dimensions
+    passes through. The default fill is zero.
 
     >>> import xarray as xr
     >>> heights = xr.DataArray([4, 7, 9], {"y": [30, 20, 10]})
@@ -80,6 +82,8 @@ def pad(
         variables = {n: padded(n, v.variable, constant_value) for n, v in cropped.data_vars.items()}
         result = xr.Dataset(variables, coords, obj.attrs)
         result.encoding = obj.encoding
+    result = result.copy(deep=False)  # What passed through still shares its attributes.
+    _attributes.move(result, {dim: border[:2] for dim, border in borders.items()})
     return result  # type: ignore[no-any-return]
 
 

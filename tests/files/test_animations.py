@@ -103,3 +103,9 @@ def test_what_would_be_lost_is_refused(pad):
     pad.refuses("a.png b.gif --width 1", "transparency")
     imagecodecs.imwrite("a.png", random_bits((3, 6, 8, 3), "u2"), codec="apng")
     pad.refuses("a.png b.png --width 1", "16-bit")
+
+
+def test_more_plays_than_webp_can_count(pad):
+    save("a.gif", COLOURS[INDICES % 4], loop=65535)
+    pad("a.gif b.webp --width 1")
+    assert read("b.webp")[2] == 65535

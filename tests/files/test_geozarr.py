@@ -93,3 +93,14 @@ def test_a_group_is_refused_with_its_arrays_at_any_depth(pad, version):
         group.create_array(name, shape=(2, 2), dtype="u1")
     group.create_group("OME")
     pad.refuses("a.zarr b.zarr --width 1", "holds 0/0, 0/1, 0/labels/cells/0; name one")
+
+
+def test_other_spellings_follow_with_unnamed_channels_last(pad):
+    def spelt(fields, origin):
+        stac = {key.replace("spatial:", "proj:"): value for key, value in fields.items()}
+        return fields | stac | {"GeoTransform": "{} 10.0 0.0 {} 0.0 -20.0".format(*origin)}
+
+    attributes = spelt(PLACE, (1000, 5000)) | {"actual_range": [1, 2]}
+    zarr.create_array("a.zarr", shape=(6, 8, 3), dtype="u1", attributes=attributes)
+    assert "the stored statistics" in pad.notes("a.zarr b.zarr --width '(2,-1),(-3,4),(0,0)'")
+    assert result() == spelt(MOVED, (1030.0, 5040.0))

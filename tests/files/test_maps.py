@@ -121,9 +121,11 @@ def test_absent_tiles_stay_nodata(pad):
 def test_statistics_go_and_other_fields_stay(pad):
     with create(nodata=0) as file:
         file.update_tags(1, STATISTICS_MINIMUM=1, STATISTICS_MEAN=128, place="Zürich")
+        file.update_tags(ns="GEOLOCATION", PIXEL_OFFSET=0)
         file.scales = [0.5]
-    assert "true: the stored statistics" in pad.notes("a.tif b.tif --width 2 --value 9")
+    assert "the stored statistics" in pad.notes("a.tif b.tif --width 2 --value 9")
     with rasterio.open("b.tif") as new:
+        assert not new.tags(ns="GEOLOCATION")
         assert (new.tags(1), new.scales, new.read(1)[0, 0]) == ({"place": "Zürich"}, (0.5,), 9)
 
 

@@ -117,6 +117,14 @@ def test_tags_that_point_into_a_tiff(pad, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_a_description_loses_only_its_offsets(pad, suffix):
+    text = '[Scaling],ScalingXScalingFile="{}",ScalingYScalingFile="Focus",Serial="#12"'
+    tifffile.imwrite("a.tif", X, description=text.format("#0000400,0008"), metadata=None)
+    assert "scaling tables" in pad.notes(f"a.tif b.{suffix} --width 1")
+    assert read(f"b.{suffix}")[0][Tag.ImageDescription] == text.format("Other")
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png"])
 def test_a_makers_description_is_copied_and_named(pad, suffix):
     text = "[Camera],Width=8,Height=6"
     tifffile.imwrite("a.tif", X, description=text, metadata=None)

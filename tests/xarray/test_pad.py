@@ -40,6 +40,10 @@ def test_data_and_coordinates(mode, is_lazy):
         np.arange(7).astype("m8[s]"),
         pd.date_range("2020-02-26", periods=7, unit="ns"),
         pd.date_range("2020-02-26", periods=7, freq="-6h", tz="Asia/Tokyo"),
+        *(pd.date_range("2019-11-01", periods=7, freq=f).values for f in ("MS", "-1ME", "YS")),
+        pd.date_range("2019-11-01", periods=7, freq="MS") + pd.Timedelta(days=14, hours=12),
+        pd.date_range("2020-03-24", periods=7, tz="Europe/Berlin"),
+        xr.date_range("2019-11-01", periods=7, freq="MS", calendar="noleap", use_cftime=True),
         pd.period_range("2020-11", periods=7, freq="M"),
         xr.date_range("2020-02-26", periods=7, calendar="360_day", use_cftime=True),
     ],
@@ -101,7 +105,16 @@ def test_a_variable_that_is_still_in_its_file_stays_there(tmp_path):
 
 @pytest.mark.parametrize(
     "labels",
-    [["a", "b"], [5], [], [1, 1], [1.0, np.nan], [False, True], np.array([0, 1], "u1")],
+    [
+        ["a", "b"],
+        [5],
+        [],
+        [1, 1],
+        [1.0, np.nan],
+        [0, np.inf],
+        [False, True],
+        np.array([0, 1], "u1"),
+    ],
     ids=str,
 )
 def test_an_index_that_cannot_go_on(labels):
@@ -130,3 +143,25 @@ def test_an_index_that_cannot_go_on(labels):
 def test_bad_arguments(arguments, message):
     with pytest.raises(pe.PadEngineError, match=message):
         pad(grid(), *arguments)
+
+
+def test_rounding_in_an_even_grid_does_not_add_up():
+    whole = (170 + np.arange(600) / 100).astype("f4")
+    result = pad(xr.DataArray(np.ones(200), {"x": whole[200:400]}), {"x": 200})
+    assert np.abs(result.x.values - whole).max() < 1e-4
+
+
+@pytest.mark.parametrize("dims", ["y x band", "band lon lat", "band row column"])
+@pytest.mark.parametrize("is_dataset", [False, True])
+def test_a_stated_transform_follows(dims, is_dataset):
+    y, x = ["lat", "lon"] if "lat" in dims else dims.replace("band", "").split()
+    mapping = {"GeoTransform": "1000 10 2 5000 3 -20", "crs_wkt": "a projection"}
+    attrs = {"spatial:transform": [10, 2, 1000, 3, -20, 5000], "spatial:shape": [4, 4]}
+    data = xr.DataArray(np.ones((4, 4, 4)), {"crs": ((), 0, mapping)}, dims.split(), "a", attrs)
+    data = data.to_dataset() if is_dataset else data
+    before = data.copy(deep=True)
+    result = pad(data, {y: (1, 0), x: (-2, 4), "band": 5})
+    assert result.crs.attrs == mapping | {"GeoTransform": "1018.0 10.0 2.0 5026.0 3.0 -20.0"}
+    moved = {"spatial:transform": [10, 2, 1018, 3, -20, 5026], "spatial:shape": [5, 6]}
+    assert (result.a if is_dataset else result).attrs == moved
+    xr.testing.assert_identical(data, before)

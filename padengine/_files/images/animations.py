@@ -15,6 +15,8 @@ from padengine._files.images.pillow_reading import ANIMATED, Loaded
 from padengine._files.notices import Fate, notify
 from padengine._files.request import Job, Request
 
+_MOST_WEBP_PLAYS = 65535
+
 
 def pad(job: Job, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
     """Write the padded animation in format `kind`. Returns its first frame."""
@@ -45,7 +47,7 @@ def pad(job: Job, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
             head.save(file, kind, save_all=True, default_image=bool(poster), **options)
             png.write(target, frames[0], metadata, png.chunks_of(file))
     else:
-        options |= options_for(frames[0], metadata, kind)
+        options |= options_for(frames[0], metadata, kind) | {"loop": min(plays, _MOST_WEBP_PLAYS)}
         head.save(target, kind, save_all=True, lossless=True, **options)
     return frames[0]
 

@@ -11,7 +11,6 @@ from PIL.ExifTags import Base as Tag
 
 from padengine._files import rules
 from padengine._files.images.picture import Picture
-from padengine._files.notices import Fate, notify
 
 # How a TIFF page stores its pixels. These lie among the EXIF tags, and the result has its own.
 LAYOUT_TAGS = frozenset({
@@ -37,17 +36,12 @@ def changes(picture: Picture, source: Image.Exif) -> dict[int, Any]:
         new[Tag.XResolution] = source[Tag.YResolution]
         new[Tag.YResolution] = source[Tag.XResolution]
     if isinstance(old := source.get(Tag.ImageDescription), str):
-        if (text := _without_sizes(old)) != old:
+        text = _without_sizes(old)
+        if text == old and not text.startswith("ImageJ="):
+            text = rules.description(text)
+        if text != old:
             new[Tag.ImageDescription] = text.encode("latin-1") or None
-        elif not text.startswith("ImageJ="):
-            name_settings(text)
     return new
-
-
-def name_settings(description: str) -> None:
-    """Tell the user of a description that holds a maker's settings, and not a caption."""
-    if description.count("=") > 1:
-        notify(Fate.COPIED, "the settings in the description")
 
 
 def _without_sizes(description: str) -> str:

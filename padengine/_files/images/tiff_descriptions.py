@@ -11,7 +11,7 @@ from tifffile import PLANARCONFIG, TiffPage
 from tifffile.tifffile import shaped_description_metadata
 
 from padengine._files import rules
-from padengine._files.images.exif_changes import OME_NAMESPACE, name_settings
+from padengine._files.images.exif_changes import OME_NAMESPACE
 from padengine._files.images.picture import Picture
 
 
@@ -23,8 +23,7 @@ def updated(text: bytes, page: TiffPage, picture: Picture, file_name: str) -> by
         return _imagej(text, picture)
     if page.is_shaped and text.strip().decode("latin-1") == page.shaped_description:
         return _shaped(page, picture)
-    name_settings(text.decode("latin-1"))
-    return text
+    return rules.description(text.decode("latin-1")).encode("latin-1")
 
 
 def shaped(page: TiffPage) -> dict[str, Any]:
