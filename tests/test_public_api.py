@@ -14,11 +14,9 @@ import pytest
 import padengine as pe
 from padengine import _cli
 
+_PARTS = ("", ".backend", ".numpy", ".numba", ".torch", ".dask", ".graph", ".xarray")
 MODULES = [
-    *(
-        f"padengine{name}"
-        for name in ("", ".backend", ".numpy", ".numba", ".torch", ".dask", ".graph")
-    ),
+    *(f"padengine{name}" for name in _PARTS),
     *(f"padengine_{name}" for name in ("reference", "cpu", "opencl", "webgpu", "shaders")),
 ]
 

@@ -6,29 +6,34 @@ from pathlib import Path
 from numpy.lib.format import MAGIC_PREFIX
 
 from padengine._errors import ArgumentError
-from padengine._files import npy
+from padengine._files import npy, sidecars
 from padengine._files.destination import Staging
 from padengine._files.request import Job
 
 
-def pad_file(job: Job, staging: Staging) -> None:
+def pad_file(job: Job, staging: Staging, beside: sidecars.Sidecars) -> None:
     """Pad the job's source into its destination, which appears whole or not at all."""
     source, destination, kind = job.source, job.destination, _kind(job.source)
     if job.request.scheduler and kind != ".zarr":
         raise ArgumentError(f"--scheduler is for Zarr arrays, and {source} is not one")
     if kind != "image" and destination.suffix.lower() not in (kind, source.suffix.lower(), ""):
         raise ArgumentError(f"{destination} must end in {kind}: an array keeps its format")
+    if kind == "image":
+        from padengine._files import images
+
+        with (
+            sidecars.following(beside, staging) as write_sidecars,
+            staging.staged(source, destination) as target,
+        ):
+            write_sidecars(images.pad_file(job, target))
+        return
     with staging.staged(source, destination) as target:
         if kind == ".npy":
             npy.pad_file(job, target)
-        elif kind == ".zarr":
+        else:
             from padengine._files import zarr
 
             zarr.pad_file(job, target)
-        else:
-            from padengine._files import images
-
-            images.pad_file(job, target)
 
 
 def is_image(source: Path) -> bool:
