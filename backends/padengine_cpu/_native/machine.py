@@ -127,14 +127,13 @@ def move(_: Any, target: Any, source: Any, nbytes: Any) -> Any:
     return types.void(types.int64, types.int64, nbytes), emit
 
 
-def _prefetch(is_write: bool) -> Callable[[int], None]:
+def _prefetch(is_write: bool, locality: int = 3) -> Callable[[int], None]:
     @operation
     def ask(_: Any, address: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             line = pointer_to(builder, args[0], I8)
-            call(
-                builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(int(is_write)), I32(3), I32(1)
-            )
+            hints = I32(int(is_write)), I32(locality), I32(1)
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *hints)
 
         return types.void(types.int64), emit
 
@@ -143,6 +142,7 @@ def _prefetch(is_write: bool) -> Callable[[int], None]:
 
 # Each asks for the cache line at an address. That cannot fault.
 prefetch, prefetch_for_writing = _prefetch(False), _prefetch(True)
+prefetch_to_level_two = _prefetch(False, locality=2)
 
 
 @operation
