@@ -87,21 +87,24 @@ def check_array(given: Argument, is_written: bool = False) -> None:
 
 
 def _entries(kind: Any) -> list[Any] | None:
-    """The types in a sequence, or `None` for a scalar."""
-    if not isinstance(kind, _SEQUENCES):
+    """The types in a sequence, or `None` for anything else."""
+    if not isinstance(kind, _SEQUENCES) or getattr(kind, "ndim", 1) == 0:
         return None
     if isinstance(kind, types.Array):
         return [kind.copy(ndim=kind.ndim - 1) if kind.ndim > 1 else kind.dtype]
     return list(getattr(kind, "types", None) or [getattr(kind, "dtype", None)])
 
 
-def _check_entries(given: Argument, leaves: tuple[type, ...], wanted: str) -> None:
-    """An argument is a leaf, or a sequence or dict whose entries are leaves or pairs of them."""
+def _check_entries(given: Argument, leaves: tuple[Any, ...], wanted: str) -> None:
+    """An argument is a leaf, or a sequence or dict whose entries are leaves or pairs of them.
+
+    `leaves` holds numba's types, or classes of them.
+    """
     kind = given.kind
     is_dict = isinstance(kind, types.DictType) and isinstance(kind.key_type, types.Integer)
     for entry in [kind.value_type] if is_dict else _entries(kind) or [kind]:
         for leaf in _entries(entry) or [entry]:
-            if not isinstance(leaf, leaves):
+            if not any(own in leaves for own in (leaf, *type(leaf).__mro__)):
                 raise given.refused(wanted)
 
 
@@ -207,7 +210,7 @@ def sides_reader(mode: Argument, fill: Argument, dtype: Any, is_numpys: bool) ->
 
 def _modes_reader(given: Argument) -> Compiled:
     """Reads modes as their places in `MODES`, into a table of zeros, which means `constant`."""
-    if not given.is_given:
+    if not given.is_given and given.kind != types.none:
         return _read_nothing
     _check_entries(given, _NAMES, "a name, or for each axis a name or a pair of them")
     unknown = f"{given.label} must be one of {', '.join(MODES)}"
@@ -255,9 +258,9 @@ def _fills_reader(given: Argument, dtype: Any, is_numpys: bool) -> Compiled:
     return _reader(given, counted(chosen), True, is_numpys)
 
 
-def _leaves_for(dtype: Any) -> tuple[type, ...]:
+def _leaves_for(dtype: Any) -> tuple[Any, ...]:
     if isinstance(dtype, types.NPDatetime | types.NPTimedelta):
-        return (type(dtype),)
+        return (dtype,)  # numba cannot store a time of another unit.
     reals = (types.Integer, types.Float, types.Boolean)
     return (*reals, types.Complex) if isinstance(dtype, types.Complex) else reals
 
@@ -270,27 +273,28 @@ def integers_reader(given: Argument, rank: int) -> Compiled:
     wrong_count = f"{given.label} must have one entry for each axis"
     if isinstance(given.kind, types.BaseTuple) and len(given.kind) != rank:
         raise given.refused(f"{rank} integers, one for each axis")
+    too_large = f"{given.label} must be under 2**63 in compiled code"
+
+    @counted
+    def signed(number: Any) -> Any:
+        if number > 0 and np.int64(number) < 0:
+            raise ArgumentError(too_large)
+        return np.int64(number)
 
     def bare(argument: Any, axis: int) -> Any:
-        return _saturated(argument)
+        return signed(argument)
 
     def alike(argument: Any, axis: int) -> Any:
         if len(argument) != rank:
             raise ArgumentError(wrong_count)
-        return _saturated(argument[axis])
+        return signed(argument[axis])
 
     def unrolled(argument: Any, axis: int) -> Any:
         found = place = 0
         for entry in literal_unroll(argument):
-            found = _saturated(entry) if place == axis else found
+            found = signed(entry) if place == axis else found
             place += 1  # noqa: SIM113
         return found
 
     chosen = bare if entries is None else unrolled if isinstance(given.kind, _MIXED) else alike
     return counted(chosen)
-
-
-@counted
-def _saturated(number: Any) -> Any:
-    """An unsigned number past the range of int64 must not become a negative one."""
-    return np.int64(2**63 - 1) if number > 0 and np.int64(number) < 0 else np.int64(number)

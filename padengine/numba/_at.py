@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from padengine._planning.paddings import int_per_axis
 from padengine._planning.sides import ModeLike
 from padengine.numba._arguments import Argument, check_array, integers_reader, sides_reader, teach
 from padengine.numba._gather import FILL, check_side, run_at
@@ -21,6 +22,7 @@ def at(array: Any, index: Any, mode: ModeLike = "constant", constant_value: Any 
     >>> left_of(np.array([1, 2, 3]), 0), int(at(np.eye(2), (5, 0), constant_value=9))
     (3, 9)
     """
+    index = int_per_axis("at", "index", index, np.ndim(array))
     return window(array, index, 1, mode, constant_value).flat[0]  # type: ignore[call-overload]
 
 
@@ -35,10 +37,11 @@ def _at(array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0)
         modes = for_each_side(np.int64, array)
         fills = for_each_side(array.dtype, array)
         read_sides(mode, constant_value, modes, fills)
+        for axis in range(rank):
+            if not 0 <= place[axis] < array.shape[axis]:
+                check_side(array.shape[axis], modes[axis, int(place[axis] >= 0)])
         for axis in range(rank - 1, -1, -1):  # Later axes own the corners.
             side = int(place[axis] >= 0)
-            if not 0 <= place[axis] < array.shape[axis]:
-                check_side(array.shape[axis], modes[axis, side])
             cell = run_at(place[axis], array.shape[axis], modes[axis, side]).first
             if cell == FILL:
                 return fills[axis, side]

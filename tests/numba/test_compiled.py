@@ -12,6 +12,8 @@ from helpers import MODES, assert_same_bytes, random_bits, run_python
 from padengine.numba import at
 from padengine.numpy import fill_halo, window
 
+SECONDS, DAY = np.zeros(2, "M8[s]"), np.datetime64(1, "D")
+
 
 @njit
 def everything(x, widths, modes, fills, start, shape, grid, out):
@@ -72,7 +74,7 @@ def test_any_layout_with_modes_and_fills_by_side_at_run_time(compiled):
         ({"shape": [1, -1, 1]}, "'shape' must be from 0"),
     ],
 )
-def test_bad_values_raise_and_write_nothing_outside(compiled, change, message):
+def test_bad_values_raise_before_anything_is_written(compiled, change, message):
     given = {"widths": [[1, 1]] * 3, "start": [0] * 3, "shape": [1] * 3} | change
     widths, start, shape = (np.array(given[name]) for name in ("widths", "start", "shape"))
     memory, modes = np.full((2, 6, 6, 7), 9, "i2"), ((change.get("mode", "constant"),) * 2,) * 3
@@ -81,7 +83,10 @@ def test_bad_values_raise_and_write_nothing_outside(compiled, change, message):
         compiled(
             np.ones((2, 2, 2), "i2"), widths, modes, np.ones((3, 2), "i2"), start, shape, grid, out
         )
-    grid[...] = out[...] = 9
+    if change.keys() & {"out", "start", "shape"}:  # The calls before the bad one have written.
+        grid[...] = 9
+    if change.keys() & {"start", "shape"}:
+        out[...] = 9
     assert (memory == 9).all()
 
 
@@ -126,6 +131,17 @@ def test_at_gives_the_same_in_and_out_of_compiled_code():
     for function in (ours, at):
         with pytest.raises(pe.ArgumentError, match=r"'constant_value'.*uint8"):
             function(x, -1, "constant", 300)
+    with pytest.raises(pe.ArgumentError, match="at: 'index' has 2 entries"):
+        at(x, (0, 0))
+
+
+def test_at_raises_where_it_cannot_give_the_right_cell():
+    ours = njit(lambda x, row: at(x, (row, 9), ("wrap", "constant")))
+    assert ours(np.ones((3, 1)), np.uint64(2**63 - 1)) == 0
+    with pytest.raises(pe.ArgumentError, match="at: 'index' must be under"):
+        ours(np.ones((3, 1)), np.uint64(2**63))
+    with pytest.raises(pe.ArgumentError, match="only 'mode' constant can extend an empty axis"):
+        ours(np.ones((0, 1)), np.uint64(0))
 
 
 @pytest.mark.parametrize(
@@ -133,7 +149,10 @@ def test_at_gives_the_same_in_and_out_of_compiled_code():
     [
         (lambda x: np.pad(x, 1, "mean"), "pad: 'mode' has type Literal.*one of constant"),
         (lambda x: np.pad(x, 1.5), "pad: 'pad_width' has type float64"),
+        (lambda x: np.pad(x, np.array(1)), "pad: 'pad_width' has type array.*0d"),
         (lambda x: np.pad(x, 1, 3), "pad: 'mode' has type"),
+        (lambda x: np.pad(x, 1, None), "pad: 'mode' has type none"),
+        (lambda x: at(SECONDS, 0, "constant", DAY), r"at: 'constant_value' has type .*\[D\]"),
         (lambda x: np.pad(x, 1, constant_values=1j), "pad: 'constant_values' has type complex"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "'reflect_type'"),
         (lambda x: np.pad([1, 2], 1), "pad: 'array' has type list"),
