@@ -86,7 +86,7 @@ def stitch(
     >>> stitch([[1, 1], [3, 3]], [0, 1], np.empty(3), weights="mean")
     array([1., 2., 3.])
     """
-    target = _assignable(out)
+    target = _assignable(out, weights is not None)
     rank = max(len(target.shape), 1)
     named = as_axes(_OP, axes, rank)
     corners = on_every_axis(as_starts(_OP, starts, len(named)), named, rank)
@@ -112,12 +112,15 @@ def stitch(
     return out
 
 
-def _assignable(out: Any) -> Any:
+def _assignable(out: Any, is_blended: bool) -> Any:
     """`out` as a plain array on the same memory, unless it is lazy."""
     if all(hasattr(out, name) for name in ("__setitem__", "shape", "dtype")):
         if isinstance(out.dtype, np.dtype) and not isinstance(out, np.ndarray):
             return out
         view = plain_array(_OP, "out", out)
+        steps = zip(view.shape, view.strides, strict=True)
+        if is_blended and view.size and any(size > 1 and not stride for size, stride in steps):
+            raise ArgumentError(f"{_OP}: 'out' is broadcast; each cell needs memory of its own")
         # Two copies would not share memory.
         if not view.size or np.may_share_memory(view, np.asarray(out)):
             return view

@@ -175,6 +175,8 @@ def test_a_torch_tensor_as_out():
     for bad in (out.bfloat16(), out.to("meta"), out.clone().requires_grad_()):
         with pytest.raises(pe.ArgumentTypeError, match="stitch: 'out' cannot be read as an array"):
             stitch([[1.0]], [0], bad)
+    with pytest.raises(pe.ArgumentError, match="stitch: 'out' is broadcast"):
+        stitch([[1.0, 1]], [0], torch.zeros(1).expand(2), weights="mean")
 
 
 PATCH = np.ones((2, 3))
