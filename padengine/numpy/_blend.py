@@ -9,7 +9,7 @@ from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.box import Pairs
 from padengine._planning.call import Blend
 from padengine._planning.float_mode import in_ieee_mode
-from padengine._planning.layout import Shape
+from padengine._planning.layout import Region, Shape
 from padengine._planning.plan import plan
 from padengine._planning.values import plain_values
 from padengine._runtime.backends import active_device
@@ -90,16 +90,20 @@ class Blender:
         inside = tuple([slice(max(-at, 0), min(n, size - at)) for at, n, size in ends])
         is_lazy = not isinstance(out, np.ndarray)
         cells = np.require(out[region], requirements="W") if is_lazy else out[region]
-        for box in share.fresh:
-            parts = zip(box, inside, strict=True)
-            cells[
-                tuple(
-                    [slice(max(a.start - b.start, 0), max(a.stop - b.start, 0)) for a, b in parts]
-                )
-            ] = 0
+        _clear(cells, share.fresh, inside)
         _multiply_add(patch[inside], share.factors[inside], cells)
         if is_lazy:
             out[region] = cells
+
+
+def _clear(cells: Array, fresh: list[Region] | Array, inside: Region) -> None:
+    """Begin the sums of the `fresh` part of a patch, of which `cells` are the `inside` part."""
+    if isinstance(fresh, list):
+        for box in fresh:
+            ends = ((a.start - b.start, a.stop - b.start) for a, b in zip(box, inside, strict=True))
+            cells[tuple([slice(max(low, 0), max(high, 0)) for low, high in ends])] = 0
+    else:
+        np.copyto(cells, cells.dtype.type(0), where=fresh[inside])
 
 
 def _multiply_add(patch: Array, factors: Array, cells: Array) -> None:

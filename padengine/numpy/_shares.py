@@ -5,9 +5,11 @@ neighbours. A cell's shares add up to 1, so no count is kept and nothing is divi
 """
 
 import math
-from collections import defaultdict
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
+from itertools import product
+from operator import sub
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +17,25 @@ from numpy.typing import NDArray
 from padengine._planning.layout import Region, Shape
 
 Array = NDArray[Any]
-Offsets = tuple[Shape, ...]  # from a patch to each that overlaps it, itself included, in order
+T = TypeVar("T")
 _KEPT_SHARES = 3  # A row of a grid has a first patch, a last one, and those between.
+_MOST_NEIGHBOURS = 125  # With more, keeping totals is quicker than summing the neighbours.
+_KEPT_BYTES = 32 * 2**20  # of totals
 
 
 class Share(NamedTuple):
-    """What to multiply a patch by, and the parts of it that no earlier patch covers."""
+    """What to multiply a patch by, and the part that no earlier patch covers: boxes, or a mask."""
 
     factors: Array
-    fresh: list[Region]
+    fresh: list[Region] | Array
+
+
+class _Totals(NamedTuple):
+    """For each cell of a box: its patches' weight and count, and the number of the first."""
+
+    weight: Array
+    patches: Array
+    first: Array
 
 
 class Shares:
@@ -35,42 +47,84 @@ class Shares:
     def __init__(
         self, places: Array, shape: Shape, weights: Array | list[Array], dtype: np.dtype[Any]
     ) -> None:
-        self._places, self._shape, self._weights, self._dtype = places, shape, weights, dtype
+        self._places, self._shape, self._given, self._dtype = places, shape, weights, dtype
         # Sorted along the axis with the most places, a patch's neighbours lie in a short stretch.
-        axis = max(range(len(shape)), key=lambda axis: len(np.unique(places[:, axis])))
-        self._order = np.argsort(places[:, axis], kind="stable")
-        self._sorted = places[self._order]
-        self._firsts = self._sorted[:, axis].searchsorted(places[:, axis] - shape[axis], "right")
-        self._stops = self._sorted[:, axis].searchsorted(places[:, axis] + shape[axis])
-        self._kept: dict[bytes, Share] = {}
+        self._axis = max(range(len(shape)), key=lambda axis: len(np.unique(places[:, axis])))
+        self._order = np.argsort(places[:, self._axis], kind="stable")
+        self._columns = np.ascontiguousarray(places[self._order].T)
+        self._on_a_grid: dict[bytes, Share | None] = {}
+        self._totals: dict[Shape, _Totals] = {}
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self._product(self._given) if isinstance(self._given, list) else self._given
 
     def of(self, number: int) -> Share:
-        """The share of one patch. Those with like neighbours have the same."""
-        stretch = slice(self._firsts[number], self._stops[number])
-        offsets = self._sorted[stretch] - self._places[number]
-        overlaps = (abs(offsets) < self._shape).all(axis=1)
-        offsets, is_earlier = offsets[overlaps], self._order[stretch][overlaps] < number
+        """The share of one patch. On a grid, those with like neighbours have the same."""
+        numbers, offsets = self._near(self._places[number])
+        if len(numbers) > _MOST_NEIGHBOURS:
+            return self._from_totals(number)
+        is_earlier = numbers < number
         key = offsets.tobytes() + is_earlier.tobytes()
-        if not (share := self._kept.pop(key, None)):
-            if len(self._kept) == _KEPT_SHARES:
-                del self._kept[next(iter(self._kept))]
-            factors = self._factors(tuple(sorted(map(tuple, offsets.tolist()))))
-            fresh = _uncovered(self._shape, offsets[is_earlier].tolist())
-            share = Share(np.broadcast_to(factors, self._shape), fresh)
-        self._kept[key] = share
-        return share
+        share = _kept(
+            self._on_a_grid, key, _KEPT_SHARES, lambda: self._grid_share(offsets, is_earlier)
+        )
+        return share or self._from_totals(number)
 
-    def _factors(self, offsets: Offsets) -> Array:
-        weights = self._weights
-        if isinstance(weights, list):
-            by_axis = [
-                tuple((at,) for at in sorted(set(own))) for own in zip(*offsets, strict=True)
-            ]
-            if len(offsets) == len(set(offsets)) == math.prod(map(len, by_axis)):
-                # On a grid, the total is a product of one vector for each axis too.
-                return self._product([*map(_divided, weights, by_axis)])
-            weights = self._product(weights)
-        return _divided(weights, offsets)
+    def _near(self, place: Array) -> tuple[Array, Array]:
+        """The numbers of the patches that overlap one at `place`, and their offsets as columns."""
+        at, reach = int(place[self._axis]), self._shape[self._axis]
+        stretch = slice(*self._columns[self._axis].searchsorted([at - reach + 1, at + reach]))
+        offsets = self._columns[:, stretch] - place[:, None]
+        overlaps = (abs(offsets.T) < self._shape).all(axis=1)
+        return self._order[stretch][overlaps], offsets[:, overlaps]
+
+    def _grid_share(self, offsets: Array, is_earlier: Array) -> Share | None:
+        """If the neighbours form a grid, their total takes a few sums for each axis."""
+        listed = offsets.tolist()
+        shifts = [sorted(set(own)) for own in listed]
+        if (
+            not len(is_earlier)
+            == len(set(zip(*listed, strict=True)))
+            == math.prod(map(len, shifts))
+        ):
+            return None
+        if isinstance(self._given, list):
+            pairs = zip(self._given, shifts, strict=True)
+            factors = self._product([vector / _total(vector, [own]) for vector, own in pairs])
+        else:
+            weights = self._given
+            factors = _divided(
+                weights, _total(weights, shifts), lambda: _total(np.ones_like(weights), shifts)
+            )
+        fresh = _uncovered(self._shape, offsets.T[is_earlier].tolist())
+        return Share(np.broadcast_to(factors, self._shape), fresh)
+
+    def _from_totals(self, number: int) -> Share:
+        """Space is cut into boxes of a patch's size. Each has totals, which its patches share."""
+        span, place, own = self._weights.shape, self._places[number].tolist(), self._no_totals()
+        most = max(_KEPT_BYTES // sum(part.nbytes for part in own), 2 ** len(span))
+        ends = [{at // n * n, (at + n - 1) // n * n} for at, n in zip(place, span, strict=True)]
+        for origin in product(*ends):
+            box = _kept(self._totals, origin, most, partial(self._totals_at, origin))
+            here, there = _overlap([*map(sub, origin, place)], span)
+            for part, whole in zip(own, box, strict=True):
+                part[here] = whole[there]
+        factors = _divided(self._weights, own.weight, lambda: own.patches)
+        return Share(*(np.broadcast_to(a, self._shape) for a in (factors, own.first == number)))
+
+    def _no_totals(self) -> _Totals:
+        kinds = self._dtype, self._dtype, np.min_scalar_type(len(self._places))
+        return _Totals(*(np.zeros(self._weights.shape, kind) for kind in kinds))
+
+    def _totals_at(self, origin: Shape) -> _Totals:
+        totals, (numbers, offsets) = self._no_totals(), self._near(np.array(origin))
+        for number, offset in sorted(zip(numbers.tolist(), offsets.T.tolist(), strict=True))[::-1]:
+            here, there = _overlap(offset, self._weights.shape)
+            totals.weight[here] += self._weights[there]
+            totals.patches[here] += 1
+            totals.first[here] = number
+        return totals
 
     def _product(self, vectors: list[Array]) -> Array:
         """It grows from the last axis out, so that NumPy's loops are long."""
@@ -80,36 +134,39 @@ class Shares:
         )
 
 
-def _divided(weights: Array, offsets: Offsets) -> Array:
-    """`weights` over the total. Where all the patches have weight 0, they count alike."""
-    total = _total(weights, offsets)
+def _kept(kept: dict[Any, T], key: Any, most: int, make: Callable[[], T]) -> T:
+    """`make()`, unless it is among the `most` that were last asked for."""
+    value = kept.pop(key) if key in kept else make()
+    if len(kept) == most:
+        del kept[next(iter(kept))]
+    kept[key] = value
+    return value
+
+
+def _overlap(offset: Sequence[int], shape: Shape) -> tuple[Region, Region]:
+    """The cells that a box shares with a like one at `offset`: in the first, and in the second."""
+    axes = list(zip(offset, shape, strict=True))
+    here = tuple([slice(max(at, 0), length + min(at, 0)) for at, length in axes])
+    return here, tuple([slice(max(-at, 0), length - max(at, 0)) for at, length in axes])
+
+
+def _divided(weights: Array, total: Array, count: Callable[[], Array]) -> Array:
+    """`weights` over their `total`. Where that is 0, the `count()` patches share alike."""
     if total.all():
         return weights / total
-    alike = 1 / _total(np.ones_like(weights), offsets)
-    return np.divide(weights, total, out=alike, where=total != 0)
+    return np.divide(weights, total, out=1 / count(), where=total != 0)
 
 
-def _total(weights: Array, offsets: Offsets) -> Array:
-    """The sum of `weights`, moved by each of `offsets` along the last axes.
-
-    On a grid, that takes a few sums for each axis, and not one for each neighbour.
-    """
-    if not offsets[0]:
-        return weights * len(offsets) if len(offsets) > 1 else weights
-    rests, shifts = defaultdict(list), defaultdict(list)
-    for shift, *rest in offsets:
-        rests[shift].append(tuple(rest))
-    for shift, own in rests.items():
-        shifts[tuple(own)].append(shift)
-    if list(rests) == [0]:
-        return _total(weights, tuple(rests[0]))
-    total, axis = np.zeros_like(weights), weights.ndim - len(offsets[0])
-    for inner_offsets, own_shifts in shifts.items():
-        inner = np.moveaxis(_total(weights, inner_offsets), axis, 0)
-        for shift in own_shifts:
-            low, high = max(shift, 0), len(inner) + min(shift, 0)
-            np.moveaxis(total, axis, 0)[low:high] += inner[low - shift : high - shift]
-    return total
+def _total(weights: Array, shifts: list[list[int]]) -> Array:
+    """The sum of `weights`, moved to each point of the grid that has `shifts` along each axis."""
+    for axis, own in enumerate(shifts):
+        if len(own) > 1:
+            total = weights.copy()
+            for shift in filter(None, own):
+                here, there = _overlap([0] * axis + [shift], weights.shape[: axis + 1])
+                total[here] += weights[there]
+            weights = total
+    return weights
 
 
 def _uncovered(shape: Shape, offsets: list[list[int]]) -> list[Region]:

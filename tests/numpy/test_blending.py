@@ -10,7 +10,7 @@ import properties
 import strategies as some
 from cpu_paths import PATHS, on_slices, watching
 from helpers import assert_same_bytes, random_bits
-from padengine.numpy import stitch, tile_starts, windows
+from padengine.numpy import _shares, stitch, tile_starts, windows
 from padengine_cpu._records import BLEND, Path
 
 PROFILES = {
@@ -141,6 +141,20 @@ def test_blending_needs_the_memory_of_a_few_patches(weights):
     finally:
         tracemalloc.stop()
     assert (abs(out - 1) < 1e-6).all() and peak < out.nbytes / 4
+
+
+@pytest.mark.parametrize("kept", [0, 2**20])
+@pytest.mark.parametrize("is_grid", [False, True])
+def test_work_grows_with_the_patches_and_not_with_their_neighbours(is_grid, kept, monkeypatch):
+    rng, calls, overlap = np.random.default_rng(0), [], _shares._overlap
+    starts = tile_starts((32, 32), 12, overlap=11) if is_grid else rng.integers(-5, 30, (441, 2))
+    patches, out = rng.uniform(1, 2, (441, 12, 12)), np.full((32, 32), np.nan)
+    weights = rng.integers(0, 2, (12, 12))
+    want = with_a_count_array(patches, starts, out, [(0, 0)] * 2, weights)
+    monkeypatch.setattr(_shares, "_KEPT_BYTES", kept)
+    monkeypatch.setattr(_shares, "_overlap", lambda *given: calls.append(1) or overlap(*given))
+    np.testing.assert_allclose(stitch(patches, starts, out, weights=weights), want, rtol=1e-13)
+    assert not kept or len(calls) < 12 * len(starts)
 
 
 def test_weights_may_have_the_shape_of_a_patch_with_its_halo():
