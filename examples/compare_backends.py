@@ -1,5 +1,6 @@
 """Time one pad on each backend with pytest-benchmark. Run this file, or give it to pytest."""
 
+import subprocess
 import sys
 
 import numpy as np
@@ -26,4 +27,5 @@ def test_pad(benchmark, backend):
 
 
 if __name__ == "__main__":
-    sys.exit(pytest.main([__file__, "-q", "-p", "no:cacheprovider", "--benchmark-max-time=0.2"]))
+    options = ["-q", "-p", "no:cacheprovider", "--benchmark-max-time=0.2"]
+    subprocess.run([sys.executable, "-m", "pytest", *options, __file__], check=True)

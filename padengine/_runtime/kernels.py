@@ -30,7 +30,7 @@ def get_kernels_for_backend(backend_name: str) -> dict[str, Kernel]:
     """A backend's kernels, by name.
 
     >>> sorted(get_kernels_for_backend("cpu"))
-    ['Add', 'Lookup', 'Pad', 'PadConvert', 'PadGrad', 'PadRegions', 'PadRegionsGrad']
+    ['Add', 'Blend', 'Lookup', 'Pad', 'PadConvert', 'PadGrad', 'PadRegions', 'PadRegionsGrad']
     """
     return _table(backend_name).copy()
 

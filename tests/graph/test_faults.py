@@ -3,6 +3,7 @@
 import random
 import re
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -172,6 +173,8 @@ def test_a_mutant_is_refused_by_name_or_can_be_described(tmp_path, name):
     survivors = []
     for _ in range(500):
         path.write_bytes(mutated(data, rng))
+        with suppress(pe.ArgumentError):  # Python's own tables grow now and then, but not twice.
+            graph.load(path)
         tracemalloc.start()
         try:
             survivors.append(graph.load(path))

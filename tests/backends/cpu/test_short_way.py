@@ -332,6 +332,8 @@ def test_references_and_memory_stay_flat():
 
     def held():
         gc.collect()
+        # Python's cache of attributes keeps up to 4,096 names alive, and fills slowly.
+        (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
         given = [x for f in functions for x in getattr(f, "args", ())]
         given += [x for row in given if type(row) in (list, tuple) for x in row]
         given += [x.dtype for x in given if type(x) is np.ndarray]

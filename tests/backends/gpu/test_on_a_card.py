@@ -19,7 +19,7 @@ def on_a_card(monkeypatch):
 def test_a_wait_is_not_counted_as_the_kernels_time(on_a_card, kernel, monkeypatch):
     spent = []
     monkeypatch.setattr(on_a_card, "time", SimpleNamespace(perf_counter=lambda: sum(spent)))
-    run = sys.modules["device_contenders"]._waiting(
+    run = sys.modules["device_contenders"].waiting(
         lambda: spent.append(kernel), lambda: spent.append(2e-4)
     )
     assert on_a_card.seconds_each(run) == pytest.approx(kernel, rel=0.02)

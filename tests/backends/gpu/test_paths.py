@@ -247,7 +247,9 @@ def test_no_shader_rests_on_what_a_driver_may_choose():
         code = re.sub("//.*", "", path.read_text())
         bindings = re.findall(r"@group\(\d\) @binding\(\d\)", code)
         assert len(set(bindings)) == len(bindings), path  # HLSL would give two one register.
-        assert not re.search(r"num_workgroups|\b[fi]32\b", code), path
+        # A user's positions are signed. `test_fold_source.py` holds their remainders to the rule.
+        kinds = "f32" if path.name == "user_fold.wgsl" else "[fi]32"
+        assert not re.search(rf"num_workgroups|\b{kinds}\b", code), path
 
 
 def test_a_sum_of_more_terms_than_a_shader_may_loop(backend):
