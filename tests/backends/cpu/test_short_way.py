@@ -300,13 +300,15 @@ def test_every_allocation_may_fail():
     pytest.importorskip("_testcapi")
     run_python(
         """
-        import _testcapi, numpy as np, padengine as pe
+        import _testcapi, sysconfig, numpy as np, padengine as pe
         from padengine._runtime.short_way import OPEN
         pe.set_backend("cpu"), pe.warm_up()
         x, failures = np.ones((3, 300)), 0
-        many = [x] * 40
+        many, widths = [x] * 40, np.array([[300, 1], [2, 300]])
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            widths = widths.tolist()  # There, `tolist` itself crashes if it cannot allocate.
         for entry, *arguments in [
-            (OPEN.pad, x, np.array([[300, 1], [2, 300]]), "wrap", None, {}),
+            (OPEN.pad, x, widths, "wrap", None, {}),
             (OPEN.pad_batch, many, "edge", None, [400, None], None, "end", "error", None),
             (OPEN.pad_batch, many, "edge", None, None, None, "end", "error", np.dtype("f4")),
         ]:
