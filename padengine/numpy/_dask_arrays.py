@@ -7,6 +7,7 @@ import numpy as np
 
 from padengine._planning.box import Pairs, whole_box
 from padengine._planning.conversion import Conversion, Keywords
+from padengine._planning.modes import MODES
 from padengine._planning.sides import among_zeros
 from padengine._planning.values import check_sizes_known, plain_array
 from padengine.numpy._conventions import conversion_under
@@ -84,7 +85,7 @@ def _pad_chunk(chunk: Any, pad: Callable[..., Any], arguments: Any) -> Any:
     pairs, mode, options = arguments
     result = pad(chunk, pairs, mode, **options)
     if isinstance(chunk, np.ma.MaskedArray):
-        is_copied = mode in ("reflect", "symmetric", "edge", "wrap")
+        is_copied = mode in MODES
         mask = pad(np.ma.getmaskarray(chunk), pairs, mode if is_copied else "constant")
         return np.ma.MaskedArray(result, mask, fill_value=chunk.fill_value)
     return result

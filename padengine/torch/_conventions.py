@@ -10,16 +10,13 @@ from padengine._planning.box import Box, EmptyAxisError, Pairs, check_crop, pad_
 from padengine._planning.call import Padding
 from padengine._planning.fills import Fills
 from padengine._planning.layout import Order, Shape, Shaped, c_order
-from padengine._planning.modes import Modes
+from padengine._planning.modes import MODE_TABLE, Modes
 from padengine._planning.sides import among_zeros, check_colours, settled
+from padengine._planning.spellings import mode_hint
 
-MODES = {
-    "constant": "constant",
-    "reflect": "reflect",
-    "symmetric": "symmetric",
-    "replicate": "edge",
-    "circular": "wrap",
-}
+_RENAMED = {"edge": "replicate", "wrap": "circular"}
+# Our name for each mode, by torch's.
+MODES = {_RENAMED.get(name, name): name for name in MODE_TABLE}
 
 
 class TorchArgumentError(ArgumentError, RuntimeError):
@@ -73,7 +70,9 @@ def side_names(mode: str, count: int) -> list[str]:
 
 def unknown_mode(op: str, what: str, mode: Any) -> TorchArgumentError:
     """The error for a mode that torch's names do not cover."""
-    return TorchArgumentError(f"{op}: {what} is {mode!r}; it must be one of {', '.join(MODES)}")
+    return TorchArgumentError(
+        f"{op}: {what} is {mode!r}; it must be one of {', '.join(MODES)}{mode_hint(mode, MODES)}"
+    )
 
 
 def padding_of(x: Shaped, pad: Sequence[int], mode: str, fills: Fills) -> Padding:

@@ -10,18 +10,32 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from padengine._planning.modes import Mode
 from padengine.torch._tracers import is_certain
 
 _native_pad = torch._C._nn.pad  # `functional.pad` may have been pointed at ours.
 
 
 class Side(NamedTuple):
-    """One side of a dim. Its fill is `cells`, which broadcast, or failing those `number`."""
+    """One side of a dim. Its fill is `cells`, which broadcast, or failing those `number`.
+
+    `row` is the mode's row of the table, which TorchScript cannot look up. Its default is for
+    pickled modules, whose sides are listed anew before they are used.
+    """
 
     width: int
     mode: str
     number: float
     cells: Tensor | None
+    row: Mode = Mode(0, 0, 0, -1)
+
+
+class Ends(NamedTuple):
+    """The first and the last cells of a dim of `size` cells. Each may be the whole of it."""
+
+    head: Tensor
+    tail: Tensor
+    size: int
 
 
 def torch_has(x: Tensor, sides: list[Side]) -> bool:
@@ -29,10 +43,12 @@ def torch_has(x: Tensor, sides: list[Side]) -> bool:
     first = sides[0]
     for side in sides:
         is_unlike = side.mode != first.mode or side.number != first.number
-        if is_unlike or side.cells is not None or side.mode == "symmetric":
+        if is_unlike or side.cells is not None:
             return False
     if first.mode == "constant":
         return True
+    if first.mode not in ["reflect", "replicate", "circular"]:
+        return False
     dims = len(sides) // 2
     return dims <= 3 and dims < x.dim() <= dims + 2 and x.dtype != torch.bool
 
@@ -81,47 +97,55 @@ def _pad_dim(x: Tensor, dim: int, before: Side, after: Side) -> Tensor:
     if crops_first and min(before.width, after.width) < 0:
         size -= first + max(-after.width, 0)
         x, first = x.narrow(dim, first, size), 0
-    head, tail, middle = x, x, [x]
+    ends, middle = Ends(x, x, size), [x]
     # Splitting off the ends makes the backward one pass, where each `narrow` would take its own.
     depth = max(before.width, after.width) + 1
     if 0 < 2 * depth < size:
         middle = list(x.split([depth, size - 2 * depth, depth], dim))
-        head, tail = middle[0], middle[2]
-    parts = _border(head, tail, dim, before, True) + middle + _border(tail, head, dim, after, False)
+        ends = Ends(middle[0], middle[2], size)
+    parts = _border(ends, dim, before, True) + middle + _border(ends, dim, after, False)
     padded = torch.cat(parts, dim)
     return padded if padded.size(dim) == length else padded.narrow(dim, first, length).clone()
 
 
-def _border(near: Tensor, far: Tensor, dim: int, side: Side, is_before: bool) -> list[Tensor]:
-    """The border that adjoins `near`, or nothing. `far` holds the other end."""
-    width, size, shape = side.width, near.size(dim), list(near.shape)
+def _border(ends: Ends, dim: int, side: Side, is_before: bool) -> list[Tensor]:
+    """The border on one side, or nothing. It follows the mode's `Rule`."""
+    width, size, shape = side.width, ends.size, list(ends.head.shape)
     if width <= 0:
         return []
     shape[dim] = width
     if side.mode == "constant":
         cells = side.cells
         if cells is None:
-            return [near.new_full(shape, side.number)]
-        return [cells.to(near.device, near.dtype).expand(shape)]
-    if side.mode == "replicate" or size == 1:
-        return [_end(near, dim, 1, 0, is_before).expand(shape)]
-    skip = 1 if side.mode == "reflect" else 0
-    if side.mode == "circular":
-        period = [_end(far, dim, min(width, size), 0, not is_before)]
-    else:
-        period = [_end(near, dim, min(width, size - skip), skip, is_before).flip(dim)]
-        if width > size - skip:
-            period.insert(0 if is_before else 1, _end(near, dim, size - skip, skip, not is_before))
-    cells = period[0] if len(period) == 1 else torch.cat(period, dim)
-    if cells.size(dim) < width:
-        turns = [1] * near.dim()
-        turns[dim] = (width - 1) // cells.size(dim) + 1
+            return [ends.head.new_full(shape, side.number)]
+        return [cells.to(ends.head.device, ends.head.dtype).expand(shape)]
+    if side.row.period_scale == 0 or size == 1:
+        return [_cells(ends, dim, 0 if is_before else size - 1, 1).expand(shape)]
+    period = side.row.period_scale * size + side.row.period_shift
+    mirror = side.row.mirror_scale * size + side.row.mirror_shift
+    # Going outwards, a border has the mirrored part of a period first, and then the dim as it is.
+    mirrored = min(width, period - size)
+    upright = min(width - mirrored, size)
+    parts: list[Tensor] = []
+    if mirrored > 0:
+        first = mirror + 1 - (period if is_before else size + mirrored)
+        parts.append(_cells(ends, dim, first, mirrored).flip(dim))
+    if upright > 0:
+        parts.insert(
+            0 if is_before else 1, _cells(ends, dim, size - upright if is_before else 0, upright)
+        )
+    cells = parts[0] if len(parts) == 1 else torch.cat(parts, dim)
+    if period < width:
+        turns = [1] * len(shape)
+        turns[dim] = (width - 1) // period + 1
         cells = cells.repeat(turns)
-    return [_end(cells, dim, width, 0, not is_before)]
+    return [cells.narrow(dim, cells.size(dim) - width if is_before else 0, width)]
 
 
-def _end(x: Tensor, dim: int, count: int, skip: int, is_first: bool) -> Tensor:
-    return x.narrow(dim, skip if is_first else x.size(dim) - skip - count, count)
+def _cells(ends: Ends, dim: int, first: int, count: int) -> Tensor:
+    if first + count <= ends.head.size(dim):
+        return ends.head.narrow(dim, first, count)
+    return ends.tail.narrow(dim, first - ends.size + ends.tail.size(dim), count)
 
 
 def by_indices(x: Tensor, sides: Sequence[Side]) -> Tensor:
@@ -149,7 +173,7 @@ def _gather_dim(x: Tensor, dim: int, before: Side, after: Side) -> Tensor:
             (zeros - before.width).clamp(min=0),
             zeros + size + (zeros + after.width).clamp(max=0),
         )
-        cells = [_fold(at, side.mode, zeros + size, low, high) for side in (before, after)]
+        cells = [_fold(at, side, zeros + size, low, high) for side in (before, after)]
         y = x.index_select(
             dim, cells[0] if before.mode == after.mode else cells[0].where(at < 0, cells[1])
         )
@@ -160,12 +184,12 @@ def _gather_dim(x: Tensor, dim: int, before: Side, after: Side) -> Tensor:
     return y
 
 
-def _fold(at: Tensor, mode: str, size: Tensor, low: Tensor, high: Tensor) -> Tensor:
+def _fold(at: Tensor, side: Side, size: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """The cell that each position reads. A crop leaves cells `low` to `high` for `circular`."""
-    if mode == "circular":
+    row = side.row
+    if side.mode == "circular":
         return low + (at - low) % (high - low).clamp(min=1)
-    if mode in ("constant", "replicate"):
+    if not row.period_scale:
         return torch.minimum(at.clamp(min=0), size - 1)
-    period = (2 * size - 2 * (mode == "reflect")).clamp(min=1)
-    phase = at % period
-    return torch.where(phase < size, phase, period - phase - int(mode == "symmetric"))
+    phase = at % (row.period_scale * size + row.period_shift).clamp(min=1)
+    return torch.where(phase < size, phase, row.mirror_scale * size + row.mirror_shift - phase)

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch.compiler import is_compiling
 
-from padengine.torch._conventions import resized, result_order, side_names
+from padengine._planning.modes import MODE_TABLE
+from padengine.torch._conventions import MODES, resized, result_order, side_names
 from padengine.torch._operators import checked_call
 from padengine.torch._original import by_original, is_functional, is_subclass
 from padengine.torch._own_ops import Side, by_indices, by_slices, by_torch, is_narrow, torch_has
@@ -63,7 +64,7 @@ def listed_sides(pad: Sequence[int], mode: str, fill: Any) -> list[Side]:
     for place, name in enumerate(side_names(mode, len(pad))):
         values = list(colours.values[place * count : (place + 1) * count])
         if name != "constant":
-            sides.append(Side(pad[place], name, 0.0, None))
+            sides.append(Side(pad[place], name, 0.0, None, MODE_TABLE[MODES[name]]))
         elif not colours.shape and _fits_a_double(values[0]):
             sides.append(Side(pad[place], name, 1.0 * values[0], None))
         else:

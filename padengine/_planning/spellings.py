@@ -1,0 +1,60 @@
+"""Other libraries' names for a mode and for the fill, so that an error can give ours."""
+
+from collections.abc import Iterable, Mapping
+from typing import NoReturn
+
+from padengine._errors import ArgumentTypeError
+
+# Only names that mean the same in every library that has them.
+OTHER_MODE_NAMES = {
+    **dict.fromkeys(("zero", "zeros"), "constant"),
+    **dict.fromkeys(("replicate", "replication", "nearest", "clamp"), "edge"),
+    **dict.fromkeys(("circular", "periodic"), "wrap"),
+    **dict.fromkeys(("reflect101", "reflect_101"), "reflect"),
+}
+_FILL_KEYWORDS = (
+    *("constant_value", "constant_values", "value"),
+    *("cval", "fill", "fill_value", "pad_value", "padding_value"),
+)
+_MODE_KEYWORDS = ("padding_mode", "pad_mode")
+
+
+def mode_hint(given: object, allowed: Iterable[str]) -> str:
+    """The end of a message: the `allowed` name for a mode that is `given` by another, if any.
+
+    >>> mode_hint(("wrap", "replicate"), ["edge", "wrap"])
+    "; for 'replicate', write 'edge'"
+    """
+    own = {_meaning(name): name for name in allowed}
+    for name in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(name, str) and own.get(_meaning(name), name) != name:
+            return f"; for {name!r}, write {own[_meaning(name)]!r}"
+    return ""
+
+
+def _meaning(name: str) -> str:
+    return OTHER_MODE_NAMES.get(name.lower(), name.lower())
+
+
+def keyword_hint(given: Iterable[object], fill: str) -> str:
+    """The end of a message: our keyword for one that is `given`. Ours for the fill is `fill`."""
+    own: dict[object, str] = dict.fromkeys(_FILL_KEYWORDS, fill)
+    own.update(dict.fromkeys(_MODE_KEYWORDS, "mode"))
+    for name in given:
+        if own.get(name, name) != name:
+            return f"; for {name!r}, write {own[name]!r}"
+    return ""
+
+
+def refuse_keywords(
+    op: str, unknown: Mapping[str, object], fill: str = "constant_value"
+) -> NoReturn:
+    """Raise Python's own error for the keywords that a function does not take, with a hint.
+
+    Functions collect them as `**unknown: Never`, which a type checker refuses too. A decorator
+    would add a tenth to the time of a small call.
+    """
+    name = next(iter(unknown))
+    raise ArgumentTypeError(
+        f"{op}() got an unexpected keyword argument {name!r}{keyword_hint(unknown, fill)}"
+    )
