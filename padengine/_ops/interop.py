@@ -4,7 +4,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +17,7 @@ from padengine._planning.layout import c_order, dense_outline
 from padengine._planning.paddings import int_per_axis
 from padengine._planning.plan import plan
 from padengine._planning.sides import ModeLike
+from padengine._planning.spellings import refuse_keywords
 from padengine._planning.values import fixed_dtype
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer
@@ -65,13 +66,19 @@ def to_native(t: Tensor) -> Any:
 
 
 def fill_halo(
-    t: Tensor, widths: Any, mode: ModeLike = "constant", constant_value: Any = None
+    t: Tensor,
+    widths: Any,
+    mode: ModeLike = "constant",
+    constant_value: Any = None,
+    **unknown: Never,
 ) -> None:
     """`padengine.numpy.fill_halo` in your own device buffer: `t` must come from `from_native`.
 
     >>> with pe.use_backend("opencl"):  # doctest: +SKIP
     ...     fill_halo(from_native(my_cl_buffer, (66, 66), "float32"), 1, "wrap")
     """
+    if unknown:
+        refuse_keywords("fill_halo", unknown)
     op = "fill_halo"
     buffer = users_buffer(op, "t", t)
     x = dense_outline(t.shape, t.dtype, t._order)

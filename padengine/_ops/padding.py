@@ -2,8 +2,8 @@
 
 from __future__ import annotations  # or `help` would spell out each alias
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Never
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -19,6 +19,7 @@ from padengine._planning.paddings import as_pairs, as_window, negated, pair_per_
 from padengine._planning.plan import plan
 from padengine._planning.quantization import Quantization, check_quantization, requantization_table
 from padengine._planning.sides import ModeLike, as_modes, padding_of
+from padengine._planning.spellings import refuse_keywords
 from padengine._planning.sums import Elements
 from padengine._planning.values import as_array, check_paddable, plain_array
 from padengine._tensors.dispatch import run_kernel
@@ -53,6 +54,7 @@ def pad(
     mean: ArrayLike | None = None,
     std: ArrayLike | None = None,
     table: ArrayLike | None = None,
+    **unknown: Never,
 ) -> Tensor:
     """Pad `x` in mode `constant`, `reflect`, `symmetric`, `edge` or `wrap`, by any width.
 
@@ -74,45 +76,47 @@ def pad(
     >>> pad([1, 2, 3], 1, [("constant", "edge")], {0: 9}).tolist()
     [9.0, 1.0, 2.0, 3.0, 3.0]
     """
+    if unknown:
+        refuse_keywords("pad", unknown)
     keywords = given_keywords("pad", dtype, mean, std, table)
     x = _operand("pad", x, keywords)
     return _gather("pad", x, paddings, mode, constant_value, output_quantization, out, keywords)
 
 
-def pad1d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
+def pad1d(x: Any, paddings: Any, constant_value: Any = _ZERO, **unknown: Never) -> Tensor:
     """Constant padding of a rank-1 tensor by one (before, after) pair.
 
     >>> pad1d([1, 2], (1, 2), 9).tolist()
     [9.0, 1.0, 2.0, 9.0, 9.0]
     """
-    return _fixed_rank(1, x, [paddings], constant_value)
+    return _fixed_rank(1, x, [paddings], constant_value, unknown)
 
 
-def pad2d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
+def pad2d(x: Any, paddings: Any, constant_value: Any = _ZERO, **unknown: Never) -> Tensor:
     """Constant padding of a rank-2 tensor by two pairs.
 
     >>> pad2d([[1]], [(0, 1), (1, 0)]).tolist()
     [[0.0, 1.0], [0.0, 0.0]]
     """
-    return _fixed_rank(2, x, paddings, constant_value)
+    return _fixed_rank(2, x, paddings, constant_value, unknown)
 
 
-def pad3d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
+def pad3d(x: Any, paddings: Any, constant_value: Any = _ZERO, **unknown: Never) -> Tensor:
     """Constant padding of a rank-3 tensor by three pairs.
 
     >>> pad3d([[[1]]], [(1, 1)] * 3).shape
     (3, 3, 3)
     """
-    return _fixed_rank(3, x, paddings, constant_value)
+    return _fixed_rank(3, x, paddings, constant_value, unknown)
 
 
-def pad4d(x: Any, paddings: Any, constant_value: Any = _ZERO) -> Tensor:
+def pad4d(x: Any, paddings: Any, constant_value: Any = _ZERO, **unknown: Never) -> Tensor:
     """Constant padding of a rank-4 tensor by four pairs.
 
     >>> pad4d([[[[9]]]], [(0, 0), (1, 1), (1, 1), (0, 0)]).shape
     (1, 3, 3, 1)
     """
-    return _fixed_rank(4, x, paddings, constant_value)
+    return _fixed_rank(4, x, paddings, constant_value, unknown)
 
 
 def mirror_pad(
@@ -145,12 +149,15 @@ def window(
     shape: Sequence[int],
     mode: ModeLike = "constant",
     constant_value: Any = None,
+    **unknown: Never,
 ) -> Tensor:
     """The box of `shape` at `start` in the endlessly padded `x`. It costs the box, not `x`.
 
     >>> window([1, 2, 3], [-2], [4], "wrap").tolist()
     [2.0, 3.0, 1.0, 2.0]
     """
+    if unknown:
+        refuse_keywords("window", unknown)
     op = "window"
     if is_lazy(x):
         return tensor(lazy_window(x, start, shape, mode, constant_value))
@@ -168,8 +175,12 @@ def unpad(x: Any, paddings: Any) -> Tensor:
     return _gather("unpad", x, pairs, "constant", None)
 
 
-def _fixed_rank(rank: int, x: Any, paddings: Any, constant_value: Any) -> Tensor:
+def _fixed_rank(
+    rank: int, x: Any, paddings: Any, constant_value: Any, unknown: Mapping[str, object]
+) -> Tensor:
     op = f"pad{rank}d"
+    if unknown:
+        refuse_keywords(op, unknown)
     x = _operand(op, x)
     if x.ndim != rank:
         raise ArgumentError(f"{op}: 'x' has shape {x.shape}; it must have rank {rank}")

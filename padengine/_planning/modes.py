@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from padengine._errors import ArgumentError
+from padengine._planning.spellings import mode_hint
 
 T = TypeVar("T")
 
@@ -46,7 +47,10 @@ Modes = tuple[tuple[str, str], ...]  # the names before and after each axis
 def check_mode(op: str, mode: object, allowed: tuple[str, ...] = MODES) -> None:
     """Refuse a mode that `op` does not take."""
     if not isinstance(mode, str) or mode not in allowed:
-        raise ArgumentError(f"{op}: 'mode' is {mode!r}; it must be one of {', '.join(allowed)}")
+        raise ArgumentError(
+            f"{op}: 'mode' is {mode!r}; it must be one of {', '.join(allowed)}"
+            + mode_hint(mode, allowed)
+        )
 
 
 def on_every_side(value: T, rank: int) -> tuple[tuple[T, T], ...]:

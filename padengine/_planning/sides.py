@@ -18,6 +18,7 @@ from padengine._planning.fills import Fill, Fills, cast_fill, check_colour, zero
 from padengine._planning.layout import Outline, Shape, Shaped
 from padengine._planning.modes import MODES, Modes, check_mode, is_uniform, on_every_side
 from padengine._planning.paddings import by_axis
+from padengine._planning.spellings import mode_hint
 
 ModeName = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 ModeEntry = ModeName | Sequence[ModeName]
@@ -68,7 +69,7 @@ def _mode_pair(op: str, axis: int, entry: Any, allowed: tuple[str, ...]) -> tupl
     if len(pair) != 2 or not all(isinstance(name, str) and name in allowed for name in pair):
         raise ArgumentError(
             f"{op}: 'mode' on axis {axis} is {reprlib.repr(entry)}; it must be one of "
-            f"{', '.join(allowed)}, or a (before, after) pair of them"
+            f"{', '.join(allowed)}, or a (before, after) pair of them{mode_hint(entry, allowed)}"
         )
     return str(pair[0]), str(pair[1])
 

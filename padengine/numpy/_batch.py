@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import reduce
 from itertools import chain
 from operator import attrgetter, iadd
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Never
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -35,6 +35,7 @@ from padengine._planning.sides import (
     once_converted,
     sided_box,
 )
+from padengine._planning.spellings import refuse_keywords
 from padengine._planning.values import check_nothing_is_lost, exact_cast, fixed_dtype, plain_array
 from padengine._runtime.backends import short_way
 from padengine._tensors.tensor import Tensor
@@ -75,6 +76,7 @@ def pad_batch(
     std: ArrayLike | None = None,
     table: ArrayLike | None = None,
     out: NDArray[Any] | Tensor | None = None,
+    **unknown: Never,
 ) -> tuple[Any, NDArray[np.int64]]:
     """Pad arrays of one rank and dtype straight into a stack; return it and their shapes.
 
@@ -92,6 +94,8 @@ def pad_batch(
     >>> batch.shape, batch[0, :, 0, 0].tolist()
     ((2, 3, 8, 8), [4.0, 2.0, 1.0])
     """
+    if unknown:
+        refuse_keywords("pad_batch", unknown)
     op, is_cast = "pad_batch", mean is None and std is None and table is None
     wanted = fixed_dtype(op, dtype) if is_cast and dtype is not None else None
     if is_cast and out is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations  # or `help` would spell out each alias
 
-from typing import Any
+from typing import Any, Never
 
 from numpy import ndarray
 from numpy.typing import NDArray
@@ -12,12 +12,17 @@ from padengine._ops.gather import gather_array
 from padengine._planning.halo import read_halo
 from padengine._planning.plan import plan
 from padengine._planning.sides import ModeLike
+from padengine._planning.spellings import refuse_keywords
 from padengine._planning.values import plain_array
 from padengine._runtime.backends import short_way
 
 
 def fill_halo(
-    array: NDArray[Any], widths: Any, mode: ModeLike = "constant", constant_value: Any = None
+    array: NDArray[Any],
+    widths: Any,
+    mode: ModeLike = "constant",
+    constant_value: Any = None,
+    **unknown: Never,
 ) -> None:
     """In place, rewrite the outer `widths` cells as a pad of the cells inside them would.
 
@@ -28,6 +33,8 @@ def fill_halo(
     >>> grid
     array([3, 1, 2, 3, 1])
     """
+    if unknown:
+        refuse_keywords("fill_halo", unknown)
     if short_way().fill_halo(array, widths, mode, constant_value) is None:
         return
     if type(array) is not ndarray:

@@ -25,6 +25,7 @@ from padengine._planning.sides import (
     once_converted,
     settled,
 )
+from padengine._planning.spellings import keyword_hint, mode_hint
 from padengine._planning.values import check_paddable, overrides_numpy, plain_array
 from padengine._runtime.backends import short_way
 from padengine._tensors.tensor import Tensor
@@ -215,7 +216,10 @@ def _mixed_modes(array: NDArray[Any], mode: Any, kwargs: dict[str, Any]) -> Give
     for keyword, value in kwargs.items():
         is_fill = keyword == "constant_values" and fill_mode(modes) == "constant"
         if not (is_fill or (keyword, str(value)) == ("reflect_type", "even")):
-            raise ArgumentError(f"pad: {keyword}={value!r} does not go with mode {mode!r}")
+            raise ArgumentError(
+                f"pad: {keyword}={value!r} does not go with mode {mode!r}"
+                + keyword_hint([keyword], "constant_values")
+            )
     return modes
 
 
@@ -230,6 +234,8 @@ def _hand_to_numpy(
     array: NDArray[Any], pad_width: Any, mode: Any, out: Any, kwargs: dict[str, Any]
 ) -> Any:
     """Statistics, ramps, odd reflection, `empty`, callables, objects, 0-d input, bad keywords."""
+    if isinstance(mode, str):
+        _refuse_other_spellings(mode, kwargs)
     if isinstance(pad_width, dict) and array.ndim:  # NumPy takes one only from 2.4 on.
         pad_width = width_pairs(pad_width, array.ndim)
     result = computed_pad(array, pad_width, mode, kwargs) if array.nbytes >= SMALLEST else None
@@ -242,3 +248,11 @@ def _hand_to_numpy(
     check_out("pad", out, result, [array])
     out[...] = result
     return out
+
+
+def _refuse_other_spellings(mode: str, kwargs: dict[str, Any]) -> None:
+    """Raise NumPy's error, with the name to write instead."""
+    if hint := mode_hint(mode, MODES):
+        raise ArgumentError(f"mode {mode!r} is not supported{hint}")
+    if hint := keyword_hint(kwargs, "constant_values"):
+        raise ArgumentError(f"unsupported keyword arguments for mode {mode!r}: {set(kwargs)}{hint}")

@@ -3,7 +3,7 @@
 from __future__ import annotations  # or `help` would spell out each alias
 
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, Never, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -16,6 +16,7 @@ from padengine._planning.paddings import as_window, negated
 from padengine._planning.plan import plan
 from padengine._planning.regions import narrowed
 from padengine._planning.sides import ModeLike, among_zeros, padding_of
+from padengine._planning.spellings import refuse_keywords
 from padengine._planning.values import check_lazy, plain_array
 from padengine._runtime.backends import short_way
 from padengine._tensors.tensor import Tensor
@@ -73,6 +74,7 @@ def window(
     mean: ArrayLike | None = None,
     std: ArrayLike | None = None,
     table: ArrayLike | None = None,
+    **unknown: Never,
 ) -> Any:
     """The box of `shape` at `start` in the endlessly padded `array`. It reads only that box.
 
@@ -82,6 +84,8 @@ def window(
     >>> window(np.array([1, 2, 3]), [-2], [4], "edge")
     array([1, 1, 1, 2])
     """
+    if unknown:
+        refuse_keywords("window", unknown)
     keywords = None
     if dtype is None and mean is None and std is None and table is None:
         result = short_way().window(array, start, shape, mode, constant_value, out)

@@ -4,7 +4,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 
 import math
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, Never, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -29,6 +29,7 @@ from padengine._planning.sides import (
     reached_by,
     settled,
 )
+from padengine._planning.spellings import refuse_keywords
 from padengine._planning.values import plain_values
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import dense
@@ -100,6 +101,7 @@ def windows(
     mean: ArrayLike | None = None,
     std: ArrayLike | None = None,
     table: ArrayLike | None = None,
+    **unknown: Never,
 ) -> Any:
     """A `window` of `shape` at each row of `starts`, stacked: `(len(starts), *shape)`.
 
@@ -115,6 +117,8 @@ def windows(
     array([[2., 3., 0.],
            [0., 3., 2.]], dtype=float32)
     """
+    if unknown:
+        refuse_keywords(_OP, unknown)
     source = readable(_OP, array)
     rank = len(source.shape)
     modes, named = as_modes(_OP, mode, rank), as_axes(_OP, axes, rank)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from numbers import Number
 from types import NoneType
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.paddings import PerAxis
+from padengine._planning.spellings import keyword_hint, refuse_keywords
 from padengine.numpy._batch import members_of, token_lists
 from padengine.torch._conventions import TorchArgumentError
 from padengine.torch._sides import Mode, Value, check_mode
@@ -41,6 +42,7 @@ def collate_fn(
     mean: torch.Tensor | ArrayLike | None = None,
     std: torch.Tensor | ArrayLike | None = None,
     table: torch.Tensor | ArrayLike | None = None,
+    **unknown: Never,
 ) -> Any:
     """torch's default collation, but what is padded becomes `(batch, shapes)` or `(batch, mask)`.
 
@@ -58,6 +60,8 @@ def collate_fn(
     >>> batch[:, 0, 0].tolist()
     [[2.0, 0.0], [2.0, 2.0]]
     """
+    if unknown:
+        refuse_keywords(OP, unknown, "value")
     options = Options(mode, value, size, multiple, align, overflow, mask, dtype, mean, std, table)
     if not len(samples):
         raise ArgumentError(f"{OP}: 'samples' is empty; it needs at least one sample")
@@ -111,6 +115,7 @@ def _options(name: Any, own: Any, defaults: Options) -> Options:
         raise ArgumentError(
             f"{OP}: 'fields' has {own!r} for {name!r}; "
             f"it must be a dict with any of {', '.join(Options._fields)}"
+            + keyword_hint(own if isinstance(own, Mapping) else (), "value")
         )
     return defaults._replace(**own)
 

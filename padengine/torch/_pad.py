@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import numpy as np
 import torch
 
 from padengine._errors import ArgumentTypeError
+from padengine._planning.spellings import refuse_keywords
 from padengine.torch._conventions import MODES, TorchArgumentError, check_tensor, check_widths
 from padengine.torch._derivatives import call, is_unobserved
 from padengine.torch._operators import pad_op, run_pad, sides_op
@@ -37,7 +38,11 @@ _SEQUENCES, _PLAIN_VALUES = (tuple, list), (type(None), float, int)
 
 
 def pad(
-    input: torch.Tensor, pad: Sequence[int], mode: Mode = "constant", value: Value = None
+    input: torch.Tensor,
+    pad: Sequence[int],
+    mode: Mode = "constant",
+    value: Value = None,
+    **unknown: Never,
 ) -> torch.Tensor:
     """`torch.nn.functional.pad`, plus mode `symmetric`, on any axes, by any width, in any dtype.
 
@@ -50,6 +55,8 @@ def pad(
     tensor([[2, 1, 2, 1],
             [7, 7, 7, 7]])
     """
+    if unknown:
+        refuse_keywords("pad", unknown, "value")
     is_plain = type(pad) in _SEQUENCES and type(value) in _PLAIN_VALUES
     if (
         is_plain
@@ -103,8 +110,10 @@ class Pad(torch.nn.Module):
     _sides_by_rank: dict[int, list[Side]]
 
     def __init__(
-        self, padding: Sequence[int], mode: Mode = "constant", value: Value = None
+        self, padding: Sequence[int], mode: Mode = "constant", value: Value = None, **unknown: Never
     ) -> None:
+        if unknown:
+            refuse_keywords("Pad", unknown, "value")
         super().__init__()
         check_mode("Pad", mode, value)
         self.padding, self.mode, self.value = tuple(_widths("Pad", padding, None)), mode, value
