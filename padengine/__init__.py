@@ -43,7 +43,7 @@ from padengine._tensors.leaks import assert_no_leaks
 from padengine._tensors.scopes import dispose, keep, tidy
 from padengine._tensors.tensor import Tensor, tensor
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ArgumentError",

@@ -1,9 +1,9 @@
-"""The API for writing a backend, a kernel or a gradient. The built-in backends use nothing else."""
+"""The API for writing a backend, a kernel or a gradient. Built-in backends import no other."""
 
 from padengine._compat.byte_form import Axis
 from padengine._compat.plan import Plan
 from padengine._planning.box import Span
-from padengine._planning.call import PIECE, Call, Target
+from padengine._planning.call import PIECE, Blend, Call, Target, Views
 from padengine._planning.conversion import Conversion
 from padengine._planning.fills import Fill
 from padengine._planning.modes import (
@@ -29,6 +29,7 @@ __all__ = [
     "PIECE",
     "Axis",
     "Backend",
+    "Blend",
     "Call",
     "Conversion",
     "DeviceBackend",
@@ -42,6 +43,7 @@ __all__ = [
     "Rule",
     "Span",
     "Target",
+    "Views",
     "at_fork",
     "claim_driver",
     "fold",

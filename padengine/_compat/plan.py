@@ -24,6 +24,9 @@ class Plan(Call):
     This form is worked out on first use.
     """
 
+    mode: str
+    fill: Fill
+
     def __init__(
         self,
         box: Box,

@@ -175,7 +175,7 @@ def _packed(device: Device, call: Call, source: Any, order: Order) -> _Upload:
     padding = call._padding._replace(conversion=conversion)
     outline = Outline((), call.dtype, call.source_strides)
     moved = call_of(padding, outline, Target(call.shape, order), pieces)
-    moved._views = packed.views
+    moved.views = packed.views
     return _Upload(data, moved)
 
 

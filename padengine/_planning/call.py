@@ -70,7 +70,10 @@ class Target(NamedTuple):
 
 
 class Views(NamedTuple):
-    """Where each piece's array lies in one source buffer: its first cell, and a row of strides."""
+    """Where each piece's array lies in one source buffer, in bytes.
+
+    `offsets` has the first cell of each piece's array, and `strides` a row for each piece.
+    """
 
     offsets: NDArray[np.int64]
     strides: NDArray[np.int64]
@@ -97,6 +100,8 @@ class Call(Work):
     record for each axis: the fields of a `Span`, and the `place` in the target at which the piece
     begins. A target with one axis more than the source is a stack, with piece `i` in slot `i`.
     The source may then be a tuple that holds an array for each piece. No two pieces overlap.
+    The built-in GPU kernels get those arrays in one buffer instead, and `views` then replaces
+    `source_strides`. For every other kernel, `views` is `None`.
 
     `conversion`, unless it is `None`, applies to each cell that is read. `dtype` and the fills are
     then the result's, and the call goes to the kernel `PadConvert`. Otherwise a call with one mode,
@@ -109,7 +114,7 @@ class Call(Work):
     source_strides: Shape
     pieces: NDArray[np.void] | None
     conversion: Conversion | None = None
-    _views: Views | None = None  # in place of `source_strides`, and only for built-in GPU kernels
+    views: Views | None = None
     _rounds = False
 
     def __init__(
@@ -157,8 +162,13 @@ class Call(Work):
 
 
 class Blend(Call):
-    """Add a patch, times factors of its shape and dtype, to the target. The source is those two."""
+    """The attrs of the kernel `Blend`, which adds a patch times its factors to the target.
 
+    The source is the tuple `(patch, factors)`. Both have the target's shape and dtype. The patch
+    has `source_strides`, and the factors `factor_strides`.
+    """
+
+    factor_strides: Shape
     _rounds = True
 
     def __init__(self, patch: Strided, factor_strides: Shape, target_strides: Shape) -> None:

@@ -52,7 +52,7 @@ def refuse_keywords(
     """Raise Python's own error for the keywords that a function does not take, with a hint.
 
     Functions collect them as `**unknown: Never`, which a type checker refuses too. A decorator
-    would add a tenth to the time of a small call.
+    would add a Python frame to each small call.
     """
     name = next(iter(unknown))
     raise ArgumentTypeError(

@@ -128,7 +128,7 @@ def _pieces_of(call: Call) -> _Pieces:
         crop, size, start, _ = np.array(call.box, np.int64).reshape(1, -1, 4).transpose(2, 0, 1)
     else:
         crop, size, start = (call.pieces[field] for field in ("crop", "size", "start"))
-    offsets, strides = call._views or (0, np.array(call.source_strides, np.int64))
+    offsets, strides = call.views or (0, np.array(call.source_strides, np.int64))
     return _Pieces(offsets + (crop * strides).sum(axis=1), strides * (size > 1), size, start)
 
 

@@ -1,11 +1,17 @@
 """A mode is one row of the table: the kernels know its rule, and never its name."""
 
+import itertools
 import math
 import re
+import shutil
+import subprocess
+import sys
+from typing import get_args
 
 import numpy as np
 import pytest
 
+import new_modes
 import padengine as pe
 import properties
 from cpu_paths import forcing, on_slices
@@ -13,14 +19,11 @@ from gpu_paths import launching
 from helpers import GPU_BACKENDS, MODES, ROOT, assert_same_bytes, random_bits
 from padengine._planning.fills import zero
 from padengine._planning.modes import MODE_TABLE, Mode
-from padengine.backend import Plan, Span, fold, run_kernel
+from padengine._planning.sides import ModeName
+from padengine.backend import Plan, Span, fold, reads, run_kernel
 from padengine_cpu._records import GRADIENT, PAD
 
-NEW_MODES = {
-    "reflect before, symmetric after": Mode(2, -1, 2, -1),
-    "symmetric before, reflect after": Mode(2, -1, 2, -2),
-    "wrap with the first cell twice": Mode(1, 1, 1, 0),
-}
+NEW_MODES = {name: Mode(*row) for name, (row, _) in new_modes.NEW_MODES.items()}
 LOWERED = {"binding": 2048, "steps": 300}
 
 
@@ -71,6 +74,33 @@ def test_a_new_row_of_the_table_is_a_new_mode_on_cpu(path, mode, monkeypatch):
 
     with pe.use_backend("cpu"), on_slices() if path == "slices" else forcing(path, PAD, GRADIENT):
         properties.check(a_new_mode, examples=300)
+
+
+def test_a_new_row_in_the_source_is_a_new_mode_of_every_front_end(tmp_path):
+    shutil.copytree(ROOT / "padengine", tmp_path / "padengine")
+    table = tmp_path / "padengine/_planning/modes.py"
+    rows = "".join(f"    {name!r}: {row!r},\n" for name, row in NEW_MODES.items())
+    table.write_text(table.read_text().replace("}\nMODES = ", rows + "}\nMODES = "))
+    command = [sys.executable, shutil.copy(new_modes.__file__, tmp_path)]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout.splitlines() == [
+        f"{check.__name__} {mode} is right" for check in new_modes.CHECKS for mode in NEW_MODES
+    ], result.stderr
+
+
+@pytest.mark.parametrize("mode", [*MODE_TABLE, *NEW_MODES])
+def test_the_cells_that_a_window_reads_give_that_window(mode, monkeypatch):
+    """A row whose mirrored cells jump about the axis fails here."""
+    monkeypatch.setitem(MODE_TABLE, mode, (NEW_MODES | MODE_TABLE)[mode])
+    for size, start, length in itertools.product(range(1, 7), range(-14, 14), range(1, 7)):
+        parts, near = reads(start, length, size, mode)
+        kept = [*itertools.chain(*parts)]
+        cells = np.take([*kept, -1], fold(range(near, near + length), len(kept), mode))
+        assert cells.tolist() == fold(range(start, start + length), size, mode).tolist()
+
+
+def test_the_type_of_a_mode_and_the_tests_list_the_whole_table():
+    assert set(get_args(ModeName)) == set(MODES) == set(MODE_TABLE)
 
 
 def test_no_kernel_or_planner_names_a_mode():

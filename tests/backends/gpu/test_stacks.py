@@ -220,7 +220,7 @@ def test_a_stack_past_the_largest_buffer_goes_slot_by_slot(name, call, monkeypat
 @pytest.mark.parametrize("own", [["Pad"], ["Pad", "PadRegions"], ["PadRegions"]], ids=str)
 def test_other_peoples_kernels_see_no_new_form_of_call(name, own):
     def theirs(backend, call, x, out):
-        assert not (call.conversion or call._views or isinstance(x, tuple))
+        assert not (call.conversion or call.views or isinstance(x, tuple))
         calls.append(call)
         built_in(backend, call, x, out)
 
