@@ -8,7 +8,7 @@ BENCH := $(BIN)/pytest -q -p no:padengine --benchmark-max-time=0.1 --benchmark-m
 CLANG := build/compilers/clang-8/bin/clang
 TINT := build/compilers/webgpu-0.6.2/node_modules/webgpu/index.js
 
-.PHONY: demo test lint wheel shaders platforms soak bench bench-gpu bench-large instructions \
+.PHONY: demo test lint docs wheel shaders platforms soak bench bench-gpu bench-large instructions \
 	drivers compilers
 
 demo: drivers $(VENV)/.demo
@@ -23,6 +23,10 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/sphinx-build -q -E -W --keep-going -d build/doctrees docs build/site
+	@echo "The manual is build/site/index.html"
 
 wheel: $(VENV)/.dev
 	bash .ci/check-wheel $(BIN)/python

@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from contenders import COPIES, CORES, RIVALS
-from model_inputs import CROPS, FRAMES
 from model_inputs import RIVALS as PLAIN_CODE
 from pages import ROOT, device_block, markdown, over, table, write_blocks
 from varied import FORMS, LAYOUTS, SERIES
@@ -139,17 +138,36 @@ def model_input_blocks(times):
     if "processor" in times:
         ratio = {"speed-up": over("baseline", "padengine")}
         blocks["processor"] = both("processor", ["padengine", "baseline"], ratio)
-    jobs = {
-        "16 frames of differing sizes to a normalised 640x640 batch": ("frames", FRAMES),
-        "512 random crops with flips, normalised": ("crops", CROPS),
+    return blocks
+
+
+def whole_jobs(times):
+    """The README's first table: the jobs that gain most, and one that hardly gains."""
+
+    def speed_up(row):
+        rivals = (*PLAIN_CODE, "baseline")
+        return min(row[rival] for rival in rivals if rival in row) / row["padengine"]
+
+    families = {
+        "16 frames of differing sizes to a normalised 640x640 batch": "frames",
+        "512 random crops with flips, normalised": "crops",
+        "Blending the overlapping 3-D patches of a segmentation": "blending",
     }
     rows = []
-    for title, (name, names) in jobs.items():
+    for title, name in families.items():
         tables = times[name], times[f"{name}, one thread"]
-        ratios = [[on_the_best(row, found[row]) for row in names] for found in tables]
+        ratios = [[*map(speed_up, found.values())] for found in tables]
         rows.append([title, *("{} (worst {})".format(*summary(own)) for own in ratios)])
-    header = ["speed-up on the best plain NumPy or torch", "all cores", "one thread"]
-    return blocks | {"jobs": markdown(header, rows)}
+    recipes = {
+        "Letterboxing 16 frames, with OpenCV's resize": "letterbox, 16 frames resized by OpenCV",
+        "A convolution on a globe, forward and backward": (
+            "convolution on a globe, forward and backward"
+        ),
+    }
+    rows += [
+        [title, f"{speed_up(times['recipes'][name]):.1f}x", ""] for title, name in recipes.items()
+    ]
+    return markdown(["speed-up on the best plain NumPy or torch", "all cores", "one thread"], rows)
 
 
 def _extra_cost(column):
@@ -218,7 +236,7 @@ def main():
     if "pad" in times:
         versions = ", ".join(f"{library} {version(library)}" for library in LIBRARIES)
         blocks |= host_blocks(times) | {"machine": f"Measured on {hardware}, with {versions}."}
-        blocks |= model_input_blocks(times)
+        blocks |= model_input_blocks(times) | {"jobs": whole_jobs(times)}
         blocks["headline"] = f"{headline(times)}\n\nFrom `make bench` on {hardware}."
     print("\n\n".join(f"## {name}\n\n{block}" for name, block in blocks.items()))
     if args.write:

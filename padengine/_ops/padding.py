@@ -151,7 +151,9 @@ def window(
     constant_value: Any = None,
     **unknown: Never,
 ) -> Tensor:
-    """The box of `shape` at `start` in the endlessly padded `x`. It costs the box, not `x`.
+    """The box of `shape` at `start` in the endlessly padded `x`. Only that box is read.
+
+    `x` may be a Zarr, h5py or Dask array. A tensor on another backend is first moved as a whole.
 
     >>> window([1, 2, 3], [-2], [4], "wrap").tolist()
     [2.0, 3.0, 1.0, 2.0]

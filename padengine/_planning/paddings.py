@@ -138,7 +138,9 @@ def paddings_for(
 
     `size` and `multiple` are each an int, `{axis: int}`, or an entry per axis with `None` for
     "leave". `align` is where the data sits: `start`, `center` (the odd cell goes after) or `end`.
-    For an axis longer than `size`, `overflow` is `error`, `crop` or `keep`.
+
+    An axis longer than `size` is an error. With `overflow="crop"` it gets negative widths, which
+    keep the part that `align` names, and with `"keep"` it stays. `multiple` applies after that.
 
     >>> paddings_for((30, 45, 3), multiple=(8, 8, None), align="center")
     ((1, 1), (1, 2), (0, 0))
@@ -160,7 +162,8 @@ def same_paddings(
 ) -> Pairs:
     """The pairs of TensorFlow's SAME: a filter then gives `ceil(length / stride)` cells.
 
-    An odd cell goes after. A `kernel` of 1 leaves an axis as it is.
+    Each option is an int, or one for each axis. An odd cell goes after. A `kernel` of 1 leaves an
+    axis as it is.
 
     >>> same_paddings((224, 224, 3), (7, 7, 1), stride=(2, 2, 1))
     ((2, 3), (2, 3), (0, 0))

@@ -78,12 +78,14 @@ def pad_batch(
     out: NDArray[Any] | Tensor | None = None,
     **unknown: Never,
 ) -> tuple[Any, NDArray[np.int64]]:
-    """Pad arrays of one rank and dtype straight into a stack; return it and their shapes.
+    """Pad arrays or lists of one rank and dtype straight into a stack; return it and their shapes.
 
-    Each axis grows to the longest array, or to `size`, then up to `multiple`, as in
-    `paddings_for`, whose `align` and `overflow` these are. The shapes are an int64 array with a
-    row for each input, after any crop. `dtype`, `mean`, `std` and `table` convert the cells, as in
-    `padengine.pad`. `out` is an array, or a tensor from `from_native`.
+    Each axis grows to the longest array, or to `size`, then up to `multiple`. Those two, `align`
+    and `overflow` are as in `padengine.paddings_for`. An empty list fits any batch. The shapes are
+    an int64 array with a row for each input, after any crop.
+
+    `mode`, `constant_value`, `dtype`, `mean`, `std` and `table` are as in `padengine.pad`, and
+    `out` as in `pad`.
 
     >>> batch, shapes = pad_batch([[1, 2, 3], [4]], constant_value=-1)
     >>> batch.tolist(), shapes.tolist()

@@ -26,7 +26,7 @@ def fill_halo(
 ) -> None:
     """In place, rewrite the outer `widths` cells as a pad of the cells inside them would.
 
-    It costs the border alone. The arguments are those of `padengine.pad`.
+    Only the border is written. `widths`, `mode` and `constant_value` are as in `padengine.pad`.
 
     >>> grid = np.array([0, 1, 2, 3, 0])
     >>> fill_halo(grid, 1, "wrap")

@@ -92,21 +92,27 @@ def pad(
 ) -> Any:
     """`numpy.pad`, on the active backend.
 
+    ==============================  ===================
     mode                            keyword
+    ==============================  ===================
     constant                        constant_values=0
     reflect, symmetric              reflect_type="even"
-    edge, wrap, empty
+    edge, wrap, empty               none
     linear_ramp                     end_values=0
     maximum, minimum, mean, median  stat_length=None
     a function                      any
+    ==============================  ===================
 
     `constant_values=(0, 100)` is before and after, unlike the colour `constant_value=(0, 100)` of
     `padengine.pad`. Copying modes mix: `mode` may be an entry per axis or `{axis: entry}`,
-    each a name or a (before, after) pair. `out` takes a preallocated array or memmap. An array that
-    overrides `numpy.pad`, such as a quantity, gives its own result. A Dask array stays lazy.
+    each a name or a (before, after) pair. With any mode but a function, `dtype`, `mean`, `std` and
+    `table` convert the cells, as in `padengine.pad`.
 
-    With any mode but a function, `dtype`, `mean`, `std` and `table` convert the cells, as in
-    `padengine.pad`.
+    `out` is an array or memmap with any strides, or a tensor from `from_native`. One with the wrong
+    shape or dtype, a read-only one and one that overlaps `array` are refused.
+
+    An array that overrides `numpy.pad`, such as a quantity, gives its own result. A Dask array
+    stays lazy, unless there is an `out`.
 
     >>> pad(np.array([1, 2, 3]), (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])

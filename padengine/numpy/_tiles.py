@@ -75,10 +75,27 @@ def stitch(
 ) -> Out:
     """Write each patch, less its `halo`, at its place in `out`, and return `out`.
 
-    What hangs over is dropped. Where patches overlap, the later one wins; or with `weights`, each
-    covered cell becomes their weighted mean. `starts`, `halo` and `weights` speak of `axes`, and
-    the other axes are taken whole. `patches` is a stack, or an iterable of patches or of stacks.
-    `out` is an array, a memmap, a torch tensor on the CPU, or a Zarr or h5py array.
+    What hangs over is dropped, and where patches overlap, the later one wins. `starts`, `halo` and
+    `weights` apply to `axes`; the other axes are taken whole, so 3 channels may go into a model and
+    14 classes come out. `halo` is an int, or for each axis an int or a (before, after) pair.
+
+    `patches` is a stack, or a list or iterator of patches or of stacks. An iterator is checked as
+    it is written, and the others before. `out` is an array, a memmap, a torch tensor on the CPU, or
+    a Zarr or h5py array, whose dtype must hold the patches. The work is done on the host.
+
+    With `weights`, each covered cell of a float `out` becomes the weighted mean of its patches,
+    whatever it held. So give one call all the `starts`, and the batches as an iterator. The patches
+    must have one shape. Along each axis of a patch less its halo, the weights are:
+
+    `"mean"`
+        All alike.
+    `"hann"`
+        `sin(pi * (i + 0.5) / n) ** 2`, which is never 0.
+    `"gaussian"`
+        A bell whose sigma is an eighth of the length.
+    an array
+        Finite and not negative, in the shape of a patch, with or without its halo. Where all of a
+        cell's weights are 0, its patches count alike.
 
     >>> x, starts = np.arange(5), tile_starts([5], 2, halo=1)
     >>> stitch(10 * pe.numpy.windows(x, starts, 4), starts, np.empty_like(x), halo=1)

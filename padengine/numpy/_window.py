@@ -78,8 +78,8 @@ def window(
 ) -> Any:
     """The box of `shape` at `start` in the endlessly padded `array`. It reads only that box.
 
-    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. `dtype`, `mean`, `std` and `table`
-    convert the cells, as in `padengine.pad`.
+    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. `mode`, `constant_value`,
+    `dtype`, `mean`, `std` and `table` are as in `padengine.pad`, and `out` as in `pad`.
 
     >>> window(np.array([1, 2, 3]), [-2], [4], "edge")
     array([1, 1, 1, 2])

@@ -106,9 +106,9 @@ def windows(
     """A `window` of `shape` at each row of `starts`, stacked: `(len(starts), *shape)`.
 
     `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. Only the boxes are read.
-    `starts` and `shape` speak of `axes`, and the other axes are taken whole. `flips` holds booleans
-    in the shape of `starts`: each window is reversed along its marked axes. `dtype`, `mean`, `std`
-    and `table` convert the cells, as in `padengine.pad`.
+    `starts` and `shape` apply to `axes`, and the other axes are taken whole; `mode` still covers
+    every axis. `flips` holds booleans in the shape of `starts`: each window is reversed along its
+    marked axes. The other arguments are those of `window`.
 
     >>> windows(np.array([1, 2, 3]), [[-1], [2]], [2], "wrap")
     array([[3, 1],

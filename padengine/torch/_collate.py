@@ -46,10 +46,20 @@ def collate_fn(
 ) -> Any:
     """torch's default collation, but what is padded becomes `(batch, shapes)` or `(batch, mask)`.
 
-    `fields={key or position: options}` pads those fields alone, each by its own options, and they
-    may be Python lists. Without it, every tensor and array with axes is padded. The options are
-    those of `padengine.numpy.pad_batch`, with torch's names for the modes and the fill. Bind them
-    with `functools.partial`.
+    The options are `mode` and `value` as in `pad`, and `size`, `multiple`, `align`, `overflow`,
+    `dtype`, `mean`, `std` and `table` as in `padengine.numpy.pad_batch`, or as torch's dtypes and
+    tensors. With `mask`, a mask in the batch's shape replaces the shapes. Bind options with
+    `functools.partial`.
+
+    `fields={key or position: options}` pads those fields alone, and the options given here are
+    their defaults. Without it, every axis of every tensor and array is padded.
+
+    Python lists of numbers are padded if `fields` names them, or with `mask` or `overflow`. They
+    get the dtype that `torch.tensor` would give; empty ones are int64. A named field may also hold
+    tuples or ranges. A field that is `None` in every sample is `None`. Tensors of a subclass, on
+    another device or with a gradient are handled by torch's ops, and keep all three.
+
+    In a DataLoader worker the batch is built in shared memory, as torch's own is.
 
     >>> samples = [{"ids": [5, 6], "label": 1}, {"ids": [], "label": 0}]
     >>> batch = collate_fn(samples, fields={"ids": {"value": -1, "mask": True}})

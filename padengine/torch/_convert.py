@@ -36,9 +36,13 @@ _UNCONVERTED = (
 def convert(model: Model, mode: Mode | None = None) -> Model:
     """Make the padding layers and padded convolutions of `model` use padengine, and return it.
 
-    It works in place, and keeps the checkpoint keys. `mode` replaces theirs. A convolution that
-    pads with zeros does so at no cost, so it changes only if `mode` is another. A warning names
-    each padded layer that cannot take `mode`, such as a pooling layer.
+    It works in place, and keeps the checkpoint keys and hooks. `mode`, as in `pad`, replaces the
+    layers' own. A convolution that pads with zeros does so at no cost, so it changes only if `mode`
+    is another. Its `padding_mode` and `_conv_forward`, which wrappers use, follow the new mode.
+
+    Calls of `F.pad` in a `forward` stay as they are. So do pooling layers, transposed convolutions,
+    `Fold` and `Unfold`, and a warning names those that pad. A subclass of torch's layers stays too;
+    if that would leave it without `mode`, nothing is changed, and the error names it.
 
     >>> model = torch.nn.Sequential(torch.nn.ZeroPad1d(1), torch.nn.ReLU())
     >>> convert(model, "circular")(torch.tensor([[1.0, 2.0]]))

@@ -46,8 +46,20 @@ def pad(
 ) -> torch.Tensor:
     """`torch.nn.functional.pad`, plus mode `symmetric`, on any axes, by any width, in any dtype.
 
-    `value` may hold one fill per channel. For sides that differ, `mode` is `{dim: entry}`, where an
-    entry is a name or a (before, after) pair, and `value` is `{dim: value or (before, after)}`.
+    `mode` is `constant`, `reflect`, `symmetric`, `replicate` or `circular`. `value` is cast as
+    torch casts it, so 2.7 is 2 in an integer dtype. A flat sequence or tensor has a fill per
+    channel: it runs along the dim before those that `pad` lists, or else along the last. Any other
+    shape broadcasts.
+
+    For sides that differ, `mode` is `{dim: name or (before, after)}`, and `value` is
+    `{dim: value or (before, after)}`. The corners belong to the higher dim.
+
+    Autograd works to any order, backward and forward. On the CPU the backward has the same bits on
+    every run and at every thread count. It sums float16, bfloat16, float32, float64, complex64 and
+    complex128; 16-bit floats sum in float32.
+
+    Channels-last stays channels-last; any other result is contiguous. On `cpu`, nothing is copied
+    in or out. A bad width, mode or value is a `RuntimeError`, as in torch, and a `PadEngineError`.
 
     >>> pad(torch.tensor([1, 2, 3]), (2, 4), "reflect")
     tensor([3, 2, 1, 2, 3, 2, 1, 2, 3])

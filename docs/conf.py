@@ -1,0 +1,26 @@
+"""Sphinx's settings for the manual: `make docs`."""
+
+import padengine
+
+project = "padengine"
+release = padengine.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
+html_theme = "furo"
+html_show_copyright = False
+myst_heading_anchors = 3
+default_role = "code"  # Docstrings mark code with single backticks.
+autodoc_default_options = {"members": True}
+autodoc_typehints = "none"  # Spelled out, the aliases would bury the arguments.
+autodoc_preserve_defaults = True
+autodoc_inherit_docstrings = False
+maximum_signature_line_length = 100
+toc_object_entries_show_parents = "hide"
+
+
+def _without_unknown(app, what, name, value, options, signature, annotation):
+    """`**unknown` takes no argument: it only improves the error for a wrong keyword."""
+    return signature and signature.replace(", **unknown", ""), annotation
+
+
+def setup(app):
+    app.connect("autodoc-process-signature", _without_unknown)
