@@ -13,7 +13,7 @@ autodoc_default_options = {"members": True}
 autodoc_typehints = "none"  # Spelled out, the aliases would bury the arguments.
 autodoc_preserve_defaults = True
 autodoc_inherit_docstrings = False
-maximum_signature_line_length = 100
+smartquotes = False
 toc_object_entries_show_parents = "hide"
 
 
@@ -22,5 +22,11 @@ def _without_unknown(app, what, name, value, options, signature, annotation):
     return signature and signature.replace(", **unknown", ""), annotation
 
 
+def _is_tuple_field(app, what, name, value, skip, options):
+    """The signature lists those, and all that their docstrings say is a position."""
+    return skip or str(value.__doc__).startswith("Alias for field")
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", _is_tuple_field)
     app.connect("autodoc-process-signature", _without_unknown)

@@ -1,4 +1,8 @@
-"""The API for writing a backend, a kernel or a gradient. Built-in backends import no other."""
+"""The API for writing a backend, a kernel or a gradient. Built-in backends import no other.
+
+Besides the classes and functions, it has three constants. `MODES` holds the names of the modes,
+and `MODE_TABLE` maps each to its `Mode`. `PIECE` is the dtype of `Call.pieces`.
+"""
 
 from padengine._compat.byte_form import Axis
 from padengine._compat.plan import Plan

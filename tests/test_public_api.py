@@ -76,6 +76,12 @@ def test_the_surface_is_as_recorded():
     assert list(surface()) == recorded()
 
 
+def test_the_reference_has_every_module_and_every_top_level_name():
+    pages = (Path(__file__).parents[1] / "docs/reference").glob("*.rst")
+    listed = re.findall(r"^\.\. auto\w+:: (.+)", "".join(map(Path.read_text, pages)), re.M)
+    assert sorted(listed) == sorted([*MODULES, *pe.__all__])
+
+
 def records_in(value):
     """`value` and all that it holds, as far as they are padengine's own classes."""
     if type(value).__module__.startswith("padengine"):

@@ -67,7 +67,8 @@ def pad(
     `out` is a tensor from `from_native`: the result is written to your own device buffer.
 
     The cells can be converted in the same pass: cast to a `dtype` that holds them, normalised to
-    `(x - mean) / std`, or looked up as `table[..., x]`. The fill is then in the result's terms.
+    `(x - mean) / std`, or looked up as `table[..., x]`. The fill is not converted: give it in the
+    result's dtype and scale. For a quantised `x`, `output_quantization` requantises the result.
 
     >>> pad(np.uint8([10, 30]), 1, mean=20, std=10).tolist()
     [0.0, -1.0, 1.0, 0.0]
