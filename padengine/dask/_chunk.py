@@ -1,4 +1,4 @@
-"""What a worker runs: one window of the blocks that it was handed."""
+"""The task that a worker runs: make one output chunk from the input chunks that it reads."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -19,18 +19,18 @@ from padengine._runtime.backends import use_backend
 
 @dataclass(slots=True, eq=False)
 class Window:
-    """A window of a grid of blocks. Each axis has a part for each block: the cells to take."""
+    """A padded window of a grid of chunks. Each of `axes` has a slice for each chunk along it."""
 
     axes: tuple[Reading, ...]
     dtype: np.dtype[Any]
     fills: Fills
     backend: str | None
 
-    def __call__(self, *blocks: Any) -> NDArray[Any]:
-        """The window, from `blocks` in row-major order. A block is anything that slices."""
+    def __call__(self, *chunks: Any) -> NDArray[Any]:
+        """Make the window from `chunks`, in row-major order. Each is anything that slices."""
         parts = [axis.parts for axis in self.axes]
-        cut = [block[cells] for block, cells in zip(blocks, product(*parts), strict=True)]
-        masked = [block for block in cut if isinstance(block, np.ma.MaskedArray)]
+        cut = [chunk[cells] for chunk, cells in zip(chunks, product(*parts), strict=True)]
+        masked = [chunk for chunk in cut if isinstance(chunk, np.ma.MaskedArray)]
         if not masked:
             return self._padded(joined(cut, parts, self.dtype), self.fills)
         data = self._padded(joined(map(np.ma.getdata, cut), parts, self.dtype), self.fills)

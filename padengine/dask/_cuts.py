@@ -10,7 +10,11 @@ from padengine._planning.regions import Reading, reading
 
 
 class Cut(NamedTuple):
-    """One output chunk along one axis. `reading` has a part for each of the input's `chunks`."""
+    """One output chunk along one axis.
+
+    `chunks` are the indices of the input chunks that it reads, and `reading` has a slice for each.
+    It `is_unchanged` if it is exactly one input chunk.
+    """
 
     chunks: tuple[int, ...]
     reading: Reading
@@ -20,7 +24,9 @@ class Cut(NamedTuple):
 def cuts(
     chunks: Sequence[int], pair: tuple[int, int], limit: int, modes: tuple[str, str]
 ) -> list[Cut]:
-    """The output chunks of an axis. The data keeps its boundaries; borders break at `limit`."""
+    """The output chunks of an axis. The data keeps its chunks; a border's have `limit` cells at
+    most.
+    """
     edges = [0, *accumulate(chunks)]
     crop = max(-pair[0], 0)
     size = edges[-1] - crop - max(-pair[1], 0)
@@ -35,7 +41,7 @@ def cuts(
             found.append(Cut((whole[low, high],), copies[high - low], True))
             continue
         read = reading(Span(crop, size, low, high - low), modes)
-        held = [piece for part in read.parts for piece in _in_chunks(edges, part)]
+        held = [each for part in read.parts for each in _in_chunks(edges, part)]
         indices = tuple(index for index, _ in held)
         read = read._replace(parts=tuple(cells for _, cells in held))
         is_copy = len(held) == 1 and not read.span.is_padded

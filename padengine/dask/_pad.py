@@ -41,10 +41,22 @@ def pad(
     *,
     backend: str | None = None,
 ) -> da.Array:
-    """`padengine.pad` of a Dask array, lazily. `backend` names the backend on the workers.
+    """Pad a Dask array lazily, and return a Dask array.
 
-    The data keeps its chunks, and the borders become new ones. None is larger than the largest,
-    unless a side would need over a hundred. A mask is padded along with the data.
+    - `x`: a Dask array of plain or masked NumPy chunks, whose sizes are known. A mask is padded
+      along with the data. A Zarr array is also taken, and stays unread until you compute; a NumPy
+      array is copied.
+    - `paddings`: an int, one (before, after) pair, a pair per axis or `{axis: int or pair}`.
+      Negative widths crop.
+    - `mode`: `constant`, `reflect`, `symmetric`, `edge` or `wrap`, at any width. As in
+      `padengine.pad`, it may differ by axis and side.
+    - `constant_value`: the fill, zero by default. It is a scalar, an array that broadcasts over the
+      unpadded axes, or `{axis: value or (before, after)}`.
+    - `backend`: the name of the backend that the tasks use. By default each uses the active one
+      where it runs.
+
+    The data keeps its chunks, and the borders become new chunks. No new chunk is larger than the
+    largest of `x`, unless a side would then need over a hundred.
 
     >>> import dask.array as da
     >>> padded = pad(da.arange(4, chunks=2), (1, 5), "reflect")
@@ -61,7 +73,7 @@ def pad(
 def padded(
     x: da.Array, pairs: Pairs, given: GivenModes, fills: Fills, backend: str | None
 ) -> da.Array:
-    """The graph of a pad whose arguments have been read."""
+    """Build the graph of a pad, from arguments that are already parsed."""
     box, modes, fills, _ = sided_box("pad", pad_box, x, pairs, given, fills)
     if backend is not None and backend not in backend_names():
         raise BackendError(
@@ -80,7 +92,8 @@ def padded(
     edges = [[0, *accumulate(lengths)] for lengths in chunks]
     same = [[i for i, cut in enumerate(axis) if cut.is_unchanged] for axis in axes]
     read = [[axis[i].chunks[0] for i in indices] for axis, indices in zip(axes, same, strict=True)]
-    # Nearly all of a large graph is these aliases, so they are made in bulk, as bare keys.
+    # An unchanged chunk is an alias of its input's key. Most of a large graph is such aliases, so
+    # they are made in bulk.
     layer: dict[Any, Any] = dict(zip(product([name], *same), product([source], *read), strict=True))
     for index in _changed(axes, same):
         key = (name, *index)
@@ -116,7 +129,7 @@ def _operand(x: Any) -> da.Array:
 
 
 def _chunk_limits(x: da.Array, pairs: Pairs) -> list[int]:
-    """The longest border chunk on each axis, provided that the graph can then be built."""
+    """The longest chunk that a border may have on each axis. Raise if there would be too many."""
     limits = [max(lengths) for lengths in x.chunks]
     for axis, pair in enumerate(pairs):
         if not limits[axis]:  # An empty axis has no chunk to go by.
@@ -136,7 +149,10 @@ def _chunk_limits(x: da.Array, pairs: Pairs) -> list[int]:
 
 
 def _grow_for_wide_borders(limits: list[int], widths: list[int], itemsize: int) -> None:
-    """Axes with a side of too many chunks share the room that Dask's chunk size leaves."""
+    """Raise `limits` in place, on each axis where a side would need over a hundred chunks.
+
+    Those axes share the growth, which stops when a chunk reaches Dask's `array.chunk-size`.
+    """
     wide = [axis for axis, width in enumerate(widths) if width > _MOST_IN_A_SIDE * limits[axis]]
     cells = parse_bytes(dask.config.get("array.chunk-size")) // max(itemsize, 1)
     for done, axis in enumerate(sorted(wide, key=lambda axis: widths[axis] / limits[axis])):

@@ -50,14 +50,15 @@ def check(graph: Graph, summary: Summary, backends: Sequence[str]) -> Verdict:
     # A dynamic axis gets a length that every mode accepts with these widths.
     axes = zip(summary.input_shape, widths, strict=True)
     shape = tuple(2 + abs(a) + abs(b) if n is None else n for n, (a, b) in axes)
-    spans = [max(n, n + sum(pair), 1) for n, pair in zip(shape, widths, strict=True)]
+    lengths = [max(n, n + sum(pair), 1) for n, pair in zip(shape, widths, strict=True)]
     itemsize = 4 * max(len(str(summary.fill)), 4) if dtype.hasobject else dtype.itemsize
-    if math.prod(spans) * itemsize > _MAX_BYTES or max(spans, default=0) > _MAX_LENGTH:
+    if math.prod(lengths) * itemsize > _MAX_BYTES or max(lengths, default=0) > _MAX_LENGTH:
         return Verdict(skipped="it is too large: over 256 MiB, or 2**23 cells along an axis")
     rng = np.random.default_rng(node.outputs[0])
     feeds = {node.inputs[0]: _seeded(rng, shape, dtype)}
     for index in outdated(graph.operands, feeds).intersection(reads(node)):
-        # The data is a constant, and these were computed from it.
+        # The random data replaces a constant that this operand was computed from, so feed its old
+        # value.
         feeds[index] = np.asarray(graph.operands[index].value)
     if node.fill is not None and not (fill := graph.operands[node.fill]).is_constant:
         ones = (1,) * len(fill.shape or ())
@@ -81,7 +82,7 @@ def check(graph: Graph, summary: Summary, backends: Sequence[str]) -> Verdict:
 
 
 def _seeded(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Arbitrary bits, so that NaN payloads and subnormals are among them."""
+    """Random test data. It is made of raw bits, so that it includes NaN payloads and subnormals."""
     if dtype.hasobject:
         return rng.integers(0, 10_000, shape).astype("U4")
     top = 2 if dtype.kind == "b" else 256

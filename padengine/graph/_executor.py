@@ -22,7 +22,7 @@ def execute(
     feeds: dict[int, Value],
     kept: Collection[int],
 ) -> dict[int, Tensor]:
-    """Run `nodes` in order. A result that they only pass among themselves ends at its last use."""
+    """Run `nodes` in order. A result that is not in `kept` is dropped after its last reader."""
     _check_feeds(operands, nodes, feeds)
     executor = _Executor(operands, feeds)
     last_use = {index: number for number, node in nodes.items() for index in reads(node)}
@@ -66,7 +66,8 @@ def _check_feeds(
 
     results = {node.outputs[0] for node in nodes.values()}
     if both := results.intersection(feeds):
-        raise ArgumentError(f"{named(both)}: fed, but also computed; leave that out of 'nodes'")
+        raise ArgumentError(f"{named(both)}: fed, but also computed; "
+            "remove the feed, or leave the node that computes it out of 'nodes'")
     needed = {i for n in nodes.values() for i in (n.inputs[0], *n.width_inputs, n.fill)}
     missing = {i for i in needed if i is not None and not operands[i].is_constant}
     if missing := missing.difference(results, feeds):
@@ -85,11 +86,11 @@ class _Executor(Visitor[Tensor]):
 
     def visit_pad(self, node: PadNode) -> Tensor:
         x, pairs, fill = self._arguments(node)
-        return self._labelled(node, pad(x, pairs, _mode(node), fill) if pairs else tensor(x))
+        return self._quantised(node, pad(x, pairs, _mode(node), fill) if pairs else tensor(x))
 
     def visit_mirror_pad(self, node: MirrorPadNode) -> Tensor:
         x, pairs, _ = self._arguments(node)
-        return self._labelled(node, mirror_pad(x, pairs, _mode(node)) if pairs else tensor(x))
+        return self._quantised(node, mirror_pad(x, pairs, _mode(node)) if pairs else tensor(x))
 
     def visit_onnx_pad(self, node: OnnxPadNode) -> Tensor:
         if node.mode != "constant":
@@ -98,7 +99,7 @@ class _Executor(Visitor[Tensor]):
         x, pairs, fill = self._arguments(node)
         start = [-before for before, _ in pairs]
         shape = [size + sum(pair) for size, pair in zip(x.shape, pairs, strict=True)]
-        return self._labelled(
+        return self._quantised(
             node, window(x, start, shape, "constant", fill) if pairs else tensor(x)
         )
 
@@ -112,7 +113,7 @@ class _Executor(Visitor[Tensor]):
         elif node.mode == "constant" and x.dtype.kind in "iu":
             fill = output.quantization.zero_point if output.quantization else 0
         if x.dtype.kind in "OU":
-            # Kernels move items of one width, which must suit the fill too.
+            # Kernels need strings of one fixed width, which must hold the fill too.
             x = np.asarray(x).astype(str)
             x = x.astype(np.promote_types(x.dtype, np.asarray(str(fill or "")).dtype))
         return x, pairs, fill
@@ -123,7 +124,7 @@ class _Executor(Visitor[Tensor]):
                 return values[index]
         return np.asarray(self.operands[index].value)
 
-    def _labelled(self, node: PadNode, y: Tensor) -> Tensor:
+    def _quantised(self, node: PadNode, y: Tensor) -> Tensor:
         """`y` with the output's quantisation. As in LiteRT, the stored values stay as they are."""
         quantization = self.operands[node.outputs[0]].quantization
         if y.quantization == quantization:

@@ -35,7 +35,7 @@ def bind(
         operand = origin.stated if (origin := operands[index]._origin) else operands[index]
         with located(label("operand", index, operand.name)):
             if index in bound:
-                raise ArgumentError("it is fed twice, by index and by name")
+                raise ArgumentError("it is fed twice, by index and by name; give one of them")
             bound[index] = value = _typed(given, operand.dtype, is_widths=index in widths)
             # Files often hold a stale shape for the result of a pad.
             if index not in results and not fits(value.shape, operand.shape):
@@ -44,7 +44,7 @@ def bind(
 
 
 def outdated(operands: Sequence[Operand], fed: Iterable[int]) -> set[int]:
-    """The computed constants that no longer hold, as one of their sources is fed."""
+    """The indices of the constants that `load` computed from an operand that is now `fed`."""
     readers = defaultdict[str, list[int]](list)
     for index, operand in enumerate(operands):
         for source in operand._origin.sources if operand._origin else ():
@@ -61,7 +61,7 @@ def _index_of(key: Any, operands: Sequence[Operand]) -> int:
     if isinstance(key, str):
         found = [index for index, operand in enumerate(operands) if operand.name == key]
         if len(found) > 1:
-            raise ArgumentError(f"operands {reprlib.repr(found)} share the name {key!r}; use one")
+            raise ArgumentError(f"operands {reprlib.repr(found)} share the name {key!r}; feed one by its index")
         if not found:
             raise ArgumentError(f"'feeds' names {key!r}, but no operand has that name")
         return found[0]

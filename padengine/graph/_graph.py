@@ -14,10 +14,17 @@ from padengine.graph._text import label, located, plain
 
 
 class Graph:
-    """Pad nodes over an operand table, from `load` or built by hand.
+    """A model's pad nodes and the table of operands that they index, from `load` or built by hand.
 
-    `outputs` are the operands that something other than a pad node needs. `other_ops` counts the
-    ops that are never run, and `unreached` describes each pad node that is not in `nodes`.
+    - `operands`: the `Operand`s. A node refers to one by its position here.
+    - `nodes`: the `PadNode`s, in the order in which they run.
+    - `outputs`: the indices of the operands that something other than a pad node needs. `run`
+      returns such a result even if a later node reads it.
+    - `name`: what error messages call the graph.
+    - `other_ops` and `unreached`: kept as the attributes of those names, for information only.
+
+    Raises `ArgumentError` if an index is out of range, or if a node's output is a constant or an
+    operand that an earlier node reads or writes.
 
     >>> from padengine.graph import Operand, PadNode
     >>> widths = Operand("widths", dtype="int32", value=[[1, 2]])
@@ -37,21 +44,42 @@ class Graph:
         unreached: Iterable[str] = (),
     ) -> None:
         self.operands: tuple[Operand, ...] = _all_of(Operand, "operands", operands)
+        """The operand table."""
         self.nodes: tuple[PadNode, ...] = _all_of(PadNode, "nodes", nodes)
+        """The pad nodes, in the order in which they run."""
         self.outputs = frozenset(integers("Graph", "outputs", outputs))
+        """The indices of the operands that the model's caller or its other ops need."""
         self.name = name
+        """What error messages call the graph. `load` sets it to the file's path."""
         self.other_ops = dict(other_ops or {})
+        """A count of the main graph's other ops, by name. They are never run."""
         self.unreached = tuple(unreached)
+        """A line for each pad of the model that is not in `nodes`, with the reason."""
         check_range(self.outputs, len(self.operands))
         self._check_nodes()
 
     def run(
         self, feeds: Mapping[Any, Any], nodes: Iterable[PadNode | int] | None = None
     ) -> dict[int, Tensor]:
-        """Run `nodes` (all by default; nodes or their positions) on the active backend.
+        """Run pad nodes on the active backend, and return `{output operand index: Tensor}`.
 
-        `feeds` maps operand indices or names to arrays. The result maps output operand indices to
-        tensors. It leaves out intermediates, which only the nodes of this run read.
+        `feeds` maps operand indices or names to arrays, tensors or lists. It must hold each operand
+        that the nodes need and that is neither a constant nor computed by one of them; it may also
+        replace a constant. An array must have its operand's dtype and fixed lengths, except that
+        paddings may have any integer dtype.
+
+        `nodes` lists nodes or their positions in `self.nodes`, and defaults to all of them. They
+        run in the graph's order. The result leaves out intermediates, which only the nodes of this
+        run read and which are not in `outputs`. To see one, run its node alone.
+
+        >>> from padengine.graph import Operand, PadNode
+        >>> widths = Operand("widths", dtype="int32", value=[[1, 0]])
+        >>> operands = [Operand("x", dtype="int32"), widths, Operand("a"), Operand("b")]
+        >>> g = Graph(operands, [PadNode((0, 1), (2,)), PadNode((2, 1), (3,))])
+        >>> {index: y.tolist() for index, y in g.run({"x": [4, 7]}).items()}
+        {3: [0, 0, 4, 7]}
+        >>> g.run({"x": [4, 7]}, nodes=[0])[2].tolist()
+        [0, 4, 7]
         """
         with located(plain(self.name)):
             chosen = self._chosen(nodes)

@@ -17,7 +17,7 @@ def _limit(memory: int, seconds: int) -> None:
             try:
                 resource.setrlimit(kind, (cap, cap))
             except (OSError, ValueError):
-                continue  # A lower limit is in force, or this is memory on macOS.
+                continue  # A lower limit is already set, or macOS refuses to limit memory.
 
 
 def _main(extension: str, memory: str, seconds: str, longest_answer: str) -> None:
@@ -30,7 +30,7 @@ def _main(extension: str, memory: str, seconds: str, longest_answer: str) -> Non
         sys.stdout.buffer,
     )
     _limit(int(memory), int(seconds))
-    out.write(b".")  # From here on, a failure is the model's fault.
+    out.write(b".")  # Tells the parent that any failure from here on is the model's fault.
     out.flush()
     try:
         answer = infer(model, False, False, False)

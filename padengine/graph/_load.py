@@ -1,4 +1,4 @@
-"""From a path to the reader of its format."""
+"""Loading a model: telling the file's format, and calling the reader for it."""
 
 import os
 from pathlib import Path
@@ -11,10 +11,12 @@ from padengine.graph._text import located, plain
 
 
 def load(path: str | os.PathLike[str]) -> Graph:
-    """Read the pad nodes and operands of a `.tflite` or `.onnx` file.
+    """Read the `.tflite` or `.onnx` file at `path`, and return a `Graph` of its pad nodes.
 
-    Any fault in the file is an ArgumentError that names the file and the cause.
+    Only the main graph is read; `Graph.unreached` lists the pads that lie elsewhere. It needs the
+    `models` extra. Any fault in the file is an `ArgumentError` that names the file and the cause.
 
+    >>> load("model.onnx").run({"x": np.ones((1, 3), "float32")})  # doctest: +SKIP
     >>> load("absent.onnx")
     Traceback (most recent call last):
     padengine._errors.ArgumentError: absent.onnx: there is no such file

@@ -7,9 +7,10 @@ from padengine.graph._graph import Graph
 
 @dataclass(frozen=True)
 class Model:
-    """The main graph, and each branch or loop body with pads as a graph named for where it is.
+    """A file's main graph, and a graph for each branch or loop body that has pads.
 
-    `unread` has a line for each pad that is in neither.
+    Each of `bodies` is named for its place in the model. `unread` has a line for each pad that is
+    in none of these graphs.
     """
 
     main: Graph

@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 class Visitor(ABC, Generic[T]):
-    """A pass over nodes. Each kind of node goes to `visit_pad` unless its own method is overridden.
+    """The base class of a pass over pad nodes.
+
+    Subclass it and define `visit_pad`. `node.accept(visitor)` calls the method for that kind of
+    node and returns its result. The other two methods call `visit_pad` unless you override them.
 
     >>> class Modes(Visitor):
     ...     def visit_pad(self, node):
@@ -27,32 +30,39 @@ class Visitor(ABC, Generic[T]):
 
     @abstractmethod
     def visit_pad(self, node: "PadNode") -> T:
-        """Visit a `PadNode`."""
+        """Handle a `PadNode`, and any other kind of node whose method is not overridden."""
 
     def visit_mirror_pad(self, node: "MirrorPadNode") -> T:
-        """Visit a `MirrorPadNode`."""
+        """Handle a `MirrorPadNode`. By default, return `visit_pad(node)`."""
         return self.visit_pad(node)
 
     def visit_onnx_pad(self, node: "OnnxPadNode") -> T:
-        """Visit an `OnnxPadNode`."""
+        """Handle an `OnnxPadNode`. By default, return `visit_pad(node)`."""
         return self.visit_pad(node)
 
 
 @dataclass(frozen=True)
 class PadNode:
-    """TFLite's PAD and PADV2. `inputs` are operand indices: data, paddings and an optional fill.
+    """A TFLite PAD or PADV2 node, and the base class of the other pad nodes.
 
-    The paddings have shape (rank, 2) and are never negative. A fill index of -1 means no fill.
+    `inputs` and `outputs` are indices into a graph's operands. `inputs` lists the data, the
+    paddings and an optional fill, for which -1 means none. `outputs` lists the one result. The
+    paddings have shape (rank, 2) and are never negative. `mode` is `constant`, `reflect`,
+    `symmetric`, `edge` or `wrap`, and `name` appears in messages. A node is immutable.
 
     >>> PadNode([0, 1, -1], [2])
     PadNode(inputs=(0, 1), outputs=(2,), mode='constant', name='')
     """
 
     inputs: tuple[int, ...]
+    """The operand indices of the data, the paddings and, if there is one, the fill."""
     outputs: tuple[int, ...]
+    """The operand index of the result, as a tuple of one."""
     mode: str = "constant"
+    """The name of the padding mode."""
     _: KW_ONLY
     name: str = ""
+    """The node's name in the model, which may be empty."""
 
     _modes: ClassVar[tuple[str, ...]] = MODES
     _takes_fill: ClassVar[bool] = True
@@ -80,22 +90,27 @@ class PadNode:
 
     @property
     def fill(self) -> int | None:
-        """The index of the fill operand, if there is one and the mode uses it."""
+        """The operand index of the fill, or `None` if there is none or the mode is not constant."""
         return self.inputs[2] if self.inputs[2:] and self.mode == "constant" else None
 
     @property
     def width_inputs(self) -> tuple[int, ...]:
-        """The operands whose values `widths` takes, in order."""
+        """The indices of the operands whose values `widths` takes, in order."""
         return self.inputs[1:2]
 
     def accept(self, visitor: Visitor[T]) -> T:
-        """Call the visitor's method for this kind of node, and return its result."""
+        """Call the method of `visitor` for this kind of node, and return its result."""
         return visitor.visit_pad(self)
 
     def widths(self, shape: Dims | None, *values: Array) -> Pairs:
-        """A (before, after) pair per axis, from the values of `width_inputs`.
+        """Return a (before, after) pair for each axis, whatever the format's own layout.
 
-        Raises ArgumentError if the format does not allow them on data of `shape`.
+        `shape` is the data's shape, with `None` for a dynamic length, or `None` if it is unknown.
+        `values` are NumPy arrays: the value of each operand in `width_inputs`. Raises
+        `ArgumentError` if the format does not allow these widths on data of that shape.
+
+        >>> PadNode((0, 1), (2,)).widths((None, 3), np.array([[0, 0], [1, 2]]))
+        ((0, 0), (1, 2))
         """
         pairs = self._pairs(None if shape is None else len(shape), *values)
         for axis, (size, pair) in enumerate(zip(shape or [None] * len(pairs), pairs, strict=True)):
@@ -119,19 +134,24 @@ class PadNode:
 
 @dataclass(frozen=True)
 class MirrorPadNode(PadNode):
-    """TFLite's MIRROR_PAD: data and paddings in, with the width limits of `mirror_pad`.
+    """A TFLite MIRROR_PAD node.
+
+    It takes the arguments of `PadNode`, but `inputs` lists only the data and the paddings, and
+    `mode` is `reflect` or `symmetric`. As in `mirror_pad`, a width may be at most the axis's
+    length, or one less for `reflect`.
 
     >>> MirrorPadNode((0, 1), (2,)).mode
     'reflect'
     """
 
     mode: str = "reflect"
+    """Either `reflect`, or `symmetric`, which repeats the edge cell."""
 
     _modes = ("reflect", "symmetric")
     _takes_fill = False
 
     def accept(self, visitor: Visitor[T]) -> T:
-        """Call `visit_mirror_pad`."""
+        """Return `visitor.visit_mirror_pad(self)`."""
         return visitor.visit_mirror_pad(self)
 
     def _objection(self, size: int | None, before: int, after: int) -> str | None:
@@ -142,9 +162,12 @@ class MirrorPadNode(PadNode):
 
 @dataclass(frozen=True)
 class OnnxPadNode(PadNode):
-    """ONNX's Pad. The paddings list all starts, then all ends, and negative ones crop.
+    """An ONNX Pad node.
 
-    `axes` is the index of an operand that names the axes to which they apply.
+    It takes the arguments of `PadNode`, and `mode` is `constant`, `reflect`, `edge` or `wrap`. The
+    paddings are one flat list: the width before each axis, then the width after each. Negative
+    widths crop. `axes` is the index of an operand that lists the axes to pad; without it, the
+    paddings cover every axis.
 
     >>> OnnxPadNode((0, 1), (3,), axes=2).widths((4, 4), np.array([1, -2]), np.array([-1]))
     ((0, 0), (1, -2))
@@ -152,6 +175,7 @@ class OnnxPadNode(PadNode):
 
     _: KW_ONLY
     axes: int | None = None
+    """The index of the operand that lists the axes to pad, or `None` for all axes."""
 
     _modes = ("constant", "reflect", "edge", "wrap")
 
@@ -162,17 +186,17 @@ class OnnxPadNode(PadNode):
 
     @property
     def width_inputs(self) -> tuple[int, ...]:
-        """The paddings, then the axes if there are any."""
+        """The operand index of the paddings, then that of the axes if the node has them."""
         return self.inputs[1:2] if self.axes is None else (self.inputs[1], self.axes)
 
     def accept(self, visitor: Visitor[T]) -> T:
-        """Call `visit_onnx_pad`."""
+        """Return `visitor.visit_onnx_pad(self)`."""
         return visitor.visit_onnx_pad(self)
 
     def _pairs(self, rank: int | None, *values: Array) -> Pairs:
         paddings, *named = values
         if rank is None and named:
-            raise ArgumentError("'axes' cannot be placed, as the data's rank is unknown")
+            raise ArgumentError("'axes' needs the data's rank, which is unknown")
         rank = min(paddings.size // 2, MAX_RANK) if rank is None else rank
         axes = _listed("axes", named[0], (min(named[0].size, rank),)) if named else range(rank)
         if not all(-rank <= axis < rank for axis in axes):

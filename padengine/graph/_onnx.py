@@ -11,10 +11,10 @@ from padengine.graph._graph import Graph
 from padengine.graph._model import Model
 from padengine.graph._nodes import OnnxPadNode, reads
 from padengine.graph._onnx_external import home_of
-from padengine.graph._onnx_folding import Folder
+from padengine.graph._onnx_folding import ConstantFolder
 from padengine.graph._onnx_inference import inferred
 from padengine.graph._onnx_operands import read_if_small
-from padengine.graph._onnx_scope import Scope, settle
+from padengine.graph._onnx_scope import Scope, fold_constants
 from padengine.graph._onnx_walk import STANDARD, bodies, in_functions, inside, kind_of, nested, pads
 from padengine.graph._operands import Operand
 from padengine.graph._text import decoded, label, located, plain
@@ -23,7 +23,7 @@ from padengine.graph._text import decoded, label, located, plain
 def read_onnx(file: Path, *, with_bodies: bool) -> Model:
     """The main graph's values and Pad nodes, and on request those of its branches and loops."""
     if file.stat().st_size >= 2**31:
-        raise ArgumentError("not an ONNX model: one cannot reach 2 GiB")
+        raise ArgumentError("not an ONNX model: an ONNX file must be smaller than 2 GiB")
     try:
         return _Reader(onnx.load_model_from_string(file.read_bytes()), file).read(with_bodies)
     except PadEngineError:
@@ -39,7 +39,7 @@ class _Reader:
             raise ArgumentError("truncated, corrupt or not ONNX: it has no graph or no opset")
         self.model, self.home = model, home_of(file)
         self.opset = max((o.version for o in model.opset_import if o.domain in STANDARD), default=0)
-        self.folder = Folder(self.opset)
+        self.folder = ConstantFolder(self.opset)
         self.bodies: list[Graph] = []
         self.unread: list[str] = []
 
@@ -48,11 +48,11 @@ class _Reader:
         in_bodies, elsewhere = pads(nested(scope.graph.node)), pads(in_functions(self.model))
         main = self._main(scope, [pad.unreached() for pad in (*in_bodies, *elsewhere)])
         with_bodies = with_bodies and bool(in_bodies)
-        # Inference comes after every cheaper check. Without its help, the nodes still run.
+        # Infer shapes last, as that is the slowest check. If it finds none, the nodes still run.
         typed = inferred(self.model) if with_bodies or _lacks_a_shape(scope.graph) else None
         if typed:
             scope.adopt_types(typed)
-        self._settle(scope, main)
+        self._load_constants(scope, main)
         if not with_bodies:
             return Model(main, (), main.unreached)
         self._read_bodies(scope, typed or scope.graph, "")
@@ -75,7 +75,7 @@ class _Reader:
         )
 
     def _read_bodies(self, outer: Scope, typed: onnx.GraphProto, around: str) -> None:
-        """`typed` is the copy of the outer graph that has the inferred types."""
+        """Read the pads in the bodies of `outer`. `typed` is its graph after shape inference."""
         for number, (node, twin) in enumerate(zip(outer.graph.node, typed.node, strict=True)):
             for body, typed_body in zip(bodies(node), bodies(twin), strict=True):
                 if not (within := pads(inside(body, node))):
@@ -86,7 +86,7 @@ class _Reader:
                     scope.adopt_types(typed_body.graph)
                     nodes = self._pads(scope)
                     graph = Graph(scope.operands, nodes, name=where)
-                    self._settle(scope, graph)
+                    self._load_constants(scope, graph)
                 except ArgumentError as error:
                     # `load` reads no body, so a fault in one is no reason to refuse the model.
                     self.unread += [pad.unreached(str(error)) for pad in within]
@@ -94,12 +94,12 @@ class _Reader:
                 self.bodies += [graph] if nodes else []
                 self._read_bodies(scope, typed_body.graph, f", in {where}")
 
-    def _settle(self, scope: Scope, graph: Graph) -> None:
-        """Fold and read what the pads need, so that a fault in that shows now."""
+    def _load_constants(self, scope: Scope, graph: Graph) -> None:
+        """Compute the pads' widths and fills, and read small external data, so faults show now."""
         for node in graph.nodes:
             for index in (*node.width_inputs, node.fill):
                 if index is not None and (definition := scope.find(graph.operands[index].name)):
-                    settle(definition, self.folder)
+                    fold_constants(definition, self.folder)
             for index in reads(node):
                 read_if_small(graph.operands[index])
 
@@ -142,7 +142,7 @@ def _node_label(number: int, node: onnx.NodeProto) -> str:
 
 
 def _lacks_a_shape(main: onnx.GraphProto) -> bool:
-    """Whether another op feeds a Pad, and the file is silent on that value."""
+    """Whether a Pad's data comes from another op, and the file does not state its shape."""
     stated = {value.name for value in (*main.value_info, *main.output)}
     computed = {name for node in main.node if kind_of(node) != "Pad" for name in node.output}
     padded = {name for node in main.node if kind_of(node) == "Pad" for name in node.input[:1]}

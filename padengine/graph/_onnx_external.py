@@ -21,12 +21,12 @@ class Home:
     stores: tuple[Path, ...]
 
     def find(self, location: str) -> Path:
-        """The real file behind a location, unless the model has no right to it."""
+        """The real path of an external data `location`. Raise if the model may not read it."""
         try:
             path = (self.folder / location).resolve()
         except (OSError, RuntimeError, ValueError) as error:  # A loop of links, or a NUL.
-            raise ArgumentError(f"its external data, '{plain(location)}', is no path") from error
-        # Only a link may lead into a store: the model cannot pick a blob by name.
+            raise ArgumentError(f"its external data, '{plain(location)}', is not a valid path") from error
+        # A store may be reached only through a link, so that a model cannot name any blob it likes.
         written = PurePath(location)
         stores = () if written.anchor or ".." in written.parts else self.stores
         if not any(place in path.parents for place in (self.folder, *stores)):
@@ -37,10 +37,14 @@ class Home:
 
 
 def home_of(file: Path) -> Home:
-    """A model is in a cache if it is a link from under REPO/snapshots into one of the stores."""
+    """The `Home` of a model file.
+
+    It is in a Hugging Face cache if it is a link from under REPO/snapshots into a blobs folder.
+    """
     folder, target = file.parent.resolve(), file.resolve()
     for repo in (above.parent for above in folder.parents if above.name == "snapshots"):
-        # These are left unresolved, so that a store which is itself a link holds nothing.
+        # Links in these paths are not resolved, so no file counts as inside a blobs folder that is
+        # itself a link.
         own, shared = repo / "blobs", repo.parent / "blobs"
         stores = (own, shared) if (shared / ".huggingface-shared-blobs").exists() else (own,)
         if any(store in target.parents for store in stores):
@@ -61,14 +65,14 @@ class External:
             return self.read()
 
     def read(self) -> Array:
-        """The array, for a caller whose errors name the model already."""
+        """Read the array. Unlike `__call__`, this does not put the model's path before an error."""
         with located(self.label):
             entries = {entry.key: decoded(entry.value) for entry in self.tensor.external_data}
             path = self.home.find(entries.get("location", ""))
             return array_of(self._checked(path, entries), str(path.parent))
 
     def _checked(self, path: Path, entries: dict[str, str]) -> onnx.TensorProto:
-        """A copy of the entry that has only what was checked."""
+        """A copy of the tensor's entry with only the checked location, offset and length."""
         dims, code = self.tensor.dims, self.tensor.data_type
         try:
             offset = int(entries.get("offset", 0))

@@ -10,11 +10,12 @@ import onnx
 from padengine.graph._onnx_walk import kind_of
 from padengine.graph._operands import Array, Dims
 
-_MAX_CELLS = 2**16  # For one node: its inputs, and its result
-_FILE_CELLS = 2**21
+_MAX_CELLS = 2**16  # The most elements in one node's inputs, and in its result.
+_FILE_CELLS = 2**21  # The budget for a whole file, in elements and in nodes.
 _FILE_NODES = 10_000
 
-# The ops that may run, by what bounds their result. None is random, or has a body.
+# The ops that may run, grouped by what bounds the size of their result. No random op is listed, and
+# no op with a subgraph.
 _NO_LARGER_THAN_INPUTS = """
     Abs ArgMax ArgMin BitwiseNot Cast CastLike Ceil Concat Cos CumSum Erf Exp EyeLike Flatten Floor
     Identity IsInf IsNaN Log Neg Not Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Relu
@@ -46,12 +47,12 @@ def can_fold(node: onnx.NodeProto) -> bool:
 
 
 def _cells(shape: Dims) -> int:
-    """The element count, with an empty axis counted as one: a reduction would make it so."""
+    """The element count, with an empty axis counted as 1, since a reduction can make it 1."""
     return math.prod(length or 1 for length in shape)
 
 
-class Folder:
-    """The evaluator, and what is left of one file's allowance."""
+class ConstantFolder:
+    """Evaluates nodes whose inputs are constants, until the file's budget is spent."""
 
     def __init__(self, opset: int) -> None:
         self.opset = opset
@@ -63,14 +64,14 @@ class Folder:
         return self.nodes_left <= 0 or self.cells_left <= 0
 
     def may_read(self, shapes: Iterable[Dims]) -> bool:
-        """Whether a node's inputs are small enough. If so, they are paid for."""
+        """Whether a node's inputs are small enough. If so, their size is taken from the budget."""
         count = sum(map(_cells, shapes))
         if count <= _MAX_CELLS:
             self.cells_left -= count
         return count <= _MAX_CELLS
 
     def fold(self, node: onnx.NodeProto, inputs: Sequence[Array]) -> list[Array] | None:
-        """A result for each named output, from a value for each named input, or None."""
+        """The value of each named output, given that of each named input, or None if it fails."""
         self.nodes_left -= max(len(node.output), len(node.input) // 16, 1)
         try:
             # The evaluator lets any error of NumPy's or its own through.
@@ -106,7 +107,10 @@ def _is_real(array: Array) -> bool:
 
 
 def _has_plain_attributes(node: onnx.NodeProto, opset: int) -> bool:
-    """The evaluator would load any graph or file that an attribute holds, and obey any count."""
+    """Whether the node's attributes are safe to hand to the evaluator.
+
+    It would load any graph or file that an attribute holds, and allocate for any count in one.
+    """
     known: Any = onnx.defs.get_schema(kind_of(node), opset).attributes
     for attribute in node.attribute:
         if attribute.name not in known or attribute.type != int(known[attribute.name].type):

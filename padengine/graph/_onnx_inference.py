@@ -1,6 +1,7 @@
 """ONNX's shape inference, in a process of its own.
 
-One node can double a rank or a name, spin, or crash, all inside C++. Only a process can be bounded.
+On a bad model it can use up the memory, loop for ever or crash, all inside C++: each node can
+double a rank or the length of a name. Only a separate process can be given limits.
 """
 
 import math
@@ -20,7 +21,7 @@ _LARGEST_READ = 4096  # Inference reads shapes, axes and the like, never weights
 
 def inferred(model: onnx.ModelProto) -> onnx.GraphProto | None:
     """The main graph with inferred types and no weights, or None if ONNX cannot work them out."""
-    # A program that embeds Python may name itself here, and must not be started again.
+    # If a program embeds Python, `sys.executable` may be that program. Do not start it again.
     if not Path(sys.executable or "").name.lower().startswith("python"):
         return None
     request = _outline(model).SerializeToString()

@@ -9,7 +9,7 @@ import onnx
 
 from padengine._errors import ArgumentError
 from padengine.graph._onnx_external import Home
-from padengine.graph._onnx_folding import SHAPE_READERS, Folder, can_fold
+from padengine.graph._onnx_folding import SHAPE_READERS, ConstantFolder, can_fold
 from padengine.graph._onnx_operands import declared, of_constant_node, of_tensor, read_if_small
 from padengine.graph._onnx_walk import kind_of
 from padengine.graph._operands import Array, Operand, computed
@@ -18,7 +18,7 @@ from padengine.graph._text import decoded, label, located, plain
 
 @dataclass(eq=False)
 class Definition:
-    """A value. `producer` is the node that computes it, until folding has tried that node."""
+    """A named value. `producer` is the node that computes it, or None once folding has tried it."""
 
     operand: Operand
     scope: "Scope"
@@ -26,7 +26,7 @@ class Definition:
 
 
 class Scope:
-    """A graph's operand table: its inputs, initialisers and node outputs, then what pads add."""
+    """A graph's operand table: inputs, initialisers, node outputs, then any added later."""
 
     def __init__(self, graph: onnx.GraphProto, home: Home, outer: "Scope | None" = None) -> None:
         self.graph, self.outer = graph, outer
@@ -52,11 +52,11 @@ class Scope:
         return len(self.operands) - 1
 
     def find(self, name: str | bytes) -> Definition | None:
-        """The value of that name, here or in the nearest graph around."""
+        """The value called `name`, in this graph or else in the nearest graph that encloses it."""
         return self.own.get(decoded(name)) or (self.outer.find(name) if self.outer else None)
 
     def index(self, stored: str | bytes) -> int:
-        """The operand of that name. One of an outer graph joins the table when first asked for."""
+        """The index of the operand called `stored`. An outer graph's is added on first use."""
         if (name := decoded(stored)) not in self.indices:
             if not (definition := self.find(name)):
                 raise ArgumentError(f"the value '{plain(name)}' is never defined")
@@ -64,7 +64,7 @@ class Scope:
         return self.indices[name]
 
     def adopt_types(self, inferred: onnx.GraphProto) -> None:
-        """Take the shapes and dtypes of this graph's copy, after shape inference."""
+        """Take shapes and dtypes from `inferred`, the copy of this graph after shape inference."""
         for name, kind in _types(inferred).items():
             if name in self.own and not (operand := self.own[name].operand).is_constant:
                 with located(label("operand", self.indices[name], name)):
@@ -90,7 +90,7 @@ def _sources(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto | onnx.NodePr
 
 
 @dataclass(frozen=True)
-class _Step:
+class _Pending:
     """A node that waits for its inputs."""
 
     node: onnx.NodeProto
@@ -98,38 +98,38 @@ class _Step:
     unvisited: Iterator[str]
 
 
-def settle(wanted: Definition, folder: Folder) -> None:
-    """Make `wanted` a constant, if it follows from constants within the folder's allowance."""
+def fold_constants(wanted: Definition, folder: ConstantFolder) -> None:
+    """Make `wanted` a constant, if it can be computed from constants within the file's budget."""
     # No recursion, as a chain may be of any length. Each node is begun once, which ends a cycle.
-    waiting: list[_Step] = []
+    waiting: list[_Pending] = []
 
     def begin(definition: Definition | None) -> None:
         if definition and (node := definition.producer) and can_fold(node):
             for name in filter(None, node.output):
                 definition.scope.own[decoded(name)].producer = None
-            waiting.append(_Step(node, definition.scope, filter(None, node.input)))
+            waiting.append(_Pending(node, definition.scope, filter(None, node.input)))
 
     begin(wanted)
     while waiting and not folder.is_spent:
-        step = waiting[-1]
-        if (name := next(step.unvisited, None)) is not None:
-            begin(step.scope.find(name))
+        pending = waiting[-1]
+        if (name := next(pending.unvisited, None)) is not None:
+            begin(pending.scope.find(name))
         else:
             _fold(waiting.pop(), folder)
 
 
-def _fold(step: _Step, folder: Folder) -> None:
-    found = [step.scope.find(name) for name in step.node.input if name]
+def _fold(pending: _Pending, folder: ConstantFolder) -> None:
+    found = [pending.scope.find(name) for name in pending.node.input if name]
     sources = [each.operand for each in found if each and each.operand.is_constant]
-    if len(sources) < len(found) or (inputs := _inputs(step.node, sources, folder)) is None:
+    if len(sources) < len(found) or (inputs := _inputs(pending.node, sources, folder)) is None:
         return
     names = frozenset(source.name for source in sources)
-    results = folder.fold(step.node, inputs) or ()
-    for name, value in zip(filter(None, step.node.output), results, strict=False):
-        computed(step.scope.own[decoded(name)].operand, value, names)
+    results = folder.fold(pending.node, inputs) or ()
+    for name, value in zip(filter(None, pending.node.output), results, strict=False):
+        computed(pending.scope.own[decoded(name)].operand, value, names)
 
 
-def _inputs(node: onnx.NodeProto, sources: list[Operand], folder: Folder) -> list[Array] | None:
+def _inputs(node: onnx.NodeProto, sources: list[Operand], folder: ConstantFolder) -> list[Array] | None:
     if kind_of(node) in SHAPE_READERS:
         return [np.broadcast_to(0, [n or 0 for n in source.shape or ()]) for source in sources]
     if not folder.may_read(source.shape or () for source in sources):

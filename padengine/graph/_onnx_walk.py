@@ -1,4 +1,4 @@
-"""Finding one's way among ONNX nodes and the graphs inside them."""
+"""Walking ONNX nodes and the graphs inside them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

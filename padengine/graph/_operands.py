@@ -23,9 +23,14 @@ _MAX_ELEMENTS = 2**40
 
 
 class Operand:
-    """A tensor in a graph. In `shape`, None is a dynamic length; a `shape` of None is unknown.
+    """An entry in a graph's operand table: a tensor that is fed, computed or constant.
 
-    A constant has a `value`, which also gives its shape and dtype.
+    - `name`: a string by which `Graph.run` can be fed this operand.
+    - `shape`: the lengths, with `None` for a dynamic one. A `shape` of `None` is unknown.
+    - `dtype`: anything that `numpy.dtype` takes, or `None` if it is unknown.
+    - `quantization`: a `padengine.Quantization`, for int8, uint8 or int16 data.
+    - `value`: an array or nested list, which is copied and makes the operand a constant. It also
+      gives the shape and dtype, if those are left out.
 
     >>> Operand("widths", value=np.array([[1, 2]], "int32"))
     Operand('widths', shape=(1, 2), dtype=int32, constant)
@@ -42,9 +47,12 @@ class Operand:
         if not isinstance(name, str):
             raise ArgumentTypeError(f"Operand: 'name' is {name!r}; it must be a string")
         self.name = name
+        """The operand's name in the model, which may be empty."""
         self.shape = None if shape is None else checked_shape(shape)
+        """A tuple of lengths with `None` for a dynamic one, or `None` if the rank is unknown."""
         try:
             self.dtype = None if dtype is None else np.dtype(dtype)
+            """The NumPy dtype, or `None` if it is unknown or not supported."""
         except TypeError as error:
             raise ArgumentTypeError(f"Operand: 'dtype' is {dtype!r}: {error}") from None
         self._read: Callable[[], Array] | None = None
@@ -60,15 +68,16 @@ class Operand:
         if quantization is not None:
             check_quantization("Operand", "quantization", quantization, np.dtype(self.dtype))
         self.quantization = quantization
+        """The scale and zero point of the whole tensor, as a `Quantization`, or `None`."""
 
     @property
     def is_constant(self) -> bool:
-        """Whether there is a `value`. Asking reads no external data."""
+        """Whether the operand has a `value`. Unlike `value`, this never reads external data."""
         return self._read is not None
 
     @cached_property
     def value(self) -> Array | None:
-        """A constant's read-only array, or None. External data is read on first use."""
+        """A constant's read-only array, or else `None`. External data is read on first use."""
         if self._read is None:
             return None
         array = self._read()
@@ -103,7 +112,7 @@ def stored_in(operand: Operand, read: Callable[[], Array]) -> Operand:
 
 
 def checked_shape(shape: Iterable[int | None]) -> Dims:
-    """`shape` as a tuple, unless no real tensor could have it."""
+    """Return `shape` as a tuple. Raise if no real tensor could have that shape."""
     if not isinstance(shape, Iterable):
         raise ArgumentTypeError(f"the shape is {shape!r}; it must be a sequence of lengths")
     dims = tuple(shape)

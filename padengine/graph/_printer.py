@@ -42,7 +42,10 @@ class Summary:
 
 
 class Printer(Visitor[Summary]):
-    """Visit the nodes in order: shapes pass from each to the next, as stored ones may be stale."""
+    """Summarises nodes. Visit them in order, so that each gets the shape of the one before.
+
+    The shapes that a file stores for a pad's result may be stale, so they are not used.
+    """
 
     def __init__(self, operands: Sequence[Operand]) -> None:
         self.operands = operands
@@ -70,8 +73,8 @@ class Printer(Visitor[Summary]):
             "outputs": node.outputs,
             "mode": node.mode,
             "dtype": _dtype_name(summary.dtype),
-            "input": self._side(node.inputs[0], summary.input_shape),
-            "output": self._side(node.outputs[0], summary.output_shape),
+            "input": self._operand_record(node.inputs[0], summary.input_shape),
+            "output": self._operand_record(node.outputs[0], summary.output_shape),
             "widths": summary.widths,
             "fill": fill if is_json else str(fill),
             "bytes_moved": summary.bytes_moved,
@@ -136,7 +139,7 @@ class Printer(Visitor[Summary]):
             fill = exact_cast("pad", "fill", fill, dtype)
         return np.asarray(fill).item()
 
-    def _side(self, index: int, shape: Dims | None) -> dict[str, Any]:
+    def _operand_record(self, index: int, shape: Dims | None) -> dict[str, Any]:
         operand = self.operands[index]
         quantization = asdict(operand.quantization) if operand.quantization else None
         return {"name": operand.name, "shape": shape, "quantization": quantization}

@@ -12,7 +12,7 @@ def decoded(name: str | bytes | None) -> str:
 
 
 def plain(text: str, limit: int = 300) -> str:
-    """One line of bounded length, with nothing in it that a terminal would act on."""
+    """`text` made safe to print: cut to `limit` characters, with control characters escaped."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
     return shown + "..." * (len(text) > limit)
 

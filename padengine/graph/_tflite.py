@@ -43,7 +43,7 @@ def read_tflite(file: Path) -> Graph:
     except PadEngineError:
         raise
     except (struct.error, IndexError, OverflowError, TypeError, ValueError) as error:
-        # The generated accessors check nothing; these are how a stray offset surfaces.
+        # The generated accessors check nothing, so a bad offset raises one of these.
         raise ArgumentError("truncated or corrupt: an offset points outside the file") from error
 
 
@@ -61,7 +61,7 @@ class _File(bytearray):
             raise ArgumentError("truncated or corrupt: it lists more than a file its size can hold")
 
     def __getitem__(self, key: Any) -> Any:
-        # flatbuffers slices only to read a string, and would not notice a short one.
+        # flatbuffers takes a slice only to read a string, and would accept a truncated one.
         if isinstance(key, slice):
             if key.stop >= len(self):
                 raise IndexError(key)
@@ -195,13 +195,16 @@ def _node(kind: str, op: Any, inputs: tuple[int, ...], outputs: tuple[int, ...])
 
 
 def _fill_fault(data: Any, fill: Any, output: Any) -> str | None:
-    """LiteRT's rule: a fill is copied as stored, so it must mean the same in the output."""
+    """Why LiteRT would refuse this fill, or None.
+
+    The fill's stored value is copied as it is, so it must mean the same in the output.
+    """
     if fill.Type() != data.Type():
         return f"the fill is {_type_name(fill)}, but the data is {_type_name(data)}"
     stored = data.Quantization()
     is_quantised = data.Type() in _QUANTISED and stored and stored.ScaleLength()
-    if (is_quantised or data.Type() == tflite.TensorType.UINT8) and _terms(fill) != _terms(output):
-        return f"the fill has {_terms(fill)}, but the output has {_terms(output)}"
+    if (is_quantised or data.Type() == tflite.TensorType.UINT8) and _scaling(fill) != _scaling(output):
+        return f"the fill has {_scaling(fill)}, but the output has {_scaling(output)}"
     return None
 
 
@@ -209,8 +212,8 @@ def _type_name(tensor: Any) -> str:
     return str(_DTYPES.get(tensor.Type(), f"of type {tensor.Type()}"))
 
 
-def _terms(tensor: Any) -> str:
-    """The per-tensor quantisation as stored, in words that differ whenever the numbers do."""
+def _scaling(tensor: Any) -> str:
+    """The stored per-tensor quantisation as text. Unequal numbers always give unequal text."""
     stored = tensor.Quantization()
     if stored and stored.ScaleLength() == 1:
         scale, zero_point = stored.Scale(0), stored.ZeroPoint(0) if stored.ZeroPointLength() else 0

@@ -1,6 +1,7 @@
 """Reading widths, modes and fills into tables, with a row for each axis and a column for each side.
 
-An argument's type decides which code reads it. One that no code reads gets a typing error.
+The code that reads an argument is chosen at compile time, by the argument's numba type. A type that
+no code can read gets a `TypingError`.
 """
 
 import inspect
@@ -19,7 +20,7 @@ _CONSTANT = MODES.index("constant")
 LEFT_OUT = -1  # the mode of an axis that a dict does not name
 LONGEST = 2**60  # No sum of a few such numbers overflows.
 _SEQUENCES = (types.BaseTuple, types.List, types.ListType, types.LiteralList, types.Array)
-_MODE_PLACES: dict[int, int] = {}  # among the arguments of each function, by its id
+_MODE_PLACES: dict[int, int] = {}  # id of an overloaded function -> position of its `mode`
 _MIXED = (types.Tuple, types.LiteralList)
 _SCALARS = (types.Number, types.Boolean, types.NPDatetime, types.NPTimedelta)
 _NAMES = (types.UnicodeType, types.StringLiteral)
@@ -52,14 +53,20 @@ class Argument(NamedTuple):
 
 
 def teach(function: Compiled, typer: Compiled, **options: Any) -> None:
-    """Have numba compile what `typer` gives in place of `function`. It has an argument `mode`."""
+    """Register `typer` as numba's overload of `function`.
+
+    `typer` takes the arguments' types and returns the code to compile. It must have a `mode`.
+    """
     overload(function, cast(Any, options), strict=False)(typer)
     _MODE_PLACES[id(function)] = list(inspect.signature(typer).parameters).index("mode")
 
 
 @register_rewrite("after-inference")
 class _CheckLiteralModes(Rewrite):
-    """A typer cannot refuse a literal: numba would ask it again, with the type `str`."""
+    """Refuses a misspelt literal mode at compile time.
+
+    An overload cannot do that: if it raises, numba tries it again with the plain type `str`.
+    """
 
     def match(self, _: Any, block: Any, typemap: Any, __: Any) -> bool:
         for call in block.find_exprs("call"):
@@ -96,9 +103,9 @@ def _entries(kind: Any) -> list[Any] | None:
 
 
 def _check_entries(given: Argument, leaves: tuple[Any, ...], wanted: str) -> None:
-    """An argument is a leaf, or a sequence or dict whose entries are leaves or pairs of them.
+    """Refuse an argument unless it is a leaf, or a sequence or dict of leaves or pairs of them.
 
-    `leaves` holds numba's types, or classes of them.
+    A leaf is a single value. `leaves` holds the numba types that it may have, or classes of them.
     """
     kind = given.kind
     is_dict = isinstance(kind, types.DictType) and isinstance(kind.key_type, types.Integer)
@@ -141,7 +148,10 @@ def _reader(given: Argument, put: Compiled, is_flat_a_pair: bool, may_broadcast:
             put_sides(argument[min(axis, len(argument) - 1)], table, axis)
 
     def from_axis(axis: int) -> Compiled:
-        """Entries of unlike types can be read only at places that are constants."""
+        """A reader of the entries from `axis` on, for a tuple whose entries differ in type.
+
+        numba can index such a tuple only by a constant, so each axis gets its own function.
+        """
         rest = from_axis(axis + 1) if axis + 1 < len(given.kind) else _read_nothing
 
         def read(argument: Any, table: Any) -> None:
@@ -173,7 +183,7 @@ def _read_nothing(argument: Any, table: Any) -> None:
 
 
 def widths_reader(given: Argument, may_broadcast: bool) -> Compiled:
-    """Reads widths into a table of zeros. NumPy's may broadcast."""
+    """A reader of widths into a table of zeros. With `may_broadcast`, as in `numpy.pad`."""
     _check_entries(given, (types.Integer,), "an integer, a pair, or a pair for each axis")
     out_of_range = f"{given.label} must be from 0 to 2**60"
 
@@ -187,7 +197,7 @@ def widths_reader(given: Argument, may_broadcast: bool) -> Compiled:
 
 
 def sides_reader(mode: Argument, fill: Argument, dtype: Any, is_numpys: bool) -> Compiled:
-    """`read(mode, fill, modes, fills)`, into two tables of zeros."""
+    """`read(mode, fill, modes, fills)`, which parses the first two into two tables of zeros."""
     read_modes, read_fills = _modes_reader(mode), _fills_reader(fill, dtype, is_numpys)
     needless = f"{fill.label} is given, but no side has mode 'constant'"
     has_fill = fill.is_given
@@ -209,7 +219,7 @@ def sides_reader(mode: Argument, fill: Argument, dtype: Any, is_numpys: bool) ->
 
 
 def _modes_reader(given: Argument) -> Compiled:
-    """Reads modes as their places in `MODES`, into a table of zeros, which means `constant`."""
+    """A reader of modes into a table of zeros, as indices in `MODES`. Zero is `constant`."""
     if not given.is_given and given.kind != types.none:
         return _read_nothing
     _check_entries(given, _NAMES, "a name, or for each axis a name or a pair of them")
@@ -231,12 +241,15 @@ def _modes_reader(given: Argument) -> Compiled:
 
 
 def _fills_reader(given: Argument, dtype: Any, is_numpys: bool) -> Compiled:
-    """Reads fills into a table of zeros. NumPy's are cast as it casts them; ours must fit."""
+    """A reader of fills into a table of zeros.
+
+    If `is_numpys`, they are cast as `numpy.pad` casts them. Otherwise `dtype` must hold them.
+    """
     if not given.is_given:
         return _read_nothing
     if not is_numpys and _entries(given.kind) is not None:
         raise given.refused("one value or {axis: value or (before, after)}, and not a colour")
-    _check_entries(given, _leaves_for(dtype), f"made of values that {dtype} can be given")
+    _check_entries(given, _leaves_for(dtype), f"made of values that can be stored as {dtype}")
     must_be_equal = not is_numpys and isinstance(dtype, types.Integer | types.Boolean)
     must_be_finite = not is_numpys and isinstance(dtype, types.Float | types.Complex)
     too_much = f"{given.label} holds a value that {dtype} cannot hold"
@@ -266,7 +279,7 @@ def _leaves_for(dtype: Any) -> tuple[Any, ...]:
 
 
 def integers_reader(given: Argument, rank: int) -> Compiled:
-    """`read(argument, axis)`: the integer for an axis. A bare one serves every axis."""
+    """`read(argument, axis)`, which gives an axis's integer. A single integer serves all axes."""
     entries = _entries(given.kind)
     if not all(isinstance(entry, types.Integer) for entry in entries or [given.kind]):
         raise given.refused("an integer for each axis")

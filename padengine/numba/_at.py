@@ -13,9 +13,16 @@ from padengine.numpy import window
 
 
 def at(array: Any, index: Any, mode: ModeLike = "constant", constant_value: Any = 0) -> Any:
-    """The cell at `index` of the endlessly padded `array`, in or out of `@njit`.
+    """Return the element at `index` of `array`, as if it were padded without end.
 
-    A stencil that reads through it needs no padded copy. A negative index lies before the array.
+    It works inside and outside `@njit`, so a stencil that reads through it needs no padded copy.
+
+    - `array`: a NumPy array. In compiled code it must hold numbers or times.
+    - `index`: an integer for each axis, or one integer for all of them. A negative index lies
+      before the array, and does not count from its end.
+    - `mode`: `constant`, `reflect`, `symmetric`, `edge` or `wrap`. As in `padengine.pad`, it may
+      differ by axis and side.
+    - `constant_value`: the fill, or `{axis: value or (before, after)}`.
 
     >>> import numba
     >>> left_of = numba.njit(lambda x, i: at(x, i - 1, "wrap"))
@@ -40,7 +47,7 @@ def _at(array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0)
         for axis in range(rank):
             if not 0 <= place[axis] < array.shape[axis]:
                 check_side(array.shape[axis], modes[axis, int(place[axis] >= 0)])
-        for axis in range(rank - 1, -1, -1):  # Later axes own the corners.
+        for axis in range(rank - 1, -1, -1):  # In a corner, the later axis's fill wins.
             side = int(place[axis] >= 0)
             cell = run_at(place[axis], array.shape[axis], modes[axis, side]).first
             if cell == FILL:

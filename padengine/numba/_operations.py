@@ -1,4 +1,4 @@
-"""How the helpers are compiled, and the few things that plain numba cannot say."""
+"""Decorators that compile this package's functions, and intrinsics for what numba lacks."""
 
 import math
 import mmap
@@ -36,12 +36,12 @@ def uncounted(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """The same, into each caller."""
+    """Compile `function` with no reference counts, and inline it into each caller."""
     return _helper(function, _nrt=False, forceinline=True)
 
 
 def counted(function: F) -> F:
-    """Compile into each caller a `function` that may allocate, or read a list or a dict."""
+    """As `inlined`, but with reference counts: `function` may allocate, or read a list or dict."""
     return _helper(function, _nrt=True, forceinline=True)
 
 
@@ -76,13 +76,13 @@ def _on_the_stack(*inner: int) -> Compiled:
     return _operation(make)
 
 
-# Arrays from the heap would cost more than a small halo does.
+# Tables on the stack: allocating them on the heap would take longer than filling a small halo.
 for_each_axis, for_each_side = _on_the_stack(), _on_the_stack(2)
 
 
 @_operation
 def copy_bytes(_: Any, target: Any, source: Any, nbytes: Any) -> Any:
-    """`memcpy` between two addresses. Of a constant few bytes, it is one load and one store."""
+    """`memcpy` between two addresses. A small constant `nbytes` makes it one load and one store."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         to, origin = (builder.inttoptr(address, _BYTES) for address in args[:2])
@@ -125,7 +125,7 @@ def mode_number(_: Any, name: Any) -> Any:
 
 @_operation
 def address(_: Any, array: Any) -> Any:
-    """That of the array's first item."""
+    """The address of the array's first element."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ptrtoint(
@@ -137,7 +137,10 @@ def address(_: Any, array: Any) -> Any:
 
 @inlined
 def ask_for_huge_pages(array: Any) -> None:
-    """NumPy does so for a new array, and numba does not. Page faults then take a third as long."""
+    """Ask for huge pages for a large new array, as NumPy does and numba does not.
+
+    Page faults then take a third as long.
+    """
     if _HUGE_PAGES:  # noqa: SIM102 (numba drops a branch only if its test is a constant)
         if array.nbytes >= _SMALLEST_HUGE:
             _madvise(address(array) + -address(array) % _PAGE, array.nbytes - _PAGE, _HUGE_PAGES)

@@ -1,4 +1,4 @@
-"""DataArrays and Datasets in and out, with coordinates that follow the pad."""
+"""Padding of xarray's DataArrays and Datasets, with coordinates that are extended to match."""
 
 from padengine._extras import needs_extra
 

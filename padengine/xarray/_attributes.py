@@ -1,4 +1,7 @@
-"""The attributes that place a map. Readers trust them if it is rotated or has no indexes."""
+"""Updating the georeferencing attributes, such as `GeoTransform`, after a pad.
+
+Readers go by them, and not by the coordinates, if a map is rotated or has no indexes.
+"""
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
@@ -14,7 +17,7 @@ _CF_NAMES = ("axis", "standard_name")
 
 
 def move(result: Any, pairs: Mapping[Hashable, tuple[int, int]]) -> None:
-    """Update the attributes of the padded `result` in place. One that cannot follow is dropped."""
+    """Update the attributes of the padded `result` in place. Drop any that cannot be updated."""
     parts = [*result.coords.values(), *getattr(result, "data_vars", {}).values()]
     for part in (result, *parts):
         old = dict(part.attrs)

@@ -1,4 +1,4 @@
-"""Carrying an index on past its ends."""
+"""Extending an index past its ends."""
 
 from collections.abc import Hashable
 from contextlib import suppress
@@ -12,7 +12,7 @@ from padengine._errors import ArgumentError
 
 
 def continued(name: Hashable, labels: xr.Variable, before: int, after: int) -> Any:
-    """The values of the 1-D `labels`, with more at each end by its last step, or cropped."""
+    """The values of the 1-D `labels`, extended at each end by the step there, or cropped."""
     index = labels.to_index()
     try:
         if len(index) < 2:
@@ -34,7 +34,8 @@ def continued(name: Hashable, labels: xr.Variable, before: int, after: int) -> A
     except (ValueError, OverflowError) as error:
         problem = str(error)
     raise ArgumentError(
-        f"pad: the index {name!r} cannot go on: {problem}; replace it, or drop it with drop_vars"
+        f"pad: the index {name!r} cannot go on into the border: {problem}; "
+        "replace the index, or drop it with drop_vars"
     )
 
 
@@ -58,7 +59,10 @@ def _by_calendar(index: Any, before: int, after: int) -> tuple[list[Any], list[A
 
 
 def _beyond(index: Any, count: int) -> list[Any]:
-    """As Python's own numbers and times, which do not overflow unnoticed."""
+    """The `count` values that follow the end of `index`.
+
+    They are Python's own numbers and times, so that an overflow cannot pass unnoticed.
+    """
     if count <= 0:
         return []
     inner, end = index[-2:].tolist()
@@ -66,7 +70,7 @@ def _beyond(index: Any, count: int) -> list[Any]:
     if inner == end or step * 0 != step - step:  # Only a finite step gives zero both ways.
         raise ValueError(f"it ends in {inner} and {end}, which give no step")
     if index.dtype.kind == "f":
-        # On an even grid the mean step is the same but for rounding, which would add up.
+        # On an even grid, use the mean step: the last step's rounding error would add up.
         values = index.to_numpy()
         even = np.linspace(float(values[0]), end, len(values))
         if np.abs(values - even).max() <= 2 * np.spacing(np.abs(values).max()):

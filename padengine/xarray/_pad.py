@@ -20,7 +20,7 @@ from padengine.xarray import _attributes
 from padengine.xarray._indexes import continued
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
-# What an encoding says of the old shape.
+# The keys of an encoding that describe the old shape, and so are dropped.
 _LAYOUT = ("chunks", "chunksizes", "original_shape", "preferred_chunks", "shards")
 _MISSING = {"f": np.nan, "c": np.nan, "M": np.datetime64("NaT"), "m": np.timedelta64("NaT")}
 
@@ -39,11 +39,21 @@ def pad(
     mode: ModeName | Mapping[Any, ModeEntry] = "constant",
     constant_value: Any = None,
 ) -> Labelled:
-    """`padengine.pad` of a DataArray or Dataset, with `{dim: ...}` for widths, modes and fills.
+    """Pad a DataArray or Dataset by the names of its dimensions, and return a new one.
 
-    Index coordinates go on by their end steps, and a map's stated transform follows. Other
-    attributes and dtypes stay, lazy data stays lazy, and a variable that lacks the dimensions
-    passes through. The default fill is zero.
+    - `obj`: the DataArray or Dataset. A variable that has none of the padded dimensions passes
+      through.
+    - `widths`: `{dim: n}` or `{dim: (before, after)}`. Negative widths crop.
+    - `mode`: `constant`, `reflect`, `symmetric`, `edge` or `wrap`, or `{dim: name or (before,
+      after)}`.
+    - `constant_value`: the fill, or `{dim: value or (before, after)}`. The default is zero, or a
+      missing value for objects.
+
+    In every mode, an index coordinate is extended by the step at each of its ends; one with no
+    step, such as an index of strings, is an `ArgumentError`. Other coordinates are padded in the
+    data's mode, with NaN or NaT as the constant if their dtype has one. Georeferencing attributes
+    such as `GeoTransform` are updated, or dropped if they cannot be. Other attributes and dtypes
+    stay. Dask data, and data that is still in its file, give a Dask array.
 
     >>> import xarray as xr
     >>> heights = xr.DataArray([4, 7, 9], {"y": [30, 20, 10]})
@@ -66,7 +76,7 @@ def pad(
         encoding = {key: value for key, value in variable.encoding.items() if key not in _LAYOUT}
         return xr.Variable(variable.dims, data, variable.attrs, encoding)
 
-    # The user's fill is no place or time, so other coordinates are missing under a constant.
+    # The user's fill is meant for the data. Under a constant, other coordinates get NaN or NaT.
     new = {
         name: padded(name, variable, _MISSING.get(variable.dtype.kind))
         for name, variable in cropped.coords.variables.items()
@@ -82,7 +92,7 @@ def pad(
         variables = {n: padded(n, v.variable, constant_value) for n, v in cropped.data_vars.items()}
         result = xr.Dataset(variables, coords, obj.attrs)
         result.encoding = obj.encoding
-    result = result.copy(deep=False)  # What passed through still shares its attributes.
+    result = result.copy(deep=False)  # Otherwise unpadded variables share attributes with `obj`.
     _attributes.move(result, {dim: border[:2] for dim, border in borders.items()})
     return result  # type: ignore[no-any-return]
 
@@ -119,7 +129,7 @@ def _by_axis(given: Any, dims: Sequence[Hashable]) -> Any:
 
 @contextmanager
 def _naming(dims: Sequence[Hashable], variable: Hashable = None) -> Iterator[None]:
-    """Reword the engine's errors, which number the axes."""
+    """Reword the engine's errors, so that they name dimensions in place of axis numbers."""
     try:
         yield
     except PadEngineError as error:
@@ -167,7 +177,10 @@ def _padded(name: Hashable, x: xr.Variable, borders: dict[Hashable, _Border], fi
 
 
 def _by_positions(x: Any, borders: dict[Hashable, _Border], fill: Any) -> Any:
-    """For objects and pandas' own types, which are not plain bytes. The default fill is missing."""
+    """Pad objects and pandas' own types by indexing, as kernels take only plain bytes.
+
+    The default fill is the missing value.
+    """
     for dim, (before, after, modes) in borders.items():
         before, after, length = max(before, 0), max(after, 0), x.sizes[dim]
         places = np.arange(-before, length + after)
