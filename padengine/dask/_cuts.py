@@ -24,8 +24,9 @@ class Cut(NamedTuple):
 def cuts(
     chunks: Sequence[int], pair: tuple[int, int], limit: int, modes: tuple[str, str]
 ) -> list[Cut]:
-    """The output chunks of an axis. The data keeps its chunks; a border's have `limit` cells at
-    most.
+    """The output chunks of an axis that has input `chunks` and is padded by `pair`.
+
+    The data keeps its chunks. A border is cut into chunks of at most `limit` cells.
     """
     edges = [0, *accumulate(chunks)]
     crop = max(-pair[0], 0)

@@ -149,7 +149,7 @@ def _chunk_limits(x: da.Array, pairs: Pairs) -> list[int]:
 
 
 def _grow_for_wide_borders(limits: list[int], widths: list[int], itemsize: int) -> None:
-    """Raise `limits` in place, on each axis where a side would need over a hundred chunks.
+    """Increase `limits` in place, on each axis where a side would need over 100 chunks.
 
     Those axes share the growth, which stops when a chunk reaches Dask's `array.chunk-size`.
     """

@@ -66,15 +66,18 @@ def _check_feeds(
 
     results = {node.outputs[0] for node in nodes.values()}
     if both := results.intersection(feeds):
-        raise ArgumentError(f"{named(both)}: fed, but also computed; "
-            "remove the feed, or leave the node that computes it out of 'nodes'")
+        raise ArgumentError(
+            f"{named(both)}: fed, but also computed; "
+            "remove the feed, or leave the node that computes it out of 'nodes'"
+        )
     needed = {i for n in nodes.values() for i in (n.inputs[0], *n.width_inputs, n.fill)}
     missing = {i for i in needed if i is not None and not operands[i].is_constant}
     if missing := missing.difference(results, feeds):
         raise ArgumentError(f"missing feed for {named(missing)}")
     if stale := outdated(operands, feeds).intersection(needed).difference(feeds):
         raise ArgumentError(
-            f"missing feed for {named(stale)}: computed from a constant that is fed"
+            f"missing feed for {named(stale)}: computed from a constant that is fed, "
+            "so it must be fed too"
         )
 
 

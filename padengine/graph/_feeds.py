@@ -61,7 +61,9 @@ def _index_of(key: Any, operands: Sequence[Operand]) -> int:
     if isinstance(key, str):
         found = [index for index, operand in enumerate(operands) if operand.name == key]
         if len(found) > 1:
-            raise ArgumentError(f"operands {reprlib.repr(found)} share the name {key!r}; feed one by its index")
+            raise ArgumentError(
+                f"operands {reprlib.repr(found)} share the name {key!r}; feed one by its index"
+            )
         if not found:
             raise ArgumentError(f"'feeds' names {key!r}, but no operand has that name")
         return found[0]

@@ -138,7 +138,7 @@ class MirrorPadNode(PadNode):
 
     It takes the arguments of `PadNode`, but `inputs` lists only the data and the paddings, and
     `mode` is `reflect` or `symmetric`. As in `mirror_pad`, a width may be at most the axis's
-    length, or one less for `reflect`.
+    length, less one for `reflect`.
 
     >>> MirrorPadNode((0, 1), (2,)).mode
     'reflect'

@@ -25,7 +25,9 @@ class Home:
         try:
             path = (self.folder / location).resolve()
         except (OSError, RuntimeError, ValueError) as error:  # A loop of links, or a NUL.
-            raise ArgumentError(f"its external data, '{plain(location)}', is not a valid path") from error
+            raise ArgumentError(
+                f"its external data, '{plain(location)}', is not a valid path"
+            ) from error
         # A store may be reached only through a link, so that a model cannot name any blob it likes.
         written = PurePath(location)
         stores = () if written.anchor or ".." in written.parts else self.stores

@@ -129,7 +129,9 @@ def _fold(pending: _Pending, folder: ConstantFolder) -> None:
         computed(pending.scope.own[decoded(name)].operand, value, names)
 
 
-def _inputs(node: onnx.NodeProto, sources: list[Operand], folder: ConstantFolder) -> list[Array] | None:
+def _inputs(
+    node: onnx.NodeProto, sources: list[Operand], folder: ConstantFolder
+) -> list[Array] | None:
     if kind_of(node) in SHAPE_READERS:
         return [np.broadcast_to(0, [n or 0 for n in source.shape or ()]) for source in sources]
     if not folder.may_read(source.shape or () for source in sources):

@@ -25,7 +25,7 @@ _MAX_ELEMENTS = 2**40
 class Operand:
     """An entry in a graph's operand table: a tensor that is fed, computed or constant.
 
-    - `name`: a string by which `Graph.run` can be fed this operand.
+    - `name`: a string that can stand for this operand in the feeds of `Graph.run`.
     - `shape`: the lengths, with `None` for a dynamic one. A `shape` of `None` is unknown.
     - `dtype`: anything that `numpy.dtype` takes, or `None` if it is unknown.
     - `quantization`: a `padengine.Quantization`, for int8, uint8 or int16 data.

@@ -203,7 +203,9 @@ def _fill_fault(data: Any, fill: Any, output: Any) -> str | None:
         return f"the fill is {_type_name(fill)}, but the data is {_type_name(data)}"
     stored = data.Quantization()
     is_quantised = data.Type() in _QUANTISED and stored and stored.ScaleLength()
-    if (is_quantised or data.Type() == tflite.TensorType.UINT8) and _scaling(fill) != _scaling(output):
+    if (is_quantised or data.Type() == tflite.TensorType.UINT8) and _scaling(fill) != _scaling(
+        output
+    ):
         return f"the fill has {_scaling(fill)}, but the output has {_scaling(output)}"
     return None
 

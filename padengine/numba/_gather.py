@@ -11,8 +11,9 @@ from padengine.numba._operations import address, copy_bytes, inlined, item_bytes
 _MODES = tuple(MODE_TABLE.values())
 _ENDLESS = 2**62
 FILL = -1  # the cell that a constant side reads
-# The caller sets the first five fields. The next four are the run in hand, and the rest a loop of
-# its copy: the innermost loop is in the first record.
+# There is one record for each axis. The caller sets the first five fields, and the next four are
+# the axis's current run. The last four describe one loop of the copy of those runs: record 0 holds
+# the innermost loop.
 _FIELDS = (
     *("size", "start", "length", "stride", "target_stride"),
     *("output", "first", "cells", "direction"),
@@ -31,7 +32,7 @@ class Run(NamedTuple):
 
 @inlined
 def check_side(size: int, mode: int) -> None:
-    """Raise if a side that is reached cannot be made."""
+    """Raise if `mode` is missing, or needs cells to copy and the axis has none."""
     if mode < 0:
         raise ArgumentError("'mode' leaves out an axis that is padded")
     if not size and (_MODES[mode].period_scale or _MODES[mode].mirror_scale):
@@ -69,7 +70,10 @@ def _begin_run(axes: Any, modes: Any, number: int, output: int) -> None:
 
 @inlined
 def _list_loops(axes: Any, is_filled: bool) -> int:
-    """Make a loop of each run of several cells, joined to the one inside it if it can be."""
+    """Write the loops that copy the current runs into `axes`, and return how many there are.
+
+    Each run of several cells is a loop. It merges with the loop inside it if the strides allow.
+    """
     rank, loops = len(axes), 0
     is_fortran = abs(axes[0].target_stride) < abs(axes[-1].target_stride)
     for turn in range(rank):
@@ -91,7 +95,9 @@ def _list_loops(axes: Any, is_filled: bool) -> int:
 
 @uncounted
 def _copy_runs(axes: Any, fills: Any, side: int, target: int, source: int) -> None:
-    """Write the box of the runs in hand: the fill of the `side`-th side, or if that is -1, cells.
+    """Write the box that the axes' current runs span.
+
+    If `side` is -1, copy it from `source`. Otherwise fill it with `fills.flat[side]`.
 
     It is one function, since numba compiles a loop again for each call that leads to it.
     """
@@ -126,7 +132,7 @@ def _copy_runs(axes: Any, fills: Any, side: int, target: int, source: int) -> No
 
 @uncounted
 def check_sides(axes: Any, modes: Any) -> None:
-    """Raise for a side that cannot be made."""
+    """Call `check_side` for each side that the box reaches."""
     for number in range(len(axes)):
         axis = axes[number]
         for side, is_reached in enumerate((axis.start < 0, axis.start + axis.length > axis.size)):
@@ -136,14 +142,14 @@ def check_sides(axes: Any, modes: Any) -> None:
 
 @uncounted
 def gather(axes: Any, modes: Any, fills: Any, target: int, source: int) -> None:
-    """Write a box that has cells."""
+    """Write the box in `axes`, which must not be empty. `target` and `source` are addresses."""
     rank = len(axes)
     for number in range(rank):
         _begin_run(axes, modes, number, 0)
     while True:
         side = -1
         for number in range(rank):
-            if axes[number].first == FILL:  # Later axes own the corners.
+            if axes[number].first == FILL:  # In a corner, the later axis's fill wins.
                 side = 2 * number + (axes[number].start + axes[number].output >= 0)
         _copy_runs(axes, fills, side, target, source)
         for number in range(rank - 1, -1, -1):
@@ -162,7 +168,7 @@ def _take_whole(axis: Any) -> None:
 
 @uncounted
 def write_halo(axes: Any, modes: Any, fills: Any, array: int) -> None:
-    """Write the borders in place, an axis at a time, so that later axes own the corners."""
+    """Write the borders in place, an axis at a time, so that later axes decide the corners."""
     for number in range(len(axes)):
         _take_whole(axes[number])
     for number in range(len(axes)):

@@ -44,8 +44,8 @@ def pad(
     - `obj`: the DataArray or Dataset. A variable that has none of the padded dimensions passes
       through.
     - `widths`: `{dim: n}` or `{dim: (before, after)}`. Negative widths crop.
-    - `mode`: `constant`, `reflect`, `symmetric`, `edge` or `wrap`, or `{dim: name or (before,
-      after)}`.
+    - `mode`: `constant`, `reflect`, `symmetric`, `edge` or `wrap`, or
+      `{dim: name or (before, after)}`.
     - `constant_value`: the fill, or `{dim: value or (before, after)}`. The default is zero, or a
       missing value for objects.
 
