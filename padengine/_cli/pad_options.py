@@ -11,15 +11,9 @@ from padengine._errors import ArgumentError
 from padengine._files.request import Request, WidthByHeight
 from padengine._planning.modes import MODES
 from padengine._planning.paddings import ALIGNMENTS, OVERFLOWS
+from padengine._planning.spellings import OTHER_MODE_NAMES
 from padengine._runtime.backends import backend_names
 
-# Other libraries' names that have one meaning among them all.
-_OTHER_NAMES = {
-    **dict.fromkeys(("zero", "zeros"), "constant"),
-    **dict.fromkeys(("replicate", "replication", "nearest", "clamp"), "edge"),
-    **dict.fromkeys(("circular", "periodic"), "wrap"),
-    **dict.fromkeys(("reflect101", "reflect_101"), "reflect"),
-}
 _DECIMAL = r"\s*(\d{0,9}\.?\d{1,9})\s*"
 
 
@@ -121,7 +115,7 @@ def _ratio(text: str) -> Fraction:
 
 def _modes(text: str) -> _GivenModes:
     def quoted(word: re.Match[str]) -> str:
-        name = _OTHER_NAMES.get(word[1].lower(), word[1].lower())
+        name = OTHER_MODE_NAMES.get(word[1].lower(), word[1].lower())
         if name == "mirror":
             raise argparse.ArgumentTypeError(
                 "libraries differ on 'mirror'; choose reflect, or symmetric to repeat the edge cell"

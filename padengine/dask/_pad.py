@@ -5,7 +5,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 import math
 from collections.abc import Iterator
 from itertools import accumulate, product
-from typing import Any, cast
+from typing import Any, Never, cast
 
 import dask
 import dask.array as da
@@ -21,6 +21,7 @@ from padengine._planning.fills import Fills
 from padengine._planning.paddings import as_pairs
 from padengine._planning.regions import fills_over
 from padengine._planning.sides import GivenModes, ModeLike, as_fills, as_modes, sided_box
+from padengine._planning.spellings import refuse_keywords
 from padengine._planning.values import as_array, check_lazy, check_nothing_is_lost
 from padengine._runtime.backends import backend_names
 from padengine._tensors.tensor import Tensor
@@ -40,6 +41,7 @@ def pad(
     constant_value: Any = None,
     *,
     backend: str | None = None,
+    **unknown: Never,
 ) -> da.Array:
     """Pad a Dask array lazily, and return a Dask array.
 
@@ -63,6 +65,8 @@ def pad(
     >>> padded.chunks, padded.compute().tolist()
     (((1, 2, 2, 2, 2, 1),), [1, 0, 1, 2, 3, 2, 1, 0, 1, 2])
     """
+    if unknown:
+        refuse_keywords("pad", unknown)
     default = x.quantization.zero_point if isinstance(x, Tensor) and x.quantization else None
     x = _operand(x)
     given, pairs = as_modes("pad", mode, x.ndim), as_pairs("pad", paddings, x.ndim)

@@ -14,6 +14,7 @@ from numba.extending import overload
 
 from padengine._errors import ArgumentError
 from padengine._planning.modes import MODES
+from padengine._planning.spellings import mode_hint
 from padengine.numba._operations import Compiled, counted, mode_number
 
 _CONSTANT = MODES.index("constant")
@@ -79,7 +80,8 @@ class _CheckLiteralModes(Rewrite):
 
 def _check_literals(op: str, kind: Any) -> None:
     if isinstance(kind, types.StringLiteral) and kind.literal_value not in MODES:
-        raise Argument(op, "mode", kind).refused(f"one of {', '.join(MODES)}")
+        hint = mode_hint(kind.literal_value, MODES)
+        raise Argument(op, "mode", kind).refused(f"one of {', '.join(MODES)}{hint}")
     for entry in _entries(kind) or ():
         _check_literals(op, entry)
 

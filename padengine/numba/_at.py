@@ -1,18 +1,24 @@
 """One cell of the endlessly padded array."""
 
-from typing import Any
+import re
+from typing import Any, Never
 
 import numpy as np
+from numba import errors
 
+from padengine._errors import PadEngineError
 from padengine._planning.paddings import int_per_axis
 from padengine._planning.sides import ModeLike
+from padengine._planning.spellings import keyword_hint, refuse_keywords
 from padengine.numba._arguments import Argument, check_array, integers_reader, sides_reader, teach
 from padengine.numba._gather import FILL, check_side, run_at
 from padengine.numba._operations import for_each_side, uncounted, with_item
 from padengine.numpy import window
 
 
-def at(array: Any, index: Any, mode: ModeLike = "constant", constant_value: Any = 0) -> Any:
+def at(
+    array: Any, index: Any, mode: ModeLike = "constant", constant_value: Any = 0, **unknown: Never
+) -> Any:
     """Return the element at `index` of `array`, as if it were padded without end.
 
     It works inside and outside `@njit`, so a stencil that reads through it needs no padded copy.
@@ -29,11 +35,22 @@ def at(array: Any, index: Any, mode: ModeLike = "constant", constant_value: Any 
     >>> left_of(np.array([1, 2, 3]), 0), int(at(np.eye(2), (5, 0), constant_value=9))
     (3, 9)
     """
+    if unknown:
+        refuse_keywords("at", unknown)
     index = int_per_axis("at", "index", index, np.ndim(array))
-    return window(array, index, 1, mode, constant_value).flat[0]  # type: ignore[call-overload]
+    try:
+        return window(array, index, 1, mode, constant_value).flat[0]  # type: ignore[call-overload]
+    except PadEngineError as error:
+        error.args = (re.sub("^window", "at", str(error)),)
+        raise
 
 
-def _at(array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0) -> Any:
+def _at(
+    array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0, **unknown: Any
+) -> Any:
+    if unknown:
+        name, hint = next(iter(unknown)), keyword_hint(unknown, "constant_value")
+        raise errors.TypingError(f"at() got an unexpected keyword argument {name!r}{hint}")
     check_array(Argument("at", "array", array))
     rank, fill = array.ndim, Argument("at", "constant_value", constant_value)
     read_index = integers_reader(Argument("at", "index", index), rank)

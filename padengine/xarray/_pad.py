@@ -5,7 +5,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Never, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -15,6 +15,7 @@ from padengine._errors import ArgumentError, ArgumentTypeError, PadEngineError
 from padengine._planning.box import pad_box
 from padengine._planning.paddings import as_pairs
 from padengine._planning.sides import ModeEntry, ModeName, as_modes, fill_mode, two_sides
+from padengine._planning.spellings import refuse_keywords
 from padengine.numpy import window
 from padengine.xarray import _attributes
 from padengine.xarray._indexes import continued
@@ -38,6 +39,7 @@ def pad(
     widths: Mapping[Any, int | tuple[int, int]],
     mode: ModeName | Mapping[Any, ModeEntry] = "constant",
     constant_value: Any = None,
+    **unknown: Never,
 ) -> Labelled:
     """Pad a DataArray or Dataset by the names of its dimensions, and return a new one.
 
@@ -61,6 +63,8 @@ def pad(
     >>> padded.values.tolist(), padded.y.values.tolist()
     ([4, 4, 7, 9, 9, 9], [40, 30, 20, 10, 0, -10])
     """
+    if unknown:
+        refuse_keywords("pad", unknown)
     borders = _read_borders(obj, widths, mode, constant_value)
     crops = {
         d: slice(max(-b.before, 0), obj.sizes[d] + min(b.after, 0)) for d, b in borders.items()
