@@ -15,7 +15,7 @@ _COMMANDS = (pad, devices, inspect, warm_up)
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """One line, like every other mistake, in place of the whole usage text."""
+        """Print one line, as for every other error, in place of the whole usage text."""
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
 

@@ -15,13 +15,13 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--check",
         action="store_true",
-        help="run each node on seeded data on every backend that starts, and compare the bytes "
-        "with those of 'reference'; the exit status is 1 if any differ or fail",
+        help="run each node on random data on every backend that starts, and compare the bytes "
+        "with the 'reference' backend's; the exit status is 1 if any differ or fail",
     )
     parser.set_defaults(run=_run)
 
 
 def _run(args: argparse.Namespace) -> int:
-    from padengine._cli.model_report import report  # The other commands should not wait for it.
+    from padengine._cli.model_report import report  # Late, so other commands start fast.
 
     return report(args.model, is_checked=args.check, as_json=args.json)

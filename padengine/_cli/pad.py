@@ -56,7 +56,7 @@ def add_parser(commands: Any) -> None:
         "--out-dir",
         metavar="FOLDER",
         type=local_path,
-        help="take every name as a source, and write each result here under that name",
+        help="treat every path as a source, and write each result here under its source's name",
     )
     add_options(parser)
     add("--force", action="store_true", help="replace a destination that exists")
@@ -74,7 +74,7 @@ def _run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         stack.enter_context(stopping_once())
         stack.enter_context(warnings.catch_warnings())
-        # Pillow warns of each damaged tag that it skips. What matters is raised.
+        # Pillow warns of each damaged tag that it skips. Serious faults raise an error anyway.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         # Tiles come in few sizes, so a small pool serves as well and keeps the memory bound low.
         stack.callback(set_pool_limit, set_pool_limit(_POOL_BYTES))
@@ -97,7 +97,7 @@ def _jobs(args: argparse.Namespace, request: Request) -> list[Job]:
     companions = {path for source in sources for path in finder.beside(source) if path != source}
     for source in (source for source in sources if source not in companions):
         name = os.path.basename(os.path.abspath(source))
-        # Without regard to case, as on many file systems.
+        # Compare names in any letter case, as many file systems do.
         other = jobs.setdefault(name.casefold(), Job(source, args.out_dir / name, request))
         if os.path.abspath(other.source) != os.path.abspath(source):
             raise ArgumentError(
@@ -107,7 +107,7 @@ def _jobs(args: argparse.Namespace, request: Request) -> list[Job]:
 
 
 def _expanded(names: Iterator[Path]) -> Iterator[Path]:
-    """Windows shells leave patterns to the program."""
+    """`names`, with patterns such as `*.jpg` expanded, since Windows shells do not do that."""
     for name in names:
         matches = [] if name.exists() else sorted(glob.glob(str(name)))
         yield from map(Path, matches or [str(name)])

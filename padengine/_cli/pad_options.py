@@ -24,14 +24,15 @@ class _GivenModes(NamedTuple):
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `request_of` reads."""
-    # Or argparse takes `-1,2` and `-inf` for options.
+    # Without this, argparse would read the values `-1,2` and `-inf` as options.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
     add = parser.add_argument
     add("--width", type=_literal, help="N, BEFORE,AFTER or a pair per axis; negative widths crop")
     add(
         "--size",
         type=_lengths,
-        help="pad to this size: N, one per axis with None for 'leave', or an image's WIDTHxHEIGHT",
+        help="pad to this size: N, one per axis (None leaves an axis as it is), "
+        "or an image's WIDTHxHEIGHT",
     )
     add("--multiple", type=_lengths, help="pad up to a multiple, written as for --size")
     add("--aspect", type=_ratio, metavar="W:H", help="pad an image to this ratio, such as 16:9")
@@ -41,7 +42,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         choices=ALIGNMENTS,
         help="where the data sits, with --size, --multiple or --aspect (default: start)",
     )
-    # This short form of --align must not be taken as ambiguous.
+    # `--a` is short for --align. Without this, argparse would refuse it: --aspect matches too.
     add("--a", dest="align", type=_word, choices=ALIGNMENTS, help=argparse.SUPPRESS)
     add(
         "--overflow",
@@ -55,13 +56,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         default="constant",
         help=f"{', '.join(MODES)} (default: constant); or per axis, a name or (BEFORE,AFTER)",
     )
-    add("--value", help="the constant: a number, one per channel, or an image's colour")
+    add(
+        "--value",
+        help="the fill for mode constant: a number, one per channel, or an image's colour",
+    )
     add("--backend", type=_backend, help="a name from `padengine devices`")
     add("--scheduler", metavar="ADDRESS", help="run a Zarr job on this Dask cluster")
 
 
 def request_of(args: argparse.Namespace) -> Request:
-    """The request, unless its options contradict each other."""
+    """The `Request` for the parsed `args`. Raise if the options contradict each other."""
     has_target = any(option is not None for option in (args.size, args.multiple, args.aspect))
     if args.width is None and not has_target:
         raise ArgumentError("give --width, --size, --multiple or --aspect")
@@ -99,7 +103,7 @@ def _literal(text: str) -> Any:
 
 
 def _lengths(text: str) -> Any:
-    # No width starts with 0, which leaves `0x40` to be a number.
+    # The width may not start with 0, so that `0x40` is read as a hex number.
     if sides := re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7]\s*(\d+)\s*", text):
         return WidthByHeight(width=int(sides[1]), height=int(sides[2]))
     return _literal(text)

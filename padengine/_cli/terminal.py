@@ -1,4 +1,4 @@
-"""What a long job owes to whoever watches it: progress, a way to stop, and short messages."""
+"""The terminal side of a long job: a progress bar, stop signals and one-line messages."""
 
 import signal
 import sys
@@ -20,8 +20,8 @@ def one_line(message: object) -> str:
 
 @contextmanager
 def progress_bar(files: int) -> Iterator[Progress]:
-    """Show the bytes of one file, or the count of many."""
-    # The bar is an extra, and no job should fail for want of it.
+    """Yield a function that advances a progress bar. It counts bytes for one file, else files."""
+    # tqdm is optional: without it, the job runs with no bar.
     if not sys.stderr.isatty() or not find_spec("tqdm"):
         yield lambda part, whole: None
         return
@@ -41,7 +41,7 @@ def progress_bar(files: int) -> Iterator[Progress]:
 
 @contextmanager
 def stopping_once() -> Iterator[None]:
-    """Ctrl-C, `kill` or a closed terminal unwinds the stack, and no second one cuts that short."""
+    """Raise on the first Ctrl-C, `kill` or hang-up. Ignore later ones, so clean-up can finish."""
     is_stopping = False
 
     def stop(number: int, frame: object) -> None:

@@ -15,20 +15,25 @@ from padengine._files.overlaps import check_apart
 from padengine._files.request import Job, Progress
 from padengine._files.sidecars import Sidecars, planned
 
-# Each holds an image whole, so this bounds the memory. Even on few cores, some wait for the disk.
+# Each thread holds a whole image, so this bounds the memory. It does not depend on the number of
+# cores, since some threads are waiting for the disk.
 _MOST_THREADS = 4
 _POLL_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Batch:
-    """Jobs, and after `run` a message for each source that failed, and the others' notices."""
+    """The jobs of one command.
+
+    After `run`, `failures` has a message for each source that failed, and `notices` has the notices
+    of each of the others.
+    """
 
     def __init__(self, jobs: list[Job], force: bool) -> None:
         self._images = [job for job in jobs if is_image(job.source)]
         self._sidecars = planned(self._images)
         beside = (job for s in self._sidecars.values() for job in (s.world, s.projection) if job)
-        # Images of one stem share their .prj.
+        # Images such as a.png and a.tif share one a.prj, so list each sidecar job only once.
         check_apart(
             [*jobs, *{(job.source, job.destination): job for job in beside}.values()], force
         )
@@ -39,7 +44,7 @@ class Batch:
         self._stop: BaseException | None = None
 
     def run(self, progress: Progress) -> None:
-        """`progress` hears of the bytes of a single job, or else of whole files."""
+        """Run every job. `progress` is given bytes if there is one job, and otherwise files."""
         images = deque(self._images)
         on_threads = {job.source for job in images}
         try:
@@ -52,7 +57,10 @@ class Batch:
             self._staging.close()
 
     def _pad_on_threads(self, jobs: deque[Job], progress: Progress) -> None:
-        """A codec cannot be interrupted, so even one image goes to a thread that can be left."""
+        """Pad the images in `jobs` on daemon threads.
+
+        Even one image gets a thread: Ctrl-C cannot interrupt a codec, but it can abandon a thread.
+        """
 
         def work() -> None:
             try:

@@ -27,7 +27,7 @@ class Staging:
 
     @contextmanager
     def staged(self, source: Path, destination: Path, force: bool = False) -> Iterator[Path]:
-        """A path to write to, which becomes `destination` if the block ends well."""
+        """Yield a path to write to. It becomes `destination` if the `with` raises no error."""
         target, force = Path(os.path.realpath(destination)), force or self._force
         _check(source, destination, target, force)
         # Beside the target: on one file system, the last step is a rename.
@@ -37,7 +37,8 @@ class Staging:
             with self._lock:
                 self._check_open()
                 self._targets[folder] = target
-                # The result inherits from this folder, and cluster workers must enter it.
+                # The result inherits access rights from this folder, and cluster workers must be
+                # able to enter it. So it is private only if the file that it replaces is.
                 is_private = target.exists() and not target.stat().st_mode & 0o077
                 folder.mkdir(0o700 if is_private else 0o777)
             yield new
@@ -46,7 +47,7 @@ class Staging:
                     os.fsync(file.fileno())
             with self._lock:
                 self._check_open()
-                _check(source, destination, target, force)  # Others have had time to write.
+                _check(source, destination, target, force)  # Again: it may have appeared since.
                 if target.exists():
                     shutil.copymode(target, new)
                 if target.is_dir():
@@ -83,7 +84,10 @@ def _remove(folder: Path, target: Path) -> None:
 
 
 def _release_frames(error: BaseException | None) -> None:
-    """A traceback keeps the result's memory map alive, and Windows removes no mapped file."""
+    """Clear the local variables in the tracebacks of `error` and of the errors before it.
+
+    They keep the result's memory map open, and Windows cannot delete a mapped file.
+    """
     while error:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__
@@ -108,7 +112,7 @@ def _check(source: Path, name: Path, target: Path, force: bool) -> None:
 
 
 def is_zarr_array(path: Path) -> bool:
-    """So that a slip with --force cannot delete a group, or a folder of other things."""
+    """Whether `path` is a Zarr array: the only kind of folder that --force may replace."""
     try:
         if not (path / "zarr.json").is_file():
             return (path / ".zarray").is_file()

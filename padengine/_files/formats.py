@@ -44,7 +44,7 @@ def is_image(source: Path) -> bool:
 
 
 def _kind(source: Path) -> str:
-    """By content first, as a file's name can be wrong."""
+    """One of ".zarr", ".npy" and "image". Content counts first, as a name can be wrong."""
     if source.is_dir():
         if not any((source / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
             raise ArgumentError(

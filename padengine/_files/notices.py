@@ -1,4 +1,4 @@
-"""What a job could not keep true, gathered for one line at the end of the command."""
+"""Notices of metadata that was dropped or may be out of date, printed as one line at the end."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Fate(Enum):
-    """What became of some metadata, in the words of the line."""
+    """What became of some metadata, in the words that the user sees."""
 
     DROPPED = "dropped, as it would no longer be true"
     COPIED = "copied, but may no longer be true"
@@ -26,13 +26,13 @@ _NOTICES: ContextVar[set[Notice]] = ContextVar("notices")
 
 
 def notify(fate: Fate, what: str) -> None:
-    """Tell the user of `what`, if the running job ends well. Name no file in it."""
+    """Record a notice, to print if the running job succeeds. `summary` adds the file's name."""
     _NOTICES.get().add(Notice(fate, what))
 
 
 @contextmanager
 def collecting() -> Iterator[set[Notice]]:
-    """The notices that this thread gives during the block."""
+    """Yield a set that collects this thread's notices until the `with` ends."""
     notices: set[Notice] = set()
     token = _NOTICES.set(notices)
     try:

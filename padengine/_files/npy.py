@@ -28,13 +28,13 @@ def pad_file(job: Job, target: Path) -> None:
     out = _create(target, shape, array.dtype, array.flags.fnc)
     if not out.size:
         return
-    # Tiles follow the file's own order, so that each is one run of its bytes.
+    # Tiles follow the file's own order, so that each is contiguous in the file.
     step = -1 if array.flags.fnc else 1
     for cells in tiles(shape[::step], slab(shape[::step], out.itemsize, tile_sizes.TILE_BYTES)):
         region = cells[::step]
         tile = out[region]
         gather("pad", array, padding_over(padding, region), tile)
-        out.flush()  # Gigabytes left for the end would be written deaf to Ctrl-C.
+        out.flush()  # Ctrl-C could not interrupt one flush of gigabytes at the end.
         job.progress(tile.nbytes, out.nbytes)
 
 
@@ -53,7 +53,10 @@ def _open(source: Path) -> NDArray[Any]:
 def _create(
     target: Path, shape: tuple[int, ...], dtype: np.dtype[Any], is_fortran: bool
 ) -> np.memmap[Any, Any]:
-    """A map whose blocks are reserved: a full disk under a sparse one is SIGBUS, not an error."""
+    """Create the `.npy` file, reserve its disk space, and return its memory map.
+
+    Writing to the map of a sparse file on a full disk would kill the process with SIGBUS.
+    """
     needed = math.prod(max(length, 1) for length in shape) * dtype.itemsize
     free = shutil.disk_usage(target.parent).free
     if needed > (free if all(shape) else 2**62):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 class Output(io.BufferedRandom):
-    """A new file that shows no descriptor.
+    """A new file that hides its file descriptor.
 
     Given one, Pillow's encoders and `ndarray.tofile` write to it themselves, and can miss that a
     full disk took only some of the bytes. Without one they call `write`, which raises.

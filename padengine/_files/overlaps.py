@@ -1,4 +1,4 @@
-"""Refusing jobs of which one would write where another reads or writes."""
+"""Refusing a command in which one job would write where another reads or writes."""
 
 import os
 from collections.abc import Hashable, Iterator
@@ -10,7 +10,10 @@ from padengine._files.request import Job
 
 
 def check_apart(jobs: list[Job], force: bool) -> None:
-    """Raise before any job starts. A job that would replace its own source fails alone, later."""
+    """Raise if one job's destination overlaps another's source or destination.
+
+    A job that would replace its own source is not caught here. It fails later, and the rest run.
+    """
     readers = {_identity(job.source): job for job in jobs if is_zarr_array(job.source)}
     writers = {_identity(job.destination): job for job in jobs}
     for job in jobs:
@@ -34,13 +37,13 @@ def _overlap(job: Job, what: str) -> ArgumentError:
 
 
 def _places(path: Path) -> Iterator[Hashable]:
-    """What `path` leads to, and the Zarr arrays that it lies in."""
+    """The `_identity` of `path`, with links resolved, and of each Zarr array that contains it."""
     real = Path(os.path.realpath(path))
     return map(_identity, [real, *filter(is_zarr_array, real.parents)])
 
 
 def _identity(path: Path) -> Hashable:
-    """The same for every name of a file, even one that is yet to be written."""
+    """A key that is equal for all names of one file, even if the file does not exist yet."""
     try:
         status = path.stat()
     except OSError:

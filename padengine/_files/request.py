@@ -84,7 +84,7 @@ class Request(NamedTuple):
             return self._padding(x, axes, value)
 
     def _padding(self, x: Outline, axes: Sequence[int], value: Any) -> Padding:
-        """The options speak of `axes` alone."""
+        """The padding of `x`, with the options applied to `axes` and the other axes unpadded."""
         rank, modes = len(x.shape), as_modes("pad", self.mode, len(axes))
         modes = tuple(map(dict(zip(axes, modes, strict=True)).get, range(rank)))
         widths = dict(zip(axes, self.pairs(tuple(x.shape[axis] for axis in axes)), strict=True))
@@ -99,7 +99,7 @@ class Request(NamedTuple):
 
 
 class Job(NamedTuple):
-    """One file to pad. `progress` hears of its bytes."""
+    """One file to pad. `progress` is called with the bytes just written, and the total."""
 
     source: Path
     destination: Path
@@ -108,7 +108,7 @@ class Job(NamedTuple):
 
 
 def _with_ratio(height: int, width: int, *, ratio: Fraction) -> Shape:
-    """One side grown to the nearest whole pixel. A second padding then changes nothing."""
+    """The shape with one side grown to `ratio`, to the nearest pixel, unless it already has it."""
     if height == round(width / ratio) or width == round(height * ratio):
         return height, width
     return max(height, round(width / ratio)), max(width, round(height * ratio))
@@ -116,7 +116,7 @@ def _with_ratio(height: int, width: int, *, ratio: Fraction) -> Shape:
 
 @contextmanager
 def _naming(names: dict[str, str]) -> Iterator[None]:
-    """Reword the planner's errors, which name Python's arguments."""
+    """Reword the engine's errors by `names`, so they name options, not Python arguments."""
     try:
         yield
     except PadEngineError as error:
@@ -136,7 +136,7 @@ def numbers(text: str) -> Any:
 
 
 def _number(text: str) -> float:
-    """What Python has no literal for: `true`, `007`, `nan` and `inf`."""
+    """Parse one number, even one that is no Python literal: `true`, `007`, `nan` or `inf`."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     with suppress(ValueError):

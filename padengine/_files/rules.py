@@ -1,6 +1,7 @@
-"""The one table of what a pad makes false, in any format, and what becomes of it.
+"""The one table of the metadata that a pad makes false, in any format, and what becomes of it.
 
-What places or sizes the pixels is updated. What cannot be is dropped, and the user is told.
+Metadata that gives the pixels' position or size is updated. Any that cannot be updated is dropped,
+and the user is told.
 """
 
 import re
@@ -47,16 +48,22 @@ def _without(parts: dict[str, tuple[str, str]], text: str) -> str:
 
 
 def description(text: str) -> str:
-    """A description in no known format. A maker's settings are named, and a caption is not."""
+    """A description in no known format, without the parts that point into the source file.
+
+    The user gets a notice if it looks like a device's `key=value` settings, and not a caption.
+    """
     if text.count("=") > 1:
         notify(Fate.COPIED, "the settings in the description")
     return _without(_IN_DESCRIPTIONS, text)
 
 
 class Rule(NamedTuple):
-    """`keys` are TIFF and EXIF tags by number, and other things by name or by `prefix*`."""
+    """When some metadata becomes false, and how to update it. With no `update`, it is dropped.
 
-    what: str  # For the user. If empty, the key is named.
+    `keys` are TIFF and EXIF tags by number, and other metadata by name or by `prefix*`.
+    """
+
+    what: str  # Its name in a notice. If this is empty, the notice names the key.
     keys: Collection[int | str]
     is_false: Callable[[Change], bool]
     update: Callable[[Any, Change, Fields], Any] | None = None
@@ -68,7 +75,7 @@ _PREVIEWS = ("xmp:Thumbnails", "JPEG APP0 JFXX", "JPEG APP2 FPXR")
 _RELATIVE_REGIONS = ("mwg-rs:Regions", "MP:RegionInfo", "Iptc4xmpExt:ImageRegion")
 _PIXEL_REGIONS = ("ImageJ ROI", "ImageJ Overlays", "OME ROI")
 _SUBJECT = (37396, 41492, "exif:SubjectArea", "exif:SubjectLocation")
-# Tags that hold offsets into their file or its sizes, so they are false in any other.
+# Tags that hold offsets into their file or its sizes, so they are false in any other file.
 _FILE_BOUND = {
     *(330, 400, 33424, 33858, 34263, 34954, 50933),  # Further tables of tags.
     *(37724, 40976, 40977, *range(48320, 48324), 65426, 65432),  # Layers and other pixel data.
@@ -77,7 +84,7 @@ _FILE_BOUND = {
 RULES = (
     Rule("", (40962, "exif:PixelXDimension", "tiff:ImageWidth"), _always, places.width),
     Rule("", (40963, "exif:PixelYDimension", "tiff:ImageLength"), _always, places.height),
-    Rule("", ["tiff:ImageHeight"], _always, places.height),  # A common slip for ImageLength.
+    Rule("", ["tiff:ImageHeight"], _always, places.height),  # Often written for ImageLength.
     Rule("the position on the page", [286], _MOVED, places.x_position),
     Rule("the position on the page", [287], _MOVED, places.y_position),
     Rule("the tie points", [33922], _MOVED, places.tie_points),
@@ -117,7 +124,7 @@ def updates(fields: Fields, change: Change, name: Callable[[Any], str] = str) ->
     for key in fields:
         if (rule := rule_for(key)) and rule.is_false(change):
             new[key] = None
-            # Only a size is the same on whichever side the pixels were turned.
+            # If EXIF's orientation turned the pixels, only sizes can still be updated.
             if rule.update and (rule.is_false is _always or not change.is_turned):
                 with suppress(*places.MALFORMED):
                     new[key] = rule.update(fields[key], change, fields)
@@ -127,5 +134,5 @@ def updates(fields: Fields, change: Change, name: Callable[[Any], str] = str) ->
 
 
 def dropped(keys: Collection[str], change: Change) -> set[str]:
-    """Those of `keys` that go, for things that are never updated."""
+    """Which of `keys` must be dropped after `change`. It is for metadata that has no update."""
     return set(updates(dict.fromkeys(keys), change))

@@ -14,8 +14,8 @@ from padengine._files.notices import Fate, Notice, notify
 from padengine._files.request import Job
 from padengine._planning import places
 
-# Endings, in which {0} is the image's extension, {1} its first and last letters, and {2} its form
-# in three letters. Readers take the first world file in this order.
+# File endings. For a .tiff image {0} is "tiff", {1} is "tf" and {2} is "tif". Readers use the first
+# world file that they find, in this order.
 _WORLD_FILES = (".{1}w", ".{0}w", ".wld", ".{2}w", ".{0}.wld")
 _PROJECTION = ".prj"
 _NOT_FOLLOWED = (
@@ -25,7 +25,7 @@ _NOT_FOLLOWED = (
 
 
 class Sidecars(NamedTuple):
-    """What goes with one image: a job for each file that is written, and word of the others."""
+    """One image's sidecars: a job for each that is written, and a notice for each of the others."""
 
     world: Job | None = None
     projection: Job | None = None
@@ -104,7 +104,7 @@ def _plan(job: Job, finder: Finder, readers: Counter[str]) -> Sidecars:
 
 @contextmanager
 def following(sidecars: Sidecars, staging: Staging) -> Iterator[Callable[[places.Change], None]]:
-    """A function that writes the result's sidecars. They appear if the block ends well."""
+    """Yield a function that writes the result's sidecars. They appear if the `with` succeeds."""
     world, projection, notices = sidecars
     for notice in notices:
         notify(*notice)
@@ -120,7 +120,7 @@ def following(sidecars: Sidecars, staging: Staging) -> Iterator[Callable[[places
                 projection.destination,
                 projection.source.read_bytes(),
             )
-            # Images of one stem share it, so another job may write it meanwhile.
+            # a.png and a.tif share one a.prj, so another job may write it meanwhile.
             is_new = not copy.exists()
             if is_new or copy.read_bytes() != text:
                 _write(stack.enter_context(staging.staged(source, copy, force=is_new)), text)
@@ -132,7 +132,7 @@ def following(sidecars: Sidecars, staging: Staging) -> Iterator[Callable[[places
 
 
 def _write(path: Path, text: bytes) -> None:
-    """Through to the disk, so that a full one shows before the image is replaced."""
+    """Write and sync `text`, so that a full disk raises before the image is replaced."""
     with path.open("wb") as file:
         file.write(text)
         file.flush()
@@ -140,7 +140,7 @@ def _write(path: Path, text: bytes) -> None:
 
 
 def _read_world(path: Path) -> list[float]:
-    """As in GDAL, six lines start with a number each, and a comma is a decimal point."""
+    """A world file's six numbers. As in GDAL, each starts a line and may have a decimal comma."""
     lines = map(str.split, path.read_text("utf-8-sig", "replace").splitlines())
     words = [line[0] for line in lines if line][:6]
     with suppress(ValueError):

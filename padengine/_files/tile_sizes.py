@@ -9,7 +9,10 @@ _MOST_CHUNKS_IN_A_TILE = 128  # Ctrl-C waits while a tile is read.
 
 
 def of_whole_chunks(shape: Shape, chunk: Shape, itemsize: int) -> Shape:
-    """A tile of whole chunks, near to a cube: chunks on its faces are read by two tiles."""
+    """The shape of a tile of whole chunks.
+
+    It is close to a cube, which has the fewest chunks on its faces, where two tiles may read them.
+    """
     most = min(TILE_BYTES // (math.prod(chunk) * itemsize), _MOST_CHUNKS_IN_A_TILE)
     counts = [1] * len(shape)
     while short := [a for a, length in enumerate(shape) if counts[a] * chunk[a] < length]:

@@ -43,14 +43,18 @@ with needs_extra("zarr"):
 _MOST_THREADS = 4
 _TASKS_AT_ONCE = 4096
 _MOST_LISTED = 12
-# Borders compress well, so only a result far beyond the disk or the source is surely a slip.
+# Borders compress well, so only a result far beyond the disk or the source must be a mistake.
 _BEST_COMPRESSION = 100
 _LARGE_SOURCE_BYTES = 2**37
 
 
 @dataclass(slots=True, eq=False)
 class _TileWriter:
-    """Holds paths, so that a worker that cannot see the files fails instead of reading fill."""
+    """The task that reads, pads and writes one tile, and returns its size in bytes.
+
+    It holds paths, not open arrays. A worker that cannot see the files then fails, where an open
+    array would silently read as its fill value.
+    """
 
     source: Path
     target: Path
@@ -99,21 +103,24 @@ class _TileWriter:
 
 
 def _is_close(stored: Any, values: NDArray[Any]) -> bool:
-    """Filters that scale or take differences may round, but turn some fills into other numbers."""
+    """Whether `stored`, read back through Zarr's filters, equals `values` apart from rounding.
+
+    Filters that scale or take differences turn some fills into quite different numbers.
+    """
     if values.dtype.kind in "fc":
         return np.allclose(stored, values, rtol=1e-3, equal_nan=True)
     return values.dtype.kind not in "iu" or np.array_equal(stored, values)
 
 
 def pad_file(job: Job, target: Path) -> None:
-    """Write the padded array to `target`. Of its metadata, only the shape and the place differ."""
+    """Write the padded array to `target`. Metadata is copied, with a new shape and attributes."""
     source, request = job.source, job.request
     array = _open(source)
     padding = request.resolve(array.shape, array.dtype)
     shape, itemsize = tuple(span.length for span in padding.box), array.dtype.itemsize
     total = math.prod(shape) * itemsize
     _check_room(target, total, math.prod(array.shape) * itemsize)
-    tile = tile_sizes.of_whole_chunks(shape, _stored_block(array, source), itemsize)
+    tile = tile_sizes.of_whole_chunks(shape, _file_shape(array, source), itemsize)
     if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
         raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
     attributes = zarr_attributes.after_pad(array, source, request.pairs(array.shape))
@@ -137,15 +144,15 @@ def _check_room(target: Path, total: int, source_bytes: int) -> None:
         )
 
 
-def _stored_block(array: Any, source: Path) -> Shape:
-    """The shape of what one file holds."""
+def _file_shape(array: Any, source: Path) -> Shape:
+    """The shape of what one file holds: a shard, or else a chunk."""
     try:
-        block = tuple(array.shards or array.chunks)
+        shape = tuple(array.shards or array.chunks)
     except (NotImplementedError, AttributeError):
         raise ArgumentError(f"{source} has chunks of differing sizes; rechunk it first") from None
-    if not all(block):
-        raise ArgumentError(f"{source} has chunks of shape {block}, which hold nothing")
-    return block
+    if not all(shape):
+        raise ArgumentError(f"{source} has chunks of shape {shape}, which hold nothing")
+    return shape
 
 
 def _run_on_threads(
@@ -217,7 +224,7 @@ def _arrays_in(group: Path) -> Iterator[str]:
 def _copy_metadata(
     source: Path, target: Path, version: int, shape: Shape, attributes: dict[str, Any]
 ) -> None:
-    """As text, so that every field survives, whether or not Zarr's API exposes it."""
+    """Create `target` by editing the source's JSON, which keeps fields that Zarr's API hides."""
     target.mkdir()
     name = "zarr.json" if version == 3 else ".zarray"
     metadata = json.loads((source / name).read_bytes()) | {"shape": shape}

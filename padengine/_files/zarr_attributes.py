@@ -1,4 +1,4 @@
-"""A Zarr array's attributes after a pad: those that place it follow."""
+"""A Zarr array's attributes after a pad, with its georeferencing updated."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -44,14 +44,17 @@ def _axes(fields: dict[str, Any], names: Any) -> list[int] | None:
 
 
 def _unnamed_axes(shape: Shape, fields: dict[str, Any]) -> list[int]:
-    """The last two, unless the stated shape shows that channels come after them."""
+    """The axes of the rows and columns: two that match `spatial:shape`, or else the last two."""
     rows = range(len(shape) - 2, -1, -1)
     row = next((r for r in rows if list(shape[r : r + 2]) == fields.get("spatial:shape")), rows[0])
     return [row, row + 1]
 
 
 def _of_group(source: Path, names: Any, own: dict[str, Any]) -> dict[str, Any]:
-    """A group places the arrays in it, and the result no longer shares that place."""
+    """The georeferencing attributes that the array inherits from its group.
+
+    The result needs its own copies, since the group's do not describe it after the pad.
+    """
     try:
         fields = dict(zarr.open_group(source.resolve().parent, mode="r").attrs)
     except (OSError, ValueError):

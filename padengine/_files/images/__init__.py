@@ -21,11 +21,11 @@ with needs_extra("images"):
 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-# The guard is for strangers' uploads; it would refuse the user's own large scan.
+# Pillow's size limit is meant for untrusted uploads. It would refuse the user's own large scan.
 Image.MAX_IMAGE_PIXELS = None
-# Or pixels reach NumPy in pieces of 64 KB, which are then copied once more.
+# With Pillow's default, pixels reach NumPy 64 KB at a time, and are then copied once more.
 ImageFile.MAXBLOCK = 2**22
-# What matters is raised, and the command prints one line for a file.
+# Silence the log. Serious faults raise an error, which the command prints as one line.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
@@ -74,7 +74,7 @@ def _pad_picture(job: Job, target: IO[bytes], picture: Picture, metadata: Metada
 
 
 def _tiff() -> ModuleType:
-    """Imported late: tifffile takes as long to load as a photograph does to pad."""
+    """The `tiff` module, imported late: tifffile takes as long to load as a photo does to pad."""
     with needs_extra("images"):
         from padengine._files.images import tiff
     return tiff

@@ -53,11 +53,11 @@ def pad(job: Job, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
 
 
 def _within_palette(request: Request, stored: Picture, shown: Picture) -> Request:
-    """The border is a colour for which the first frame's palette has room, as in a still GIF."""
+    """`request`, with a fill that fits in the first frame's palette, as for a still GIF."""
     if stored.palette is None or not request.has_fill or (shown.has_alpha and not request.value):
         return request
     palette = stored.palette.copy()
-    if not shown.has_alpha:  # Its clear entry only lets the frame before show through.
+    if not shown.has_alpha:  # A transparent entry then only shows the previous frame.
         palette[:, 3] = OPAQUE
     picture, value = fill_for(replace(stored, palette=palette), request.value)
     levels = value if picture.palette is None else picture.palette[value] >> 8

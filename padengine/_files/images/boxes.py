@@ -1,4 +1,4 @@
-"""What an AVIF or JPEG 2000 file states in its header, and Pillow passes over without a word."""
+"""What an AVIF or JPEG 2000 file states in its header, but Pillow silently ignores."""
 
 import io
 import re
@@ -32,7 +32,7 @@ def loss(image: Any, data: bytes) -> str | None:
 
 
 def jpeg2000_profile(data: bytes) -> bytes | None:
-    """The colour profile. The user is told of the other boxes, none of which is kept."""
+    """The colour profile, if any. The file's other metadata is dropped, with a notice."""
     if data[4:8] != _PIXEL_BOXES[0]:  # A bare codestream.
         return None
     if set(_box_names(data)).difference(_PIXEL_BOXES):

@@ -28,7 +28,9 @@ class Colour(NamedTuple):
 
 
 def fill_for(picture: Picture, text: str | None) -> Filled:
-    """The pixel for `text`: by default the picture's nodata, or transparent if it can be, or black.
+    """The fill for `text`, which is `--value`.
+
+    The default is the picture's nodata, else transparent if it has transparency, else black.
 
     The picture gains a palette entry or an alpha channel if the colour needs one.
     """
@@ -56,7 +58,7 @@ def fill_for(picture: Picture, text: str | None) -> Filled:
 
 
 def _with_hash(picture: Picture, text: str) -> str:
-    """Hex digits are a colour, unless they are also a level that deep grey data could hold."""
+    """Put `#` before hex digits, unless they are also a number that deep data could hold."""
     if not re.fullmatch(r"[0-9a-f]{6}([0-9a-f]{2})?", text):
         return text
     is_integer_colour = picture.model.channels == 3 and picture.pixels.dtype.char == "H"
@@ -65,7 +67,7 @@ def _with_hash(picture: Picture, text: str) -> str:
 
 
 def _stored_numbers(picture: Picture, text: str) -> Any:
-    """The numbers in `text` if they are the picture's own, and not levels from 0 to 255."""
+    """The numbers in `text` if they are to be stored as they are, or None if it is a colour."""
     value = numbers(text)
     given = list(value) if isinstance(value, tuple | list) else [value]
     if not all(isinstance(number, int | float | complex) for number in given):
@@ -137,7 +139,8 @@ def _levels(picture: Picture, text: str, colour: Colour) -> list[float]:
 
 def _lab_levels(picture: Picture, colour: Colour) -> list[float]:
     lightness, a, b = Image.new("RGB", (1, 1), colour[:3]).convert("LAB").tobytes()
-    # Deep data counts a and b, and in ICC's form all three, in 256ths: its top level is over 255.
+    # 16-bit data stores a and b, and in ICC's form lightness too, as 256 times the 8-bit level. The
+    # caller multiplies by `top / 255`, so `step` corrects for the difference.
     step = (picture.top + 1) / 256 * 255 / picture.top
     if picture.model is Model.CIELAB:
         return [lightness, a * step, b * step]
@@ -178,7 +181,7 @@ def _palette_entry(picture: Picture, text: str | None) -> Filled:
 
 
 def _free_entry(picture: Picture, count: int) -> int | None:
-    """A new index, or else one that no pixel uses."""
+    """A palette index for a new colour: the next one, else one that no pixel uses, else None."""
     if count <= picture.top:
         return count
     is_used = np.zeros(count, bool)

@@ -1,4 +1,4 @@
-"""A source's EXIF, written for the padded picture: as a block, or as tables in a TIFF."""
+"""A source's EXIF, written for the padded picture: as one byte string, or as tables in a TIFF."""
 
 import io
 import math
@@ -59,12 +59,15 @@ def main_tags(picture: Picture, source: Image.Exif) -> Tags:
 
 
 def nested_tags(picture: Picture, source: Image.Exif, *, with_block: bool = True) -> Nested:
-    """`with_block` says that there is room for all the bytes that a maker note could point to."""
+    """The camera and GPS tables and the maker note, updated for `picture`.
+
+    With `with_block`, the note comes with all of the source's EXIF bytes, as it may point to any.
+    """
     new = changes(picture, source)
     note = maker_notes.read(source, patched(source, new) if with_block else None)
     tables = {int(code): _carried(source.get_ifd(code), new) for code in _NESTED if code in source}
     details = tables.get(IFD.Exif, {})
-    if IFD.Interop in details:  # Or the encoder copies its old offset.
+    if IFD.Interop in details:  # Otherwise the encoder would copy the table's old offset.
         details[IFD.Interop] = source.get_ifd(IFD.Interop)
     if note:
         del details[Tag.MakerNote]
@@ -95,7 +98,8 @@ def _carried(tags: Mapping[int, Any], new: Tags) -> Tags:
 class _Verbatim(str):
     """Pillow reads EXIF text as Latin-1, but writes a "?" for all that is not ASCII.
 
-    Bytes would get past that too, but would change the type of a tag that Pillow does not know.
+    This string encodes as Latin-1 instead. Bytes would work too, but would change the type of a tag
+    that Pillow does not know.
     """
 
     def encode(self, encoding: str = "", errors: str = "strict") -> bytes:

@@ -45,7 +45,7 @@ def changes(picture: Picture, source: Image.Exif) -> dict[int, Any]:
 
 
 def _without_sizes(description: str) -> str:
-    """OME and tifffile describe a TIFF's sizes, and readers take stale ones for damage."""
+    """`description` without OME's or tifffile's sizes, as readers take stale ones for damage."""
     with suppress(ValueError):
         fields = json.loads(description)
         if isinstance(fields, dict) and fields.pop("shape", None):

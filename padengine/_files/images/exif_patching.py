@@ -1,4 +1,4 @@
-"""Changing an EXIF block in place, so that every offset in it stays true."""
+"""Changing the bytes of EXIF in place, so that every offset in them stays true."""
 
 import io
 import struct
@@ -18,7 +18,7 @@ _THUMBNAIL_TAGS = [(Tag.JpegIFOffset, Tag.JpegIFByteCount), (Tag.StripOffsets, T
 
 
 def patched(source: Image.Exif, changes: dict[int, Any]) -> bytes | None:
-    """The block with `changes` and no thumbnail, or None if `source` was not read from one."""
+    """The EXIF bytes with `changes` and no thumbnail, or None if `source` came from no bytes."""
     if not source.endian or not isinstance(source.fp, io.BytesIO):
         return None
     file, layout = io.BytesIO(source.fp.getvalue()), Layout(source.endian)
@@ -32,13 +32,13 @@ def patched(source: Image.Exif, changes: dict[int, Any]) -> bytes | None:
 
 
 def _patch_table(file: io.BytesIO, layout: Layout, offset: int, changes: dict[int, Any]) -> int:
-    """Returns the number of rows that are left, with the file at their end."""
+    """Apply `changes` to the table at `offset`. Return its row count, with `file` at its end."""
     old, new = layout.entries(file, offset), []
     for entry in old:
         if entry.code not in changes:
             new.append(entry)
         elif (value := changes[entry.code]) is not None:
-            # Placed so that any data of the row lands at the end of the block.
+            # Placed so that any data of the row lands at the end of `file`.
             file.write(bytes(file.seek(0, io.SEEK_END) % 2))
             table = layout.encoded({entry.code: value}, file.tell() - _ONE_ROW_BYTES)
             file.write(table[_ONE_ROW_BYTES:])
@@ -61,7 +61,10 @@ def _in_use(file: io.BytesIO, layout: Layout, offset: int, depth: int = 2) -> It
 
 
 def _erase_thumbnail(file: io.BytesIO, layout: Layout, first: int) -> None:
-    """It could show what a crop has removed. Editors leave wrong offsets, so spare other data."""
+    """Zero the thumbnail's bytes, since it could show what a crop has removed.
+
+    Editors leave wrong thumbnail offsets, so bytes that other tags use are never zeroed.
+    """
     data = np.frombuffer(file.getvalue(), np.uint8)
     file.seek(first + 2 + layout.row.size * len(layout.entries(file, first)))
     (second,) = struct.unpack(layout.byteorder + "I", file.read(4).ljust(4, b"\0"))

@@ -11,7 +11,7 @@ from padengine._files.images.picture import Picture, Pixels
 from padengine._files.images.pillow_images import as_image, cannot_keep
 
 _KEEP, _ERASE = 1, 2  # What becomes of a frame before the next is drawn.
-_CLEAR = 0  # As a packed colour.
+_CLEAR = 0  # Transparent, as `_packed` gives it.
 
 
 def write(
@@ -67,7 +67,7 @@ def _changed_part(colours: Pixels, previous: Pixels | None) -> tuple[Pixels, tup
 
 def _indexed(colours: Pixels, *, with_clear_entry: bool) -> Image.Image:
     palette = np.unique(colours)
-    # Some readers erase a frame to a colour unless its palette has a clear entry.
+    # Some readers erase a frame to a colour unless its palette has a transparent entry.
     if with_clear_entry and len(palette) < 256:
         palette = np.union1d(palette, np.uint32(_CLEAR))
     image = Image.fromarray(np.searchsorted(palette, colours).astype(np.uint8))

@@ -15,7 +15,7 @@ _PHOTOSHOP, _IPTC_RESOURCE = b"Photoshop 3.0\0", 0x0404
 
 
 def of(image: Any) -> list[tuple[str, bytes]]:
-    """The marker and data of each."""
+    """The marker and data of each such segment of `image`."""
     own = [pair for pair in image.applist if not _name(*pair).startswith(_WRITTEN_ANEW)]
     return _captions(image.info.get("photoshop", {}).get(_IPTC_RESOURCE)) + own
 

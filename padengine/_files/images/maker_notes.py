@@ -80,7 +80,7 @@ def _check_preview(source: Image.Exif, note: MakerNote) -> None:
 
 
 def _possible_rows(data: bytes) -> Iterator[Entry]:
-    """Each maker has a layout of its own, so this gives any 12 bytes that could be a row."""
+    """Every 12 bytes of `data` that could be a row of tags, as each maker has its own layout."""
     for order in "<>":
         row = np.dtype(f"{order}u2,{order}u2,{order}u4,{order}u4")
         rows = np.ndarray(max(len(data) - row.itemsize + 1, 0), row, data, strides=(1,))

@@ -35,7 +35,7 @@ class Model(Enum):
 
 @dataclass(frozen=True)
 class Picture:
-    """`pixels` has the axes height, width and channel. A bilevel one holds 0 and 255."""
+    """A frame. `pixels` has the axes height, width and channel; 1-bit pixels are 0 and 255."""
 
     pixels: Pixels
     model: Model

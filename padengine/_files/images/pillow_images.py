@@ -49,5 +49,5 @@ def _transparency(picture: Picture) -> Any:
         return picture.key[0] if picture.key and picture.channels == 1 else picture.key
     alphas = (picture.palette[:, 3] >> 8).astype(np.uint8).tobytes()
     partial = alphas.replace(b"\xff", b"")
-    # GIF takes only the first form: the index of its one clear entry.
+    # GIF takes only the first form: the index of its one transparent entry.
     return alphas.index(0) if partial == b"\0" else alphas if partial else None

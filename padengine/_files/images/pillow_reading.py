@@ -132,7 +132,7 @@ def _metadata(image: Any, source: Path) -> Metadata:
     shared = {name: image.info.get(name) for name in ("icc_profile", "dpi", "xmp", "comment")}
     metadata = Metadata(image.format, image.getexif(), **shared)
     if isinstance(image, JpegImagePlugin.JpegImageFile):
-        # The source's own tables lose the least when it is encoded again.
+        # Encoding again with the source's own quantisation tables loses the least.
         metadata.format, metadata.settings = "JPEG", {
             "qtables": image.quantization,
             "subsampling": JpegImagePlugin.get_sampling(image),
@@ -144,6 +144,6 @@ def _metadata(image: Any, source: Path) -> Metadata:
     elif image.format == "PNG":
         with source.open("rb") as file:
             metadata.settings = {"chunks": png.chunks_of(file, with_pixels=False)}
-        # Pillow gives XMP its own name only in the kind of text chunk that the standard asks for.
+        # Pillow sets `info["xmp"]` only for the standard kind of text chunk, so try the others.
         metadata.xmp = metadata.xmp or image.info.get("XML:com.adobe.xmp", "").encode("latin-1")
     return metadata

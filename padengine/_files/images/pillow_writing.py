@@ -59,7 +59,10 @@ def write(target: IO[bytes], kind: str, picture: Picture, metadata: Metadata, su
 
 
 def _loss(image: Image.Image, target: IO[bytes], metadata: Metadata) -> str | None:
-    """These encoders convert or drop what they cannot store, so read the file back."""
+    """Read `target` back, and name what it lost of `image`, if anything.
+
+    These encoders silently convert or drop what they cannot store.
+    """
     saved = Image.open(target)
     saved.load()
     if metadata.icc_profile and not saved.info.get("icc_profile"):

@@ -88,7 +88,7 @@ def read_deep(source: Path, chunks: list[Chunk]) -> Picture:
 def write(
     target: IO[bytes], picture: Picture, metadata: Metadata, encoded: list[Chunk] | None = None
 ) -> None:
-    """Save `picture`, or the `encoded` frames that it starts, with the chunks that are true."""
+    """Save `picture`, or an `encoded` animation that starts with it, with updated metadata."""
     encoded = encoded or _encoded(picture)
     chunks = _shared_chunks(picture, metadata)
     if metadata.format == "PNG":
@@ -123,7 +123,7 @@ def _encoded(picture: Picture) -> list[Chunk]:
 
 
 def _shared_chunks(picture: Picture, metadata: Metadata) -> list[Chunk]:
-    """What passes between formats, as Pillow writes it for a stand-in of one pixel."""
+    """Chunks for the metadata that formats share, got by having Pillow save a 1x1 image."""
     if metadata.format == "PNG":
         metadata = replace(metadata, icc_profile=None, dpi=None)
     options = options_for(picture, metadata, "PNG")
@@ -137,7 +137,7 @@ def _shared_chunks(picture: Picture, metadata: Metadata) -> list[Chunk]:
 def _source_chunks(
     source: list[Chunk], updated: list[Chunk], picture: Picture, encoded: list[Chunk]
 ) -> Iterator[Chunk]:
-    """The chunks of `source` that say something of the result. `updated` has its EXIF and XMP."""
+    """The `updated` chunks (EXIF and XMP), then those of `source` that apply to the result."""
     old, new = _header(source), _header(encoded)
     change = picture.change
     yield from updated
@@ -166,7 +166,7 @@ def _source_chunks(
 
 
 def _is_kept(chunk: Chunk) -> bool:
-    """The user is told of a chunk that is dropped, or copied without being understood."""
+    """Whether to copy `chunk`. An unknown one gets a notice, whether copied or dropped."""
     name, label = chunk.name, f"the {chunk.name.decode()} chunk"
     if name in _TEXT:
         return not re.match(_XMP + b"\0|Raw profile type exif\0", chunk.data)  # Written anew.

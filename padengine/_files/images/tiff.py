@@ -1,4 +1,4 @@
-"""Padding with a TIFF on either side."""
+"""Padding an image whose source or destination is a TIFF."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def pad_stack(job: Job, target: IO[bytes]) -> Picture:
         count = tiff_reading.count_frames(tiff, job.source)
         if axes := _axes_across_pages(tiff):
             return _pad_across_pages(job, target, tiff, axes)
-        # In a mask, a border is valid only if the user chose a value that shows.
+        # In a mask, a border is valid only if the user chose a visible fill.
         is_valid = job.request.value not in (None, "transparent")
         mask_request = job.request._replace(value="white" if is_valid else None)
 
@@ -57,7 +57,10 @@ def write(target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
 
 
 def _axes_across_pages(tiff: TiffFile) -> tuple[int, int] | None:
-    """The Y and X of an array that tifffile stored with other axes as its pages' own, as YXC."""
+    """The positions of Y and X in an array that tifffile saved, or None if they are a page's axes.
+
+    For example, a YXC array may be stored as one page of shape XC for each Y.
+    """
     page = tiff.pages.first
     if not page.is_shaped:
         return None

@@ -58,7 +58,7 @@ def _shaped(page: TiffPage, picture: Picture) -> bytes:
 
 
 def _imagej(text: bytes, picture: Picture) -> bytes:
-    """An origin is in pixels, and an absent one is zero."""
+    """ImageJ's description with its origin moved. That is in pixels, and zero if absent."""
     origins = {key: float(at) for key, at in re.findall(rb"(?m)^([xy])origin=(.+)$", text)}
     if not origins or not picture.change.has_moved:
         return text
@@ -87,7 +87,7 @@ def _ome(text: bytes, picture: Picture, file_name: str) -> bytes:
     for pixels in _elements(document, "Pixels"):
         pixels.setAttribute("SizeX", str(picture.width))
         pixels.setAttribute("SizeY", str(picture.height))
-    # Readers find a file's planes by these, and would be sent to the source.
+    # Readers find planes by UUID and file name. The old ones would send them to the source file.
     identity = uuid.uuid4().urn
     _elements(document, "OME")[0].setAttribute("UUID", identity)
     for reference in _elements(document, "UUID"):

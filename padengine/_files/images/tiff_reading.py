@@ -35,7 +35,7 @@ _MODELS = {
 _VENDORS = {"stk": "MetaMorph", "lsm": "Zeiss LSM", "fluoview": "FluoView", "nih": "NIH Image"}
 _MOST_SPARE_BYTES = 4096
 
-# What matters is raised, and the command prints one line for a file.
+# Silence the log. Serious faults raise an error, which the command prints as one line.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
@@ -45,7 +45,7 @@ class Frame(NamedTuple):
     picture: Picture
     page: TiffPage
     is_first_of_page: bool = True
-    nested: Nested | None = None  # In place of the page's own.
+    nested: Nested | None = None  # EXIF tables to write in place of the page's own.
 
 
 def open_tiff(source: Path) -> TiffFile:
@@ -54,7 +54,7 @@ def open_tiff(source: Path) -> TiffFile:
 
 
 def count_frames(tiff: TiffFile, source: Path) -> int:
-    """The number of frames, unless padding them would lose something."""
+    """The number of frames. Raise if the file is damaged, or padding would lose something."""
     try:
         pages = list(_pages(tiff))
     except TiffFileError as error:
@@ -72,7 +72,10 @@ def count_frames(tiff: TiffFile, source: Path) -> int:
 
 
 def _pages(tiff: TiffFile) -> Iterator[TiffPage]:
-    """By index, as only counting the pages notices a chain of them that runs in a circle."""
+    """Each page but the overviews.
+
+    It goes by index, since tifffile notices a circular chain of pages only when it counts them.
+    """
     for index in range(len(tiff.pages)):
         page, first = tiff.pages[index].aspage(), tiff.pages.first
         if page.is_reduced and page.size < first.size:
@@ -111,7 +114,10 @@ def _outline(page: TiffPage) -> str:
 
 
 def _frames_of(page: TiffPage) -> int:
-    """ImageJ and tifffile can leave out page headers: the frames then follow the last page's."""
+    """How many frames `page` describes.
+
+    ImageJ and tifffile can leave out page headers. Those frames follow the last page's pixels.
+    """
     tiff, stated = page.parent, 1
     if tiff.is_imagej and page.index == len(tiff.pages) - 1:
         stated = (tiff.imagej_metadata or {}).get("images", 1) - page.index
@@ -133,7 +139,7 @@ def frames(tiff: TiffFile, count: int) -> Iterator[Frame]:
     """Each of the file's `count` frames, as a viewer shows it."""
     is_scientific = tiff.is_imagej or tiff.is_ome
     for page in _pages(tiff):
-        # In a scientist's stack, a palette only shows the numbers.
+        # In an ImageJ or OME stack, pixels are measurements, and a palette is only for display.
         has_lookup_table = is_scientific and count > 1
         if (gap := _nodata(page)) is not None:
             page.nodata = gap.flat[0]  # It fills absent tiles, and tifffile misreads some values.
@@ -144,7 +150,7 @@ def frames(tiff: TiffFile, count: int) -> Iterator[Frame]:
                 if picture.has_alpha:
                     nodata[picture.model.channels] = 0
                 picture = replace(picture, nodata=nodata.tolist())
-            # ImageJ, Bio-Formats and GDAL ignore the tag.
+            # ImageJ, Bio-Formats and GDAL ignore the orientation tag.
             if not (is_scientific or _is_map(tiff.pages.first)):
                 picture = upright(picture, tiff_tags.orientation(page))
             yield Frame(picture, page, not number)
@@ -193,7 +199,7 @@ def _picture(page: TiffPage, pixels: Pixels, *, has_lookup_table: bool) -> Pictu
         if has_lookup_table:
             return Picture(pixels, Model.NUMBERS, bits)
         return Picture(pixels, model, bits, palette=palette_of(page))
-    if bits == 1 or (bits < 8 and not _is_map(page)):  # A map's levels are classes.
+    if bits == 1 or (bits < 8 and not _is_map(page)):  # A map's levels are class numbers.
         pixels = np.round(np.arange(2**bits) * 255 / (2**bits - 1)).astype(np.uint8)[
             pixels.view(np.uint8)
         ]

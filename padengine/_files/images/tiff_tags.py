@@ -43,7 +43,7 @@ class ExtraTag(NamedTuple):
 
 
 def copied(page: TiffPage, picture: Picture, file_name: str) -> Iterator[ExtraTag]:
-    """The tags of `page` that say something of the padded `picture`."""
+    """The tags of `page` that apply to the padded `picture`, updated where they must be."""
     lost, new = _lost_codes(page), rules.updates(_ruled_values(page), picture.change, _label)
     for tag in page.tags.values():
         code = tag.code
@@ -67,7 +67,7 @@ def copied(page: TiffPage, picture: Picture, file_name: str) -> Iterator[ExtraTa
 
 
 def _ruled_values(page: TiffPage) -> dict[int, Any]:
-    """The tags that the rules speak of, with the values that their updates read."""
+    """The page's tags that `rules` covers, with the values that its updates need."""
     values: dict[int, Any] = {}
     for tag in page.tags.values():
         rule = rules.rule_for(tag.code)
@@ -100,7 +100,10 @@ def _label(code: int) -> str:
 
 
 def _lost_codes(page: TiffPage) -> set[int]:
-    """Tags with no rule that point into the file. The user is told of them, and of makers' own."""
+    """The codes of the tags to drop because they point into the file, among those not in `rules`.
+
+    Each gets a notice, as does each unknown private tag, which is copied.
+    """
     lost = set()
     for tag in (tag for tag in page.tags.values() if not rules.rule_for(tag.code)):
         if _points_into_file(tag):
@@ -124,7 +127,7 @@ def _bytes(tag: TiffTag) -> bytes:
 
 def _raw(tag: TiffTag) -> ExtraTag:
     value: Any = _bytes(tag)
-    if tag.dtype in (DATATYPE.RATIONAL, DATATYPE.SRATIONAL):  # As bytes, they are miscounted.
+    if tag.dtype in (DATATYPE.RATIONAL, DATATYPE.SRATIONAL):  # tifffile miscounts them as bytes.
         kind = "u4" if tag.dtype == DATATYPE.RATIONAL else "i4"
         value = np.frombuffer(value, tag.parent.tiff.byteorder + kind).tolist()
     return ExtraTag(tag.code, tag.dtype, tag.count, value)
@@ -189,7 +192,10 @@ def metadata_of(page: TiffPage) -> Metadata:
 
 
 def page_for(picture: Picture, metadata: Metadata) -> TiffPage:
-    """A page with no pixels, whose tags hold another format's metadata. EXIF is such a file."""
+    """A page with no pixels, whose tags hold another format's metadata.
+
+    It is built as EXIF, whose bytes are a TIFF file with no pixels.
+    """
     options, exif = options_for(picture, metadata, "TIFF"), Image.Exif()
     exif.endian = metadata.exif.endian or "<"  # A maker note is read in its file's byte order.
     exif.update(main_tags(picture, metadata.exif))

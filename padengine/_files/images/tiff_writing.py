@@ -43,7 +43,7 @@ _PHOTOMETRICS = {
     Model.CMYK: PHOTOMETRIC.SEPARATED,
     Model.PALETTE: PHOTOMETRIC.PALETTE,
 }
-_BUFFER_BYTES = 2**24  # What tifffile's threads compress at once, which an exit waits for.
+_BUFFER_BYTES = 2**24  # How much tifffile compresses at once. An exit must wait for that.
 _PART_BYTES = 2**20
 
 
@@ -89,7 +89,10 @@ def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int
 
 
 def _storable(frame: Frame) -> Picture:
-    """TIFF has no colour keys and no alpha in a palette, and some pages store white as zero."""
+    """The frame's picture in the form that its page stores.
+
+    TIFF has no colour keys and no alpha in a palette, and some pages store white as zero.
+    """
     picture, page = frame.picture, frame.page
     if picture.has_transparency:
         picture = with_alpha(picture)
@@ -158,7 +161,7 @@ def _add_pixels(options: dict[str, Any], picture: Picture, page: TiffPage) -> di
 
 
 def _hide_unknown_extras(options: dict[str, Any]) -> dict[int, Any]:
-    """tifffile takes only the kinds of channel that it knows. Returns the tag's true value."""
+    """Hide kinds of extra channel that tifffile would refuse. Returns the tag to put back."""
     extras = options.get("extrasamples", [])
     if {*extras} <= {*EXTRASAMPLE}:
         return {}
@@ -167,7 +170,7 @@ def _hide_unknown_extras(options: dict[str, Any]) -> dict[int, Any]:
 
 
 def _in_parts(data: Pixels) -> dict[str, Any]:
-    """For a file with no descriptor, tifffile copies each array that it is given."""
+    """Options that pass `data` in small parts: with no file descriptor, tifffile copies each."""
     parts = np.array_split(data, min(len(data), data.nbytes // _PART_BYTES + 1))
     return {"data": iter(parts), "shape": data.shape, "dtype": data.dtype}
 

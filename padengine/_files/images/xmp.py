@@ -1,4 +1,4 @@
-"""An XMP packet, with its properties as the rules leave them."""
+"""An XMP packet, with its properties updated or dropped as `rules` says."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -53,7 +53,7 @@ def _holder(node: Any) -> Any:
 
 
 def _properties(element: Any, prefixes: dict[str, str]) -> Iterator[tuple[str, Any, Any]]:
-    """The name, node and owner of each. A nested description is of something else."""
+    """Each property's name, node and parent. Nested descriptions are not of this image."""
     children = [node for node in element.childNodes if node.nodeType == node.ELEMENT_NODE]
     prefixes = prefixes | _declared(element)
     if not element.tagName.endswith(":Description"):
