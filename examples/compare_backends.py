@@ -13,7 +13,7 @@ import padengine as pe
     "backend", [name for name in pe.available_backends() if name != "reference"]
 )
 def test_pad(benchmark, backend):
-    pe.warm_up()  # Otherwise `cpu` would be timed in its first stage.
+    pe.warm_up()  # Otherwise `cpu` would be timed before it has loaded its machine code.
     with pe.use_backend(backend):
         image = pe.tensor(np.ones((1080, 1920, 3), np.uint8))
 

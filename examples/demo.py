@@ -21,7 +21,7 @@ def padded(mode):
     return pe.pad(photo, WIDTHS, mode, FILLS[mode]).numpy()
 
 
-pe.warm_up()  # Times are wanted at once. Any other program gets there as it goes.
+pe.warm_up()  # Load the machine code of `cpu` before timing. Other programs need not call this.
 with pe.use_backend("reference"):
     expected = {mode: padded(mode) for mode in FILLS}
 

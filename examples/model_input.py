@@ -38,7 +38,7 @@ def milliseconds(job):
     return 1000 * min(timeit.repeat(job, number=1, repeat=5))
 
 
-pe.warm_up()  # Times are wanted at once. Any other program gets there as it goes.
+pe.warm_up()  # Load the machine code of `cpu` before timing. Other programs need not call this.
 print(f"{len(photos)} uint8 photographs of 4 sizes to {reused.shape} float32; best of 5")
 numpys = milliseconds(by_numpy)
 print(f"{'NumPy':8}{numpys:8.1f} ms  in place, into a result that it reuses")

@@ -1,6 +1,6 @@
 """Train two reflect-padded convolutions in torch to imitate a 5x5 blur.
 
-The gradient reaches the first layer through padengine's backward. A twin that uses torch's own
+The gradient reaches the first layer through padengine's backward. The same model with torch's own
 padding must learn the same weights. Needs the torch extra: pip install ".[torch]"
 """
 
@@ -37,7 +37,7 @@ def main():
     *_, torchs = train(nn.ReflectionPad2d(1), images, targets)
     assert last < first / 100
     torch.testing.assert_close(ours, torchs)
-    print(f"The loss fell from {first:.4f} to {last:.6f}; the weights equal those of torch's twin.")
+    print(f"The loss fell from {first:.4f} to {last:.6f}; torch's padding gave the same weights.")
 
 
 if __name__ == "__main__":

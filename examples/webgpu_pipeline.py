@@ -1,6 +1,6 @@
 """A pad between two of your own WGSL shaders. The data stays on the device throughout.
 
-Then raw frames become a model's input: their bytes go up, and one launch writes your buffer.
+Then uint8 frames are uploaded, and one launch normalises and pads them into your own buffer.
 """
 
 import numpy as np
@@ -56,7 +56,7 @@ expected = np.convolve(np.pad(np.arange(SIZE) ** 2, 1, "reflect"), [1, 1, 1], "v
 assert np.array_equal(result, expected)
 print(f"smoothed {SIZE} samples on {device.adapter.info['device']}")
 
-# The views are RGB planes of BGR frames, and cost nothing.
+# The views show BGR frames as RGB with the channels first, and copy nothing.
 rng = np.random.default_rng(0)
 frames = [rng.integers(0, 256, (*size, 3), np.uint8) for size in ((48, 64), (64, 37), (20, 30))]
 views = [frame[..., ::-1].transpose(2, 0, 1) for frame in frames]

@@ -13,11 +13,15 @@ from padengine_opencl._kernels import KERNELS
 from padengine_opencl._queue import Queue
 from padengine_shaders.launches import LARGEST_BINDING, Limits, forced_kind
 
-_MOST_STEPS = 2**18  # a tenth of a second, if each waits for a GPU's memory
+_MOST_STEPS = 2**18  # loop iterations: 0.1 s, if each one waits for a GPU's memory
 
 
 class OpenCLBackend(DeviceBackend):
-    """OpenCL on the best device, on the one whose name contains `device`, or on your `queue`.
+    """The backend that runs the kernels through OpenCL.
+
+    By default it picks the best device, a GPU if there is one. `device` picks one whose name
+    contains that text. Or give `queue`, an in-order `pyopencl.CommandQueue` of your own, to share
+    buffers with your own kernels.
 
     >>> pe.register_backend("mine", lambda: OpenCLBackend(queue=my_queue))  # doctest: +SKIP
     """
@@ -29,7 +33,9 @@ class OpenCLBackend(DeviceBackend):
         if queue is None:
             queue = cl.CommandQueue(cl.Context([choose_device(device)]))
         elif not isinstance(queue, cl.CommandQueue) or device is not None:
-            raise ArgumentTypeError("OpenCLBackend: give a pyopencl 'queue' or a 'device' name")
+            raise ArgumentTypeError(
+                "OpenCLBackend: give either a pyopencl 'queue' or a 'device' name"
+            )
         elif queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise ArgumentError("OpenCLBackend: 'queue' is out-of-order; it must be in-order")
         self._queue = Queue(queue)

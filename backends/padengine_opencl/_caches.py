@@ -1,4 +1,7 @@
-"""Under a read-only home, PoCL reports no device and pyopencl fails to open its caches."""
+"""If the user's cache folder is read-only, turn off pyopencl's cache and give PoCL a temporary one.
+
+Otherwise PoCL reports no device, and pyopencl fails to open its caches.
+"""
 
 import atexit
 import os

@@ -38,10 +38,13 @@ def _names(device: cl.Device) -> str:
 
 
 def _merit(device: cl.Device) -> tuple[int, ...]:
-    """Compute units mean something else to each vendor, so memory decides among equals."""
+    """A sort key that is largest for the best device.
+
+    Memory breaks ties, since each vendor counts compute units differently.
+    """
     names, platform = _names(device), device.platform.name
     is_gpu = is_hardware(device) and bool(device.type & cl.device_type.GPU)
-    # Mesa's Clover is no layer, but it has only OpenCL 1.1, and the kernels are written in 1.2.
+    # Rank Mesa's Clover with the translation layers: it has OpenCL 1.1, and the kernels need 1.2.
     is_native = not (is_layered(names) or is_emulated(names) or platform == "Clover")
     is_discrete = is_gpu and not device.host_unified_memory
     is_makers = is_gpu and platform not in ("rusticl", "Portable Computing Language")

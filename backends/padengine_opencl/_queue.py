@@ -39,7 +39,7 @@ class Program(NamedTuple):
 class _Kernel:
     native: cl.Kernel
     group: int
-    placed: "_Placed | None" = None  # whose arguments it holds
+    placed: "_Placed | None" = None  # the launch whose arguments are now set on it
 
 
 class _Placed(NamedTuple):

@@ -21,7 +21,11 @@ _MOST_STEPS = 60_000
 
 
 class WebGPUBackend(DeviceBackend):
-    """WebGPU on the best adapter, on the one whose name contains `adapter`, or on your `device`.
+    """The backend that runs the kernels through WebGPU.
+
+    By default it picks the best adapter, a GPU if there is one. `adapter` picks one whose name
+    contains that text. Or give `device`, a `wgpu.GPUDevice` of your own, to share buffers with your
+    own shaders.
 
     >>> pe.register_backend("mine", lambda: WebGPUBackend(device=my_device))  # doctest: +SKIP
     """
@@ -31,7 +35,9 @@ class WebGPUBackend(DeviceBackend):
         if device is None:
             device = choose_adapter(adapter).request_device_sync(label="padengine")
         elif not isinstance(device, wgpu.GPUDevice) or adapter is not None:
-            raise ArgumentTypeError("WebGPUBackend: give a wgpu 'device' or an 'adapter' name")
+            raise ArgumentTypeError(
+                "WebGPUBackend: give either a wgpu 'device' or an 'adapter' name"
+            )
         self._limits = _limits_of(device)
         self._queue = Queue(device, self._limits.table)
         forced_kind()  # Refuse a bad value, though all kinds of device get the same shaders.
@@ -72,7 +78,9 @@ class WebGPUBackend(DeviceBackend):
             )
         usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC
         if buffer.usage & usage != usage or buffer.map_state != "unmapped":
-            raise ArgumentError("from_native: 'buffer' must be unmapped, for STORAGE and COPY_SRC")
+            raise ArgumentError(
+                "from_native: 'buffer' must be unmapped, and have the usages STORAGE and COPY_SRC"
+            )
         needed = max(nbytes + -nbytes % 4, 4)
         if buffer.size < needed:
             raise ArgumentError(f"from_native: 'buffer' has {buffer.size} bytes; it needs {needed}")
@@ -81,7 +89,8 @@ class WebGPUBackend(DeviceBackend):
 def _limits_of(device: Any) -> Limits:
     limits = device.limits
     alignment = max(limits["min-storage-buffer-offset-alignment"], 16)
-    # An invocation may write a single byte, and the arena's table must fit a buffer with room over.
+    # An invocation may write just one byte, so a binding has no more bytes than a dispatch has
+    # invocations. A table takes at most a quarter of a buffer, to leave room for the arena.
     invocations = GROUP * limits["max-compute-workgroups-per-dimension"] ** 2
     largest = min(limits["max-storage-buffer-binding-size"], invocations, LARGEST_BINDING)
     if largest < alignment:

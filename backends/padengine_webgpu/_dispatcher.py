@@ -1,8 +1,9 @@
 """Turning a launch into commands. All of this runs on the driver's thread.
 
-Bind group 0 is the arena, at a launch's own offsets, or a buffer of its own for a large table.
-Each operand has a group to itself, which is cached on its buffer: a repeated launch creates no
-group, and no group outlives its memory.
+Bind group 0 holds a launch's uniforms and table. They lie in the `Arena`, one buffer that launches
+share, unless the table is so large that it needs a buffer of its own. Each operand has a bind group
+to itself, which is cached on its buffer. So a repeated launch creates no bind group, and none
+outlives its memory.
 """
 
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from padengine_shaders.records import LINE, declared, packed
 from padengine_webgpu._driver_thread import adopted
 
 GROUP = 128
-_LINES = 960  # enough for the records of 65 axes, within the least limit on uniforms
+_LINES = 960  # enough for the records of 65 axes, within any device's limit on uniforms
 _UNIFORM_BYTES = 16384
 _MOST_VIEWS = 64
 _USAGE = wgpu.BufferUsage
@@ -115,8 +116,9 @@ class Dispatcher:
         data = uniforms + table + bytes(-len(table) % self._slot)
         is_kept = len(table) <= self._table_bytes or len(data) <= self._arena.nbytes
         buffer, group = self._constants, self._arena_group
+        # Reserve even for a table that goes elsewhere, so that the arena bounds all that is kept.
         at = self._arena.reserve(len(data)) if is_kept else 0
-        if len(table) > self._table_bytes:  # It has only been counted against the arena.
+        if len(table) > self._table_bytes:  # Too large for the arena's binding.
             buffer, at = adopted(self._new_constants(max(len(data), _UNIFORM_BYTES))), 0
             sizes = range(_UNIFORM_BYTES), range(len(table))
             group = adopted(self._group(self._arena_layout, buffer, *sizes))

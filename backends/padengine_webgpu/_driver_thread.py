@@ -15,7 +15,7 @@ import wgpu
 from padengine import BackendError
 
 T = TypeVar("T")
-_inbox: SimpleQueue[Any] = SimpleQueue()  # calls, and handles that have died
+_inbox: SimpleQueue[Any] = SimpleQueue()  # calls to make, and wgpu objects to finalise
 _has_started = threading.Lock()
 _twins: dict[type, type] = {}
 
@@ -30,7 +30,10 @@ class _Call:
 
 
 def on_driver_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """`function(*arguments)`, after all earlier calls. It goes on if the caller is interrupted."""
+    """Call `function(*arguments)` on the driver's thread, after all earlier calls, and wait for it.
+
+    If the caller is interrupted, the call still runs to its end.
+    """
     call = _Call(function, arguments)
     call.finished.acquire()
     _inbox.put(call)
@@ -41,7 +44,11 @@ def on_driver_thread(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def adopted(handle: T) -> T:
-    """Make `handle` be finalised on the driver's thread, with no Python code run before that."""
+    """Return `handle`, a wgpu object, changed so that it is finalised on the driver's thread.
+
+    It gets a subclass whose `__del__` only puts it in the inbox. That is built from C callables, so
+    the thread that drops the object runs no Python code, in which a Ctrl-C could be lost.
+    """
     kind = type(handle)
     if kind not in _twins:
         members = {"__del__": property(partial(partial, _inbox.put)), "__slots__": ()}

@@ -46,7 +46,9 @@ def _lane_shader(lane: Lane, entry: str) -> Shader:
 
 
 _FLOATS = (Lane("float16", 2), Lane("bfloat16", 2), Lane("float32", 4), Lane("float64", 8))
-_BITS = {size: Lane("float32", size) for size in (1, 2)}  # A lookup sums nothing: any type will do.
+_BITS = {
+    size: Lane("float32", size) for size in (1, 2)
+}  # A lookup uses only the size, not the type.
 _BY_LANE = {
     (lane, entry): _lane_shader(lane, entry)
     for lanes, entries in (

@@ -1,4 +1,4 @@
-"""The GPU kernels: their OpenCL C and WGSL, and the one description that feeds both.
+"""The GPU kernels in OpenCL C and WGSL, and the planning of their launches, which both share.
 
 `blocks` describes a call as boxes of bytes. `rows`, `regions`, `stack` and `sums` each turn a block
 into a `Launch` of the kernel of that name, and `planner` chooses among the first three.
@@ -36,7 +36,9 @@ _LANGUAGES = {
 
 
 def source(*names: str) -> str:
-    """The named files, joined in order: neither language can import from a package.
+    """Return the text of this package's named `.cl` or `.wgsl` files, joined in order.
+
+    Neither language can import from a Python package, so a program is built from such text.
 
     >>> "fn divide" in source("common.wgsl")
     True
@@ -45,11 +47,12 @@ def source(*names: str) -> str:
 
 
 def fold_source(language: str) -> str:
-    """Text to put before your own `"wgsl"` or `"opencl"` kernel, so that it needs no padded copy.
+    """Return source code that lets your own GPU kernel read past an array's ends, with no copy.
 
-    It defines `padengine_fold(position, size, mode)`, which is `padengine.backend.fold`: the index
-    that a position reads, or -1 where it takes the fill. The modes are `PADENGINE_REFLECT` and so
-    on. The numbers are `i32` in WGSL and `long` in OpenCL.
+    `language` is `"wgsl"` or `"opencl"`. Put the text before your kernel's. It defines
+    `padengine_fold(position, size, mode)`, which works as `padengine.backend.fold` does: it gives
+    the index that a position reads, or -1 where it takes the fill. The modes are
+    `PADENGINE_REFLECT` and so on. Positions and sizes are `i32` in WGSL and `long` in OpenCL.
 
     >>> "const PADENGINE_WRAP" in fold_source("wgsl")
     True

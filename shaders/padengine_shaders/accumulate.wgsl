@@ -1,4 +1,5 @@
-// One block of a gradient that is cut: an invocation for each lane, which adds to a wide sum.
+// Adds one block of a gradient that was cut into several. Each invocation adds one lane's terms to
+// its running sum, which has at least 32 bits.
 
 @group(2) @binding(0) var<storage, read_write> wide: array<u32>;
 

@@ -1,6 +1,7 @@
 """Blocks: a block is a box in bytes, for one launch.
 
-A call starts as one block for each piece, and a planner halves any that a launch cannot take.
+A call starts as one block for each piece, and a planner halves any that is too large for a launch.
+An "output" is a position on an axis of the target. A "plain" axis is neither padded nor cropped.
 """
 
 import math
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from padengine.backend import Call, Rule, fold, nearest_start, reads, rule
 
-# The bytes before and after each of the caller's axes, or `None` if all fills are zeros.
+# The fill's bytes before and after each of the caller's axes, or `None` if all fills are zeros.
 Fills = list[tuple[bytes, bytes]] | None
 _strides = attrgetter("stride", "target_stride", "fill_stride", "entry_stride")
 
@@ -32,7 +33,7 @@ class Border(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """Output `i` reads cell `fold(start + i)`. Strides are in bytes."""
+    """An axis of a block. Its output `i` reads cell `fold(start + i)`. Strides are in bytes."""
 
     number: int  # its place in the caller's order, or -1 for a plain axis
     size: int
@@ -84,7 +85,8 @@ class Axis(NamedTuple):
 class Block(NamedTuple):
     """A box of the target. The axes go from the outermost to the bytes of an element.
 
-    `source`, `target`, `fill` and `entry` are the offsets of cell 0 and output 0.
+    `source` is the byte offset of cell 0. `target`, `fill` and `entry` are the offsets for output 0
+    in the target, in a fill, and in a conversion's table.
     """
 
     axes: tuple[Axis, ...]
@@ -178,7 +180,8 @@ def whole_block(
 ) -> Block:
     """The unmerged block for `spans`, which hold the fields of `PIECE` for each axis.
 
-    `strides` replace the source's. The bytes of a converted element all come from one cell.
+    `strides`, if given, replace the source's. The last axis is an element's bytes. In a conversion
+    its source stride is 0, since all those bytes come from one source element.
     """
     rank, itemsize, modes = len(spans), call.dtype.itemsize, call.modes
     stacked, strides = len(call.shape) - rank, strides or call.source_strides

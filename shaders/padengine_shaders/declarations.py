@@ -31,6 +31,6 @@ def in_opencl(*kernels: Records) -> str:
 
 
 def in_wgsl(kernel: Records) -> str:
-    """The declarations for a shader. It needs a `Uniforms` with a `header` and `lines`."""
+    """The declarations for a shader. The caller adds a `Uniforms` with `header` and `lines`."""
     records = declared("wgsl", "u32", Divisor, *kernel.parts, *kernel.listed, kernel.header)
     return records + "".join(map(line_reader, kernel.listed))

@@ -1,5 +1,6 @@
-// Sums of one lane type, by the rule for sums. One of FLOAT16, BFLOAT16, FLOAT32 and FLOAT64 is
-// defined. `Stored` is a lane's bits, and `Group` is 16 bytes of them.
+// Adding floats of one type, by the rule for sums under "Gradients" in docs/api.md. The host defines
+// one of FLOAT16, BFLOAT16, FLOAT32 and FLOAT64.
+// `Stored` is a lane's bits, and `Group` is 16 bytes of them.
 
 #if defined(FLOAT64)
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -53,8 +54,8 @@ INLINE Group canonical(Group terms) {
 }
 
 #if defined(FLUSHES_SUBNORMALS) && !defined(FLOAT64)
-// Tiny terms are added 2^64 times larger, where none is subnormal. Beside a larger term, a flushed
-// one is below half its last place and changes nothing.
+// This device flushes subnormals to zero. So two tiny terms are scaled by 2^64, added, and scaled
+// back. Next to a larger term, a subnormal is under half the last place, so flushing is harmless.
 INLINE float enlarged(uint bits) {
     if (bits & 0x7F800000) return as_float(bits + (64 << 23));
     return as_float(as_uint((bits & 0x7FFFFF) * 0x1p-85f) | (bits & 0x80000000));

@@ -32,7 +32,7 @@ __attribute__((always_inline)) Run fold(RunAxis axis, long output) {
     return (Run){rule.mirror - phase, -1, rule.period - phase};
 }
 
-// The offsets of an output row in the source and in the fill. One that is not read is all fill.
+// The offsets of an output row in the source and in the fill. Unless `is_read`, it is all fill.
 typedef struct { bool is_read; long source, fill; } Place;
 
 // `row` is a row-major index over the first `rank` axes.

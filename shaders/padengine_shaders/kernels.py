@@ -28,7 +28,8 @@ def run_gradient(
 ) -> None:
     """Write the gradient of `call` to `dx`. Each callback is given the buffer of the sums.
 
-    That is `dx` itself, unless 16-bit floats add up over many launches: they need float32.
+    That is `dx` itself, unless 16-bit floats are summed over several launches. Those are summed in
+    a float32 scratch buffer, which `round_to_dx` then rounds into `dx`.
     """
     launches, accumulates = call.derived(GradientPlanner(backend._limits))
     is_widened = accumulates and lane_of(call.dtype).itemsize == 2

@@ -1,5 +1,5 @@
-// What every `Launch` is given. Its records and its table lie in one buffer, and each operand is a
-// range of another.
+// The parameters of every kernel that runs as a `Launch`. `constants` holds its records and then
+// its table. The input and the output each start at a byte offset in their buffer.
 
 #define LAUNCH_PARAMETERS \
     global const uint *constants, uint table_at, \

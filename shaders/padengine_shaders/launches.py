@@ -8,15 +8,17 @@ from padengine import BackendError
 from padengine.backend import Conversion
 
 T = TypeVar("T")
-LARGEST_BINDING = 2**30  # Offsets keep their top bit free, and so may the sum of two.
+LARGEST_BINDING = 2**30  # So that even the sum of two offsets leaves the top bit free.
 LARGEST_TABLE = 512 * 1024
 
 
 class Limits(NamedTuple):
-    """`binding` bytes are the most that one launch can address, from a multiple of `alignment`.
+    """What a device allows in one launch.
 
-    `steps` bounds one work item's loops, so that no watchdog ends it, and `table` a launch's table.
-    That of `stack` may be as large as a binding.
+    A binding is the range of a buffer that a launch can address. It has at most `binding` bytes,
+    and starts at a multiple of `alignment`. `steps` is the most loop iterations for one work item,
+    so that the driver's watchdog does not end it. `table` is the most bytes in a launch's table,
+    except that the table of `stack` may be as large as a binding.
     """
 
     binding: int
@@ -35,10 +37,11 @@ class Limits(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Launch:
-    """One run of `kernel` on `work_items`. It sees a range of bytes of each of its `buffers`.
+    """One launch of `kernel` on `work_items` work items.
 
-    `header` is the kernel's record. `records` are those for its axes, and `table` is plain words.
-    A range is `None` for a buffer that is not read. `variant` says which build of the kernel runs.
+    `buffers` has the range of bytes to bind for each buffer, or `None` for one that is not read.
+    `header` is the struct of the kernel's arguments, `records` the packed structs for its axes, and
+    `table` 32-bit words of fills and offsets. `variant` says which build of the kernel runs.
     """
 
     kernel: str
@@ -69,7 +72,7 @@ class Arena(Generic[T]):
         self._used = 0
 
     def reserve(self, nbytes: int) -> int:
-        """The offset for `nbytes` more."""
+        """Take `nbytes` and return their offset. If they do not fit, forget all launches first."""
         if self._used + nbytes > self.nbytes:
             self.placed.clear()
             self._used = 0

@@ -35,15 +35,20 @@ class PadPlanner:
         launches = []
         for whole in call_blocks(call, bool(fills)):
             for block in self._cut(narrowed(whole), fills):
-                # With no pieces the buffer is the engine's own, which is rounded up to 16 bytes.
+                # The last block may write up to 15 bytes past its end if the buffer is the engine's
+                # own, which is rounded up to 16 bytes. It is whenever the call has no pieces.
                 is_last = call.pieces is None and block.target_bytes.stop == call.nbytes
                 launches += self._launches(block, fills, is_last)
         return launches
 
     def _excess(self, block: Block, fills: Fills) -> list[int] | None:
-        """`None` if the block fits a launch. Else each axis's share of the range that does not."""
+        """`None` if the block fits a launch.
+
+        Otherwise its target, source or fill is too large: return the bytes that each axis adds.
+        """
         axes, limits = block.axes, self.limits
-        # In place, two ranges that one binding cannot hold must not overlap.
+        # In place, source and target share a binding, or else must not overlap. If each is at most
+        # half a binding, one of the two holds.
         most = limits.binding // 2 if self.is_in_place else limits.binding
         if len(limits.around(block.target_bytes)) > max(most, limits.alignment):
             return [(axis.length - 1) * axis.target_stride for axis in axes]
@@ -67,7 +72,10 @@ class PadPlanner:
             yield from self._cut(half, fills)
 
     def _launches(self, block: Block, fills: Fills, may_spill: bool) -> list[Launch]:
-        """`rows` where it can serve, then `regions` for unaligned ends and any other fills."""
+        """The launches that write `block`: one of `rows` if it can, or else one of `regions`.
+
+        After `rows`, `regions` writes the unaligned ends, and any fills that have no `_pattern`.
+        """
         nbytes, pattern, rows = len(block.target_bytes), _pattern(block, fills), None
         if block.is_dense and not self.is_in_place:
             rows = rows_launch(block, pattern or bytes(1), self.limits, may_spill)

@@ -1,8 +1,8 @@
 """Structs that are defined once, for both the host and the device.
 
 A record is a `NamedTuple` of integers and other records. Its declaration in either language and
-its bytes both come from the class. Each record is padded to whole lines of 16 bytes, and those
-inside it come first, as WGSL's uniforms require.
+its bytes both come from the class. Each record is padded to whole lines of 16 bytes, and its nested
+records come before its integers, as WGSL's uniforms require.
 """
 
 import struct
@@ -65,7 +65,7 @@ def line_reader(record: Any) -> str:
 
 
 def integers(record: tuple[Any, ...]) -> list[int]:
-    """The arguments for `as_parameters`."""
+    """The integers of `record`, flattened: the kernel arguments that `as_parameters` declares."""
     return [
         n for value in record for n in (integers(value) if isinstance(value, tuple) else [value])
     ]

@@ -33,7 +33,7 @@ class RegionAxis(NamedTuple):
 
 
 class Regions(NamedTuple):
-    """Work item `i` writes unit `first + i`."""
+    """The kernel's header. Work item `i` writes unit `first + i`."""
 
     first: int
     stop: int
@@ -111,7 +111,7 @@ def _record(axis: Axis, offsets: dict[tuple[int, int], int]) -> RegionAxis:
         after=side(1),
         size=axis.size,
         start=axis.start % 2**32,
-        stride=axis.stride % 2**32,  # A larger one has a single cell.
+        stride=axis.stride % 2**32,  # Only an axis of one cell can have a larger stride.
         target_stride=axis.target_stride % 2**32,
         fill_stride=axis.fill_stride,
     )

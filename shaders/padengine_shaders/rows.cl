@@ -27,7 +27,8 @@ INLINE uint4 fill_of(Rows p, uint group, global const uint *table) {
     return ((global const uint4 *)table)[group - turns * p.fill_groups.value];
 }
 
-// Aligned words, shifted: a GPU splits an unaligned load into bytes.
+// The 16 bytes at `at`. It loads aligned words and shifts them, since a GPU would split an
+// unaligned load into bytes.
 INLINE uint4 run_at(global const uchar *x, uint at, uint end) {
     if (!(at & 15)) return *(global const uint4 *)(x + at);
     global const uint *words = (global const uint *)(x + (at & ~3u));
@@ -46,7 +47,8 @@ INLINE uint4 run_at(global const uchar *x, uint at, uint end) {
     LOAD(Unit, at.sa), LOAD(Unit, at.sb), LOAD(Unit, at.sc), LOAD(Unit, at.sd), \
     LOAD(Unit, at.se), LOAD(Unit, at.sf)
 
-// N units from their listed offsets. Those past the `rest` of the row lie in the next one.
+// Gathers a group of N units from their listed offsets. Only `rest` bytes are left in the row whose
+// source offset is `here`; later units belong to the row at `next`.
 // To avoid a branch, a filled unit loads some byte of the source, and drops it.
 #define GATHER(N, Unit, Mask, places) \
     INLINE uint4 gather##N(global const uchar *x, uint end, global const uint *listed, \

@@ -1,9 +1,10 @@
 """The `rows` kernel: a work item for each 16 bytes of a dense block, with tables for its borders.
 
-The target is a grid of batches, planes and rows. Most groups of 16 bytes lie within a row's run of
-source bytes, and are copied. The rest lie in the seam, from the end of one row's run to the start
-of the next. They are gathered in units of 1, 2 or 4 bytes, whose offsets are in a table. Short
-rows are joined into longer ones, which are all seam.
+The target is a grid of batches, planes and rows, and a "group" is 16 aligned bytes of it. Most
+groups lie within a row's run of contiguous source bytes, and are copied. The rest lie in the
+"seam", from the end of one row's run to the start of the next. They are gathered in "units" of 1, 2
+or 4 bytes, whose offsets are listed in a table. Short rows are joined into longer ones, which are
+all seam.
 """
 
 import math
@@ -20,15 +21,17 @@ from padengine_shaders.records import Divisor, divisor
 GROUP = 16
 FILLED = 2**31  # marks an offset that takes the fill
 _SHORTEST_ROW, _LONGEST_ITEM = 64, 1024
-# A table may have this share of the block's bytes, or else this many.
+# A table may have this share of the block's bytes, or this many bytes if that is more.
 _TABLE_SHARE, _SMALL_TABLE = 1 / 16, 16384
 LONGEST_PATTERN = 4096
 
 
 class Map(NamedTuple):
-    """Maps outputs to source offsets. `spaced` outputs from `low` on are `stride` apart.
+    """Maps the outputs of the columns, the rows or the planes to source offsets.
 
-    The others are listed from word `table` on: first those after them, and then those before.
+    The `spaced` outputs from `low` on read `base`, `base + stride` and so on. The offsets of the
+    others are listed in the launch's table, from word `table` on: first those of the later outputs,
+    and then those of the outputs before `low`.
     """
 
     length: Divisor
@@ -40,7 +43,11 @@ class Map(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Work item `i` writes bytes `lead + 16 * i` on of the block, as group `first_group + i`."""
+    """The kernel's header.
+
+    Work item `i` writes the 16 bytes at offset `lead + 16 * i` in the block. In the target's
+    binding, that is group `first_group + i`.
+    """
 
     columns: Map  # Its outputs are a row's bytes, and its list has a word for each unit.
     rows: Map
@@ -84,7 +91,7 @@ class _Level(NamedTuple):
         return np.where(filled, FILLED, offsets + self.origin).astype(np.uint32).tobytes()
 
     def map(self, table: bytes) -> Map:
-        """Its record, if its list comes after `table`."""
+        """The level's `Map`, given that its offsets will be appended to `table`."""
         low, count, stride = self.linear.start, len(self.linear), self.stride % 2**32
         return Map(
             divisor(self.length), low, count, self.base + self.origin, stride, len(table) // 4
@@ -94,8 +101,8 @@ class _Level(NamedTuple):
 def rows_launch(block: Block, pattern: bytes, limits: Limits, may_spill: bool) -> Launch | None:
     """The launch for the whole groups of a dense block, unless its tables would be too large.
 
-    `pattern` repeats as the fill, from the block's first byte on. If it `may_spill`, the last
-    group is written too, past the block's end.
+    `pattern` repeats as the fill, from the block's first byte on. With `may_spill`, a last partial
+    group is written whole, which goes up to 15 bytes past the block's end.
     """
     axes = merged([axis._replace(fill_stride=0) for axis in block.axes])
     nbytes, lead = len(block.target_bytes), -block.target % GROUP
@@ -155,7 +162,7 @@ def _split_off_row(axes: Sequence[Axis], most_listed: int) -> tuple[list[Axis], 
     )
     while outer and (nbytes := math.prod(axis.length for axis in row)) < _SHORTEST_ROW:
         axis = outer[-1]
-        if len(outer) == 1 and axis.is_plain:  # As many of the batch as make whole groups.
+        if len(outer) == 1 and axis.is_plain:  # Join enough batch entries to make whole groups.
             cells = min(math.lcm(nbytes, _SHORTEST_ROW) // nbytes, axis.size)
             outer[0] = plain_axis(-(-axis.size // cells), axis.stride * cells, 0)
             return [plain_axis(cells, axis.stride, 0), *row], outer
@@ -175,7 +182,7 @@ def _level(axes: Sequence[Axis]) -> _Level:
 
 
 def _columns(row: list[Axis], unit: int) -> tuple[_Level, range]:
-    """The level for a row's bytes, and the steps of its list whose group is all fill."""
+    """The level for a row's bytes, and the range of its listed bytes whose group is all fill."""
     item, axis = row[-1].length, row[0]
     if len(row) > 2:
         return _Level(row, range(0), 0, 1), range(0)

@@ -43,8 +43,8 @@ fn run_at(at: u32) -> vec4<u32> {
     return (low >> vec4(bits)) | (vec4(low.yzw, x[word + 4u]) << vec4(32u - bits));
 }
 
-// A group from the listed offsets, a unit of each word at a time. Those past the `rest` of the row
-// lie in the next one.
+// Gathers a group from the listed offsets, a unit of each word at a time. Only `rest` bytes are
+// left in the row whose source offset is `here`; later units belong to the row at `next`.
 // To avoid a branch, a filled unit loads some word of the source, and drops it.
 fn gather(listed: u32, here: u32, next: u32, rest: u32, fill: vec4<u32>) -> vec4<u32> {
     let shift = uniforms.header.unit_shift;

@@ -16,7 +16,8 @@ typedef struct { uint cell, direction, count, fill; } Run;
 // The offsets that the axes outside the columns add up to, and the piece's span of the columns.
 typedef struct { StackSpan columns; uint source, fill, colour, entry; } Row;
 
-// The next unit. Its run has `left` more, and ends at `column`. `entry` is an offset in the table.
+// Where the next unit is. Its run has `left` units to go, and ends at `column`. `entry` is an
+// offset in the table.
 typedef struct {
     Row row;
     uint row_number, column, channel, left, source, step, entry, entry_step;
@@ -111,7 +112,7 @@ INLINE uint next_unit(Stack p, Memory m, Cursor *c) {
     return along_run(p, m, c, c->is_filled, true);
 }
 
-// With no branch between them, the loads overlap.
+// A group that lies within one run. With no branch between them, its loads can overlap.
 INLINE uint4 group_in_run(Stack p, Memory m, Cursor *c, bool is_filled, bool has_channels) {
     uint words[4] = {0, 0, 0, 0};
 #pragma unroll

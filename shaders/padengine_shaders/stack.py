@@ -1,8 +1,9 @@
 """The `stack` kernel: a work item for each 16 bytes of dense slots, which may convert their cells.
 
-Each slot has a piece of its own, with its own place in the source, sizes, starts and strides. A
-slot is a grid of rows, columns and channels of units, which have 1, 2 or 4 bytes. A work item finds
-its row and its run of columns, and steps along that run; few have to find another.
+A "slot" is one entry of a stacked result, such as one image of a batch. Each is written by one
+piece, with its own place in the source, sizes, starts and strides. A slot is a grid of rows,
+columns and channels of "units", which have 1, 2 or 4 bytes. A work item finds its row and its run
+of columns, and moves along that run; few reach its end and have to find the next.
 """
 
 import math
@@ -24,7 +25,11 @@ _FARTHEST = 2**30  # Positions and periods have 32 bits, and a sign.
 
 
 class Variant(NamedTuple):
-    """The bytes of a unit, and those of a cell that is looked up, or 0 if units are copied."""
+    """A build of the kernel.
+
+    `unit` is the bytes in a unit. `cell` is the bytes in a source element that a conversion looks
+    up in its table, or 0 if units are only copied.
+    """
 
     unit: int
     cell: int
@@ -63,7 +68,9 @@ class StackSpan(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """Work item `i` writes group `first_group + i`. The `units` begin `lead` units into the first.
+    """The kernel's header. Work item `i` writes the 16-byte group `first_group + i`.
+
+    There are `units` units in all, and they begin `lead` units into the first group.
 
     The table holds the fills, then the `StackSpan`s of each piece, then the conversion's entries.
     """
@@ -74,8 +81,8 @@ class Stack(NamedTuple):
     channel_fill_stride: int
     channel_entry_stride: int
     rank: int
-    spans: int  # the table's line at which they begin
-    entries: int  # and the byte at which these do
+    spans: int  # where the spans begin in the table, in lines of 16 bytes
+    entries: int  # where the conversion's entries begin, in bytes
     entry_bytes: int
     first_group: int
     groups: int
@@ -149,7 +156,7 @@ def _launches(
 
 
 def _cut(call: Call, block: Block, fills: Fills, limits: Limits) -> Iterator[Launch]:
-    """Halve one piece until it fits. It stays dense if that is across its outermost axis."""
+    """Halve one piece until it fits a launch. Cutting its outermost axis keeps each half dense."""
     if launch := _launch(call, block, _spans(block, None), fills, limits):
         yield launch
         return
@@ -172,7 +179,7 @@ def _shared_block(call: Call, pieces: _Pieces, has_fill: bool) -> Block:
 
 
 def _spans(block: Block, pieces: _Pieces | None) -> _Pieces:
-    """`pieces`, or else the one piece that `block` is, with a column for each axis of `block`."""
+    """`pieces`, with a column for each axis of `block`. If it is `None`, `block` as one piece."""
     source = np.array([block.source]) if pieces is None else pieces.source
     own = np.array([(axis.stride, axis.size, axis.start) for axis in block.axes]).T
     fields = np.repeat(own[:, None], len(source), axis=1)
@@ -265,7 +272,8 @@ def _grid(block: Block, unit: int) -> _Grid:
     axes, places = outer[::-1], list(range(len(outer)))[::-1]
     if axes and not (axes[0].fill_stride or axes[0].entry_stride):
         return _Grid(channels, axes, places)
-    # A run has one colour in each channel, so an axis of colours cannot be the columns.
+    # Along a run, the fill and the conversion may vary only by channel. So if they vary along the
+    # innermost axis, or there is none, the columns are a new axis of length 1.
     return _Grid(channels, [plain_axis(1, 0, 0), *axes], [-1, *places])
 
 

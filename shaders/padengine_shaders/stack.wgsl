@@ -1,5 +1,6 @@
 // Dense slots, copied or converted: neighbouring invocations write neighbouring groups of 16 bytes.
-// See stack.py. The host declares UNIT and CELL, and one of two other files has the entry point.
+// See stack.py. The host declares UNIT and CELL, and the entry point is in stack_groups.wgsl or
+// stack_words.wgsl.
 
 @group(1) @binding(0) var<storage, read> x: array<u32>;
 
@@ -12,7 +13,8 @@ struct Run { cell: u32, direction: u32, count: u32, fill: u32 }
 // The offsets that the axes outside the columns add up to, and the piece's span of the columns.
 struct Row { columns: StackSpan, source: u32, fill: u32, colour: u32, entry: u32 }
 
-// The next unit. Its run has `left` more, and ends at `column`. `entry` is an offset in the table.
+// Where the next unit is. Its run has `left` units to go, and ends at `column`. `entry` is an
+// offset in the table.
 struct Cursor {
     row: Row, row_number: u32, column: u32, channel: u32, left: u32,
     source: u32, step: u32, entry: u32, entry_step: u32, is_filled: bool,
@@ -135,7 +137,7 @@ fn word_in_run(is_filled: bool, has_channels: bool) -> u32 {
     return word;
 }
 
-// With no branch between them, the loads overlap.
+// A group that lies within one run. With no branch between them, its loads can overlap.
 fn group_in_run(is_filled: bool, has_channels: bool) -> vec4<u32> {
     let first = word_in_run(is_filled, has_channels);
     let second = word_in_run(is_filled, has_channels);

@@ -30,7 +30,7 @@ INLINE uint own_term(SumAxis axis, uint cell) {
         for (Readers r = readers(((global const Section *)records)[s], cell); r.next < r.stop; \
              r.next += r.gap, r.gap = r.step - r.gap)
 
-// Each `add` serves `count` neighbouring lanes, which have their terms side by side.
+// Each `add_` function adds to `count` neighbouring sums, whose terms lie side by side in dy.
 INLINE void add_term(Sum *sums, uint count, global const Stored *term) {
 #pragma unroll
     for (uint k = 0; k < LANES; k++)
@@ -54,7 +54,8 @@ INLINE uint count_from(uint first, Readers r) {
 
 INLINE uint count_of(Readers r) { return count_from(r.next, r) + count_from(r.next + r.gap, r); }
 
-// This divides, but only for a cell that a third padded axis reads more than once.
+// Counts the readers of `cell` on an outer axis, and finds reader number `digits % count`. It uses
+// slow division, but runs only for cells that the border of a third padded axis affects.
 INLINE Outer outer_reader(SumAxis axis, global const uint *records, uint cell, uint digits) {
     global const Section *sections = (global const Section *)records;
     Outer found = {0, 0};

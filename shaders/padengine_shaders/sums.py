@@ -1,7 +1,10 @@
 """The gradient's kernels. A block's target is `dy` and its source is `dx`, both counted in lanes.
 
-A lane is one float of a sum. `sum_groups` gives each work item 16 bytes of `dx`. A sum that is too
-long or too large for one launch is cut into blocks, which `accumulate` adds in the terms' order.
+A lane is one float of a sum. The "readers" of a cell are the outputs that the pad copied from it,
+and their values in `dy` are the "terms" of its sum.
+
+`sum_groups` gives each work item 16 bytes of `dx`. A sum that is too long or too large for one
+launch is cut into blocks, which `accumulate` adds in the terms' order.
 """
 
 import math
@@ -33,7 +36,11 @@ class Section(NamedTuple):
 
 
 class SumAxis(NamedTuple):
-    """An axis. `sole_count` cells from `sole_low` on have a sole reader, from `first_reader` on."""
+    """An axis of `dx`.
+
+    The `sole_count` cells from `sole_low` on have one reader each: output `first_reader`, the next
+    output, and so on. The readers of other cells are in sections `first_section` to `section_stop`.
+    """
 
     size: Divisor
     sole_low: int
@@ -46,7 +53,9 @@ class SumAxis(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """A lane of `dx` is numbered by its outer axes, its row, its column and its place in an item.
+    """The kernels' header.
+
+    A lane of `dx` is numbered by its outer axes, its row, its column and its place in an item.
 
     The records are the outer axes from the innermost outwards, and then all the sections.
     """
@@ -113,7 +122,7 @@ class GradientPlanner:
         batch = axes.pop() if len(axes) > 2 and axes[-1].is_plain else plain_axis(1, 0, 0)
         axes += [plain_axis(1, 0, 0)] * (2 - len(axes))
         sections: list[Section] = []
-        # Both kinds of record are numbered from the start of the records.
+        # Sections are indexed from the start of the records, so skip the room that the axes take.
         skip = -(
             -len(packed("uint", _NO_AXIS)) * (len(axes) - 2) // len(packed("uint", _NO_SECTION))
         )
@@ -186,7 +195,7 @@ def _steps(block: Block) -> int:
 
 
 def _sole(axis: Axis) -> range:
-    """A range of cells with a sole reader: their own output, and neither border."""
+    """A range of cells that neither border reads, so that each has exactly one reader."""
     cells = range(axis.start + axis.inside.start, axis.start + axis.inside.stop)
     for side, outputs, _ in axis.borders:
         parts, _ = reads(axis.start + outputs.start, len(outputs), axis.size, axis.modes[side])

@@ -57,7 +57,8 @@ fn count_from(first: u32, r: Readers) -> u32 {
 
 fn count_of(r: Readers) -> u32 { return count_from(r.next, r) + count_from(r.next + r.gap, r); }
 
-// This divides, but only for a cell that a third padded axis reads more than once.
+// Counts the readers of `cell` on an outer axis, and finds reader number `digits % count`. It uses
+// slow division, but runs only for cells that the border of a third padded axis affects.
 fn outer_reader(axis: SumAxis, cell: u32, digits: u32) -> Outer {
     var found = Outer(0u, 0u);
     for (var s = axis.first_section; s < axis.section_stop; s++) {
@@ -113,7 +114,7 @@ fn only_term(at: Place) -> u32 {
     return row + own_reader(p.columns, at.column) * p.columns.stride + at.inner;
 }
 
-// Each `add` serves `count` neighbouring lanes, which have their terms side by side.
+// Each `add_` function adds to `count` neighbouring sums, whose terms lie side by side in dy.
 var<private> sums: array<vec2<u32>, LANES>;
 
 fn add_row(count: u32, first: u32, column: u32) {
