@@ -1,32 +1,56 @@
 """One cell of the endlessly padded array."""
 
-from typing import Any
+import re
+from typing import Any, Never
 
 import numpy as np
+from numba import errors
 
+from padengine._errors import PadEngineError
 from padengine._planning.paddings import int_per_axis
 from padengine._planning.sides import ModeLike
+from padengine._planning.spellings import keyword_hint, refuse_keywords
 from padengine.numba._arguments import Argument, check_array, integers_reader, sides_reader, teach
 from padengine.numba._gather import FILL, check_side, run_at
 from padengine.numba._operations import for_each_side, uncounted, with_item
 from padengine.numpy import window
 
 
-def at(array: Any, index: Any, mode: ModeLike = "constant", constant_value: Any = 0) -> Any:
-    """The cell at `index` of the endlessly padded `array`, in or out of `@njit`.
+def at(
+    array: Any, index: Any, mode: ModeLike = "constant", constant_value: Any = 0, **unknown: Never
+) -> Any:
+    """Return the element at `index` of `array`, as if it were padded without end.
 
-    A stencil that reads through it needs no padded copy. A negative index lies before the array.
+    It works inside and outside `@njit`, so a stencil that reads through it needs no padded copy.
+
+    - `array`: a NumPy array. In compiled code it must hold numbers or times.
+    - `index`: an integer for each axis, or one integer for all of them. A negative index lies
+      before the array, and does not count from its end.
+    - `mode`: `constant`, `reflect`, `symmetric`, `edge` or `wrap`. As in `padengine.pad`, it may
+      differ by axis and side.
+    - `constant_value`: the fill, or `{axis: value or (before, after)}`.
 
     >>> import numba
     >>> left_of = numba.njit(lambda x, i: at(x, i - 1, "wrap"))
     >>> left_of(np.array([1, 2, 3]), 0), int(at(np.eye(2), (5, 0), constant_value=9))
     (3, 9)
     """
+    if unknown:
+        refuse_keywords("at", unknown)
     index = int_per_axis("at", "index", index, np.ndim(array))
-    return window(array, index, 1, mode, constant_value).flat[0]  # type: ignore[call-overload]
+    try:
+        return window(array, index, 1, mode, constant_value).flat[0]  # type: ignore[call-overload]
+    except PadEngineError as error:
+        error.args = (re.sub("^window", "at", str(error)),)
+        raise
 
 
-def _at(array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0) -> Any:
+def _at(
+    array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0, **unknown: Any
+) -> Any:
+    if unknown:
+        name, hint = next(iter(unknown)), keyword_hint(unknown, "constant_value")
+        raise errors.TypingError(f"at() got an unexpected keyword argument {name!r}{hint}")
     check_array(Argument("at", "array", array))
     rank, fill = array.ndim, Argument("at", "constant_value", constant_value)
     read_index = integers_reader(Argument("at", "index", index), rank)
@@ -40,7 +64,7 @@ def _at(array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0)
         for axis in range(rank):
             if not 0 <= place[axis] < array.shape[axis]:
                 check_side(array.shape[axis], modes[axis, int(place[axis] >= 0)])
-        for axis in range(rank - 1, -1, -1):  # Later axes own the corners.
+        for axis in range(rank - 1, -1, -1):  # In a corner, the later axis's fill wins.
             side = int(place[axis] >= 0)
             cell = run_at(place[axis], array.shape[axis], modes[axis, side]).first
             if cell == FILL:
