@@ -29,7 +29,9 @@ class _Steps(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Adjoint:
-    """Called with the forward call, it gives the steps from `dy` to `shape`, in `order`."""
+    """A key for `Call.derived`: it plans the launches that turn `dy` into a gradient of `shape`,
+    laid out in `order`.
+    """
 
     dy: Outline
     shape: Shape

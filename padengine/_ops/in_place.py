@@ -69,7 +69,7 @@ def gather_into(op: str, call: Call, source: Any, out: Any) -> Tensor:
         return out  # type: ignore[no-any-return]
     if call.pieces is None or packs(buffer.device, call):
         check_holds(call, source)
-    else:  # Other people's kernels take no batch of arrays, so they pad each and copy the stack.
+    else:  # The pieces cannot go up as one buffer: build the stack in host memory, then copy it in.
         source = gather_array(call, source)
         call = read_copy(source, order)
     uploaded, moved = sent_up(buffer.device, call, source, order)

@@ -40,7 +40,10 @@ class _Upload(NamedTuple):
 
 
 def can_run(device: Device, call: Call) -> bool:
-    """Whether `device` has a kernel for `call`. A GPU converts only by a table of all the cells."""
+    """Whether `device` has a kernel for `call`.
+
+    A GPU converts by table lookup, so only sources of 8 or 16 bits.
+    """
     if call.conversion and not device.is_host:
         width, colours = call.source_dtype.itemsize, math.prod(call.conversion.shape)
         if width > 2 or colours * 256**width * call.dtype.itemsize > _LARGEST_TABLE:
@@ -85,7 +88,10 @@ def one_trip(device: Device, call: Call, source: Any, order: Order) -> Any:
 
 
 def sent_up(device: Device, call: Call, source: Any, order: Order) -> tuple[Buffer, Call]:
-    """The upload of what `call` reads, to be released, and the call that runs on that."""
+    """Upload what `call` reads.
+
+    Return the buffer, which the caller must release, and the call rewritten to read it.
+    """
     device.check_fits(call.nbytes)
     if packs(device, call) or _is_read_as_it_lies(device, call, source):
         array, moved = _packed(device, call, source, order)
@@ -97,7 +103,7 @@ def sent_up(device: Device, call: Call, source: Any, order: Order) -> tuple[Buff
 def exactly(call: Call) -> Call:
     """A kernel may write 15 bytes past the end, except for a piece. So a user's buffer is a piece.
 
-    One of whole 16-byte groups need not be.
+    If the result is a multiple of 16 bytes, nothing spills, so it needs no piece.
     """
     pieces = _as_pieces([call.box]) if call.nbytes % 16 else None
     return retargeted(call, Target(call.shape, c_order(len(call.box))), pieces)
@@ -139,7 +145,9 @@ def _dense(device: Device, call: Call, array: Array) -> _Upload:
 
 @dataclass(frozen=True, slots=True)
 class _Uploaded:
-    """Called with a call, it gives the same on `part`, the upload of what that reads."""
+    """A key for `Call.derived`: it rewrites a call to read from the uploaded copy, whose layout is
+    `part`.
+    """
 
     part: Outline
     is_converted: bool
@@ -182,8 +190,8 @@ def _packed(device: Device, call: Call, source: Any, order: Order) -> _Upload:
 def _on_own_sides(part: Padding, call: Call) -> Box:
     """The box of a narrowed piece, for the modes of `call`.
 
-    Narrowing gives an axis just the mode that it reaches, on both sides. If that mode repeats, the
-    span gives the same cells some periods further out, on the side that has it.
+    `narrowed` may put one side's mode on both sides, but all pieces share the modes of `call`. So
+    move the start by whole periods, into the border that has that mode.
     """
     box = []
     for span, own, modes in zip(part.box, part.modes, call.modes, strict=True):

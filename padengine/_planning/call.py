@@ -30,7 +30,7 @@ class Work:
     strides: Shape
     nbytes: int
     _is_row_major: bool
-    _rounds = True  # Such a kernel must run in IEEE mode.
+    _rounds = True  # Whether the kernel does float arithmetic, and so must run in IEEE mode.
 
     def _lay_out(self, lengths: list[int], dtype: np.dtype[Any], order: Order) -> None:
         strides, nbytes, is_row_major = lengths.copy(), dtype.itemsize, True

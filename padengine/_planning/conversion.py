@@ -17,7 +17,8 @@ from padengine._planning.values import exact_cast, fixed_dtype, is_float, plain_
 
 Array = NDArray[Any]
 KEYWORDS = ("dtype", "mean", "std", "table")
-# Those of the keywords that the caller gave, in a form that `plan` can cache.
+# The conversion keywords that are not `None`. `dtype` is held as an empty array of it, since
+# `marshal` cannot encode a dtype.
 Keywords = dict[str, Any]
 _BAND_BYTES = 512 * 1024  # A band stays in the cache from one step of the formula to the next.
 _FEW_CHANNELS = 16
@@ -122,7 +123,9 @@ class Conversion:
 
 
 def _along_rows(values: Array, cells: Array) -> Array:
-    """NumPy is slow on a last axis of a few channels. Repeated, they join the axis before."""
+    """Repeat per-channel values along a row, so that NumPy loops over whole rows and not over 3
+    channels.
+    """
     if values.shape[-1] == 1 or cells.ndim < 3 or cells.shape[-1] > _FEW_CHANNELS:
         return values
     return values if values.shape[-2] > 1 else values.repeat(cells.shape[-2], axis=-2)
@@ -196,7 +199,7 @@ def is_number(dtype: np.dtype[Any]) -> bool:
 
 
 def read_conversion(op: str, x: Shaped, keywords: Keywords | None) -> Conversion | None:
-    """What `keywords` ask of the cells of `x`, unless that is to leave them as they are."""
+    """The conversion that `keywords` ask for, or `None` if it would change nothing."""
     if not keywords:
         return None
     return plan(_read, Outline((0,) * len(x.shape), x.dtype), op, keywords)

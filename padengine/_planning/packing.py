@@ -11,7 +11,7 @@ from padengine._planning.call import Views
 from padengine._planning.layout import dense_bytes, dense_strides, order_of
 
 Array = NDArray[Any]
-WORD = 4  # Each part begins on one.
+WORD = 4  # Each part starts at a multiple of this many bytes.
 _MOST_SPREAD = 4  # Memory over this many times the size of its views is not worth sending whole.
 
 
@@ -40,7 +40,11 @@ class _Extent(NamedTuple):
 
 
 def packing(arrays: Sequence[Array], most: int) -> Packing:
-    """Arrays of one rank and dtype, as they lie if they can be, and if that is within `most`."""
+    """Lay out arrays of one rank and dtype for one upload.
+
+    Views keep their strides, unless the total would pass `most` bytes: then those with gaps are
+    copied densely.
+    """
     unique = {id(array): array for array in arrays}
     packed = _packing(list(unique.values()), _MOST_SPREAD)
     if packed.nbytes > most:

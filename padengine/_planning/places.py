@@ -64,7 +64,8 @@ def tie_points(value: Sequence[float], change: Change, fields: Fields) -> list[f
     points = np.array(value, float).reshape(-1, 6)
     across, down = fields.get(PIXEL_SCALE, (0, 0))[:2]
     if len(points) == 1 and across > 0 and down > 0:
-        # Many readers take this point for the corner, so it keeps its pixel.
+        # Many readers assume that a lone tie point is the top left corner, so move its map position
+        # and not its pixel position.
         points[:, 3:5] += -change.left * across, change.top * down
     else:
         points[:, :2] += change.left, change.top

@@ -10,7 +10,7 @@ from padengine._planning.layout import Strided
 
 T = TypeVar("T")
 MOST_PLANS = 1024
-_LONGEST_KEY = 1024  # in bytes. A longer one holds an array's worth of fill.
+_LONGEST_KEY = 1024  # in bytes. Longer arguments hold a large fill or table, and are not cached.
 _SCALARS = frozenset({int, float, str, bool, complex, type(None)})
 _MISSING: Any = object()
 plans: dict[tuple[Any, ...], Any] = {}
@@ -44,9 +44,12 @@ def plan(reader: Callable[..., T], x: Strided, *arguments: Any) -> T:
 
 
 def _describe_arrays(values: Any, found: list[Any]) -> bool:
-    """List what `marshal` leaves out of each array in `values`. False if it would lose more."""
+    """`marshal` keeps only an array's bytes, so add each array's type, dtype and shape to `found`.
+
+    Return False if a value is of a type that cannot be a key.
+    """
     pending = list(values)
-    for value in pending:  # It grows meanwhile, which is twice as quick as recursing.
+    for value in pending:  # The loop appends to `pending`, which is twice as fast as recursion.
         kind = type(value)
         if kind in _SCALARS:
             continue

@@ -75,7 +75,8 @@ def _mode_pair(op: str, axis: int, entry: Any, allowed: tuple[str, ...]) -> tupl
 
 
 def fill_mode(modes: GivenModes) -> str:
-    """`constant` if any side has a fill, and else a mode to name in refusing one."""
+    """`constant` if any side uses it. Otherwise the first mode, for the error that a fill raises.
+    """
     names = [*chain(*filter(None, modes))]
     return "constant" if "constant" in names or not names else names[0]
 
@@ -133,7 +134,9 @@ def reached_by(box: Box) -> Reached:
 def settled(
     op: str, reached: Reached, modes: GivenModes, fills: Fills, dtype: np.dtype[Any]
 ) -> Sides:
-    """Modes and fills that give the same on the `reached` sides, and are as alike as can be."""
+    """Replace the mode and fill of each side that is not `reached` with a used one, so that more
+    calls go to the plain `Pad`.
+    """
     if is_uniform(modes) and is_uniform(fills):
         return Sides(modes, fills)  # type: ignore[arg-type]
     names, used = [], set()

@@ -30,7 +30,9 @@ class Backend(ABC):
     info: DeviceInfo
     kernels: Mapping[str, Kernel] = {}
     _pool_bytes = 0  # what the pool may keep of its memory, if that is more than the default
-    _short_way = OPEN  # for `cpu` to fill in, whichever backend runs its kernels first
+    # `cpu` stores its entries here on loading. It is on the base class since any backend may borrow
+    # `cpu`'s kernels.
+    _short_way = OPEN
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all the work sent so far."""

@@ -49,7 +49,7 @@ def launch(
     """
     kernel = device.kernels.get(work._kernel_name)
     if kernel is None or device.is_inherited:
-        kernel = device.kernel(work._kernel_name)  # It says why not.
+        kernel = device.kernel(work._kernel_name)  # This raises the right `BackendError`.
     buffer = None
     if target is None and operands is None:
         target = device.new_array(work)

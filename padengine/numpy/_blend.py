@@ -35,7 +35,7 @@ class Blender:
         self._shape: Shape | None = None
 
     def check(self, name: str, shape: Shape) -> None:
-        """Refuse a patch unlike the first, whose shape decides who overlaps whom."""
+        """All patches must have the first one's shape, since the overlaps are computed from it."""
         if self._shape is None:
             self._shape = shape
             in_ieee_mode(self._begin, shape)
@@ -97,7 +97,10 @@ class Blender:
 
 
 def _clear(cells: Array, fresh: list[Region] | Array, inside: Region) -> None:
-    """Begin the sums of the `fresh` part of a patch, of which `cells` are the `inside` part."""
+    """Zero the cells that no earlier patch covered.
+
+    `fresh` is in patch coordinates, and `cells` is the patch's `inside` region of `out`.
+    """
     if isinstance(fresh, list):
         for box in fresh:
             ends = ((a.start - b.start, a.stop - b.start) for a, b in zip(box, inside, strict=True))

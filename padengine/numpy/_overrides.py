@@ -18,8 +18,8 @@ def is_dask_array(array: Any) -> bool:
 def its_own_pad(ours: Any, array: Any, arguments: tuple[Any, ...], out: Any, options: Any) -> Any:
     """The answer of `array` to `numpy.pad`.
 
-    It knows that function by identity. If a program has put `ours` in NumPy's place, it may know
-    either, by whether its library was imported before that or after.
+    `__array_function__` looks `numpy.pad` up by identity. If a program set `numpy.pad = ours`, the
+    array's library has registered NumPy's or ours, depending on import order.
     """
     if out is not None:
         raise ArgumentTypeError(f"pad: a {type(array).__name__} pads itself, and takes no 'out'")

@@ -135,7 +135,8 @@ class Shares:
 
 
 def _kept(kept: dict[Any, T], key: Any, most: int, make: Callable[[], T]) -> T:
-    """`make()`, unless it is among the `most` that were last asked for."""
+    """An LRU lookup: return `kept[key]`, calling `make` on a miss, and keep at most `most` entries.
+    """
     value = kept.pop(key) if key in kept else make()
     if len(kept) == most:
         del kept[next(iter(kept))]

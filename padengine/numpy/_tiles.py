@@ -24,7 +24,7 @@ from padengine.numpy._windows import Starts, as_starts, on_every_axis
 Out = TypeVar("Out")
 Halo = Sequence[int | Sequence[int]] | int
 _OP = "stitch"
-_FEWEST_LAUNCHED = 32  # Fewer patches are assigned sooner than a launch is planned.
+_FEWEST_LAUNCHED = 32  # With fewer patches, a Python loop is faster than planning a launch.
 
 
 def tile_starts(
@@ -138,7 +138,7 @@ def _assignable(out: Any, is_blended: bool) -> Any:
         steps = zip(view.shape, view.strides, strict=True)
         if is_blended and view.size and any(size > 1 and not stride for size, stride in steps):
             raise ArgumentError(f"{_OP}: 'out' is broadcast; each cell needs memory of its own")
-        # Two copies would not share memory.
+        # If `asarray` copies, writes would not reach `out`. Converting twice detects that.
         if not view.size or np.may_share_memory(view, np.asarray(out)):
             return view
     raise ArgumentTypeError(

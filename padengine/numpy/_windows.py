@@ -160,7 +160,8 @@ def _in_one_launch(
     is_sorted = is_scattered and (
         out is None or (type(out) is np.ndarray and out.flags.c_contiguous)
     )
-    if is_sorted:  # Windows that share rows go in turn, while those rows' pages are still at hand.
+    # Sort the windows by row, so that those that read the same memory pages run together.
+    if is_sorted:
         turns = np.lexsort((*starts.T[:0:-1], starts[:, 0] // lengths[0]))
         starts, flips = starts[turns], None if flips is None else flips[turns]
         pieces["place"][:, 0] = turns * lengths[0]

@@ -152,7 +152,8 @@ def _padded(samples: Sequence[Any], options: Options, padded_rows: Any) -> Any:
         return stack_tensors(column, options)
 
     def rows(column: Sequence[Any], **rest: Any) -> Any:
-        # Whether rows are padded must not hang on their lengths, which some batch has all alike.
+        # Decide by type, not by length: otherwise a batch whose rows happen to be equally long
+        # would come out in another structure.
         if isinstance(column[0], padded_rows) and not hasattr(column[0], "_fields"):
             if tokens := token_lists(OP, list(column), None):
                 return stack_arrays(tokens, torch.int64, options)

@@ -21,7 +21,8 @@ _KINDS |= {"Replication": "replicate", "Circular": "circular"}
 _LAYERS = {getattr(nn, f"{kind}Pad{n}d"): mode for kind, mode in _KINDS.items() for n in (1, 2, 3)}
 _CONVOLUTIONS: dict[Any, Any] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv3d: Conv3d}
 _CONVOLUTIONS |= {ours: ours for ours in _CONVOLUTIONS.values()}
-# Their padding is no pad of their input, or its cells do not count as data.
+# Layers whose `padding` is left alone: transposed convolutions and Fold crop their output, and
+# pooling may ignore its padded cells.
 _UNCONVERTED = (
     *(
         getattr(nn, f"{kind}{n}d")

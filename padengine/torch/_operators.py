@@ -38,7 +38,8 @@ from padengine.torch._conventions import (
 )
 from padengine.torch._sides import Colours, check_mode
 
-_NEVER_SHARED = 64 * 1024  # Below this, even asking torch for its threads would show.
+# A smaller result runs on one thread, so skip the cost of reading torch's thread count.
+_NEVER_SHARED = 64 * 1024
 library = torch.library.Library("padengine", "DEF")
 _TAGS = (torch.Tag.pt2_compliant_tag,)
 library.define("pad(Tensor x, SymInt[] pad, str mode, Scalar? value) -> Tensor", tags=_TAGS)

@@ -40,7 +40,10 @@ def is_subclass(x: torch.Tensor) -> bool:
 
 
 def changes_the_layout(x: torch.Tensor) -> bool:
-    """Whether a caller of `F.pad` might get channels-last, where torch's wrap is row-major."""
+    """Whether we stand in for `F.pad` and `x` may be channels-last.
+
+    torch's circular pad returns row-major, and ours would not.
+    """
     return functional.pad is not torchs_pad and x.ndim > 3 and not x.is_contiguous()
 
 

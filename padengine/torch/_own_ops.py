@@ -62,7 +62,9 @@ def by_torch(x: Tensor, sides: list[Side]) -> Tensor:
 
 
 def is_narrow(x: Tensor, sides: list[Side]) -> bool:
-    """Whether no border turns twice, and nothing is cropped or empty."""
+    """Whether torch's own pad takes these widths: no reflect or circular border is too wide for its
+    dim, and nothing is cropped or empty.
+    """
     for place, side in enumerate(sides):
         widest = x.size(-1 - place // 2) - (1 if side.mode == "reflect" else 0)
         if side.width < 0 or (side.width > widest and side.mode in ["reflect", "circular"]):
