@@ -54,7 +54,7 @@ KERNELS = {
     "PadGrad": _pad_grad,
     "PadRegions": _pad,
     "PadRegionsGrad": _pad_grad,
-    "Blend": _kernel(BLEND, _slices.blend),
+    "StitchBlend": _kernel(BLEND, _slices.blend),
     "Add": _elementwise(_kernel(ADD, _slice_sums.add)),
     "Lookup": _elementwise(_kernel(LOOKUP, _slices.look_up)),
 }

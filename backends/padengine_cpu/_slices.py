@@ -37,7 +37,7 @@ def look_up(call: Call, inputs: tuple[Array, Array], out: Array) -> None:
 
 
 def blend(call: Call, inputs: tuple[Array, Array], out: Array) -> None:
-    """The `Blend` kernel."""
+    """The `StitchBlend` kernel."""
     patch, factors = inputs
     out += patch * factors
 

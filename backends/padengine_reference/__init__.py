@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import Call, Elements, HostBackend, Span, fold, lane_of
+from padengine.backend import Blend, Call, Elements, HostBackend, Span, fold, lane_of
 from padengine_reference._floats import narrow, widen
 
 __all__ = ["ReferenceBackend"]
@@ -83,6 +83,11 @@ def _lookup(backend: HostBackend, elements: Elements, x: Array, table: Array, ou
     out[...] = table[x.view(f"u{x.itemsize}")]
 
 
+def _blend(backend: HostBackend, call: Blend, source: tuple[Array, Array], out: Array) -> None:
+    patch, factors = source
+    out += patch * factors
+
+
 class ReferenceBackend(HostBackend):
     """NumPy index maps: what the other backends must equal, byte for byte."""
 
@@ -96,4 +101,5 @@ class ReferenceBackend(HostBackend):
             "PadRegionsGrad": _pad_grad,
             "Add": _add,
             "Lookup": _lookup,
+            "StitchBlend": _blend,
         }

@@ -10,9 +10,9 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from padengine import _places as places
 from padengine._files.notices import Fate, notify
-from padengine._planning import places
-from padengine._planning.places import Change, Fields
+from padengine._places import Change, Fields
 
 _MOVED, _REFRAMED = attrgetter("has_moved"), attrgetter("is_reframed")
 _GDAL_ITEM = r"(?s)\s*<Item\s[^>]*{}[^>]*?(/>|>.*?</Item>)"

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from padengine import _places as places
 from padengine._errors import ArgumentError
 from padengine._files.destination import Staging
 from padengine._files.notices import Fate, Notice, notify
 from padengine._files.request import Job
-from padengine._planning import places
 
 # File endings. For a .tiff image {0} is "tiff", {1} is "tf" and {2} is "tif". Readers use the first
 # world file that they find, in this order.

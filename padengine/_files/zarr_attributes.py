@@ -8,9 +8,9 @@ import zarr
 
 from padengine._files import rules
 from padengine._files.notices import Fate, notify
+from padengine._places import Change
 from padengine._planning.box import Pairs
 from padengine._planning.layout import Shape
-from padengine._planning.places import Change
 
 _PLACES = {"spatial:transform", "spatial:bbox"}
 _INHERITED = ("spatial:", "proj:", "zarr_conventions")

@@ -20,7 +20,7 @@ from padengine._tensors.scopes import tidy
 from padengine._tensors.tensor import Tensor, tensor
 
 
-class _Steps(NamedTuple):
+class _Launches(NamedTuple):
     """Sum `dy` over the uncropped cells, then put those among zeros. Either may be needless."""
 
     summing: KernelWork | None
@@ -29,28 +29,26 @@ class _Steps(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Adjoint:
-    """A key for `Call.derived`: it plans the launches that turn `dy` into a gradient of `shape`,
-    laid out in `order`.
-    """
+    """For `Call.derived`: plans the launches from `dy` to a gradient of `shape`, in `order`."""
 
     dy: Outline
     shape: Shape
     order: Order
 
-    def __call__(self, call: Call) -> _Steps:
+    def __call__(self, call: Call) -> _Launches:
         box, sizes = call.box, sizes_of(call.box)
         is_constant = call.modes == on_every_side("constant", len(box))
         if is_constant or not any(span.is_padded for span in box) or 0 in sizes:
             # No cell is read twice, so nothing is summed.
-            return _Steps(None, self._placing(self.dy, tuple(map(_unread, box, self.shape))))
+            return _Launches(None, self._placing(self.dy, tuple(map(_unread, box, self.shape))))
         sums = dense_outline(sizes, self.dy.dtype, self.order)
         uncropped = among_zeros(tuple(span._replace(crop=0) for span in box), sums.dtype)
         forward = dense_call(uncropped._replace(modes=call.modes), sums, self.order)
         summing = KernelWork(f"{forward._kernel_name}Grad", forward, sizes, sums.dtype, self.order)
         if sizes == self.shape:
-            return _Steps(summing, None)
+            return _Launches(summing, None)
         window = tuple((-span.crop, size) for span, size in zip(box, self.shape, strict=True))
-        return _Steps(summing, self._placing(sums, window_box("grad", sizes, window)))
+        return _Launches(summing, self._placing(sums, window_box("grad", sizes, window)))
 
     def _placing(self, x: Outline, box: Box) -> Call:
         return dense_call(among_zeros(box, x.dtype), x, self.order)
@@ -58,7 +56,7 @@ class _Adjoint:
 
 def tensor_adjoint(call: Call, dy: Tensor, shape: Shape, order: Order) -> Tensor:
     """The gradient for the input of `call`, which has `shape`, given that of its result."""
-    summing, placing = _steps(call, dense_outline(dy.shape, dy.dtype, dy._order), shape, order)
+    summing, placing = _launches(call, dense_outline(dy.shape, dy.dtype, dy._order), shape, order)
     if summing:
         dy = run_on_tensors(summing, (in_order(dy, order),))
     return gather_tensor(placing, dy) if placing else dy
@@ -66,7 +64,7 @@ def tensor_adjoint(call: Call, dy: Tensor, shape: Shape, order: Order) -> Tensor
 
 def array_adjoint(call: Call, dy: NDArray[Any], shape: Shape, order: Order) -> NDArray[Any]:
     """`tensor_adjoint` for host arrays, which a host backend reads in place."""
-    summing, placing = _steps(call, Outline(dy.shape, dy.dtype, dy.strides), shape, order)
+    summing, placing = _launches(call, Outline(dy.shape, dy.dtype, dy.strides), shape, order)
     device = active_device()
     if summing and not device.is_host:
         return tidy(lambda: tensor_adjoint(call, tensor(dy), shape, order).numpy()).copy("K")
@@ -76,7 +74,7 @@ def array_adjoint(call: Call, dy: NDArray[Any], shape: Shape, order: Order) -> N
     return gather_array(placing, dy) if placing else dy
 
 
-def _steps(call: Call, dy: Outline, shape: Shape, order: Order) -> _Steps:
+def _launches(call: Call, dy: Outline, shape: Shape, order: Order) -> _Launches:
     steps, device = call.derived(_Adjoint(dy, shape, order)), active_device()
     name = steps.summing and steps.summing._kernel_name
     if name == "PadRegionsGrad" and name not in device.kernels:

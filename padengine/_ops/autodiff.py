@@ -113,7 +113,7 @@ def _walk_back(op: str, tape: list[Step], inputs: list[Tensor], sums: dict[Tenso
             raise ArgumentError(
                 f"{op}: no gradient passes through a fill, a mean, a std or a list of tensors"
             )
-        if step.kernel_name == "PadConvert":
+        if step.kernel_name == "PadConvert" and "PadConvert" not in gradients:
             raise ArgumentError(
                 f"{op}: no gradient passes through a pad with 'dtype', 'mean', 'std' or 'table'"
             )

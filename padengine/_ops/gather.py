@@ -1,4 +1,4 @@
-"""The two runners. Every pad, crop and window of an array or a tensor comes through one of them."""
+"""The two runners, which pad, crop or window an array or a tensor."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from padengine._compat.compose import compose
 from padengine._ops.trips import can_run, one_trip, packs, pieces_of, suits_one_trip
-from padengine._planning.box import whole_box
+from padengine._planning.box import Span, whole_box
 from padengine._planning.call import Call, Padding, dense_call
+from padengine._planning.fills import Fill
 from padengine._planning.layout import (
     Order,
     Outline,
@@ -22,6 +23,7 @@ from padengine._planning.layout import (
     slab,
     tiles,
 )
+from padengine._planning.modes import Modes
 from padengine._planning.plan import plan
 from padengine._planning.quantization import Quantization
 from padengine._planning.regions import converted, padding_over, reading
@@ -45,7 +47,7 @@ def gather_array(call: Call, source: Any, out: Array | None = None) -> Array:
         check_holds(call, source)
     if device.is_host and call._kernel_name in device.kernels:
         return launch(device, call, source, out)  # type: ignore[no-any-return]
-    device.kernel("Pad")
+    device.kernel("Pad")  # This raises if there is none to build the result from.
     has_kernel, is_packed = can_run(device, call), packs(device, call)
     is_dense = call.strides == dense_strides(call.shape, call.dtype.itemsize, call.order)
     if is_packed or (has_kernel and is_dense and suits_one_trip(device, call, source)):
@@ -70,7 +72,6 @@ def gather_tensor(
     if call.conversion and call.conversion.may_lose and not device.is_host:
         check_holds(call, np.asarray(x))
     if not can_run(device, call):
-        device.kernel("Pad")
         buffer = upload(device, gather_array(call, np.asarray(x)), call.order)
     elif isinstance(x, Tensor):
         return run_on_tensors(call, (x,), quantization)
@@ -129,10 +130,20 @@ def _tiles_of(call: Call, source: Any, out: Array) -> Iterator[tuple[Array, Padd
 
 
 def _write(array: Array, padding: Padding, target: Array) -> None:
-    call = dense_call(
-        padding, Outline(array.shape, target.dtype, array.strides), c_order(array.ndim)
-    )
+    x = Outline(array.shape, target.dtype, array.strides)
+    if padding.conversion:
+        call = dense_call(padding, x, c_order(array.ndim))
+    else:  # Cached, so that a backend keeps what it has derived from the call.
+        fills = [[(fill.data.hex(), fill.shape) for fill in pair] for pair in padding.fills]
+        call = plan(_read_part, x, [*map(tuple, padding.box)], padding.modes, fills)
     if target.flags.c_contiguous:
         gather_array(call, array, target)
     else:
         raw_items(target)[...] = raw_items(gather_array(call, array))
+
+
+def _read_part(x: Outline, spans: list[Any], modes: Modes, fills: list[Any]) -> Call:
+    """The row-major call for a `Padding` that is given as the plain values which `plan` caches."""
+    pairs: Any = (tuple(Fill(bytes.fromhex(data), shape) for data, shape in pair) for pair in fills)
+    padding = Padding(tuple(Span(*span) for span in spans), modes, tuple(pairs))
+    return dense_call(padding, x, c_order(len(spans)))

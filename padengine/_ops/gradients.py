@@ -6,8 +6,9 @@ from typing import Any
 from padengine._compat.plan import as_plan
 from padengine._errors import ArgumentTypeError
 from padengine._ops.adjoint import tensor_adjoint
-from padengine._ops.gather import gather_tensor, in_order
-from padengine._planning.call import Call
+from padengine._ops.gather import gather_tensor
+from padengine._planning.call import Call, dense_call
+from padengine._planning.layout import dense_outline
 from padengine._tensors.tensor import Tensor
 
 Gradient = Callable[[Tensor, Sequence[Tensor], Any], Sequence[Tensor | None]]
@@ -18,7 +19,8 @@ def _pad(dy: Tensor, inputs: Sequence[Tensor], call: Call) -> list[Tensor]:
 
 
 def _pad_grad(dy: Tensor, inputs: Sequence[Tensor], call: Call) -> list[Tensor]:
-    return [gather_tensor(call, in_order(dy, call.order))]
+    x = dense_outline(dy.shape, dy.dtype, dy._order)  # `call` may have other source strides.
+    return [gather_tensor(dense_call(call._padding, x, call.order), dy)]
 
 
 def _pass_on(dy: Tensor, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:

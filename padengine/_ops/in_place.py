@@ -6,7 +6,7 @@ import numpy as np
 
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._ops.gather import check_holds, gather_array, read_copy
-from padengine._ops.trips import can_run, exactly, packs, sent_up
+from padengine._ops.trips import can_run, packs, sent_up, without_spill
 from padengine._planning.call import Call
 from padengine._planning.layout import c_order
 from padengine._runtime.backends import active_device
@@ -58,7 +58,7 @@ def pad_into(call: Call, x: Tensor, out: Any) -> Tensor:
         return gather_into("pad", call, np.asarray(x), out)
     if call.conversion and call.conversion.may_lose:
         check_holds(call, np.asarray(x))
-    launch_into("pad", call.derived(exactly), source.native, buffer, x)
+    launch_into("pad", call.derived(without_spill), source.native, buffer, x)
     return out  # type: ignore[no-any-return]
 
 
@@ -74,7 +74,7 @@ def gather_into(op: str, call: Call, source: Any, out: Any) -> Tensor:
         call = read_copy(source, order)
     uploaded, moved = sent_up(buffer.device, call, source, order)
     try:
-        moved = moved.derived(exactly) if moved.pieces is None else moved
+        moved = moved.derived(without_spill) if moved.pieces is None else moved
         launch_into(op, moved, uploaded.native, buffer, source)
     finally:
         uploaded.release()

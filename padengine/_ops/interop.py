@@ -61,7 +61,7 @@ def to_native(t: Tensor) -> Any:
         )
     buffer = buffer_on(in_order(t, c_order(t.ndim)), device)
     if buffer.lease:
-        POOL.forget(buffer.lease.block)  # The caller may hold it for ever.
+        POOL.forget(buffer.lease.allocation)  # The caller may hold it for ever.
     return buffer.native
 
 

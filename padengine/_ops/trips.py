@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine._compat.kernels import is_built_in
+from padengine._ops.uploads import WORD, packing
 from padengine._planning.box import Box, Span
 from padengine._planning.call import PIECE, Call, Padding, Target, call_of, retargeted
 from padengine._planning.layout import (
@@ -20,8 +21,7 @@ from padengine._planning.layout import (
     is_dense,
     order_of,
 )
-from padengine._planning.modes import period
-from padengine._planning.packing import WORD, packing
+from padengine._planning.modes import period, start_after, start_before
 from padengine._planning.regions import converted, narrowed, padding_of_parts, reading
 from padengine._runtime.buffers import Buffer, dense, upload
 from padengine._runtime.devices import Device
@@ -100,7 +100,7 @@ def sent_up(device: Device, call: Call, source: Any, order: Order) -> tuple[Buff
     return upload(device, array, order_of(array)), moved
 
 
-def exactly(call: Call) -> Call:
+def without_spill(call: Call) -> Call:
     """A kernel may write 15 bytes past the end, except for a piece. So a user's buffer is a piece.
 
     If the result is a multiple of 16 bytes, nothing spills, so it needs no piece.
@@ -145,9 +145,7 @@ def _dense(device: Device, call: Call, array: Array) -> _Upload:
 
 @dataclass(frozen=True, slots=True)
 class _Uploaded:
-    """A key for `Call.derived`: it rewrites a call to read from the uploaded copy, whose layout is
-    `part`.
-    """
+    """For `Call.derived`: rewrites a call to read the uploaded copy, whose layout is `part`."""
 
     part: Outline
     is_converted: bool
@@ -196,8 +194,10 @@ def _on_own_sides(part: Padding, call: Call) -> Box:
     box = []
     for span, own, modes in zip(part.box, part.modes, call.modes, strict=True):
         _, size, start, length = span
-        if own != modes and span.is_padded and (cycle := period(size, own[0])):
-            before, after = -length - (-length - start) % cycle, size + (start - size) % cycle
-            start = after if own[1] == modes[1] else before
+        if own != modes and span.is_padded and period(size, own[0]):
+            if own[1] == modes[1]:
+                start = start_after(start, size, own[0])
+            else:
+                start = start_before(start, length, size, own[0])
         box.append(span._replace(start=start))
     return tuple(box)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from padengine._errors import ArgumentError
 from padengine._planning.layout import Shape
-from padengine._planning.modes import Modes, nearest_start, period
+from padengine._planning.modes import Modes, nearest_start, start_after, start_before
 
 Pairs = tuple[tuple[int, int], ...]
 # Kernels add and double positions in 64-bit integers. Only a broadcast axis can be longer.
@@ -97,9 +97,9 @@ def simplest(span: Span, modes: tuple[str, str]) -> Span:
     if before == after:
         start = nearest_start(start, length, size, before)
     elif start >= size:  # It must stay on its own side.
-        start = size + (start - size) % (period(size, after) or 1)
+        start = start_after(start, size, after)
     elif start <= -length:
-        start = -length - (-length - start) % (period(size, before) or 1)
+        start = start_before(start, length, size, before)
     if 0 <= start <= size - length:
         return _new(Span, (crop + start, length, 0, length))
     return _new(Span, (crop, size, start, length))

@@ -162,7 +162,7 @@ class Call(Work):
 
 
 class Blend(Call):
-    """The attrs of the kernel `Blend`, which adds a patch times its factors to the target.
+    """The attrs of the kernel `StitchBlend`, which does `target += patch * factors`.
 
     The source is the tuple `(patch, factors)`. Both have the target's shape and dtype. The patch
     has `source_strides`, and the factors `factor_strides`.
@@ -178,7 +178,7 @@ class Blend(Call):
         super().__init__(
             whole_box(patch.shape), "constant", fill, patch.dtype, patch.strides, target
         )
-        self._kernel_name, self.factor_strides = "Blend", factor_strides
+        self._kernel_name, self.factor_strides = "StitchBlend", factor_strides
 
 
 def call_of(

@@ -58,7 +58,7 @@ class Conversion:
             return {}
         return {"mean": self.mean.shape, "std": self.std.shape}
 
-    def over(self, region: Region) -> Self:
+    def _over(self, region: Region) -> Self:
         """The conversion of `region` of the result, or of a stack of results."""
         region = region[-len(self.shape) :]
         parts = {
@@ -105,7 +105,7 @@ class Conversion:
                 in_ieee_mode(self._write, cells, out)
                 return
             for band in tiles(out.shape, slab(out.shape, out.itemsize, _BAND_BYTES)):
-                in_ieee_mode(self.over(band)._write, cells[band], out[band])
+                in_ieee_mode(self._over(band)._write, cells[band], out[band])
 
     def _write(self, cells: Array, out: Array) -> None:
         if self.table is not None:

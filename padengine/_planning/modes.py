@@ -23,7 +23,7 @@ class Rule(NamedTuple):
     mirror: int
 
 
-class Mode(NamedTuple):
+class ModeRow(NamedTuple):
     """A `Rule` for every size: each of its numbers is `scale * size + shift`."""
 
     period_scale: int
@@ -34,11 +34,11 @@ class Mode(NamedTuple):
 
 # The one table of modes. No kernel knows a mode by its name.
 MODE_TABLE = {
-    "constant": Mode(0, 0, 0, -1),
-    "reflect": Mode(2, -2, 2, -2),
-    "symmetric": Mode(2, 0, 2, -1),
-    "edge": Mode(0, 0, 1, -1),
-    "wrap": Mode(1, 0, 0, 0),
+    "constant": ModeRow(0, 0, 0, -1),
+    "reflect": ModeRow(2, -2, 2, -2),
+    "symmetric": ModeRow(2, 0, 2, -1),
+    "edge": ModeRow(0, 0, 1, -1),
+    "wrap": ModeRow(1, 0, 0, 0),
 }
 MODES = tuple(MODE_TABLE)
 Modes = tuple[tuple[str, str], ...]  # the names before and after each axis
@@ -64,7 +64,7 @@ def is_uniform(pairs: tuple[Any, ...]) -> bool:
     return first is not None and first[0] == first[1] and pairs.count(first) == len(pairs)
 
 
-def mode_named(mode: str) -> Mode:
+def mode_named(mode: str) -> ModeRow:
     """The table's row for `mode`."""
     try:
         return MODE_TABLE[mode]
@@ -121,6 +121,16 @@ def nearest_start(start: int, length: int, size: int, mode: str) -> int:
     phase = start % cycle
     before = cycle - phase
     return -before if phase >= size or (phase and before < length and start < 0) else phase
+
+
+def start_before(start: Any, length: int, size: int, mode: str) -> Any:
+    """`start`, or an array of them, moved by whole periods to end just before the axis."""
+    return -length - (-length - start) % (period(size, mode) or 1)
+
+
+def start_after(start: Any, size: int, mode: str) -> Any:
+    """`start`, or an array of them, moved by whole periods to lie just after the axis."""
+    return size + (start - size) % (period(size, mode) or 1)
 
 
 def reads(start: int, length: int, size: int, mode: str) -> tuple[list[range], int]:

@@ -207,10 +207,10 @@ def grown(
 def aligned(op: str, shape: Shape, target: Shape, align: str) -> Pairs:
     """The pairs that place `shape` inside `target`, or crop it to that."""
     extras = [wanted - length for length, wanted in zip(shape, target, strict=True)]
-    return tuple((before := share_before(op, extra, align), extra - before) for extra in extras)
+    return tuple((before := cells_before(op, extra, align), extra - before) for extra in extras)
 
 
-def share_before(op: str, extra: Any, align: str) -> Any:
+def cells_before(op: str, extra: Any, align: str) -> Any:
     """How many of `extra` cells, an integer or an array of them, go before the data.
 
     An odd cell goes after the data, or if `extra` is negative, is cropped there.

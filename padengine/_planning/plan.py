@@ -10,7 +10,8 @@ from padengine._planning.layout import Strided
 
 T = TypeVar("T")
 MOST_PLANS = 1024
-_LONGEST_KEY = 1024  # in bytes. Longer arguments hold a large fill or table, and are not cached.
+# In bytes: room for a float32 table of three 8-bit channels. Longer arguments are not cached.
+_LONGEST_KEY = 4096
 _SCALARS = frozenset({int, float, str, bool, complex, type(None)})
 _MISSING: Any = object()
 plans: dict[tuple[Any, ...], Any] = {}

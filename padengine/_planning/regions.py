@@ -67,23 +67,23 @@ def padding_of_parts(axes: Sequence[Reading], fills: Fills) -> Padding:
 
 
 def joined(
-    blocks: Iterable[Any], parts: Sequence[Sequence[slice]], dtype: np.dtype[Any]
+    chunks: Iterable[Any], parts: Sequence[Sequence[slice]], dtype: np.dtype[Any]
 ) -> NDArray[Any]:
-    """One array from a row-major grid of `blocks`, which are as long as `parts` on each axis."""
+    """One array from a row-major grid of `chunks`, which are as long as `parts` on each axis."""
     if all(len(slices) == 1 for slices in parts):
-        (block,) = blocks
-        return _plain(block, dtype)
+        (chunk,) = chunks
+        return _plain(chunk, dtype)
     places = list(map(_end_to_end, parts))
     result = np.empty([axis[-1].stop if axis else 0 for axis in places], dtype)
-    for block, place in zip(blocks, product(*places), strict=True):
-        raw_items(result)[place] = raw_items(_plain(block, dtype))
+    for chunk, place in zip(chunks, product(*places), strict=True):
+        raw_items(result)[place] = raw_items(_plain(chunk, dtype))
     return result
 
 
-def _plain(block: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    block = block.compute() if hasattr(block, "__dask_graph__") else block  # It may hide a mask.
-    check_nothing_is_lost("reading a box", "array", block)
-    return np.asarray(block, dtype)
+def _plain(chunk: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    chunk = chunk.compute() if hasattr(chunk, "__dask_graph__") else chunk  # It may hide a mask.
+    check_nothing_is_lost("reading a box", "array", chunk)
+    return np.asarray(chunk, dtype)
 
 
 def _end_to_end(slices: Sequence[slice]) -> list[slice]:
@@ -101,7 +101,7 @@ def padding_over(padding: Padding, region: Region) -> Padding:
         )
         for span, pair, cells in zip(padding.box, padding.modes, region, strict=True)
     )
-    conversion = padding.conversion and padding.conversion.over(region)
+    conversion = padding.conversion and padding.conversion._over(region)
     return Padding(box, padding.modes, fills_over(padding.fills, region), conversion)
 
 

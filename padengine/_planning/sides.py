@@ -75,8 +75,7 @@ def _mode_pair(op: str, axis: int, entry: Any, allowed: tuple[str, ...]) -> tupl
 
 
 def fill_mode(modes: GivenModes) -> str:
-    """`constant` if any side uses it. Otherwise the first mode, for the error that a fill raises.
-    """
+    """`constant` if any side uses it. Otherwise the first mode, to name in refusing a fill."""
     names = [*chain(*filter(None, modes))]
     return "constant" if "constant" in names or not names else names[0]
 

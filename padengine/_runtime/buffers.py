@@ -101,8 +101,8 @@ def new_buffer(device: Device, work: Work) -> Buffer:
     """An uninitialised buffer for the result of `work`."""
     if device.is_host:
         return Buffer(device, device.new_array(work), work.nbytes)
-    lease = device.new_block(work.nbytes)
-    return Buffer(device, lease.block.native, work.nbytes, lease)
+    lease = device.new_allocation(work.nbytes)
+    return Buffer(device, lease.allocation.native, work.nbytes, lease)
 
 
 def dense(shape: Shape, dtype: np.dtype[Any], order: Order) -> Work:
@@ -145,8 +145,8 @@ def _abandon_device_memory() -> None:
         if not buffer.device.is_host:
             buffer.device.is_inherited = True
             never_free((buffer.native, buffer.lease, buffer.device))
-    never_free([block for block in POOL.blocks if block.home is not None])
-    POOL.blocks.clear()
+    never_free([allocation for allocation in POOL.allocations if allocation.home is not None])
+    POOL.allocations.clear()
 
 
 at_fork(after_in_child=_abandon_device_memory)

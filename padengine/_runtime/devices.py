@@ -12,7 +12,7 @@ from padengine._errors import BackendError, OutOfMemoryError
 from padengine._planning.call import Work
 from padengine._runtime.base import Backend, DeviceBackend, Kernel
 from padengine._runtime.forks import inherited_error
-from padengine._runtime.pool import POOL, Block, Lease, empty_pool
+from padengine._runtime.pool import POOL, Allocation, Lease, empty_pool
 from padengine._runtime.short_way import CLOSED, OPEN
 
 # Below this, malloc recycles memory without page faults, and faster than the pool.
@@ -61,15 +61,17 @@ class Device:
 
     def pooled_bytes(self, nbytes: int) -> NDArray[np.uint8]:
         """At least `nbytes` of host memory from the pool."""
-        lease = self._lease(None, nbytes, range(nbytes, 2 * nbytes), _host_block)
-        lease.__array_struct__ = lease.block.native
+        lease = self._lease(None, nbytes, range(nbytes, 2 * nbytes), _host_allocation)
+        lease.__array_struct__ = lease.allocation.native
         return asarray(lease)
 
-    def new_block(self, nbytes: int) -> Lease:
+    def new_allocation(self, nbytes: int) -> Lease:
         """An uninitialised device buffer. Its size is exact, since `to_native` may hand it out."""
         capacity, allocate = max(nbytes + -nbytes % 16, 16), self.driver().allocate
         sizes, allowance = range(capacity, capacity + 1), self.backend._pool_bytes
-        return self._lease(self, nbytes, sizes, lambda n: Block(self, n, allocate(n), allowance))
+        return self._lease(
+            self, nbytes, sizes, lambda n: Allocation(self, n, allocate(n), allowance)
+        )
 
     def retry(self, error: MemoryError, nbytes: int, action: Callable[[], object]) -> None:
         """Run `action` again with the pool emptied: a driver may allocate only at first use."""
@@ -96,7 +98,7 @@ class Device:
             )
 
     def _lease(
-        self, home: object, nbytes: int, sizes: range, allocate: Callable[[int], Block]
+        self, home: object, nbytes: int, sizes: range, allocate: Callable[[int], Allocation]
     ) -> Lease:
         self.check_fits(nbytes)
         try:
@@ -105,9 +107,9 @@ class Device:
             raise self._no_room(nbytes, error) from None
 
 
-def _host_block(nbytes: int) -> Block:
+def _host_allocation(nbytes: int) -> Allocation:
     """Memory that starts on a cache line. It is rounded up, to suit slightly larger arrays."""
     capacity = nbytes + -nbytes % (1 << nbytes.bit_length() - 4)
     memory = np.empty(capacity + 64, np.uint8)
     skip = -memory.ctypes.data % 64
-    return Block(None, capacity, memory[skip : skip + capacity].__array_struct__)
+    return Allocation(None, capacity, memory[skip : skip + capacity].__array_struct__)

@@ -29,8 +29,8 @@ def get_kernel(kernel_name: str, backend_name: str) -> Kernel | None:
 def get_kernels_for_backend(backend_name: str) -> dict[str, Kernel]:
     """A backend's kernels, by name.
 
-    >>> sorted(get_kernels_for_backend("cpu"))
-    ['Add', 'Blend', 'Lookup', 'Pad', 'PadConvert', 'PadGrad', 'PadRegions', 'PadRegionsGrad']
+    >>> sorted(name for name in get_kernels_for_backend("cpu") if name.startswith("Pad"))
+    ['Pad', 'PadConvert', 'PadGrad', 'PadRegions', 'PadRegionsGrad']
     """
     return _table(backend_name).copy()
 

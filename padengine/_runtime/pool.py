@@ -1,8 +1,8 @@
-"""The buffer pool. A block is idle, and can be lent again, once its lease has been collected.
+"""The buffer pool. An allocation is idle, and can be lent again, once its lease has been collected.
 
 Nothing runs when a lease ends, since Python drops a Ctrl-C that lands in a finaliser. The pool
-therefore decides while lending which blocks it keeps: any other is freed with its lease. It takes
-no locks, and each change is one atomic dict operation.
+therefore decides while lending which allocations it keeps: any other is freed with its lease. It
+takes no locks, and each change is one atomic dict operation.
 """
 
 import weakref
@@ -14,13 +14,13 @@ import numpy as np
 from padengine._errors import ArgumentError
 
 DEFAULT_LIMIT = 512 * 2**20
-MOST_BLOCKS = 64
+MOST_ALLOCATIONS = 64
 # The pool holds at most this many times what was lately in use, which fades with each loan.
 _SLACK = 2
 _FADING = 1 - 1 / 128
 
 
-class Block:
+class Allocation:
     """Reusable memory of one `home`: a device, or `None` for the host."""
 
     __slots__ = ("backend_name", "capacity", "charge", "home", "lease", "native")
@@ -34,69 +34,70 @@ class Block:
 
 
 class Lease:
-    """Keeps a block alive and out of other hands."""
+    """Keeps an allocation alive and out of other hands."""
 
-    __slots__ = ("__array_struct__", "__weakref__", "block")
+    __slots__ = ("__array_struct__", "__weakref__", "allocation")
     __array_struct__: object
-    block: Block
+    allocation: Allocation
 
 
 class Pool:
-    """The blocks that may be reused, lent and idle alike, in the order of their last loans."""
+    """The allocations that may be reused, lent and idle alike, in the order of their last loans."""
 
     def __init__(self) -> None:
         self.limit = DEFAULT_LIMIT
-        self.blocks: dict[Block, bool] = {}
+        self.allocations: dict[Allocation, bool] = {}
         self._lately_in_use = 0.0
 
     def lend(
-        self, home: object, backend_name: str, sizes: range, allocate: Callable[[int], Block]
+        self, home: object, backend_name: str, sizes: range, allocate: Callable[[int], Allocation]
     ) -> Lease:
-        """The smallest idle block with one of `sizes`, else a new one from `allocate(least)`."""
+        """The smallest idle allocation with one of `sizes`, or else a new one of the least."""
         best, in_use, held = None, 0, 0
-        for block in tuple(self.blocks):
-            capacity = block.capacity
+        for allocation in tuple(self.allocations):
+            capacity = allocation.capacity
             held += capacity
-            if block.lease() is not None:
+            if allocation.lease() is not None:
                 in_use += capacity
-            elif block.home is home and capacity in sizes:
-                best = block if best is None or capacity <= best.capacity else best
+            elif allocation.home is home and capacity in sizes:
+                best = allocation if best is None or capacity <= best.capacity else best
         # Another thread may have taken it meanwhile.
-        if best is None or not self.blocks.pop(best, False) or best.lease() is not None:
-            best = self._new_block(sizes.start, allocate)
+        if best is None or not self.allocations.pop(best, False) or best.lease() is not None:
+            best = self._new_allocation(sizes.start, allocate)
             held += best.capacity
         lease = Lease()
-        lease.block, best.lease, best.backend_name = best, weakref.ref(lease), backend_name
+        lease.allocation, best.lease, best.backend_name = best, weakref.ref(lease), backend_name
         if self._charge(best) <= self.limit:
-            self.blocks[best] = True
+            self.allocations[best] = True
             in_use += best.capacity
         self._lately_in_use = lately = max(in_use, self._lately_in_use * _FADING)
-        if held > _SLACK * lately or held > self.limit or len(self.blocks) > MOST_BLOCKS:
+        if held > _SLACK * lately or held > self.limit or len(self.allocations) > MOST_ALLOCATIONS:
             self.trim()
         return lease
 
     def trim(self) -> None:
-        """Forget the oldest blocks until the rest fit: idle ones, and past the limits any."""
-        blocks = tuple(self.blocks)
-        held, charged = sum(block.capacity for block in blocks), sum(map(self._charge, blocks))
-        for block in blocks:
-            is_spare = held > _SLACK * self._lately_in_use and block.lease() is None
-            if is_spare or charged > self.limit or len(self.blocks) > MOST_BLOCKS:
-                self.forget(block)
-                held, charged = held - block.capacity, charged - self._charge(block)
+        """Forget the oldest allocations until the rest fit: idle ones, and past the limits any."""
+        allocations = tuple(self.allocations)
+        held = sum(allocation.capacity for allocation in allocations)
+        charged = sum(map(self._charge, allocations))
+        for allocation in allocations:
+            is_spare = held > _SLACK * self._lately_in_use and allocation.lease() is None
+            if is_spare or charged > self.limit or len(self.allocations) > MOST_ALLOCATIONS:
+                self.forget(allocation)
+                held, charged = held - allocation.capacity, charged - self._charge(allocation)
 
-    def forget(self, block: Block) -> None:
+    def forget(self, allocation: Allocation) -> None:
         """Never lend `block` again."""
-        self.blocks.pop(block, False)
+        self.allocations.pop(allocation, False)
 
-    def idle(self) -> list[Block]:
-        """The blocks that nothing can reach."""
-        return [block for block in tuple(self.blocks) if block.lease() is None]
+    def idle(self) -> list[Allocation]:
+        """The allocations that nothing can reach."""
+        return [allocation for allocation in tuple(self.allocations) if allocation.lease() is None]
 
-    def _charge(self, block: Block) -> int:
-        return block.charge if self.limit == DEFAULT_LIMIT else block.capacity
+    def _charge(self, allocation: Allocation) -> int:
+        return allocation.charge if self.limit == DEFAULT_LIMIT else allocation.capacity
 
-    def _new_block(self, nbytes: int, allocate: Callable[[int], Block]) -> Block:
+    def _new_allocation(self, nbytes: int, allocate: Callable[[int], Allocation]) -> Allocation:
         try:
             return allocate(nbytes)
         except MemoryError:
@@ -112,8 +113,8 @@ def empty_pool() -> None:
 
     >>> empty_pool()
     """
-    for block in POOL.idle():
-        POOL.forget(block)
+    for allocation in POOL.idle():
+        POOL.forget(allocation)
 
 
 def set_pool_limit(nbytes: int) -> int:

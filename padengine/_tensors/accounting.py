@@ -45,7 +45,7 @@ def memory() -> MemoryInfo:
     """
     tensors = [storage.buffer.device.name for x in live_tensors() if (storage := x._storage)]
     buffers = [(buffer.device.name, buffer.nbytes) for buffer in live_buffers()]
-    pooled = [(block.backend_name, block.capacity) for block in POOL.idle()]
+    pooled = [(allocation.backend_name, allocation.capacity) for allocation in POOL.idle()]
 
     def counts(names: set[str], tally: Tally) -> tuple[int, int, int, int, int]:
         sizes = [nbytes for name, nbytes in buffers if name in names]

@@ -3,15 +3,16 @@
 import math
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._errors import ArgumentTypeError, DisposedError
 from padengine._planning.layout import Order, Shape, order_of
 from padengine._planning.quantization import Quantization, check_quantization
 from padengine._planning.sides import ModeLike
+from padengine._planning.spellings import refuse_keywords
 from padengine._planning.values import as_array
 from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import Buffer, download, upload
@@ -131,11 +132,26 @@ class Tensor:
         constant_value: Any = None,
         *,
         output_quantization: Quantization | None = None,
-        **options: Any,
+        dtype: DTypeLike | None = None,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
+        table: ArrayLike | None = None,
+        **unknown: Never,
     ) -> "Tensor":
-        """`padengine.pad` of this tensor, with any of its keywords."""
-        options["output_quantization"] = output_quantization
-        return chained_ops["pad"](self, paddings, mode, constant_value, **options)
+        """`padengine.pad` of this tensor."""
+        if unknown:
+            refuse_keywords("pad", unknown)
+        return chained_ops["pad"](
+            self,
+            paddings,
+            mode,
+            constant_value,
+            output_quantization=output_quantization,
+            dtype=dtype,
+            mean=mean,
+            std=std,
+            table=table,
+        )
 
     def mirror_pad(
         self, paddings: Any, mode: ModeLike, *, output_quantization: Quantization | None = None

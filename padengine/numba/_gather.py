@@ -10,14 +10,16 @@ from padengine.numba._operations import address, copy_bytes, inlined, item_bytes
 
 _MODES = tuple(MODE_TABLE.values())
 _ENDLESS = 2**62
+_FEW_PERIODS = 4  # Up to this many, doubling saves no copies.
 FILL = -1  # the cell that a constant side reads
 # There is one record for each axis. The caller sets the first five fields, and the next four are
-# the axis's current run. The last four describe one loop of the copy of those runs: record 0 holds
-# the innermost loop.
+# the axis's current run. Four more describe one loop of the copy of those runs: record 0 holds
+# the innermost loop. The last keeps `length` while `gather` writes a single period.
 _FIELDS = (
     *("size", "start", "length", "stride", "target_stride"),
     *("output", "first", "cells", "direction"),
     *("count", "done", "step", "target_step"),
+    "whole_length",
 )
 AXIS = np.dtype([(name, np.int64) for name in _FIELDS], align=True)
 
@@ -140,25 +142,53 @@ def check_sides(axes: Any, modes: Any) -> None:
                 check_side(axis.size, modes[number, side])
 
 
-@uncounted
-def gather(axes: Any, modes: Any, fills: Any, target: int, source: int) -> None:
-    """Write the box in `axes`, which must not be empty. `target` and `source` are addresses."""
+@inlined
+def _first_output(axis: Any) -> int:
+    """Where the data begins. Written first, it fills each new page while that is in the cache."""
+    return int(-axis.start if 0 < -axis.start < axis.length else 0)
+
+
+@inlined
+def _write_runs(axes: Any, modes: Any, fills: Any, target: int, source: int) -> None:
+    """Copy each choice of one run from every axis."""
     rank = len(axes)
     for number in range(rank):
-        _begin_run(axes, modes, number, 0)
+        _begin_run(axes, modes, number, _first_output(axes[number]))
     while True:
         side = -1
         for number in range(rank):
-            if axes[number].first == FILL:  # In a corner, the later axis's fill wins.
+            if axes[number].first == FILL:  # Later axes own the corners.
                 side = 2 * number + (axes[number].start + axes[number].output >= 0)
         _copy_runs(axes, fills, side, target, source)
         for number in range(rank - 1, -1, -1):
             output = axes[number].output + axes[number].cells
             _begin_run(axes, modes, number, output if output < axes[number].length else 0)
-            if axes[number].output:
+            if axes[number].output != _first_output(axes[number]):
                 break
         else:
             return
+
+
+@uncounted
+def gather(axes: Any, modes: Any, fills: Any, target: int, source: int) -> None:
+    """Write a box that has cells. An axis of many periods gets one, which is then doubled."""
+    for number in range(len(axes)):
+        axis, row = axes[number], _MODES[modes[number, 0]]
+        period = row.period_scale * axis.size + row.period_shift
+        axis.whole_length = axis.length
+        if modes[number, 0] == modes[number, 1] >= 0 and 0 < period < axis.length // _FEW_PERIODS:
+            axis.length = period
+    _write_runs(axes, modes, fills, target, source)
+    for number in range(len(axes)):
+        _take_whole(axes[number])
+        axes[number].stride = axes[number].target_stride
+    for number in range(len(axes) - 1, -1, -1):
+        axis = axes[number]
+        while axis.length < axis.whole_length:
+            axis.output, axis.cells = axis.length, min(axis.length, axis.whole_length - axis.length)
+            _copy_runs(axes, fills, -1, target, target)
+            axis.length += axis.cells
+        _take_whole(axis)
 
 
 @inlined

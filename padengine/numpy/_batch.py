@@ -26,7 +26,7 @@ from padengine._planning.conversion import (
 )
 from padengine._planning.float_mode import in_ieee_mode
 from padengine._planning.layout import Outline, Shape
-from padengine._planning.paddings import PerAxis, aligned, grown, int_per_axis, share_before
+from padengine._planning.paddings import PerAxis, aligned, cells_before, grown, int_per_axis
 from padengine._planning.sides import (
     ModeLike,
     as_fills,
@@ -37,7 +37,7 @@ from padengine._planning.sides import (
 )
 from padengine._planning.spellings import refuse_keywords
 from padengine._planning.values import check_nothing_is_lost, exact_cast, fixed_dtype, plain_array
-from padengine._runtime.backends import short_way
+from padengine._runtime.backends import active_device, short_way
 from padengine._tensors.tensor import Tensor
 from padengine.numpy._out import deliver
 
@@ -119,7 +119,9 @@ def pad_batch(
         call, shapes = stack_call(op, members, fit, mode, constant_value, conversion)
         return deliver(op, call, members.source, out), shapes
 
-    if wanted is None or _are_alike_numbers(given, wanted):
+    # Without `PadConvert`, casting first keeps the batch one launch of the user's `PadRegions`.
+    can_convert = "PadConvert" in active_device().kernels
+    if wanted is None or (can_convert and _are_alike_numbers(given, wanted)):
         with suppress(LossError):  # Casting each member first names the one at fault.
             return batch(None, given_keywords(op, dtype, mean, std, table))  # type: ignore[no-any-return]
     return batch(wanted, None)  # type: ignore[no-any-return]
@@ -159,7 +161,7 @@ def stack_call(
     if type(source) is not tuple:
         pieces["crop"] = shapes.cumsum(axis=0) - shapes
     if align != "start":
-        pieces["start"] = -share_before(op, pieces["length"] - shapes, align)
+        pieces["start"] = -cells_before(op, pieces["length"] - shapes, align)
     return call, np.minimum(shapes, target) if overflow == "crop" else shapes
 
 
@@ -244,7 +246,7 @@ def batch_mask(
     for axis, (held, length) in enumerate(zip(lengths.astype(np.int64).T, target, strict=True)):
         # Each row is three runs, which are quicker to repeat than its cells are to compare.
         runs = np.empty((len(held), 3), np.int64)
-        runs[:, 0] = first = share_before(op, length - held, align)
+        runs[:, 0] = first = cells_before(op, length - held, align)
         runs[:, 1], runs[:, 2] = held, length - held - first
         inside = np.repeat(np.arange(runs.size) % 3 == 1, runs.ravel())
         inside = inside.reshape(len(lengths), *[1] * axis, length)

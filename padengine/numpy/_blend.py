@@ -6,14 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._ops.blend import multiply_add
 from padengine._planning.box import Pairs
-from padengine._planning.call import Blend
 from padengine._planning.float_mode import in_ieee_mode
 from padengine._planning.layout import Region, Shape
-from padengine._planning.plan import plan
 from padengine._planning.values import plain_values
-from padengine._runtime.backends import active_device
-from padengine._runtime.launch import launch
 from padengine.numpy._shares import Shares
 
 Array = NDArray[Any]
@@ -91,7 +88,7 @@ class Blender:
         is_lazy = not isinstance(out, np.ndarray)
         cells = np.require(out[region], requirements="W") if is_lazy else out[region]
         _clear(cells, share.fresh, inside)
-        _multiply_add(patch[inside], share.factors[inside], cells)
+        multiply_add(patch[inside], share.factors[inside], cells)
         if is_lazy:
             out[region] = cells
 
@@ -107,20 +104,6 @@ def _clear(cells: Array, fresh: list[Region] | Array, inside: Region) -> None:
             cells[tuple([slice(max(low, 0), max(high, 0)) for low, high in ends])] = 0
     else:
         np.copyto(cells, cells.dtype.type(0), where=fresh[inside])
-
-
-def _multiply_add(patch: Array, factors: Array, cells: Array) -> None:
-    device = active_device()
-    if (
-        device.is_host
-        and "Blend" in device.kernels
-        and cells.dtype.char in "fd"
-        and cells.dtype == factors.dtype
-    ):
-        call = plan(Blend, patch, factors.strides, cells.strides)
-        launch(device, call, (patch, factors), cells)
-    else:
-        np.add(cells, patch * factors, out=cells, casting="unsafe")
 
 
 def _work_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from padengine._planning.box import Pairs, whole_box
+from padengine._planning.box import Pairs
 from padengine._planning.conversion import Conversion, Keywords
 from padengine._planning.modes import MODES
-from padengine._planning.sides import among_zeros
 from padengine._planning.values import check_sizes_known, plain_array
 from padengine.numpy._conventions import conversion_under
-from padengine.numpy._out import gather
+from padengine.numpy._out import convert
 
 _REDUCTIONS = {"maximum": "max", "minimum": "min", "mean": "mean"}
 _LONGEST_WHOLE_AXIS = 2**24  # in cells. A longer one is reduced chunk by chunk.
@@ -28,9 +27,7 @@ def lazily_converted(x: Any, pad_width: Any, keywords: Keywords | None) -> Any:
 
 
 def _convert_chunk(chunk: Any, conversion: Conversion) -> Any:
-    cells = plain_array("pad", "array", chunk)
-    padding = among_zeros(whole_box(cells.shape), conversion.dtype)
-    return gather("pad", cells, padding._replace(conversion=conversion), None)
+    return convert("pad", plain_array("pad", "array", chunk), conversion)
 
 
 def by_whole_axes(

@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
 from padengine._ops.in_place import gather_into
+from padengine._planning.box import whole_box
 from padengine._planning.call import Call, Padding, Target, dense_call, retargeted
+from padengine._planning.conversion import Conversion
 from padengine._planning.layout import Order, Shaped, c_order, is_dense, order_of
+from padengine._planning.sides import among_zeros, once_converted
 from padengine._tensors.tensor import Tensor
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -25,6 +28,12 @@ def result_order(array: NDArray[Any]) -> Order:
 def gather(op: str, array: NDArray[Any], padding: Padding, out: Any) -> NDArray[Any]:
     """`padding` of `array`, in `out` if there is one."""
     return deliver(op, dense_call(padding, array, result_order(array)), array, out)  # type: ignore[no-any-return]
+
+
+def convert(op: str, array: NDArray[Any], conversion: Conversion | None) -> NDArray[Any]:
+    """A converted copy of all of `array`."""
+    padding = among_zeros(whole_box(array.shape), once_converted(array, conversion).dtype)
+    return gather(op, array, padding._replace(conversion=conversion), None)
 
 
 def deliver(op: str, call: Call, source: Any, out: Any) -> Any:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError, OutOfMemoryError
 from padengine._ops.gather import read_copy
-from padengine._planning.box import EmptyAxisError, Pairs, pad_box, whole_box
+from padengine._planning.box import EmptyAxisError, Pairs, pad_box
 from padengine._planning.call import Call, Padding, dense_call
 from padengine._planning.conversion import KEYWORDS, Keywords, given_keywords, read_conversion
 from padengine._planning.fills import Fills, zero
@@ -18,7 +18,6 @@ from padengine._planning.plan import plan
 from padengine._planning.sides import (
     GivenModes,
     ModeLike,
-    among_zeros,
     as_modes,
     converting,
     fill_mode,
@@ -33,13 +32,17 @@ from padengine.numpy._compiled import is_traced, traced_pad
 from padengine.numpy._computed import SMALLEST, computed_pad
 from padengine.numpy._conventions import constant_fills, conversion_under, width_pairs
 from padengine.numpy._dask_arrays import by_whole_axes, lazily_converted
-from padengine.numpy._out import Scalar, check_out, deliver, gather, result_order
+from padengine.numpy._out import Scalar, check_out, convert, deliver, result_order
 from padengine.numpy._overrides import is_dask_array, its_own_pad, numpy_pad
 
 _ArrayOf = NDArray[Scalar] | Sequence[NDArray[Scalar]]
 _Widths = ArrayLike | Mapping[int, int | Sequence[int]]
 _Mode = ModeLike | Literal["linear_ramp", "maximum", "minimum", "mean", "median", "empty"]
-_KEYWORDS = {"constant": "constant_values", "reflect": "reflect_type", "symmetric": "reflect_type"}
+_KEYWORD_OF_MODE = {
+    "constant": "constant_values",
+    "reflect": "reflect_type",
+    "symmetric": "reflect_type",
+}
 _KINDS_THAT_ZERO_CLEARS = "biufcmM"
 
 
@@ -185,9 +188,7 @@ def _read(
 def _converted(array: NDArray[Any], pad_width: Any, keywords: Keywords) -> NDArray[Any]:
     """`array`, converted in a pass of its own for a mode that computes its borders."""
     check_paddable("pad", "array", array.shape, array.dtype)
-    conversion = conversion_under(array, pad_width, keywords)
-    padding = among_zeros(whole_box(array.shape), once_converted(array, conversion).dtype)
-    return gather("pad", array, padding._replace(conversion=conversion), None)
+    return convert("pad", array, conversion_under(array, pad_width, keywords))
 
 
 def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> Any:
@@ -232,7 +233,9 @@ def _mixed_modes(array: NDArray[Any], mode: Any, kwargs: dict[str, Any]) -> Give
 def _only_copy(mode: str, kwargs: dict[str, Any]) -> bool:
     """Whether the keywords leave a call that only moves bytes, and so suits the kernels."""
     return (
-        len(kwargs) == 1 and _KEYWORDS.get(mode) in kwargs and kwargs.get("reflect_type") != "odd"
+        len(kwargs) == 1
+        and _KEYWORD_OF_MODE.get(mode) in kwargs
+        and kwargs.get("reflect_type") != "odd"
     )
 
 

@@ -135,8 +135,7 @@ class Shares:
 
 
 def _kept(kept: dict[Any, T], key: Any, most: int, make: Callable[[], T]) -> T:
-    """An LRU lookup: return `kept[key]`, calling `make` on a miss, and keep at most `most` entries.
-    """
+    """An LRU lookup of `kept[key]`, which calls `make` on a miss and keeps `most` entries."""
     value = kept.pop(key) if key in kept else make()
     if len(kept) == most:
         del kept[next(iter(kept))]

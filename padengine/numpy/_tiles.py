@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
 from padengine._planning.box import Pairs, whole_box
-from padengine._planning.call import PIECE, Call, Target, check_addressable
-from padengine._planning.fills import zero
+from padengine._planning.call import PIECE, Target, call_of, check_addressable
 from padengine._planning.layout import Outline, Shape, order_of
 from padengine._planning.paddings import as_axes, as_shape, int_per_axis, pair_or_int_per_axis
+from padengine._planning.sides import among_zeros
 from padengine._planning.values import exact_cast, plain_array
 from padengine._runtime.backends import active_device
 from padengine.numpy._blend import Blender
@@ -204,8 +204,8 @@ def _write(stack: NDArray[Any], starts: Starts, out: Any, halo: Pairs) -> None:
     if is_launched and active_device().is_host and _tile_a_grid(starts, lengths - before - after):
         whole = out[None]
         target = Target(whole.shape, order_of(whole), whole.strides)
-        request = (whole_box(stack.shape), "constant", zero(out.dtype), out.dtype, stack.strides)
-        gather_array(Call(*request, target, pieces), stack, whole)
+        padding = among_zeros(whole_box(stack.shape), out.dtype)
+        gather_array(call_of(padding, stack, target, pieces), stack, whole)
         return
     for crop, place, length in zip(
         *(pieces[f].tolist() for f in ("crop", "place", "length")), strict=True

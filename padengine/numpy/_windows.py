@@ -15,7 +15,7 @@ from padengine._planning.box import Pairs, Span, lengths_of, whole_box, window_b
 from padengine._planning.call import PIECE, Padding, Target, call_of, retargeted
 from padengine._planning.conversion import given_keywords, read_conversion
 from padengine._planning.layout import Outline, Shape, c_order
-from padengine._planning.modes import Modes, period
+from padengine._planning.modes import Modes, start_after, start_before
 from padengine._planning.paddings import as_axes, int_per_axis
 from padengine._planning.regions import narrowed
 from padengine._planning.sides import (
@@ -277,17 +277,16 @@ def _describe(pieces: Any, starts: Starts, shape: Shape, lengths: Shape, modes: 
             spans["crop"], spans["size"] = start, length
             continue
         if low < -length:
-            near = -length - (-length - start) % (period(size, before) or 1)
-            start = np.where(start < -length, near, start)
+            start = np.where(start < -length, start_before(start, length, size, before), start)
         if high > size:
-            start = np.where(
-                start > size, size + (start - size) % (period(size, after) or 1), start
-            )
+            start = np.where(start > size, start_after(start, size, after), start)
         spans["size"], spans["start"] = size, start
 
 
 def _is_one_read(hull: Padding, stack: Shape) -> bool:
     """Close windows share their chunks, so reading their hull at once is far quicker."""
+    if hull.conversion and hull.conversion.may_lose:
+        return False  # The cast would refuse cells between the windows, which none of them reads.
     lengths = lengths_of(hull.box)
     shapes = _colour_shapes(hull)
     fits = all(

@@ -26,8 +26,8 @@ _INTEGERS = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 
 NUMBER_DTYPES = {getattr(torch, name): np.dtype(name) for name in _INTEGERS} | SUMMED_DTYPES
 # The dtypes that the short way takes. bfloat16 moves as its bits.
 _NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
-NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
-NUMPY_DTYPES[torch.bfloat16] = np.dtype(np.uint16)
+SHORT_WAY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
+SHORT_WAY_DTYPES[torch.bfloat16] = np.dtype(np.uint16)
 # Any address as a buffer: the shape and strides say how much of it is read.
 _Memory: Any = ctypes.c_char * 2**62
 _at_address = _Memory.from_address

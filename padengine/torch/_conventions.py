@@ -14,9 +14,10 @@ from padengine._planning.modes import MODE_TABLE, Modes
 from padengine._planning.sides import among_zeros, check_colours, settled
 from padengine._planning.spellings import mode_hint
 
+TORCH_MODES = ("constant", "reflect", "replicate", "circular")
 _RENAMED = {"edge": "replicate", "wrap": "circular"}
 # Our name for each mode, by torch's.
-MODES = {_RENAMED.get(name, name): name for name in MODE_TABLE}
+ENGINE_NAMES = {_RENAMED.get(name, name): name for name in MODE_TABLE}
 
 
 class TorchArgumentError(ArgumentError, RuntimeError):
@@ -63,19 +64,18 @@ def resized(shape: Sequence[int], pad: Sequence[int], sign: int) -> Shape:
 def side_names(mode: str, count: int) -> list[str]:
     """The mode of each of `count` widths. An operator's `mode` is one name, or one for each."""
     names = mode.split(",") if "," in mode else [mode] * count
-    if len(names) != count or not all(name in MODES for name in mode.split(",")):
+    if len(names) != count or not all(name in ENGINE_NAMES for name in mode.split(",")):
         raise unknown_mode("pad", "'mode'", mode)
     return names
 
 
 def unknown_mode(op: str, what: str, mode: Any) -> TorchArgumentError:
     """The error for a mode that torch's names do not cover."""
-    return TorchArgumentError(
-        f"{op}: {what} is {mode!r}; it must be one of {', '.join(MODES)}{mode_hint(mode, MODES)}"
-    )
+    names, hint = ", ".join(ENGINE_NAMES), mode_hint(mode, ENGINE_NAMES)
+    return TorchArgumentError(f"{op}: {what} is {mode!r}; it must be one of {names}{hint}")
 
 
-def padding_of(x: Shaped, pad: Sequence[int], mode: str, fills: Fills) -> Padding:
+def torch_padding(x: Shaped, pad: Sequence[int], mode: str, fills: Fills) -> Padding:
     """The box and the sides of a pad.
 
     On an axis that is cropped on one side, the other side's mode decides what it reads: `constant`
@@ -87,13 +87,15 @@ def padding_of(x: Shaped, pad: Sequence[int], mode: str, fills: Fills) -> Paddin
         nothing = window_box("pad", x.shape, tuple((0, length) for length in lengths))
         return among_zeros(nothing, x.dtype)
     try:
-        given = pairs_of([MODES[name] for name in names], rank, MODES.get(mode, "constant"))
+        given = pairs_of(
+            [ENGINE_NAMES[name] for name in names], rank, ENGINE_NAMES.get(mode, "constant")
+        )
         reached = [(before > 0, after > 0) for before, after in pairs]
         modes, fills = settled("pad", reached, given, fills, x.dtype)
         box = _box(x.shape, pairs, modes)
         check_colours("pad", fills, box)
     except EmptyAxisError as error:
-        name = next(name for name in MODES if MODES[name] == error.mode)
+        name = next(name for name in ENGINE_NAMES if ENGINE_NAMES[name] == error.mode)
         raise TorchArgumentError(str(EmptyAxisError("pad", error.axis, name))) from None
     except ArgumentError as error:
         raise TorchArgumentError(str(error).replace("'constant_value'", "'value'")) from None

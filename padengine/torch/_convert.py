@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from padengine._errors import ArgumentTypeError
-from padengine.torch._conventions import TorchArgumentError
+from padengine.torch._conventions import TORCH_MODES, TorchArgumentError
 from padengine.torch._convolutions import Conv1d, Conv2d, Conv3d
 from padengine.torch._pad import Pad
 from padengine.torch._sides import Mode, check_mode
@@ -84,7 +84,7 @@ def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | N
         if kind in _CONVOLUTIONS or (hasattr(module, "padder") and _is_plain(module)):
             return partial(_give_padder, module, widths, mode)
         # Such as a parametrised one: its class must stay, but torch can pad for it.
-        if mode in ("constant", "reflect", "replicate", "circular") and _is_plain(module):
+        if mode in TORCH_MODES and _is_plain(module):
             return partial(setattr, module, "padding_mode", _torchs_name(mode))
     elif not isinstance(module, tuple(_LAYERS)):
         return None

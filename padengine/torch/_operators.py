@@ -18,7 +18,7 @@ from padengine._planning.modes import on_every_side
 from padengine._planning.plan import plan
 from padengine._runtime.backends import short_way
 from padengine.torch._arrays import (
-    NUMPY_DTYPES,
+    SHORT_WAY_DTYPES,
     SUMMED_DTYPES,
     adopt,
     array_dtype,
@@ -27,14 +27,14 @@ from padengine.torch._arrays import (
     on_torchs_threads,
 )
 from padengine.torch._conventions import (
-    MODES,
+    ENGINE_NAMES,
     TorchArgumentError,
     check_widths,
     fill_bytes,
-    padding_of,
     pairs_of,
     resized,
     result_order,
+    torch_padding,
 )
 from padengine.torch._sides import Colours, check_mode
 
@@ -71,7 +71,7 @@ def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch
     """The operator's CPU kernel."""
     shape, dtype = x.shape, x.dtype
     # The short way casts a fill by NumPy's dtype, which bfloat16 lacks.
-    seen = NUMPY_DTYPES.get(dtype)
+    seen = SHORT_WAY_DTYPES.get(dtype)
     if seen is not None and (value is None or dtype is not torch.bfloat16):
         result = short_way().torch_pad(
             x.data_ptr(),
@@ -79,7 +79,7 @@ def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch
             x.stride(),
             seen,
             tuple(pad),
-            MODES.get(mode),
+            ENGINE_NAMES.get(mode),
             value,
             get_num_threads(),
         )
@@ -106,7 +106,7 @@ def _read(x: Strided, dtype_name: str, pad: Shape, mode: str, value: Any) -> Cal
     else:
         fill = Fill(fill_bytes("pad", value if "constant" in mode else None, dtype))
         fills = on_every_side(fill, rank)
-    return dense_call(padding_of(x, pad, mode, fills), x, result_order(x.shape, x.strides))
+    return dense_call(torch_padding(x, pad, mode, fills), x, result_order(x.shape, x.strides))
 
 
 def _side_fills(colours: Colours, count: int, rank: int, dtype: torch.dtype) -> Fills:

@@ -6,6 +6,7 @@ import torch
 from torch import _C
 from torch.compiler import is_compiling
 from torch.nn import functional
+from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from padengine.torch._arrays import SUMMED_DTYPES
 
@@ -16,15 +17,11 @@ _TRACERS_OWN = ("FakeTensor", "FunctionalTensor")
 
 def by_original(x: Any, pad: Any, mode: Any, value: Any) -> Any:
     """What `functional.pad` gave before any swap."""
-    swapped = functional.pad
-    if swapped is torchs_pad or type(x) in _PLAIN or is_compiling():
+    if functional.pad is torchs_pad or is_compiling() or not has_torch_function_unary(x):
         return torchs_pad(x, pad, mode, value)
-    # torch passes this attribute to `__torch_function__`, which knows it by identity.
-    functional.pad = torchs_pad
-    try:
-        return torchs_pad(x, pad, mode, value)
-    finally:
-        functional.pad = swapped
+    # torch would pass `functional.pad`, which is now ours, to `__torch_function__`. That knows
+    # torch's own by identity.
+    return handle_torch_function(torchs_pad, (x,), x, pad, mode=mode, value=value)
 
 
 def is_unreadable(x: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from padengine._planning.modes import Mode
+from padengine._planning.modes import ModeRow
 from padengine.torch._tracers import is_certain
 
 _native_pad = torch._C._nn.pad  # `functional.pad` may have been pointed at ours.
@@ -27,7 +27,7 @@ class Side(NamedTuple):
     mode: str
     number: float
     cells: Tensor | None
-    row: Mode = Mode(0, 0, 0, -1)
+    row: ModeRow = ModeRow(0, 0, 0, -1)
 
 
 class Ends(NamedTuple):

@@ -9,7 +9,12 @@ import torch
 
 from padengine._errors import ArgumentTypeError
 from padengine._planning.spellings import refuse_keywords
-from padengine.torch._conventions import MODES, TorchArgumentError, check_tensor, check_widths
+from padengine.torch._conventions import (
+    ENGINE_NAMES,
+    TorchArgumentError,
+    check_tensor,
+    check_widths,
+)
 from padengine.torch._derivatives import call, is_unobserved
 from padengine.torch._operators import pad_op, run_pad, sides_op
 from padengine.torch._original import (
@@ -73,7 +78,7 @@ def pad(
     if (
         is_plain
         and type(mode) is str
-        and mode in MODES
+        and mode in ENGINE_NAMES
         and is_unobserved(input)
         and not (mode == "circular" and changes_the_layout(input))
         and _all_integers(pad)

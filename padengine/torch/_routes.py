@@ -9,7 +9,13 @@ import torch
 from torch.compiler import is_compiling
 
 from padengine._planning.modes import MODE_TABLE
-from padengine.torch._conventions import MODES, resized, result_order, side_names
+from padengine.torch._conventions import (
+    ENGINE_NAMES,
+    TORCH_MODES,
+    resized,
+    result_order,
+    side_names,
+)
 from padengine.torch._operators import checked_call
 from padengine.torch._original import by_original, is_functional, is_subclass
 from padengine.torch._own_ops import Side, by_indices, by_slices, by_torch, is_narrow, torch_has
@@ -22,7 +28,6 @@ from padengine.torch._tracers import (
     is_tracing,
 )
 
-_TORCH_MODES = ("constant", "reflect", "replicate", "circular")
 _SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 
@@ -36,7 +41,7 @@ def needs_own_ops(x: torch.Tensor) -> bool:
 
 def torch_takes(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> bool:
     """Whether `functional.pad` takes the call, and gives the same values as the engine."""
-    if not pad or mode not in _TORCH_MODES or isinstance(fill, Colours) or is_saving():
+    if not pad or mode not in TORCH_MODES or isinstance(fill, Colours) or is_saving():
         return False
     if mode == "constant":
         return _fits_a_double(fill) and min(resized(x.shape, pad, 1)) > 0
@@ -64,7 +69,7 @@ def listed_sides(pad: Sequence[int], mode: str, fill: Any) -> list[Side]:
     for place, name in enumerate(side_names(mode, len(pad))):
         values = list(colours.values[place * count : (place + 1) * count])
         if name != "constant":
-            sides.append(Side(pad[place], name, 0.0, None, MODE_TABLE[MODES[name]]))
+            sides.append(Side(pad[place], name, 0.0, None, MODE_TABLE[ENGINE_NAMES[name]]))
         elif not colours.shape and _fits_a_double(values[0]):
             sides.append(Side(pad[place], name, 1.0 * values[0], None))
         else:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.paddings import by_axis
-from padengine.torch._conventions import MODES, TorchArgumentError, unknown_mode
+from padengine.torch._conventions import ENGINE_NAMES, TorchArgumentError, unknown_mode
 
 Mode = str | Mapping[int, str | Sequence[str]]
 Value = complex | Sequence[Any] | Mapping[int, Any] | torch.Tensor | NDArray[Any] | None
@@ -37,7 +37,7 @@ def check_mode(op: str, mode: Any, value: Any) -> None:
         raise TorchArgumentError(
             f"{op}: 'mode' is {mode!r}; write mixed modes as {{dim: name or (before, after)}}"
         )
-    elif isinstance(mode, str) and mode in MODES:
+    elif isinstance(mode, str) and mode in ENGINE_NAMES:
         names = [mode]
     else:
         raise unknown_mode(op, "'mode'", mode)
@@ -50,7 +50,7 @@ def check_mode(op: str, mode: Any, value: Any) -> None:
 
 def _names(op: str, dim: Any, entry: Any) -> list[str]:
     pair = list(entry) if isinstance(entry, _ROWS) else [entry, entry]
-    if len(pair) != 2 or not all(isinstance(name, str) and name in MODES for name in pair):
+    if len(pair) != 2 or not all(isinstance(name, str) and name in ENGINE_NAMES for name in pair):
         raise unknown_mode(op, f"'mode' on dim {dim}", entry)
     return pair
 
@@ -65,8 +65,10 @@ def _is_zero(value: Any) -> bool:
 def engine_modes(mode: Any) -> Any:
     """A checked `mode`, in the engine's names."""
     if isinstance(mode, str):
-        return MODES[mode]
-    return {dim: [MODES[name] for name in _names("", dim, entry)] for dim, entry in mode.items()}
+        return ENGINE_NAMES[mode]
+    return {
+        dim: [ENGINE_NAMES[name] for name in _names("", dim, entry)] for dim, entry in mode.items()
+    }
 
 
 def listed_mode(mode: Any, pad: Sequence[int], rank: int) -> str:

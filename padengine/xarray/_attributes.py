@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from padengine._planning import places
+from padengine import _places as places
 
 _ROWS = {"y", "lat", "latitude", "projection_y_coordinate"}
 _COLUMNS = {"x", "lon", "longitude", "projection_x_coordinate"}

@@ -39,6 +39,7 @@ def source(*names: str) -> str:
     """Return the text of this package's named `.cl` or `.wgsl` files, joined in order.
 
     Neither language can import from a Python package, so a program is built from such text.
+    The files and their names are internal, and change between versions.
 
     >>> "fn divide" in source("common.wgsl")
     True

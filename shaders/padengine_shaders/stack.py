@@ -39,7 +39,7 @@ VARIANTS = [Variant(unit, cell) for unit in (1, 2, 4) for cell in (0, 1, 2)]
 
 
 class StackSide(NamedTuple):
-    """The `Mode` on one side of an axis, which gives each piece its rule, and the side's fill."""
+    """The `ModeRow` on one side of an axis, which gives each piece its rule, and its fill."""
 
     period_scale: int
     period_shift: int

@@ -18,12 +18,12 @@ from cpu_paths import forcing, on_slices
 from gpu_paths import launching
 from helpers import GPU_BACKENDS, MODES, ROOT, assert_same_bytes, random_bits
 from padengine._planning.fills import zero
-from padengine._planning.modes import MODE_TABLE, Mode
+from padengine._planning.modes import MODE_TABLE, ModeRow
 from padengine._planning.sides import ModeName
 from padengine.backend import Plan, Span, fold, reads, run_kernel
 from padengine_cpu._records import GRADIENT, PAD
 
-NEW_MODES = {name: Mode(*row) for name, (row, _) in new_modes.NEW_MODES.items()}
+NEW_MODES = {name: ModeRow(*row) for name, (row, _) in new_modes.NEW_MODES.items()}
 LOWERED = {"binding": 2048, "steps": 300}
 
 

@@ -88,10 +88,10 @@ def test_counts():
 
 
 def _cache_sizes():
-    assert len(plans) <= 1024 and len(POOL.blocks) <= 64
+    assert len(plans) <= 1024 and len(POOL.allocations) <= 64
     opencl, webgpu = (pe.find_backend(name)._queue for name in ("opencl", "webgpu"))
     assert len(opencl._in_flight) <= 32
-    fixed = (opencl._kernels, webgpu.dispatcher.pipelines, POOL.blocks, tensor._uncollected)
+    fixed = (opencl._kernels, webgpu.dispatcher.pipelines, POOL.allocations, tensor._uncollected)
     return list(map(len, fixed))
 
 

@@ -9,7 +9,7 @@ from padengine._errors import ArgumentError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files.output import Output
 from padengine._files.request import Job
-from padengine._planning.places import Change
+from padengine._places import Change
 
 with needs_extra("images"):
     from PIL import Image, ImageFile

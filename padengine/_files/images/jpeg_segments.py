@@ -5,7 +5,7 @@ from typing import Any
 
 from padengine._files import rules
 from padengine._files.notices import Fate, notify
-from padengine._planning.places import Change
+from padengine._places import Change
 
 _WRITTEN_ANEW = (
     *("APP0 JFIF", "APP1 Exif", "APP1 http://ns.adobe.com/xap/1.0/", "APP2 ICC_PROFILE"),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._planning.places import Change
+from padengine._places import Change
 
 Pixels = NDArray[Any]
 OPAQUE = 65535  # The top level in a palette, which TIFF stores in 16 bits.

@@ -12,6 +12,7 @@ from PIL.ExifTags import Base as Tag
 from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile, TiffPage, TiffTag
 from tifffile import imagej_metadata_tag as imagej_tags
 
+from padengine import _places as places
 from padengine._files import rules
 from padengine._files.images import maker_notes, tiff_descriptions, xmp
 from padengine._files.images.exif import main_tags
@@ -19,7 +20,6 @@ from padengine._files.images.exif_changes import LAYOUT_TAGS
 from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Picture
 from padengine._files.notices import Fate, notify
-from padengine._planning import places
 
 _RESOLUTION = (Tag.XResolution, Tag.YResolution)
 GEOREFERENCING = {33550, 33920, 33922, 34264, 34735, 34736, 34737, 50844}

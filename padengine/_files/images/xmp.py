@@ -5,7 +5,7 @@ from typing import Any
 
 from padengine._files import rules
 from padengine._files.notices import Fate, notify
-from padengine._planning.places import Change
+from padengine._places import Change
 
 # The rules use the customary prefixes, but a packet may choose others.
 _PREFIXES = {
