@@ -11,6 +11,7 @@ X = np.ones(4, "f4")
 T = torch.ones(1, 4)
 TAKE_CONSTANT_VALUE = {
     "pad": lambda **options: pe.pad(X, 1, **options),
+    "Tensor.pad": lambda **options: pe.tensor(X).pad(1, **options),
     "window": lambda **options: pe.window(X, [-1], [3], **options),
     "numpy.window": lambda **options: pe.numpy.window(X, [-1], [3], **options),
     "numpy.windows": lambda **options: pe.numpy.windows(X, [[-1]], [3], **options),

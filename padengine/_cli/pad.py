@@ -16,7 +16,7 @@ from padengine._cli.terminal import one_line, progress_bar, stopping_once
 from padengine._errors import ArgumentError
 from padengine._files.batch import Batch
 from padengine._files.notices import summary
-from padengine._files.request import Job, Request
+from padengine._files.request import FileJob, Request
 from padengine._files.sidecars import Finder
 from padengine._runtime.backends import active_device, use_backend
 from padengine._runtime.pool import set_pool_limit
@@ -69,7 +69,9 @@ def _run(args: argparse.Namespace) -> int:
     if not args.out_dir and args.more:
         args.usage_error(f"{len(args.more) + 2} names were given; many sources need --out-dir")
     request = request_of(args)
-    jobs = _jobs(args, request) if args.out_dir else [Job(args.source, args.destination, request)]
+    jobs = (
+        _jobs(args, request) if args.out_dir else [FileJob(args.source, args.destination, request)]
+    )
     batch = Batch(jobs, args.force)
     with ExitStack() as stack:
         stack.enter_context(stopping_once())
@@ -87,10 +89,10 @@ def _run(args: argparse.Namespace) -> int:
     return int(bool(batch.failures))
 
 
-def _jobs(args: argparse.Namespace, request: Request) -> list[Job]:
+def _jobs(args: argparse.Namespace, request: Request) -> list[FileJob]:
     if args.out_dir.exists() and not args.out_dir.is_dir():
         raise ArgumentError(f"--out-dir is {args.out_dir}, which is not a folder")
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, FileJob] = {}
     sources = list(_expanded(filter(None, [args.source, args.destination, *args.more])))
     # A pattern such as * also matches world files, which go with their images.
     finder = Finder()
@@ -98,7 +100,7 @@ def _jobs(args: argparse.Namespace, request: Request) -> list[Job]:
     for source in (source for source in sources if source not in companions):
         name = os.path.basename(os.path.abspath(source))
         # Compare names in any letter case, as many file systems do.
-        other = jobs.setdefault(name.casefold(), Job(source, args.out_dir / name, request))
+        other = jobs.setdefault(name.casefold(), FileJob(source, args.out_dir / name, request))
         if os.path.abspath(other.source) != os.path.abspath(source):
             raise ArgumentError(
                 f"{other.source} and {source} have one name, and --out-dir can hold only one"

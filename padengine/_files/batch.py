@@ -12,7 +12,7 @@ from padengine._files.destination import Staging
 from padengine._files.formats import is_image, pad_file
 from padengine._files.notices import Notice, collecting
 from padengine._files.overlaps import check_apart
-from padengine._files.request import Job, Progress
+from padengine._files.request import FileJob, Progress
 from padengine._files.sidecars import Sidecars, planned
 
 # Each thread holds a whole image, so this bounds the memory. It does not depend on the number of
@@ -29,7 +29,7 @@ class Batch:
     of each of the others.
     """
 
-    def __init__(self, jobs: list[Job], force: bool) -> None:
+    def __init__(self, jobs: list[FileJob], force: bool) -> None:
         self._images = [job for job in jobs if is_image(job.source)]
         self._sidecars = planned(self._images)
         beside = (job for s in self._sidecars.values() for job in (s.world, s.projection) if job)
@@ -56,7 +56,7 @@ class Batch:
             images.clear()
             self._staging.close()
 
-    def _pad_on_threads(self, jobs: deque[Job], progress: Progress) -> None:
+    def _pad_on_threads(self, jobs: deque[FileJob], progress: Progress) -> None:
         """Pad the images in `jobs` on daemon threads.
 
         Even one image gets a thread: Ctrl-C cannot interrupt a codec, but it can abandon a thread.
@@ -83,7 +83,7 @@ class Batch:
         if self._stop:
             raise self._stop
 
-    def _pad(self, job: Job, progress: Progress) -> None:
+    def _pad(self, job: FileJob, progress: Progress) -> None:
         is_alone = len(self.jobs) == 1
         try:
             with collecting() as notices:

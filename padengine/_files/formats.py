@@ -8,10 +8,10 @@ from numpy.lib.format import MAGIC_PREFIX
 from padengine._errors import ArgumentError
 from padengine._files import npy, sidecars
 from padengine._files.destination import Staging
-from padengine._files.request import Job
+from padengine._files.request import FileJob
 
 
-def pad_file(job: Job, staging: Staging, beside: sidecars.Sidecars) -> None:
+def pad_file(job: FileJob, staging: Staging, beside: sidecars.Sidecars) -> None:
     """Pad the job's source into its destination, which appears whole or not at all."""
     source, destination, kind = job.source, job.destination, _kind(job.source)
     if job.request.scheduler and kind != ".zarr":

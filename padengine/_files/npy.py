@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError
 from padengine._files import tile_sizes
-from padengine._files.request import Job
+from padengine._files.request import FileJob
 from padengine._planning.layout import slab, tiles
 from padengine._planning.regions import padding_over
 from padengine.numpy._out import gather
 
 
-def pad_file(job: Job, target: Path) -> None:
+def pad_file(job: FileJob, target: Path) -> None:
     """Write the padded array to `target`, with the same dtype and memory order."""
     array = _open(job.source)
     padding = job.request.resolve(array.shape, array.dtype)

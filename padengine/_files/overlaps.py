@@ -6,10 +6,10 @@ from pathlib import Path
 
 from padengine._errors import ArgumentError
 from padengine._files.destination import is_zarr_array
-from padengine._files.request import Job
+from padengine._files.request import FileJob
 
 
-def check_apart(jobs: list[Job], force: bool) -> None:
+def check_apart(jobs: list[FileJob], force: bool) -> None:
     """Raise if one job's destination overlaps another's source or destination.
 
     A job that would replace its own source is not caught here. It fails later, and the rest run.
@@ -32,7 +32,7 @@ def check_apart(jobs: list[Job], force: bool) -> None:
                 raise _overlap(writers[place], f"the source {link}")
 
 
-def _overlap(job: Job, what: str) -> ArgumentError:
+def _overlap(job: FileJob, what: str) -> ArgumentError:
     return ArgumentError(f"{job.destination} and {what} overlap on disk; choose another folder")
 
 

@@ -98,7 +98,7 @@ class Request(NamedTuple):
         return "constant" in repr(self.mode)
 
 
-class Job(NamedTuple):
+class FileJob(NamedTuple):
     """One file to pad. `progress` is called with the bytes just written, and the total."""
 
     source: Path

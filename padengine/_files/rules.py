@@ -31,12 +31,12 @@ def _always(change: Change) -> bool:
     return True
 
 
-def _panorama(key: str) -> "Rule":
+def _panorama(key: str) -> "TagRule":
     def update(value: Any, change: Change, fields: Fields) -> Any:
         crop = places.panorama_crop(change, fields)
         return crop and crop.get(key, value)
 
-    return Rule("the panorama's crop", [key], _REFRAMED, update)
+    return TagRule("the panorama's crop", [key], _REFRAMED, update)
 
 
 def _without(parts: dict[str, tuple[str, str]], text: str) -> str:
@@ -57,7 +57,7 @@ def description(text: str) -> str:
     return _without(_IN_DESCRIPTIONS, text)
 
 
-class Rule(NamedTuple):
+class TagRule(NamedTuple):
     """When some metadata becomes false, and how to update it. With no `update`, it is dropped.
 
     `keys` are TIFF and EXIF tags by number, and other metadata by name or by `prefix*`.
@@ -82,37 +82,41 @@ _FILE_BOUND = {
     *(*range(33628, 33632), 33471, 33560, 34361, 34362, 34412, 37706, 43314),  # Microscopes'.
 }
 RULES = (
-    Rule("", (40962, "exif:PixelXDimension", "tiff:ImageWidth"), _always, places.width),
-    Rule("", (40963, "exif:PixelYDimension", "tiff:ImageLength"), _always, places.height),
-    Rule("", ["tiff:ImageHeight"], _always, places.height),  # Often written for ImageLength.
-    Rule("the position on the page", [286], _MOVED, places.x_position),
-    Rule("the position on the page", [287], _MOVED, places.y_position),
-    Rule("the tie points", [33922], _MOVED, places.tie_points),
-    Rule("the transformation matrix", (33920, 34264), _MOVED, places.model_matrix),
-    Rule("the RPCs", [50844], _MOVED, places.rpc),
-    *(Rule("", [key], _REFRAMED, update) for key, update in places.ATTRIBUTES.items()),
+    TagRule("", (40962, "exif:PixelXDimension", "tiff:ImageWidth"), _always, places.width),
+    TagRule("", (40963, "exif:PixelYDimension", "tiff:ImageLength"), _always, places.height),
+    TagRule("", ["tiff:ImageHeight"], _always, places.height),  # Often written for ImageLength.
+    TagRule("the position on the page", [286], _MOVED, places.x_position),
+    TagRule("the position on the page", [287], _MOVED, places.y_position),
+    TagRule("the tie points", [33922], _MOVED, places.tie_points),
+    TagRule("the transformation matrix", (33920, 34264), _MOVED, places.model_matrix),
+    TagRule("the RPCs", [50844], _MOVED, places.rpc),
+    *(TagRule("", [key], _REFRAMED, update) for key, update in places.ATTRIBUTES.items()),
     *(_panorama(f"GPano:CroppedArea{part}Pixels") for part in ("Left", "Top")),
     *(_panorama(f"GPano:CroppedAreaImage{part}Pixels") for part in ("Width", "Height")),
     _panorama("GPano:*"),
-    Rule("GDAL's metadata", [42112], _REFRAMED, lambda text, *_: _without(_IN_GDAL_METADATA, text)),
-    Rule("the stored statistics", (280, 281, 340, 341, "STATISTICS_*", "actual_range"), _REFRAMED),
-    Rule("the subject's place", _SUBJECT, _MOVED),
-    Rule("the marked regions", _PIXEL_REGIONS, _MOVED),
-    Rule("the marked regions", _RELATIVE_REGIONS, _REFRAMED),
-    Rule("the editor's crop", ("crs:Crop*", "crs:HasCrop"), _REFRAMED),
-    Rule("the depth map", ["GDepth:*"], _REFRAMED),
-    Rule("the thumbnail", _PREVIEWS, _always),
-    Rule("the gain map", _GAIN_MAP, _always),
-    Rule("the pictures or video after the pixels", _APPENDED, _always),
-    Rule("the extended XMP", ("xmpNote:*", "JPEG APP1 http://ns.adobe.com/xmp/ext*"), _always),
-    Rule("the signature or extension layers", ["JPEG APP11 JP*"], _always),
-    Rule("", _FILE_BOUND, _always),
+    TagRule(
+        "GDAL's metadata", [42112], _REFRAMED, lambda text, *_: _without(_IN_GDAL_METADATA, text)
+    ),
+    TagRule(
+        "the stored statistics", (280, 281, 340, 341, "STATISTICS_*", "actual_range"), _REFRAMED
+    ),
+    TagRule("the subject's place", _SUBJECT, _MOVED),
+    TagRule("the marked regions", _PIXEL_REGIONS, _MOVED),
+    TagRule("the marked regions", _RELATIVE_REGIONS, _REFRAMED),
+    TagRule("the editor's crop", ("crs:Crop*", "crs:HasCrop"), _REFRAMED),
+    TagRule("the depth map", ["GDepth:*"], _REFRAMED),
+    TagRule("the thumbnail", _PREVIEWS, _always),
+    TagRule("the gain map", _GAIN_MAP, _always),
+    TagRule("the pictures or video after the pixels", _APPENDED, _always),
+    TagRule("the extended XMP", ("xmpNote:*", "JPEG APP1 http://ns.adobe.com/xmp/ext*"), _always),
+    TagRule("the signature or extension layers", ["JPEG APP11 JP*"], _always),
+    TagRule("", _FILE_BOUND, _always),
 )
 _BY_KEY = {key: rule for rule in RULES for key in rule.keys}
 _BY_PREFIX = {str(key)[:-1]: rule for key, rule in _BY_KEY.items() if str(key).endswith("*")}
 
 
-def rule_for(key: int | str) -> Rule | None:
+def rule_for(key: int | str) -> TagRule | None:
     if key in _BY_KEY or isinstance(key, int):
         return _BY_KEY.get(key)
     return next((rule for prefix, rule in _BY_PREFIX.items() if key.startswith(prefix)), None)

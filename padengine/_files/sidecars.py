@@ -12,7 +12,7 @@ from padengine import _places as places
 from padengine._errors import ArgumentError
 from padengine._files.destination import Staging
 from padengine._files.notices import Fate, Notice, notify
-from padengine._files.request import Job
+from padengine._files.request import FileJob
 
 # File endings. For a .tiff image {0} is "tiff", {1} is "tf" and {2} is "tif". Readers use the first
 # world file that they find, in this order.
@@ -27,8 +27,8 @@ _NOT_FOLLOWED = (
 class Sidecars(NamedTuple):
     """One image's sidecars: a job for each that is written, and a notice for each of the others."""
 
-    world: Job | None = None
-    projection: Job | None = None
+    world: FileJob | None = None
+    projection: FileJob | None = None
     notices: Sequence[Notice] = ()
 
 
@@ -62,7 +62,7 @@ def _name(image: Path, ending: str, case: Callable[[str], str] = str.lower) -> s
     return image.stem + case(ending.format(letters, *short))
 
 
-def planned(jobs: list[Job]) -> dict[Path, Sidecars]:
+def planned(jobs: list[FileJob]) -> dict[Path, Sidecars]:
     """The sidecars of each job's source, named so that no two images share a world file."""
     finder = Finder()
     images = {path.absolute() for job in jobs for path in (job.source, job.destination)}
@@ -74,7 +74,7 @@ def _key(image: Path, ending: str) -> str:
     return os.path.abspath(image.parent / _name(image, ending)).lower()
 
 
-def _plan(job: Job, finder: Finder, readers: Counter[str]) -> Sidecars:
+def _plan(job: FileJob, finder: Finder, readers: Counter[str]) -> Sidecars:
     source, result = job.source, job.destination
     older = finder.found(result, *_WORLD_FILES, *_NOT_FOLLOWED)
     world = projection = None
@@ -88,9 +88,9 @@ def _plan(job: Job, finder: Finder, readers: Counter[str]) -> Sidecars:
         # Replace an older one that readers would take in place of this.
         rivals = [older[e] for e in _WORLD_FILES[: _WORLD_FILES.index(ending) + 1] if e in older]
         name = next((rival for rival in rivals if rival.name.startswith(result.stem)), name)
-        world = Job(path, name, job.request)
+        world = FileJob(path, name, job.request)
         if prj := finder.found(source, _PROJECTION).get(_PROJECTION):
-            projection = Job(prj, result.parent / (result.stem + prj.suffix), job.request)
+            projection = FileJob(prj, result.parent / (result.stem + prj.suffix), job.request)
     stale = {*older.values()} - {*finder.beside(source), world and world.destination}
     notices = [
         Notice(Fate.DROPPED, f"the {path.name[len(source.stem) :]} file")

@@ -23,7 +23,7 @@ from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files import tile_sizes
 from padengine._files.destination import is_zarr_array
-from padengine._files.request import Job, Progress
+from padengine._files.request import FileJob, Progress
 from padengine._planning.call import Padding
 from padengine._planning.layout import Region, Shape, tiles
 from padengine._planning.regions import padding_over, reading
@@ -112,7 +112,7 @@ def _is_close(stored: Any, values: NDArray[Any]) -> bool:
     return values.dtype.kind not in "iu" or np.array_equal(stored, values)
 
 
-def pad_file(job: Job, target: Path) -> None:
+def pad_file(job: FileJob, target: Path) -> None:
     """Write the padded array to `target`. Metadata is copied, with a new shape and attributes."""
     source, request = job.source, job.request
     array = _open(source)

@@ -6,7 +6,6 @@ import torch
 from torch import _C
 from torch.compiler import is_compiling
 from torch.nn import functional
-from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from padengine.torch._arrays import SUMMED_DTYPES
 
@@ -17,11 +16,16 @@ _TRACERS_OWN = ("FakeTensor", "FunctionalTensor")
 
 def by_original(x: Any, pad: Any, mode: Any, value: Any) -> Any:
     """What `functional.pad` gave before any swap."""
-    if functional.pad is torchs_pad or is_compiling() or not has_torch_function_unary(x):
+    swapped = functional.pad
+    if swapped is torchs_pad or type(x) in _PLAIN or is_compiling():
         return torchs_pad(x, pad, mode, value)
-    # torch would pass `functional.pad`, which is now ours, to `__torch_function__`. That knows
-    # torch's own by identity.
-    return handle_torch_function(torchs_pad, (x,), x, pad, mode=mode, value=value)
+    # A subclass may compare the function that it is given with `F.pad` as it is now, or as it was
+    # on import. Both hold only if torch's own is in place during the call.
+    functional.pad = torchs_pad
+    try:
+        return torchs_pad(x, pad, mode, value)
+    finally:
+        functional.pad = swapped
 
 
 def is_unreadable(x: Any) -> bool:

@@ -57,6 +57,20 @@ def test_any_layout_with_modes_and_fills_by_side_at_run_time(compiled):
     properties.check(is_numpys, 500)
 
 
+@pytest.mark.parametrize("mode", ["reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("constant_axis", range(3))
+def test_a_border_of_many_periods(compiled, mode, constant_axis):
+    x, fills = np.arange(12, dtype="i2").reshape(2, 3, 2), np.int16([[-1, -2]] * 3)
+    modes = tuple(("constant",) * 2 if axis == constant_axis else (mode,) * 2 for axis in range(3))
+    pairs, start, shape = [(13, 9), (0, 37), (21, 2)], (-50, -7, 1), (71, 33, 29)
+    want = oracles.side_by_side(x, properties.window_of(x.shape, pairs), modes, fills)
+    out = np.empty_like(want, order="F")
+    arguments = np.array(pairs), modes, fills, np.array(start), np.array(shape)
+    box, _ = compiled(x, *arguments, want.copy(), out)
+    assert_same_bytes(out, want)
+    assert_same_bytes(box, oracles.side_by_side(x, [*zip(start, shape, strict=True)], modes, fills))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -102,3 +102,9 @@ def test_windows_of_a_lazy_array(backend, starts):
     lazy = pytest.importorskip("dask.array").from_array(x, 40)
     got = pe.numpy.windows(lazy, starts, (12, 12, 3), "wrap", flips=flips, **keywords)
     assert_same_bytes(got, want)
+
+
+def test_a_cast_of_lazy_windows_checks_only_the_cells_that_they_read():
+    dask_array = pytest.importorskip("dask.array")
+    lazy = dask_array.from_array(np.array([1, 999, 2]))
+    assert pe.numpy.windows(lazy, [[0], [2], [0]], 1, dtype="u1").tolist() == [[1], [2], [1]]

@@ -8,7 +8,7 @@ from typing import IO, cast
 from padengine._errors import ArgumentError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files.output import Output
-from padengine._files.request import Job
+from padengine._files.request import FileJob
 from padengine._places import Change
 
 with needs_extra("images"):
@@ -29,7 +29,7 @@ ImageFile.MAXBLOCK = 2**22
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-def pad_file(job: Job, target: Path) -> Change:
+def pad_file(job: FileJob, target: Path) -> Change:
     """Write the padded image to `target`, in the format that the job's destination names."""
     with job.source.open("rb") as file:
         is_tiff = file.read(4) in _TIFF_MAGIC
@@ -44,7 +44,7 @@ def pad_file(job: Job, target: Path) -> Change:
         raise ArgumentError(f"cannot pad {job.source}: {error}") from error
 
 
-def _pad_tiff(job: Job, target: IO[bytes]) -> Picture:
+def _pad_tiff(job: FileJob, target: IO[bytes]) -> Picture:
     if (kind := _format_of(job.destination)) == "TIFF":
         return cast(Picture, _tiff().pad_stack(job, target))
     with _tiff().tiff_reading.open_tiff(job.source) as opened:
@@ -52,7 +52,7 @@ def _pad_tiff(job: Job, target: IO[bytes]) -> Picture:
         return _pad_picture(job, target, frame.picture, _tiff().tiff_tags.metadata_of(frame.page))
 
 
-def _pad_other(job: Job, target: IO[bytes]) -> Picture:
+def _pad_other(job: FileJob, target: IO[bytes]) -> Picture:
     loaded = pillow_reading.read(job.source)
     if not loaded.animation:
         return _pad_picture(job, target, loaded.picture, loaded.metadata)
@@ -61,7 +61,7 @@ def _pad_other(job: Job, target: IO[bytes]) -> Picture:
     return animations.pad(job, target, _format_of(job.destination), loaded)
 
 
-def _pad_picture(job: Job, target: IO[bytes], picture: Picture, metadata: Metadata) -> Picture:
+def _pad_picture(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> Picture:
     kind = _format_of(job.destination)
     picture = padded(picture, job.request)
     if kind == "TIFF":

@@ -13,12 +13,12 @@ from padengine._files.images.picture import OPAQUE, Picture
 from padengine._files.images.pillow_images import as_image
 from padengine._files.images.pillow_reading import ANIMATED, Loaded
 from padengine._files.notices import Fate, notify
-from padengine._files.request import Job, Request
+from padengine._files.request import FileJob, Request
 
 _MOST_WEBP_PLAYS = 65535
 
 
-def pad(job: Job, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
+def pad(job: FileJob, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
     """Write the padded animation in format `kind`. Returns its first frame."""
     first, metadata, animation = loaded
     assert animation

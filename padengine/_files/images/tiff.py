@@ -16,10 +16,10 @@ from padengine._files.images.metadata import Metadata
 from padengine._files.images.padding import padded, padded_array
 from padengine._files.images.picture import Picture
 from padengine._files.images.tiff_reading import Frame
-from padengine._files.request import Job, numbers
+from padengine._files.request import FileJob, numbers
 
 
-def pad_stack(job: Job, target: IO[bytes]) -> Picture:
+def pad_stack(job: FileJob, target: IO[bytes]) -> Picture:
     """From one TIFF to another, with any number of frames. Returns the first, padded."""
     with tiff_reading.open_tiff(job.source) as tiff:
         count = tiff_reading.count_frames(tiff, job.source)
@@ -70,7 +70,7 @@ def _axes_across_pages(tiff: TiffFile) -> tuple[int, int] | None:
 
 
 def _pad_across_pages(
-    job: Job, target: IO[bytes], tiff: TiffFile, axes: tuple[int, int]
+    job: FileJob, target: IO[bytes], tiff: TiffFile, axes: tuple[int, int]
 ) -> Picture:
     page, request = tiff.pages.first, job.request
     if len(tiff.series) > 1:
