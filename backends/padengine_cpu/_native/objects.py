@@ -55,12 +55,20 @@ class Array:
 
 
 class DType:
-    """NumPy 2's `PyArray_Descr` after the object header."""
+    """NumPy 2's `PyArray_Descr` after the object header, as a built-in dtype has it."""
 
     scalar_type: PyObject
     codes: int  # four characters (kind, type, byte order, unused), and a C int: the type number
     flags: int
     itemsize: int
+    alignment: int
+    metadata: PyObject
+    hash: int
+    reserved: int
+    also_reserved: int
+    subarray: Address  # Another package's dtype may end before this.
+    fields: PyObject
+    names: PyObject  # of its fields, or 0
 
 
 _ARRAY, _DTYPE = layout_of(Array), layout_of(DType)
@@ -124,8 +132,16 @@ def list_source(sources: Address, number: int, rank: int, array: Array) -> None:
 
 
 @inlined
+def _type_number(dtype: PyObject) -> int:
+    """It is -1 for every dtype that is defined through NumPy 2's DType API."""
+    return int(load(np.int32, field(dtype_at(dtype), "codes"), 1))
+
+
+@inlined
 def _kind(dtype: PyObject) -> int:
-    """The kind of a dtype in this machine's byte order, or else 0."""
+    """The kind of a built-in dtype in this machine's byte order and with no fields, or else 0."""
+    if not 0 <= _type_number(dtype) < TYPE_NUMBERS or dtype_at(dtype).names:
+        return 0
     codes = field(dtype_at(dtype), "codes")
     order = load(np.uint8, codes, 2)
     return int(load(np.uint8, codes, 0)) if order == _NATIVE or order == _NO_ORDER else 0
@@ -138,28 +154,18 @@ def is_plain_bytes(dtype: PyObject) -> bool:
 
 
 @inlined
-def _type_number(dtype: PyObject) -> int:
-    return int(load(np.int32, field(dtype_at(dtype), "codes"), 1))
-
-
-@inlined
 def cast_between(objects: Objects, source: PyObject, result: PyObject) -> Address:
     """The `PackedConversion` from one dtype to another, or else 0."""
-    first, second = _type_number(source), _type_number(result)
-    if not (
-        _kind(source)
-        and _kind(result)
-        and 0 <= min(first, second) <= max(first, second) < TYPE_NUMBERS
-    ):
+    if not (_kind(source) and _kind(result)):
         return 0
-    cast = tuple_item(objects.casts, first * TYPE_NUMBERS + second)
+    cast = tuple_item(objects.casts, _type_number(source) * TYPE_NUMBERS + _type_number(result))
     return 0 if cast == objects.none else bytes_data(cast)
 
 
 @inlined
 def is_same_dtype(a: PyObject, b: PyObject) -> bool:
     """Whether they are one object, or one type of number. An unpickled array has its own dtype."""
-    is_number = _type_number(a) < _FIRST_NOT_A_NUMBER
+    is_number = 0 <= _type_number(a) < _FIRST_NOT_A_NUMBER
     return a == b or (is_number and dtype_at(a).codes == dtype_at(b).codes)
 
 

@@ -213,6 +213,34 @@ def test_every_fill_is_cast_alike(dtype):
     assert any(taken) == x.dtype.isnative
 
 
+@pytest.mark.parametrize("number", ["i4", "u4", "f4"])
+def test_a_number_with_fields_is_filled_and_cast_by_python(number):
+    plain = np.ones(2, number)
+    x = plain.view((number, [("low", "i2"), ("high", "i2")]))
+    for function in (
+        partial(pad, x, 1, constant_values=7),
+        partial(window, x, [-1], [3], "constant", 7),
+        lambda: fill_halo(grid := x.copy(), [(1, 0)], "constant", 7) or grid,
+        partial(pad_batch, [x], size=3, constant_value=7),
+        partial(pad_batch, [x], dtype="f8"),
+        partial(pad_batch, [np.ones(2, "u1")], size=3, constant_value=7, dtype=x.dtype),
+    ):
+        assert not is_taken_and_agrees(function)
+    assert is_taken_and_agrees(partial(pad_batch, [plain, x], size=3, constant_value=7))
+    assert is_taken_and_agrees(partial(pad, x, 1, "wrap"))
+
+
+def test_unlike_dtypes_of_one_user_defined_class_are_told_apart():
+    scaled = np._core._multiarray_umath._get_sfloat_dtype()  # NumPy's own example of such a class
+    x, y = np.ones(2).view(scaled(1.0)), np.ones(2).view(scaled(2.0))
+    for function in (
+        partial(pad, x, 0, "edge", out=y),
+        partial(pad_batch, [x, y], mode="edge"),
+        partial(pad_batch, [x], mode="edge", dtype=y.dtype),
+    ):
+        assert not is_taken_and_agrees(function)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_fill_just_past_the_largest_float32_is_refused_as_torch_refuses_it(sign):
     torch = pytest.importorskip("torch")
