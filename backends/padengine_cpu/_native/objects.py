@@ -10,6 +10,7 @@ from padengine_cpu._native.host import (
     add_reference,
     array_to_list,
     as_float,
+    as_integer,
     as_integer_or_overflow,
     as_tuple,
     dict_item,
@@ -177,11 +178,13 @@ def _is_integer(objects: Objects, value: PyObject) -> bool:
 @native
 def read_integer(objects: Objects, value: PyObject) -> int:
     """An `int` or `numpy.int64` that is nearer to 0 than `LARGEST`, or else `UNREAD`."""
-    if not _is_integer(objects, value):
-        return UNREAD
-    overflow = stack_memory(WORD)
-    number = as_integer_or_overflow(value, overflow)
-    return UNREAD if load(np.int32, overflow, 0) or not -LARGEST < number < LARGEST else number
+    number, overflow = UNREAD, stack_memory(WORD)
+    if type_of(value) == objects.int_type:
+        number = as_integer_or_overflow(value, overflow)
+        number = UNREAD if load(np.int32, overflow, 0) else number
+    elif type_of(value) == objects.int64_type:
+        number = word(value + _OBJECT_HEADER, 0)  # Its `__index__` would allocate, and may fail.
+    return number if -LARGEST < number < LARGEST else UNREAD
 
 
 @native
@@ -297,7 +300,7 @@ def read_fill(objects: Objects, value: PyObject, dtype: PyObject, into: Address)
     else:
         whole = read_integer(objects, value)
         if type_of(value) == objects.bool_type:
-            whole = int(as_float(value))
+            whole = as_integer(value)
         number = float(whole)
         if whole == UNREAD or (kind == _FLOAT and abs(whole) > 2**53):
             return False

@@ -335,12 +335,16 @@ def test_every_allocation_may_fail():
         many, widths = [x] * 40, np.array([[300, 1], [2, 300]])
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             widths = widths.tolist()  # There, `tolist` itself crashes if it cannot allocate.
+        far, floats = np.int64(299), []
         for entry, *arguments in [
+            (OPEN.window, x, (0, far), (1, 1), "constant", far, None),
+            (OPEN.window, x, (0, -1), (1, 2), "constant", True, None),
             (OPEN.pad, x, widths, "wrap", None, {}),
             (OPEN.pad_batch, many, "edge", None, [400, None], None, "end", "error", None),
             (OPEN.pad_batch, many, "edge", None, None, None, "end", "error", np.dtype("f4")),
         ]:
             for first in range(40):
+                floats += map(float, range(200))  # This empties Python's list of spare floats.
                 _testcapi.set_nomemory(first, first + 1)
                 try:
                     try:
