@@ -1,5 +1,6 @@
 """Calls into the process that loads the code: Python, NumPy and the C library."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -7,9 +8,10 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from padengine_cpu._native.machine import I32, I64, call, operation
+from padengine_cpu._native.machine import I32, I64, call, inlined, operation
 
 _VOID, _DOUBLE = ir.VoidType(), ir.DoubleType()
+_COLLECTS_WHILE_ALLOCATING = sys.version_info < (3, 12)
 
 
 def _function(name: str, result: Any = I64) -> Callable[..., Any]:
@@ -40,7 +42,7 @@ as_integer_or_overflow: Function = _function("PyLong_AsLongLongAndOverflow")
 from_integer: Function = _function("PyLong_FromLongLong")
 as_float: Callable[[int], float] = _function("PyFloat_AsDouble", _DOUBLE)
 new_tuple: Function = _function("PyTuple_New")
-as_tuple: Function = _function("PySequence_Tuple")
+_as_tuple: Function = _function("PySequence_Tuple")
 set_tuple_item: Function = _function("PyTuple_SetItem", I32)
 dict_item: Function = _function("PyDict_GetItem")
 dict_length: Function = _function("PyDict_Size")
@@ -52,6 +54,8 @@ array_to_list: Function = _function("PyArray_ToList")
 # These two take a null pointer too.
 add_reference: Function = _function("Py_IncRef", _VOID)
 drop_reference: Function = _function("Py_DecRef", _VOID)
+_pause_collector: Function = _function("PyGC_Disable", I32)  # 1 if it was running
+_resume_collector: Function = _function("PyGC_Enable", I32)
 raised_error: Function = _function("PyErr_Occurred")
 raise_no_memory: Function = _function("PyErr_NoMemory")
 release_gil: Function = _function("PyEval_SaveThread")
@@ -67,3 +71,17 @@ free: Function = _function("free", _VOID)
 memcpy: Function = _function("memcpy")
 get_float_mode: Function = _function("fegetenv", I32)
 set_float_mode: Function = _function("fesetenv", I32)
+
+
+@inlined
+def as_tuple(values: int) -> int:
+    """A new reference to a tuple of the items of a list or a tuple, or 0 with an exception set.
+
+    Python 3.11 may collect garbage after it has found a list's items and before it copies them. A
+    finaliser, or another thread, could then free them.
+    """
+    was_running = _pause_collector() if _COLLECTS_WHILE_ALLOCATING else 0
+    items = _as_tuple(values)
+    if was_running:
+        _resume_collector()
+    return items

@@ -8,8 +8,9 @@ import sys
 import threading
 import tracemalloc
 import warnings
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ import padengine as pe
 import properties
 import strategies as some
 from cpu_paths import calling, job_at, on_the_long_way
-from helpers import MODES, assert_same_bytes, random_bits, run_python
+from helpers import MODES, assert_same_bytes, random_bits, run_isolated, run_python
 from padengine.backend import PIECE
 from padengine.numpy import fill_halo, pad, pad_batch, unpad, window
 from padengine_cpu._records import PackedCall, struct_of
@@ -388,6 +389,31 @@ def test_references_and_memory_stay_flat():
         tracemalloc.stop()
     assert abs(later_references - references).max() < rounds / 2
     assert later_nbytes - nbytes < 32 * 1024
+
+
+def _empty_a_list_while_collecting():
+    members, collections = [], []
+
+    def on_collection(*_):
+        collections.pop() if collections else members.clear()
+
+    pe.set_backend("cpu")
+    gc.freeze()
+    gc.set_threshold(1)
+    for delay, function in product(range(20), (pad_batch, partial(pad, X))):
+        members[:], collections[:] = [X[0]] * 50_000, range(delay)
+        gc.callbacks.append(on_collection)
+        with suppress(pe.PadEngineError):
+            function(members)
+        gc.callbacks.remove(on_collection)
+    assert gc.isenabled()
+    gc.disable()
+    pad_batch([X])
+    assert not gc.isenabled()
+
+
+def test_a_list_that_is_emptied_during_a_garbage_collection():
+    run_isolated(_empty_a_list_while_collecting)
 
 
 def test_lists_that_another_thread_changes():
