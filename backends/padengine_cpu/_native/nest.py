@@ -21,6 +21,8 @@ from padengine_cpu._records import BLEND, CONVERT, Address, Job, Path
 
 EXTRA_AXES = 5  # for a split item, channels, the two that every nest has, and a swap
 MOST_CHANNELS = 8  # of a pixel that a conversion takes as one item
+# An axis of one cell may have any stride. Past this one, the paths' bounds checks would overflow.
+_LARGEST_STRIDE = 2**56
 _SPLIT_ITEMS = int(Path.SPLIT_ITEMS)
 
 
@@ -68,6 +70,7 @@ def _take_axis(job: Job, nest: Nest, piece: int, level: int, own_source: Address
     axis.stride = word(own_source, 1 + given.number) if own_source else given.stride
     axis.target_stride, axis.fill_stride = given.target_stride, given.fill_stride
     nest.source += crop * axis.stride
+    axis.stride = min(max(axis.stride, -_LARGEST_STRIDE), _LARGEST_STRIDE)
     if is_padded(axis):
         before, after = side_of(given, 0), side_of(given, 1)
         axis.period_before, axis.mirror_before = rule_for(before, size)

@@ -273,6 +273,23 @@ def test_odd_and_overflowing_arguments_are_pythons(odd):
         is_taken_and_agrees(function)
 
 
+def _pad_axes_of_one_cell():
+    pe.set_backend("cpu")
+    strides = 2**63 - 1, -(2**63), 2**62, -(2**62), (2**64 + 2) // 3
+    for stride, dtype, mode in product(strides, "Bh", ("constant", "edge")):
+        values = random_bits((40, 1), dtype)
+        x = np.lib.stride_tricks.as_strided(values, strides=(values.itemsize, stride))
+        want = np.pad(values, [(0, 0), (1, 20)], mode)
+        assert_same_bytes(pad(x, [(0, 0), (1, 20)], mode), want)
+        assert_same_bytes(pad(x, [(0, 0), (1, 20)], mode, dtype="f4"), want.astype("f4"))
+        batch, _ = pad_batch([x], mode=mode, size=[None, 21], dtype="f4")
+        assert_same_bytes(batch[0], want[:, 1:].astype("f4"))
+
+
+def test_an_axis_of_one_cell_may_have_any_stride():
+    run_isolated(_pad_axes_of_one_cell)
+
+
 def test_an_out_that_overlaps_or_is_read_only_is_refused():
     memory = np.zeros(8)
     for out, message in [(memory[2:6], "overlaps"), (np.broadcast_to(np.zeros(4), 4), "read-only")]:
