@@ -35,6 +35,7 @@ MOST_AXES = 8
 LARGEST = 2**56  # Sums and doubles of smaller numbers cannot overflow.
 UNREAD = -(2**63)
 F_CONTIGUOUS, CONTIGUOUS, WRITEABLE = 0x2, 0x3, 0x400  # among an array's flags
+_WARNS_ON_WRITE = 1 << 31  # a flag of the results of `numpy.broadcast_arrays`
 _HOLDS_OBJECTS = 0x1  # among a dtype's flags
 _OBJECT_HEADER, _TUPLE_HEADER = object.__basicsize__, tuple.__basicsize__
 _BYTES_HEADER = bytes.__basicsize__ - 1  # Its size includes a closing zero.
@@ -121,6 +122,12 @@ def rank_of(array: Array) -> int:
 def flags_of(array: Array) -> int:
     """Its contiguity, and whether it may be written."""
     return int(load(np.int32, field(array, "flags"), 0))
+
+
+@inlined
+def is_writeable(array: Array) -> bool:
+    """Whether NumPy would let it be written without a warning."""
+    return flags_of(array) & (WRITEABLE | _WARNS_ON_WRITE) == WRITEABLE
 
 
 @inlined
@@ -295,8 +302,10 @@ def read_fill(objects: Objects, value: PyObject, dtype: PyObject, into: Address)
         )
     if type_of(value) == objects.float_type:
         number = as_float(value)
-        is_whole = -LARGEST < number < LARGEST and float(int(number)) == number
-        whole = int(number) if is_whole else UNREAD
+        whole = int(number) if -LARGEST < number < LARGEST else UNREAD
+        # Compare bits: on a thread that flushes subnormals to zero, `==` takes them for 0.
+        if reinterpret(np.int64, float(whole)) != reinterpret(np.int64, number):
+            whole = UNREAD
     else:
         whole = read_integer(objects, value)
         if type_of(value) == objects.bool_type:

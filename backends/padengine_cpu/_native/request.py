@@ -53,6 +53,7 @@ from padengine_cpu._native.objects import (
     flags_of,
     is_plain_bytes,
     is_same_dtype,
+    is_writeable,
     rank_of,
     read_fill,
     read_mode,
@@ -269,7 +270,7 @@ def _suits(objects: Objects, request: Request, out: PyObject, nbytes: int) -> bo
         reach = (word(request.sizes, axis) - 1) * word(request.source_strides, axis)
         low, high = low + min(reach, 0), high + max(reach, 0)
     is_apart = high <= array.data or array.data + nbytes <= low
-    return is_alike and is_apart and flags_of(array) & WRITEABLE != 0
+    return is_alike and is_apart and is_writeable(array)
 
 
 @native

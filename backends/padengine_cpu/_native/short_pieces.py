@@ -28,11 +28,10 @@ from padengine_cpu._native.objects import (
     LARGEST,
     MOST_AXES,
     UNREAD,
-    WRITEABLE,
     array_at,
     cast_between,
-    flags_of,
     is_same_dtype,
+    is_writeable,
     list_source,
     look_up,
     rank_of,
@@ -131,7 +130,7 @@ def fill_halo(process: Process, request: Request, arguments: Address) -> PyObjec
     objects, given = view(OBJECTS, process.objects), view(_HALO, arguments)
     is_read = (
         take_array(objects, request, given.array)
-        and flags_of(array_at(given.array)) & WRITEABLE != 0
+        and is_writeable(array_at(given.array))
         and take_sides(objects, request, given.mode, given.value)
         and read_widths(objects, given.widths, request.rank, request.widths)
     )

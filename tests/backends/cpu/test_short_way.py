@@ -298,6 +298,21 @@ def test_an_out_that_overlaps_or_is_read_only_is_refused():
     assert is_taken_and_agrees(lambda: pad(memory[:2], 1, out=memory[2:6]))
 
 
+def test_an_array_that_warns_when_written_is_left_to_python():
+    grid, _ = np.broadcast_arrays(np.zeros(6), np.zeros((3, 1)))
+    assert not is_taken_and_agrees(lambda: fill_halo(grid, [(0, 0), (1, 1)]) or grid)
+
+
+def test_a_subnormal_is_no_integer_fill_when_subnormals_are_flushed():
+    torch = pytest.importorskip("torch")
+    function = partial(window, np.ones(2, "i4"), [-1], [2], "constant", 5e-324)
+    torch.set_flush_denormal(True)
+    try:
+        assert not is_taken_and_agrees(function)
+    finally:
+        torch.set_flush_denormal(False)
+
+
 @pytest.mark.parametrize("closer", ["backend", "Pad", "PadRegions", "profile"])
 def test_it_is_closed_for_another_backend_or_kernel_and_in_a_profile(closer):
     kernel, function = pe.get_kernel("Pad", "cpu"), partial(pad, X, 1)
