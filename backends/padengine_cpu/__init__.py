@@ -1,4 +1,4 @@
-"""The `cpu` backend: NumPy slices at first, and numba's machine code once that has paid."""
+"""The `cpu` backend: NumPy slices at first, and machine code once loading it is worth the time."""
 
 import os
 import sys

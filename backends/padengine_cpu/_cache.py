@@ -20,7 +20,7 @@ from padengine_cpu._tuning import Thresholds
 
 _DIGEST_BYTES = 32
 _FAILURE_SECONDS = 300  # For this long after a compiler's error, only `warm_up` tries again.
-# The manners of compiling: unasked at the lowest priority, or for `warm_up`.
+# The two manners of compiling: in the background at the lowest priority, or while `warm_up` waits.
 BACKGROUND, WAITED_FOR = "background", "waited-for"
 
 
@@ -32,7 +32,7 @@ class Code(NamedTuple):
 
 
 class Entry:
-    """The file that suits this process. It holds a digest, a line of imports and the object."""
+    """The cache file for this process. It holds a digest, a line of imports and the object file."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.path = (folder or _folder()) / f"cpu-{_key()}.bin"
@@ -75,7 +75,7 @@ class Entry:
             self._failure.write_text(reason, "utf-8")
 
     def recent_failure(self) -> str | None:
-        """Why the compiler failed, if it lately did."""
+        """Why the compiler failed, if it did in the last few minutes."""
         with suppress(OSError):
             if abs(time.time() - self._failure.stat().st_mtime) < _FAILURE_SECONDS:
                 return self._failure.read_text("utf-8", "replace")
@@ -123,7 +123,7 @@ def _folder() -> Path:
 
 
 def _is_trusted(status: os.stat_result) -> bool:
-    """Whether only this user, or root as in an image's build, can have written it."""
+    """Whether only this user or root can have written it. Root builds container images."""
     if sys.platform == "win32":
         return True
     return status.st_uid in (0, os.geteuid()) and not status.st_mode & 0o022

@@ -1,7 +1,8 @@
 """The script that starts the compiling child: `_child.py manner entry [package folder]...`.
 
-Only the named packages come from the host's folders. Those may also hold the user's own modules,
-which must neither run here nor hide the standard library's.
+The host is the process that started it. Only the named packages are imported from the host's
+folders. Those may also hold the user's own modules, which must neither run here nor hide the
+standard library's.
 """
 
 import os

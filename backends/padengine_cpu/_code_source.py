@@ -21,7 +21,7 @@ _RESTART_SECONDS = 600  # A process starts no second background compiler sooner 
 
 
 class CodeSource:
-    """A process's dealings with the cache. Each method raises if the code cannot be had."""
+    """Loads the machine code, or has it compiled. Each method raises if that is impossible."""
 
     def __init__(self) -> None:
         if os.environ.get("PADENGINE_MACHINE_CODE", "").lower() in ("0", "off", "no", "false"):
@@ -38,13 +38,13 @@ class CodeSource:
         self._next_start = time.monotonic()
 
     def load(self, short_way: Any) -> Callable[..., None] | None:
-        """The machine code's launch, if the cache holds it whole."""
+        """Load the machine code and return its launch function, if the cache has an intact copy."""
         self._loader.check_executable_memory()
         code = self._entry.read()
         return self._loader.load(code, short_way) if code else None
 
     def arrange(self, may_compile: bool) -> str:
-        """Start the compiler if it may and should be. Returns why there is no code yet."""
+        """Start a background compile, if allowed and needed. Returns why there is no code yet."""
         self._entry.check_writable()
         _interpreter()
         if time.monotonic() < self._next_start or self._entry.is_being_compiled():
@@ -120,7 +120,7 @@ def _folder_of(package: str) -> str:
 
 
 def _interpreter() -> str:
-    """A program that embeds Python may name itself here, and must not be started again."""
+    """`sys.executable`, unless that names a program that embeds Python."""
     if not Path(sys.executable or "").name.lower().startswith("python"):
         raise BackendError(
             f"{sys.executable!r} is not a Python that could compile the machine code"

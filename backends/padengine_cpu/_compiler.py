@@ -25,7 +25,7 @@ def _give_way() -> None:
 
 
 def _exit_once_filled(entry: Entry) -> None:
-    """A compiler of each manner may be at work. The first to finish ends the other."""
+    """Exit once the cache has the code, since another compiler may finish first."""
     while not entry.read():
         time.sleep(_POLL_SECONDS)
     os._exit(0)

@@ -1,6 +1,7 @@
 """The registered kernels. Each runs as machine code if that is loaded, and else as slices.
 
-The slices also do a conversion that no loop knows, and a cast that a loop has doubts of.
+The slices also do any conversion that has no compiled loop, and redo a cast in which a loop met
+a value that may not fit.
 """
 
 import time

@@ -55,12 +55,12 @@ def check_executable_memory() -> None:
 
 
 def load(code: Code, short_way: Any) -> Callable[..., None]:
-    """Fill in the entries of `short_way`, and return the launch.
+    """Fill in the functions of `short_way`, and return the one that launches a packed call.
 
-    Nothing that the code uses is ever freed: workers run until the very end.
+    Nothing that the code uses is ever freed: worker threads run until the process exits.
     """
     if not np.__version__.startswith("2."):
-        raise BackendError("the machine code reads the arrays of NumPy 2 alone")
+        raise BackendError(f"the machine code needs NumPy 2, but this is NumPy {np.__version__}")
     engine = _link(code)
     suit_cpu(llvm.get_host_cpu_name(), cpu_features().split(","))
     process: Any = as_struct(Process)
@@ -108,7 +108,7 @@ def _known_objects(short_way: Any) -> dict[str, object]:
 
 
 def _function(engine: Any, process: Any, name: str) -> Callable[..., Any]:
-    """A built-in function, which costs a thirtieth of a call through ctypes."""
+    """Entry `name` as a built-in function. A call through ctypes would cost 30 times as much."""
     entry = _kept(as_struct(Entry))
     entry.process, entry.number = ctypes.addressof(process), ENTRIES.index(name)
     address = engine.get_function_address("padengine_enter")
@@ -119,6 +119,7 @@ def _function(engine: Any, process: Any, name: str) -> Callable[..., Any]:
 
 
 def _kept(value: Any) -> Any:
+    """Keep `value` alive until the process exits, since machine code holds its address."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
     return value
 

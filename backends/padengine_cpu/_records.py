@@ -17,7 +17,7 @@ PAD, GRADIENT, ADD, LOOKUP, CONVERT, BLEND = range(6)
 LANE_TYPES = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = ("int8", "int16", "int32", "int64")
 # The kinds of source and of result that machine code converts between. The first two integer
-# sources and all integer results may be unsigned. An entry is a table's, of so many bits.
+# sources and all integer results may be unsigned. "entry16" is a 16-bit value from a table.
 LOOPS = (
     *product((*_INTEGERS, *LANE_TYPES), LANE_TYPES),
     *product((*_INTEGERS, *LANE_TYPES[2:]), _INTEGERS),
@@ -45,19 +45,19 @@ class Path(IntFlag):
     CONVERTED = auto()
     SHUFFLED = auto()  # A conversion's source was made dense by vector shuffles.
     PLANAR = auto()  # A conversion read one channel straight from its source.
-    DOUBTFUL = auto()  # A cast may have lost a value, so the slices must do the job again.
+    DOUBTFUL = auto()  # A cast may have lost a value, so NumPy must do the job again.
 
 
 class PackedCall:
-    """The head of a `Call`. Its axes follow, from the innermost outwards, and then its fills."""
+    """The header of a packed `Call`. Its axes follow, innermost first, and then its fills."""
 
     nbytes: int  # with all that follows
     rank: int
     itemsize: int
     slot_stride: int  # of a stack's first axis, which is not listed
     piece_count: int  # 0 if the axes' own spans are the only box
-    has_side_fills: int
-    has_colour: int
+    has_side_fills: int  # whether the sides' fills differ
+    has_colour: int  # whether a fill is an array, such as a value for each channel
     conversion: int  # the offset of its `PackedConversion`, or 0
 
 
@@ -117,13 +117,14 @@ class Job:
     thresholds: Address
     is_streamed: int
     shortest_memcpy: int
-    # Each piece has `parts`, and a chunk is `chunk_parts` of them. A share is a thread's chunks.
+    # Each piece is cut into `parts`. A thread claims a chunk of `chunk_parts` parts at a time.
+    # The chunks form `shares`, one for each thread, of `share_chunks` each.
     parts: int
     chunk_parts: int
     share_chunks: int
     shares: int
-    float_mode: Address
-    paths: int
+    float_mode: Address  # the caller's floating-point environment, for the workers; or 0
+    paths: int  # the `Path` flags
     # A thread's workspace holds a `Nest`, and then these, at these offsets.
     axes_at: int
     staging_at: int
@@ -152,7 +153,7 @@ class Process:
     job: Address
     workers: Address  # `MOST_THREADS` records; the first stands for the calling thread
     worker_count: int
-    nap: Address  # a lock that is never free, to sleep on
+    nap: Address  # a lock that is never free, so that a timed wait for it is a sleep
     found_awake: int  # how many jobs have found the workers spinning, since they were last woken
     let_sleep: int  # and how many have left them asleep
     smallest_pooled: int  # in bytes
@@ -184,7 +185,7 @@ class Objects:
 
 
 class Entry:
-    """What a built-in function is bound to."""
+    """Passed to `enter` with each call, to say which of `ENTRIES` Python has called."""
 
     process: Address
     number: int  # its place in `ENTRIES`

@@ -56,7 +56,7 @@ def values_of(fill: Fill, like: Array) -> Array:
 
 
 def _frame(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
-    """One constant on every side: the commonest pad, and too quick to afford the general way."""
+    """Pad with one constant on every side. Listing its copies would take longer than the pad."""
     kept: tuple[slice, ...] = ()
     read, fill = [], values_of(call.fills[0][0], out)
     for span in box:

@@ -87,7 +87,7 @@ def _widened(values: Array, lane: Lane) -> Array:
 
 
 def _zeros(result: Array, lane: Lane) -> Array:
-    """A sum for each lane of `result`: in its own memory, unless that is too narrow."""
+    """A zeroed sum for each lane of `result`: in place, unless the lanes have only 16 bits."""
     if lane.itemsize == 2:
         return np.zeros(result.size, np.float32)
     sums: Array = result.view(lane.name)

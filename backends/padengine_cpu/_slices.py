@@ -43,7 +43,7 @@ def blend(call: Call, inputs: tuple[Array, Array], out: Array) -> None:
 
 
 def _as_bits(array: Array) -> Array:
-    """NumPy copies records field by field, and a subclass may copy in its own way."""
+    """A view that is copied byte for byte. Records and subclasses of `ndarray` may not be."""
     if array.dtype.names or type(array) is not np.ndarray:
         return (
             array.view(f"V{array.itemsize}", np.ndarray) if array.dtype.names else np.asarray(array)
@@ -81,7 +81,7 @@ def _pad_pieces(call: Call, pieces: Array, source: Any, out: Array) -> None:
 def _convert_small_slots(
     call: Call, conversion: Conversion, pieces: Array, source: Any, out: Array
 ) -> None:
-    """Pad a group of slots among zeros, convert them in one go, and then write their fills."""
+    """Pad a group of slots with zeros as the fill, convert them at once, then write the fills."""
     count = max(_LARGEST_GROUP // out[0].nbytes, 1)
     raw = np.empty((min(count, len(out)), *out.shape[1:]), conversion.source_dtype)
     target, zero = Target.stack(len(raw), raw.shape[1:]), Fill(bytes(raw.itemsize))
@@ -118,7 +118,7 @@ def _fill_stack(pieces: Array, sources: tuple[Array, ...], out: Array, fill: Arr
 
 
 def _suits_indices(pieces: Array, sources: tuple[Array, ...], out: Array) -> bool:
-    """Whether the pieces are many small windows of a few arrays, whose items can be counted off."""
+    """Whether the pieces are many small windows of a few arrays, with strides in whole items."""
     arrays, sizes = {id(array): array for array in sources}.values(), pieces["size"]
     if out[0].size > _MOST_INDEXED_CELLS or len(arrays) * _FEWEST_INDEXED > len(out):
         return False

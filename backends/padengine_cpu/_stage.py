@@ -13,14 +13,15 @@ from padengine import BackendError
 from padengine.backend import Backend, at_fork
 
 SLICES, MACHINE_CODE = "slices", "machine code"
-# In seconds spent on slices: loading has paid, compiling is likely to, and it may have finished.
+# In seconds spent padding with slices: when to load cached machine code, when to start compiling
+# if there is none, and how often to look in the cache again.
 LOAD_AFTER, COMPILE_AFTER, LOOK_EVERY = 0.1, 0.4, 0.1
 _FASTEST_SLICES = 1e-10  # seconds per byte
 _LONGEST_WAIT, _LONGEST_FORK_WAIT = 2, 10  # in seconds, for the loading thread
 
 
 class Stage:
-    """`launch` is the machine code's, once it has loaded. That also fills in the short way."""
+    """Loads the machine code. That sets `launch`, and fills in the short way."""
 
     def __init__(self) -> None:
         self.launch: Callable[..., None] | None = None
@@ -33,7 +34,7 @@ class Stage:
         self._is_half_loaded = False
 
     def advance(self, nbytes: int) -> Callable[..., None] | None:
-        """The machine code, if it is time for it and it can be had. `nbytes` are about to move."""
+        """Return `launch`, loading it first if that is due. `nbytes` are about to be written."""
         if self.seconds_on_slices + nbytes * _FASTEST_SLICES >= self._next_look:
             self._next_look = self.seconds_on_slices + LOOK_EVERY
             self._look(self.seconds_on_slices >= COMPILE_AFTER, _LONGEST_WAIT)
@@ -55,7 +56,7 @@ class Stage:
             )
 
     def describe(self) -> str:
-        """The stage that a process here can reach without compiling, and why it is no better."""
+        """The stage that can be reached without compiling. If that is slices, it says why."""
         self._look(False)
         return MACHINE_CODE if self.launch else f"{SLICES}: {self._obstacle}"
 

@@ -15,7 +15,7 @@ def _decline(*_: object) -> Any:
 
 
 class ShortWay:
-    """An entry for each front end. `cpu` fills them in once its machine code has loaded."""
+    """The short way's functions. Each returns `NotImplemented` until `cpu` replaces it."""
 
     # What the machine code needs of the engine.
     alignments, overflows = ALIGNMENTS, OVERFLOWS
@@ -27,4 +27,5 @@ class ShortWay:
         self.torch_pad = self.unpad = self.window = _decline
 
 
+# `cpu` fills in `OPEN` when its machine code loads. `CLOSED` leaves every call to Python.
 OPEN, CLOSED = ShortWay(), ShortWay()

@@ -23,12 +23,12 @@ from padengine_cpu._native.nest import locate
 from padengine_cpu._records import Job, Path
 
 _RUNS = int(Path.RUNS)
-_LARGEST_PLANE_AHEAD = 65536  # A row of such a plane prefetches its twin in the next.
+_LARGEST_PLANE_AHEAD = 65536  # Up to this size, a row prefetches the same row of the next plane.
 
 
 @operation
 def _blend_line(_: Any, kind: Any, cells: Any, patch: Any, factors: Any) -> Any:
-    """A cache line's worth. LLVM's own loop would leave a row of 32 floats to scalar code."""
+    """Blend one cache line. LLVM's own loop would leave a row of 32 floats to scalar code."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         element = kind.instance_type

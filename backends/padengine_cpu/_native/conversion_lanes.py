@@ -146,7 +146,7 @@ class Lanes:
         return self._narrowed(builder.load(outcome))
 
     def _doubt_the_cast(self, floats: Any) -> None:
-        """An overflow is an error. NumPy's 16-bit casts keep more of a NaN than the CPU's do."""
+        """Leave to NumPy overflows, which are errors, and 16-bit NaNs, whose bits it keeps."""
         builder, element = self.builder, floats.type.element
         may_overflow = self.source in _FLOATS or self.result == "float16"
         if may_overflow and self.result in _LARGEST and self.source not in ("int8", "float16"):
@@ -159,7 +159,7 @@ class Lanes:
             self._doubt(builder.fcmp_unordered("uno", floats, floats))
 
     def _doubt_false_ties(self, values: Any, floats: Any) -> None:
-        """Rounding to float32 may have moved a value to halfway between two bfloat16s."""
+        """Leave to NumPy a value that rounding to float32 put halfway between two bfloat16s."""
         builder = self.builder
         low_bits = builder.trunc(builder.bitcast(floats, vector_of(I32)), vector_of(_I16))
         is_tie = builder.icmp_unsigned("==", low_bits, all_lanes(_I16, 0x8000))

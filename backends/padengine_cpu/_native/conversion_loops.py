@@ -102,7 +102,7 @@ class _DenseLoop(_Loop):
         return _HAS_HALVES or "float16" not in (source, result)
 
     def emit(self) -> Any:
-        """Its value tells whether NumPy must decide on some lane."""
+        """Emit the loop. Its value is true if a cast may have lost a value."""
         builder, rows, lanes = self.builder, self.rows, self.lanes
         doubts = cgutils.alloca_once_value(builder, all_lanes(I1, 0))
         phase = cgutils.alloca_once(builder, I64)
@@ -166,7 +166,7 @@ class _PlanarLoop(_Loop):
         return is_planar and _DenseLoop.serves(source, result)
 
     def emit(self) -> Any:
-        """Its value is false: it is given no cast that may lose a value."""
+        """Emit the loop. Its value is false: it is given no cast that may lose a value."""
         builder, rows = self.builder, self.rows
         firsts = (pointer_to(builder, at, self.lanes.parameter) for at in (rows.means, rows.stds))
         parameters = Parameters(*(broadcast(builder, builder.load(at, align=1)) for at in firsts))
@@ -178,7 +178,7 @@ class _PlanarLoop(_Loop):
         return I1(0)
 
     def _emit_rows(self, parameters: Parameters, is_streamed: bool) -> None:
-        """A row's last vector ends flush with it, since a masked store is slow on AMD."""
+        """A row's last vector overlaps the one before, since a masked store is slow on AMD."""
         builder, last = self.builder, self.builder.sub(self.rows.lanes, I64(LANES))
 
         def convert(source: Any, target: Any, lane: Any) -> None:

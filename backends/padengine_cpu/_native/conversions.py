@@ -52,7 +52,7 @@ class Gather:
     stride: int  # these three say which pixels it was made for
     channel_stride: int
     channels: int
-    pixels: int  # of one step, or 0 if shuffles do not pay
+    pixels: int  # of one step, or 0 if copies are quicker
     loads: int  # of one step: one, or one for each channel
     lowest: int  # from the step's first pixel to its first load
 
@@ -145,7 +145,7 @@ def _copy_pixels(job: Job, nest: Nest, dense: Grid, source: Grid, rows: int, col
 def _shuffle_pixels(
     job: Job, nest: Nest, gather: Gather, dense: Grid, source: Grid, rows: int, columns: int
 ) -> None:
-    """A row whose loads would pass the ends of the source is copied instead."""
+    """Make pixels dense by shuffles. A row whose loads would leave the source is copied."""
     steps = divide(columns + gather.pixels - 1, gather.pixels)[0]
     along, across = gather.pixels * source.column, gather.pixels * dense.column
     loads, apart, picks = gather.loads, nest.channel_stride, address_of(gather) + _PICKS_AT
@@ -227,7 +227,7 @@ def _spread_parameters(job: Job, nest: Nest, colour: int, step: int, pixels: int
 
 @inlined
 def _prefetch_short_rows(source: Grid, rows: int, columns: int) -> None:
-    """A loop passes the rows of a small crop too quickly for its own prefetches to arrive."""
+    """Prefetch all of a small crop. The loop's own prefetches would arrive too late."""
     reach = (columns - 1) * source.column
     if 2 * abs(reach) < min(abs(source.row), 2 * _LONGEST_SHORT_ROW):
         for row in range(rows):
@@ -316,7 +316,11 @@ def _at(grid: Grid, row: int, column: int) -> Grid:
 
 @inlined
 def _rows_of_tile(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> int:
-    """`rows`, or fewer: a row at an end of the source goes alone, so that the rest are planar."""
+    """How many of `rows` the next tile takes.
+
+    A planar loop would read past an end of the source in its first or last row. Such a row gets a
+    tile of its own, so that the others can still use that loop.
+    """
     if rows < 3 or _is_planar(job, nest, source, rows, columns):
         return rows
     if _is_planar(job, nest, source, rows - 1, columns):

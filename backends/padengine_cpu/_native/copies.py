@@ -79,7 +79,7 @@ def _long_items(job: Job, target: Grid, source: Grid, rows: int, columns: int, w
 
 
 def _short_items(size: int, is_exact: bool) -> Callable[..., None]:
-    """A loop for items of just `size` bytes, or else of up to twice that."""
+    """A loop for items of exactly `size` bytes, or else of up to twice that."""
 
     @inlined
     def copy_item(target: Address, source: Address, width: int) -> None:
@@ -89,7 +89,7 @@ def _short_items(size: int, is_exact: bool) -> Callable[..., None]:
 
     def loop(target: Grid, source: Grid, rows: int, columns: int, width: int) -> None:
         across, along = target.column, source.column
-        # Past the end of a short row of distant items there may be no memory, and to ask is slow.
+        # Prefetching unmapped memory is slow, so a short row of distant items looks less far ahead.
         is_reached = abs(along) <= CACHE_LINE or columns > 2 * _ITEMS_AHEAD
         ahead = _ITEMS_AHEAD * along if is_reached else CACHE_LINE
         for row in range(rows):
@@ -149,10 +149,10 @@ def copy(job: Job, target: Address, source: Address, nbytes: int) -> None:
 
 
 def _lines(width: int) -> Callable[..., None]:
-    """A loop that repeats or reverses items of `width` bytes: a line's worth at least."""
+    """A loop that repeats or reverses items of `width` bytes, in rows of `LINE` bytes or more."""
 
     def loop(target: Grid, source: Grid, rows: int, count: int, ahead: int) -> None:
-        last = count * width - LINE  # The last store of a row ends flush.
+        last = count * width - LINE  # A row's last store overlaps the one before it.
         for row in range(rows):
             write, read = target.address + row * target.row, source.address + row * source.row
             done = -write & LINE - 1 & -width  # From here the stores are aligned, if the items are.
@@ -188,7 +188,7 @@ def _squares(width: int) -> Callable[..., bool]:
         if min(rows, columns) < side:
             return False
         for first_column in range(0, columns, side):
-            column = min(first_column, columns - side)  # The last square ends flush.
+            column = min(first_column, columns - side)  # The last two squares may overlap.
             write, read = target.address + column * width, source.address + column * source.column
             for first_row in range(0, rows, side):
                 row = min(first_row, rows - side)

@@ -1,4 +1,4 @@
-"""Running a job: the launch and the short way both end here."""
+"""Running a job. Calls from Python's `launch` and from the short way both come here."""
 
 from padengine_cpu._native.fold import ENDLESS
 from padengine_cpu._native.host import (

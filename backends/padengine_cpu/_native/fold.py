@@ -11,7 +11,10 @@ ENDLESS = 2**62
 
 
 class Run(NamedTuple):
-    """`cells` outputs, whose source index moves from `first` by `direction`. -1 takes the fill."""
+    """`cells` outputs, whose source index moves from `first` by `direction`.
+
+    If `first` is -1, they take the fill.
+    """
 
     first: int
     direction: int

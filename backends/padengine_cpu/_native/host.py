@@ -36,7 +36,7 @@ def _function(name: str, result: Any = I64) -> Callable[..., Any]:
 
 
 Function = Callable[..., int]
-# These give 0 or -1 and set an exception if they fail.
+# These return 0 or -1 and set an exception if they fail.
 as_integer: Function = _function("PyLong_AsLongLong")
 as_integer_or_overflow: Function = _function("PyLong_AsLongLongAndOverflow")
 from_integer: Function = _function("PyLong_FromLongLong")
@@ -51,7 +51,7 @@ call_with_one: Function = _function("PyObject_CallOneArg")
 new_array: Function = _function("PyArray_NewFromDescr")
 set_base: Function = _function("PyArray_SetBaseObject", I32)
 array_to_list: Function = _function("PyArray_ToList")
-# These two take a null pointer too.
+# The next two accept a null pointer.
 add_reference: Function = _function("Py_IncRef", _VOID)
 drop_reference: Function = _function("Py_DecRef", _VOID)
 _pause_collector: Function = _function("PyGC_Disable", I32)  # 1 if it was running

@@ -35,7 +35,8 @@ class Axis:
     period_after: int
     mirror_after: int
     fill_after: Address
-    # For the gradient: the range of source cells that no border reads, a cell, and its reader.
+    # For the gradient: the range of source cells that no border reads, the source cell being
+    # summed, and the output that gives its current term.
     sole_low: int
     sole_high: int
     index: int
@@ -43,18 +44,21 @@ class Axis:
 
 
 class Nest:
-    """The loop nest of one piece, on one thread: a row-major grid of items, produced as `units`."""
+    """The loop nest of one piece, on one thread: a row-major grid of items.
+
+    Its work is counted in units, which are items, rows or microtiles according to the path.
+    """
 
     axes: Address  # innermost first; two at least
     rank: int
     item: int
-    fill_period: int
+    fill_period: int  # the bytes after which the fill repeats within an item
     source: Address
     source_begin: Address
     source_end: Address
     target: Address
     dense_levels: int  # how many inner axes lie in the target with no gaps
-    band_rows: int
+    band_rows: int  # the most rows that are written together, a run at a time
     # With `steps`, a unit is a microtile: all of the axes below `level`.
     level: int
     steps: Address  # or 0
@@ -72,7 +76,7 @@ class Nest:
     spread_colour: int
     spread_pixels: int
     streams_conversions: int  # straight from their loops, with no staging
-    upcoming: Address  # where reading will go on
+    upcoming: Address  # the next part of the source to be read, for prefetching
     paths: int
 
 
@@ -116,7 +120,7 @@ assert size_of(WORKER) <= WORKER_BYTES
 
 @inlined
 def call_of(job: Job) -> PackedCall:
-    """The head of the job's call."""
+    """The header of the job's packed call."""
     return view(CALL, job.call)
 
 

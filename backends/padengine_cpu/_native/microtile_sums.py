@@ -1,4 +1,4 @@
-"""The gradient's microtile path, which wins on short rows as the pad's does.
+"""The gradient's microtile path, for short rows.
 
 The terms of one microtile are listed as steps. Each step shuffles a vector of dy so that every sum
 in a vector of dx gets its next term, or else +0, which changes nothing.
@@ -40,7 +40,7 @@ _MICROTILES = int(Path.MICROTILES)
 
 @inlined
 def _microtile_level(nest: Nest, limits: Thresholds) -> int:
-    """How many axes the largest microtile that pays has, or 0."""
+    """How many axes the largest microtile within the thresholds has, or 0."""
     columns = axis_at(nest.axes, 0)
     if max(columns.size, columns.length) * nest.item > limits.longest_summed_row:
         return 0
@@ -89,7 +89,7 @@ def _write_step(address: Address, heads: Address, links: Address, count: int, wi
 
 @native
 def choose_summed_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
-    """If microtiles pay, make their steps and make them the nest's units."""
+    """If microtiles are quicker, make their steps and make them the nest's units."""
     level = _microtile_level(nest, limits)
     if not level:
         return

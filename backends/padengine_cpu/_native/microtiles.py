@@ -1,7 +1,8 @@
-"""The microtile path: wins on short rows, where finding the runs costs more than copying them.
+"""The microtile path, for short rows, where finding the runs costs more than copying them.
 
 A microtile is a small padded part that recurs, such as a pixel, a short row or a 7x7 plane. It is
-written by steps. One may spill past its own bytes, which the next then overwrites.
+written by steps. A step stores a whole vector, so it may spill past its own bytes, into those that
+the next step writes. A pass runs all the steps once.
 """
 
 from typing import Any, NamedTuple
@@ -38,7 +39,7 @@ from padengine_cpu._native.vectors import VECTOR, load_vector, shuffle, store_ve
 from padengine_cpu._records import Address, Job, Path
 from padengine_cpu._tuning import Thresholds
 
-_HELD_STEPS = 4  # So many stay in registers. A longer list is taken so many at a time.
+_HELD_STEPS = 4  # This many fit in registers, so a list of steps runs this many at a time.
 _HELD_BYTES = _HELD_STEPS * STEP_BYTES
 GROUP_BYTES = _HELD_STEPS * VECTOR  # Smaller microtiles are written several to a pass.
 # Below these, a copy of each item is quicker, unless the rows have few items.
@@ -49,11 +50,11 @@ _MICROTILES = int(Path.MICROTILES)
 
 @inlined
 def _microtile_level(nest: Nest, limits: Thresholds) -> int:
-    """How many axes the best microtile has, or -1 if none pays."""
+    """How many axes the best microtile has, or -1 if another path is quicker."""
     columns = axis_at(nest.axes, 0)
     highest, lowest = nest.rank - 1, 1
     if columns.length * nest.item > limits.longest_microtile_row:
-        # A long row, or each of its items, pays as a microtile if they lie close but not in order.
+        # A long row gains from steps only if its items lie close together but not in order.
         is_close = max(abs(columns.stride), nest.item) * _FEWEST_ITEMS_A_STEP <= VECTOR
         is_line = columns.stride == nest.item or (columns.stride == -nest.item and nest.item != 3)
         highest, lowest = 1 if is_close and columns.stride and not is_line else -1, 0
@@ -95,7 +96,7 @@ def _map_group(nest: Nest, width: int, offsets: Address, fills: Address) -> None
 
 @native
 def choose_microtiles(job: Job, nest: Nest, limits: Thresholds) -> None:
-    """If microtiles pay, make their steps and make them the nest's units."""
+    """If microtiles are quicker, make their steps and make them the nest's units."""
     level = _microtile_level(nest, limits)
     if level < 0:
         return
@@ -201,7 +202,7 @@ def _write_passes(
 
 @native
 def write_microtiles(job: Job, nest: Nest, shift: int, room: int, first: int, stop: int) -> None:
-    """Write microtiles `first` to `stop` as `write_items` does. It may spoil `room` bytes more."""
+    """Write microtiles `first` to `stop`. It may also overwrite the `room` bytes after them."""
     items, width = nest.unit_items, nest.unit_items * nest.item
     is_dense, stride = nest.dense_levels == nest.rank, axis_at(nest.axes, nest.level).stride
     while first < stop:

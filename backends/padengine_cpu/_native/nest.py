@@ -19,7 +19,7 @@ from padengine_cpu._native.layouts import (
 from padengine_cpu._native.machine import divide, inlined, native, word
 from padengine_cpu._records import BLEND, CONVERT, Address, Job, Path
 
-EXTRA_AXES = 5  # for a split item, channels, the two that every nest has, and a swap
+EXTRA_AXES = 5  # room for a split item, the channels, two axes at least, and a swap
 MOST_CHANNELS = 8  # of a pixel that a conversion takes as one item
 # An axis of one cell may have any stride. Past this one, the paths' bounds checks would overflow.
 _LARGEST_STRIDE = 2**56
@@ -27,13 +27,13 @@ _SPLIT_ITEMS = int(Path.SPLIT_ITEMS)
 
 
 class Stretch(NamedTuple):
-    """`cells` neighbours on one axis whose sources are evenly spaced. All else is an offset."""
+    """A run along one axis, with the byte offsets of its first cell in each array."""
 
     cells: int
     direction: int
     source: int
     target: int
-    colour: int
+    colour: int  # the offset in a fill that is an array
     filler: int  # the number of the axis that gives the fill, or -1 if the source is read
     fill: Address
 

@@ -1,4 +1,4 @@
-"""Reading Python's and NumPy's objects. One compiled kernel so serves every dtype, rank and flag.
+"""Reading Python's and NumPy's objects from their memory, whatever an array's dtype or rank.
 
 The readers take exact built-in types alone, so no Python code runs in them. Each tells whether it
 could read its argument. A list is read from a copy, since another thread may change it.
@@ -33,7 +33,7 @@ from padengine_cpu._records import TYPE_NUMBERS, Address, Objects, PyObject
 
 MOST_AXES = 8
 LARGEST = 2**56  # Sums and doubles of smaller numbers cannot overflow.
-UNREAD = -(2**63)
+UNREAD = -(2**63)  # stands for an integer that could not be read
 F_CONTIGUOUS, CONTIGUOUS, WRITEABLE = 0x2, 0x3, 0x400  # among an array's flags
 _WARNS_ON_WRITE = 1 << 31  # a flag of the results of `numpy.broadcast_arrays`
 _HOLDS_OBJECTS = 0x1  # among a dtype's flags
@@ -228,7 +228,7 @@ def _read_items(objects: Objects, items: PyObject, count: int, into: Address) ->
 
 @native
 def read_integers(objects: Objects, value: PyObject, count: int, into: Address) -> bool:
-    """Read a sequence of just `count` integers."""
+    """Read a sequence of exactly `count` integers."""
     items = read_sequence(objects, value)
     is_read = items != 0 and _read_items(objects, items, count, into)
     drop_reference(items)
@@ -286,14 +286,18 @@ def _store_float(number: float, itemsize: int, into: Address) -> bool:
         return False
     narrow, bits = np.float32(number), reinterpret(np.int64, number)
     store(np.float32, into, 0, narrow)
-    # A subnormal or another rounding mode gives other bits than these.
+    # Round to nearest even in integers. If the cast differs, the number is subnormal in float32 or
+    # the thread has another rounding mode, and Python must cast it.
     nearest = bits + (1 << 28) - 1 + (bits >> 29 & 1) & -(1 << 29)
     return itemsize == 4 and reinterpret(np.int64, np.float64(narrow)) == nearest
 
 
 @native
 def read_fill(objects: Objects, value: PyObject, dtype: PyObject, into: Address) -> bool:
-    """Write a number over the zeros at `into`, if every front end casts it alike. `None` is 0."""
+    """Write `value` as an item of `dtype` at `into`, which holds zeros. `None` stands for 0.
+
+    False for any value that the front ends might cast differently, or refuse.
+    """
     kind, itemsize = _kind(dtype), dtype_at(dtype).itemsize
     is_integer = kind == _SIGNED or kind == _UNSIGNED or kind == _BOOL
     if value == objects.none:

@@ -1,7 +1,7 @@
-"""The repeat path: wins where gathering is slow and wide borders would gather it all again.
+"""The repeat path, for wide borders around a source that is slow to gather.
 
-Each such axis has a core, a part of the output that holds every cell it reads. The cores are
-gathered once, and the rest of each axis is then copied from the output itself.
+Each axis with such borders has a core, a part of the output that holds every cell it reads. The
+cores are gathered once, and the rest of each axis is then copied from the output itself.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _STRIDED_GROWTH, _SHORT_GROWTH = 10, 64
 
 
 class _Core(NamedTuple):
-    """`cells` outputs from `first` on. A period is repeated; else the axis's rules extend it."""
+    """`cells` outputs from `first` on: one period of the axis, or else all of its source cells."""
 
     first: int
     cells: int
@@ -28,7 +28,7 @@ class _Core(NamedTuple):
 
 @native
 def _core(job: Job, call: Address, level: int, growth: int) -> _Core:
-    """The core of an axis: all of it, unless that is `growth` eighths as long as one.
+    """The core of an axis, or all of the axis if it is under `growth` eighths of the core's length.
 
     An axis that lies in a short row stays whole, as its parts would be shorter still.
     """
@@ -53,7 +53,7 @@ def _core(job: Job, call: Address, level: int, growth: int) -> _Core:
 
 @native
 def least_growth(job: Job) -> int:
-    """The growth from which an axis is repeated, or 0 if no axis has it."""
+    """The `growth` for `run_with_repeats`, or 0 if no axis is that much longer than its core."""
     growth, nbytes = _SHORT_GROWTH, call_of(job).itemsize
     for level in range(call_of(job).rank):
         axis = packed_axis(job.call, level)

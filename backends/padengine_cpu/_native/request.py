@@ -1,7 +1,7 @@
 """What the short way has read of a call, and the steps from there to its result.
 
 A function that gives a `PyObject` gives a new reference, or 0: then either an exception is set, or
-the arguments are Python's to deal with.
+the call is left to Python.
 """
 
 import numpy as np
@@ -84,13 +84,13 @@ class Request:
     source: Address  # the first element
     sizes: Address
     source_strides: Address
-    widths: Address  # two for each axis; an entry with no widths keeps its own numbers here
+    widths: Address  # two for each axis; `window` and `pad_batch` use it for other numbers
     spans: Address  # records of dtype `PIECE`
     mode: Address  # a `Mode`
     fill: Address  # an item
     cast: Address  # a `PackedConversion` to `dtype`, or 0
     is_stack: int  # if so, the next three lists have the stack's axis first
-    order: Address  # from the outermost axis of the target
+    order: Address  # the target's axes, from the outermost in memory
     shape: Address
     strides: Address
     pieces: Address  # as in a `Job`, and so are the next two
@@ -165,7 +165,7 @@ def take_sides(objects: Objects, request: Request, mode: PyObject, value: PyObje
 
 @native
 def set_span(request: Request, at: Address, crop: int, size: int, start: int, length: int) -> None:
-    """Write the span at `at`, as `simplest` would give it. It is placed at 0."""
+    """Write at `at` the span that Python's `simplest` would give, with a `place` of 0."""
     span, mode = span_at(at, 0), view(SIDE, request.mode)
     if not mode.period_scale:
         start = min(max(start, -length), size)
@@ -181,7 +181,7 @@ def set_span(request: Request, at: Address, crop: int, size: int, start: int, le
 
 @inlined
 def _lay_out_densely(request: Request) -> int:
-    """Set the strides of the target, and give its bytes. 0 if it is empty or absurdly large."""
+    """Set the strides of the target, and return its bytes: 0 if it is empty or too large."""
     nbytes = dtype_at(request.dtype).itemsize
     for place in range(request.rank + request.is_stack - 1, -1, -1):
         axis = word(request.order, place)
@@ -194,7 +194,7 @@ def _lay_out_densely(request: Request) -> int:
 
 @inlined
 def _pack(request: Request, into: Address) -> None:
-    """What `packed` makes of the same call."""
+    """Write the record that `_packing.packed` would make of the same call."""
     call, rank, stacked = view(CALL, into), request.rank, request.is_stack
     fill_at = CALL_BYTES + rank * PACKED_AXIS_BYTES
     call.rank, call.itemsize = rank, dtype_at(request.dtype).itemsize
@@ -223,7 +223,7 @@ def _pack(request: Request, into: Address) -> None:
 
 @native
 def run_request(process: Process, request: Request, target: Address) -> bool:
-    """Pack the request and run it. False if an exception was raised, or a cast is in doubt."""
+    """Pack the request and run it. False after an exception, or if a cast may have lost a value."""
     job = view(JOB, stack_memory(_JOB_BYTES))
     job.kernel, job.call = CONVERT if request.cast else PAD, stack_memory(_PACKED_BYTES)
     job.lane_type = job.second = 0
@@ -244,9 +244,11 @@ def _allocate(process: Process, request: Request, nbytes: int) -> PyObject:
         if not base:
             return 0
     data, flags = (array_at(base).data, WRITEABLE) if base else (0, 0)
-    add_reference(request.dtype)  # NumPy takes this reference, and then that to the base.
+    add_reference(
+        request.dtype
+    )  # `new_array` steals this reference, and `set_base` that to `base`.
     kind, dtype = objects.array_type, request.dtype
-    strides = request.strides if rank > 1 else 0  # NumPy is quicker with its own.
+    strides = request.strides if rank > 1 else 0  # NumPy is quicker if it works them out.
     array = new_array(kind, dtype, rank, request.shape, strides, data, flags, 0)
     if not array:
         drop_reference(base)
@@ -275,7 +277,7 @@ def _suits(objects: Objects, request: Request, out: PyObject, nbytes: int) -> bo
 
 @native
 def result_of(process: Process, request: Request, out: PyObject) -> PyObject:
-    """Run a request whose `shape` and `order` are set, into `out` or, if that is `None`, anew."""
+    """Run a request whose `shape` and `order` are set, into `out` or else a new array."""
     objects, nbytes = view(OBJECTS, process.objects), _lay_out_densely(request)
     if not nbytes or not (out == objects.none or _suits(objects, request, out, nbytes)):
         return 0

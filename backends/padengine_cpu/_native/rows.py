@@ -1,7 +1,7 @@
-"""The row path: wins on rows that are one long copy between narrow borders.
+"""The row path, for rows that are one long copy between narrow borders.
 
-Each row is written once, from front to back. Its borders are a few steps, which may spill into
-what is written next.
+Each row is written once, from front to back. Its borders are a few steps. A step stores a whole
+vector, so it may spill past the border, into bytes that are written next.
 """
 
 from padengine_cpu._native.copies import Grid, copy, copy_long, distance_ahead
@@ -44,7 +44,7 @@ def _suits_rows(job: Job, nest: Nest) -> bool:
 
 @native
 def choose_rows(job: Job, nest: Nest) -> bool:
-    """If this path pays, make the steps of the borders and make rows the nest's units."""
+    """If this path is quicker, make the steps of the borders and make rows the nest's units."""
     if not _suits_rows(job, nest):
         return False
     columns, item, steps = axis_at(nest.axes, 0), nest.item, buffer_at(nest, job.steps_at)
@@ -73,7 +73,7 @@ def _write_border(target: Address, source: Address, steps: Address, end: Address
 
 @native
 def _copy_rows(job: Job, nest: Nest, target: Grid, source: Grid, count: int, spilled: int) -> None:
-    """Write `count` rows. Only the first `spilled` may spoil the bytes that follow them."""
+    """Write `count` rows. Only the first `spilled` may overwrite the bytes after their ends."""
     (low, high), item, spare = _middle(nest), nest.item, buffer_at(nest, job.spare_at)
     head, middle, tail = low * item, (high - low) * item, (nest.unit_items - high) * item
     skip = (axis_at(nest.axes, 0).start + low) * item

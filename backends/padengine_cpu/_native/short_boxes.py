@@ -49,7 +49,7 @@ class WindowArguments:
 
 
 class TorchArguments:
-    """The first four and the last come from torch, and need no checking."""
+    """The first four and the last come from torch, so their types need no checking."""
 
     address: PyObject
     shape: PyObject
@@ -158,7 +158,7 @@ def torch_pad(process: Process, request: Request, arguments: Address) -> PyObjec
     objects, given = view(OBJECTS, process.objects), view(_TORCH, arguments)
     request.rank = rank = tuple_length(given.shape)
     request.source, request.threads = as_integer(given.address), as_integer(given.threads)
-    listed, count = request.spans, tuple_length(given.widths)  # The spans are written later.
+    listed, count = request.spans, tuple_length(given.widths)  # scratch until `_padded`
     is_read = (
         request.source != 0
         and 1 <= rank <= MOST_AXES

@@ -107,7 +107,7 @@ def _set_cells(request: Request, axis: int, place: int, length: int) -> None:
 
 @inlined
 def _list_sides(request: Request) -> None:
-    """The pieces that `read_halo` makes."""
+    """List a piece for each side of the halo, as Python's `read_halo` does."""
     rank = request.rank
     for axis in range(rank):
         _set_cells(request, axis, 0, word(request.sizes, axis))
@@ -184,7 +184,7 @@ def _list_members(objects: Objects, request: Request, members: PyObject, dtype: 
 
 @inlined
 def _choose_shape(request: Request, sizes: Address, multiples: Address) -> bool:
-    """The stack's shape and order, as `grown` has it. False if a member would not fit."""
+    """Set the stack's shape, as Python's `grown` does. False if a member would not fit."""
     store(np.int64, request.shape, 0, request.piece_count)
     store(np.int64, request.order, 0, 0)
     for axis in range(request.rank):
@@ -201,7 +201,7 @@ def _choose_shape(request: Request, sizes: Address, multiples: Address) -> bool:
 
 @inlined
 def _stacked(process: Process, request: Request, halves: int) -> PyObject:
-    """The batch and the members' shapes. `halves` of the slack go before each member."""
+    """The batch and the members' shapes. 0, 1 or 2 `halves` of the padding go before each."""
     objects, rank = view(OBJECTS, process.objects), request.rank
     dimensions = stack_memory(_PAIR_BYTES)
     store(np.int64, dimensions, 0, request.piece_count)
@@ -219,7 +219,7 @@ def _stacked(process: Process, request: Request, halves: int) -> PyObject:
     batch = result_of(process, request, objects.none)
     pair = new_tuple(2) if batch else 0
     if pair:
-        set_tuple_item(pair, 0, batch)  # The tuple takes these references.
+        set_tuple_item(pair, 0, batch)  # The tuple steals these references.
         set_tuple_item(pair, 1, shapes)
     else:
         drop_reference(batch)

@@ -8,7 +8,7 @@ from padengine_cpu._native.nest import locate
 from padengine_cpu._native.vectors import FROM_FILL, VECTOR
 from padengine_cpu._records import Address, Job
 
-FILLED = -(2**62)
+FILLED = -(2**62)  # in place of a source offset, for a byte of the fill
 _ALIGNMENT = min(VECTOR, CACHE_LINE)
 PICKS_AT = size_of(STEP) + -size_of(STEP) % _ALIGNMENT
 FILL_AT = PICKS_AT + VECTOR
@@ -75,7 +75,7 @@ def write_steps(
     while first < nbytes:
         if address >= end:
             return 0
-        # The last step ends flush if it can, so that nothing spills.
+        # If it can, the last step ends exactly at the last byte, so that nothing spills.
         flush = nbytes - VECTOR
         is_flush = (
             0 <= flush < first and _write_step(job, nest, address, flush, nbytes, last) == nbytes

@@ -1,4 +1,4 @@
-"""Streaming: wins when the data outgrows the cache, since the CPU need not read what it overwrites.
+"""Streaming, for data larger than the cache. With it, the CPU need not read what it overwrites.
 
 The output leaves in whole cache lines. Batches are built in a small staging buffer, and long runs
 go straight from the source.
@@ -46,7 +46,7 @@ def _flush(
 def _pass_through(
     job: Job, line: Address, staging: Address, held: int, source: Address, nbytes: int
 ) -> int:
-    """Stream the `held` bytes in `staging`, and then a run. Its last part line stays there."""
+    """Stream the `held` bytes in `staging`, then a run. What fills no line stays in `staging`."""
     head = CACHE_LINE - held
     middle = nbytes - head & -CACHE_LINE
     move(staging + held, source, CACHE_LINE)
@@ -113,7 +113,7 @@ def _converts_whole_lines(job: Job, nest: Nest) -> bool:
 
 @native
 def write_units(job: Job, nest: Nest, first: int, stop: int) -> None:
-    """Write units `first` to `stop` of a prepared nest, streaming them if that pays."""
+    """Write units `first` to `stop` of a prepared nest, streaming them if that is quicker."""
     is_streamed = job.is_streamed and first < stop and _suits_streaming(job, nest, stop - first)
     if is_streamed and _converts_whole_lines(job, nest):
         # The stores then overlap the arithmetic, which they cannot from a staging buffer.

@@ -1,6 +1,7 @@
 """The gradient's run path, which can sum any pad.
 
-Each cell of dx, the nest's source, sums the cells of dy, its target, that read it, in memory order.
+The nest describes the forward pad, so dx is its source and dy its target. Each cell of dx is the
+sum, in memory order, of its readers: the cells of dy that the pad copied from it.
 """
 
 from typing import Any

@@ -79,7 +79,7 @@ def release_workers(process: Process) -> None:
 
 @native
 def acquire_workers(process: Process, job: Job) -> None:
-    """Take the workers, and lower `job.threads` to those that can be had. It needs the GIL."""
+    """Take the workers, and lower `job.threads` to those that are ready. It needs the GIL."""
     if not compare_exchange(field(process, "is_busy"), 0, 1):
         job.threads = 1
         return
@@ -142,12 +142,12 @@ def _divide_work(job: Job, cost: int) -> None:
 
 @inlined
 def _wait_for(process: Process, worker: Worker) -> None:
-    """Withdraw a worker's invitation or, if it came, see it out: the job is about to vanish."""
+    """Withdraw a worker's invitation, or wait until it is done, before the job is freed."""
     spins = 0
     if not compare_exchange(field(worker, "state"), _INVITED, _IDLE):
         while poll(field(worker, "state")) == _WORKING:
             spins += 1
-            if spins > process.spins:  # It has lost its core in mid-chunk: offer it this one.
+            if spins > process.spins:  # It was descheduled. Sleep, so that it can have this core.
                 acquire_within(process.nap, _NAP_MICROSECONDS, 0)
 
 
@@ -168,17 +168,18 @@ def _share(process: Process, job: Job, nest: Nest) -> None:
 
 @inlined
 def threads_worth(job: Job, cost: int) -> int:
-    """How many threads pay for work that costs as much as copying `cost` bytes."""
+    """How many threads to use for work that takes as long as copying `cost` bytes."""
     each = max(limits_of(job).bytes_per_thread, 1)
     return max(min(job.threads, cost // each), 1) if job.threads > 1 else 1
 
 
 @inlined
 def _should_invite(process: Process, job: Job, cost: int) -> bool:
-    """In a virtual machine, waking a thread can cost its caller more than a small job does.
+    """Whether to share this job with the workers.
 
-    Such jobs therefore wake the workers only now and then, unless they come often enough to keep
-    them spinning.
+    In a virtual machine, waking a thread can cost its caller more than a small job does. Such jobs
+    therefore wake the workers only now and then, unless they come often enough to keep them
+    spinning.
     """
     if poll(field(worker_at(process, 1), "state")) != _ASLEEP:
         process.found_awake += 1
@@ -194,7 +195,7 @@ def _should_invite(process: Process, job: Job, cost: int) -> bool:
 
 @native
 def run(process: Process, job: Job, nest: Nest, cost: int) -> None:
-    """Do all of `job`, on as many of its threads as pay."""
+    """Do all of `job`, on as many of its threads as its `cost` is worth."""
     job.shares = threads_worth(job, cost)
     if job.shares > 1 and _should_invite(process, job, cost):
         _divide_work(job, cost)
@@ -216,7 +217,7 @@ def spin(state: Address, spins: int) -> None:
 
 @inlined
 def serve(address: Address) -> None:
-    """A worker's whole life."""
+    """The loop that a worker thread runs until the process exits."""
     worker = view(WORKER, address)
     process, state = view(PROCESS, worker.process), field(worker, "state")
     while True:
