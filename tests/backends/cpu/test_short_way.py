@@ -281,7 +281,8 @@ def _pad_axes_of_one_cell():
         x = np.lib.stride_tricks.as_strided(values, strides=(values.itemsize, stride))
         want = np.pad(values, [(0, 0), (1, 20)], mode)
         assert_same_bytes(pad(x, [(0, 0), (1, 20)], mode), want)
-        assert_same_bytes(pad(x, [(0, 0), (1, 20)], mode, dtype="f4"), want.astype("f4"))
+        means = np.arange(40, dtype="f4")[:, None]  # Each row is then converted on its own.
+        assert_same_bytes(pad(x, [(0, 0), (1, 20)], "edge", mean=means)[:, :1], values - means)
         batch, _ = pad_batch([x], mode=mode, size=[None, 21], dtype="f4")
         assert_same_bytes(batch[0], want[:, 1:].astype("f4"))
 
@@ -431,12 +432,13 @@ def _empty_a_list_while_collecting():
 
     pe.set_backend("cpu")
     gc.freeze()
-    gc.set_threshold(1)
-    for delay, function in product(range(20), (pad_batch, partial(pad, X))):
-        members[:], collections[:] = [X[0]] * 50_000, range(delay)
+    for delay, threshold in product(range(20), (1, 2, 3)):
+        members[:], collections[:] = [X] * 100, range(delay)
+        gc.collect()
+        gc.set_threshold(threshold)
         gc.callbacks.append(on_collection)
         with suppress(pe.PadEngineError):
-            function(members)
+            pad_batch(members)
         gc.callbacks.remove(on_collection)
     assert gc.isenabled()
     gc.disable()
@@ -445,7 +447,7 @@ def _empty_a_list_while_collecting():
 
 
 def test_a_list_that_is_emptied_during_a_garbage_collection():
-    run_isolated(_empty_a_list_while_collecting)
+    run_isolated(_empty_a_list_while_collecting, env={"PYTHONMALLOC": "debug"})
 
 
 def test_lists_that_another_thread_changes():
