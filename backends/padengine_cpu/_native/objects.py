@@ -1,4 +1,4 @@
-"""Reading Python's and NumPy's objects. One compiled kernel so serves every dtype, rank and flag.
+"""Reading Python's and NumPy's objects from their memory, whatever an array's dtype or rank.
 
 The readers take exact built-in types alone, so no Python code runs in them. Each tells whether it
 could read its argument. A list is read from a copy, since another thread may change it.
@@ -10,6 +10,7 @@ from padengine_cpu._native.host import (
     add_reference,
     array_to_list,
     as_float,
+    as_integer,
     as_integer_or_overflow,
     as_tuple,
     dict_item,
@@ -32,8 +33,9 @@ from padengine_cpu._records import TYPE_NUMBERS, Address, Objects, PyObject
 
 MOST_AXES = 8
 LARGEST = 2**56  # Sums and doubles of smaller numbers cannot overflow.
-UNREAD = -(2**63)
+UNREAD = -(2**63)  # stands for an integer that could not be read
 F_CONTIGUOUS, CONTIGUOUS, WRITEABLE = 0x2, 0x3, 0x400  # among an array's flags
+_WARNS_ON_WRITE = 1 << 31  # a flag of the results of `numpy.broadcast_arrays`
 _HOLDS_OBJECTS = 0x1  # among a dtype's flags
 _OBJECT_HEADER, _TUPLE_HEADER = object.__basicsize__, tuple.__basicsize__
 _BYTES_HEADER = bytes.__basicsize__ - 1  # Its size includes a closing zero.
@@ -55,12 +57,20 @@ class Array:
 
 
 class DType:
-    """NumPy 2's `PyArray_Descr` after the object header."""
+    """NumPy 2's `PyArray_Descr` after the object header, as a built-in dtype has it."""
 
     scalar_type: PyObject
     codes: int  # four characters (kind, type, byte order, unused), and a C int: the type number
     flags: int
     itemsize: int
+    alignment: int
+    metadata: PyObject
+    hash: int
+    reserved: int
+    also_reserved: int
+    subarray: Address  # Another package's dtype may end before this.
+    fields: PyObject
+    names: PyObject  # of its fields, or 0
 
 
 _ARRAY, _DTYPE = layout_of(Array), layout_of(DType)
@@ -115,6 +125,12 @@ def flags_of(array: Array) -> int:
 
 
 @inlined
+def is_writeable(array: Array) -> bool:
+    """Whether NumPy would let it be written without a warning."""
+    return flags_of(array) & (WRITEABLE | _WARNS_ON_WRITE) == WRITEABLE
+
+
+@inlined
 def list_source(sources: Address, number: int, rank: int, array: Array) -> None:
     """Write the row of piece `number` in a job's `sources`."""
     row = sources + number * (rank + 1) * WORD
@@ -124,8 +140,16 @@ def list_source(sources: Address, number: int, rank: int, array: Array) -> None:
 
 
 @inlined
+def _type_number(dtype: PyObject) -> int:
+    """It is -1 for every dtype that is defined through NumPy 2's DType API."""
+    return int(load(np.int32, field(dtype_at(dtype), "codes"), 1))
+
+
+@inlined
 def _kind(dtype: PyObject) -> int:
-    """The kind of a dtype in this machine's byte order, or else 0."""
+    """The kind of a built-in dtype in this machine's byte order and with no fields, or else 0."""
+    if not 0 <= _type_number(dtype) < TYPE_NUMBERS or dtype_at(dtype).names:
+        return 0
     codes = field(dtype_at(dtype), "codes")
     order = load(np.uint8, codes, 2)
     return int(load(np.uint8, codes, 0)) if order == _NATIVE or order == _NO_ORDER else 0
@@ -138,28 +162,18 @@ def is_plain_bytes(dtype: PyObject) -> bool:
 
 
 @inlined
-def _type_number(dtype: PyObject) -> int:
-    return int(load(np.int32, field(dtype_at(dtype), "codes"), 1))
-
-
-@inlined
 def cast_between(objects: Objects, source: PyObject, result: PyObject) -> Address:
     """The `PackedConversion` from one dtype to another, or else 0."""
-    first, second = _type_number(source), _type_number(result)
-    if not (
-        _kind(source)
-        and _kind(result)
-        and 0 <= min(first, second) <= max(first, second) < TYPE_NUMBERS
-    ):
+    if not (_kind(source) and _kind(result)):
         return 0
-    cast = tuple_item(objects.casts, first * TYPE_NUMBERS + second)
+    cast = tuple_item(objects.casts, _type_number(source) * TYPE_NUMBERS + _type_number(result))
     return 0 if cast == objects.none else bytes_data(cast)
 
 
 @inlined
 def is_same_dtype(a: PyObject, b: PyObject) -> bool:
     """Whether they are one object, or one type of number. An unpickled array has its own dtype."""
-    is_number = _type_number(a) < _FIRST_NOT_A_NUMBER
+    is_number = 0 <= _type_number(a) < _FIRST_NOT_A_NUMBER
     return a == b or (is_number and dtype_at(a).codes == dtype_at(b).codes)
 
 
@@ -171,11 +185,13 @@ def _is_integer(objects: Objects, value: PyObject) -> bool:
 @native
 def read_integer(objects: Objects, value: PyObject) -> int:
     """An `int` or `numpy.int64` that is nearer to 0 than `LARGEST`, or else `UNREAD`."""
-    if not _is_integer(objects, value):
-        return UNREAD
-    overflow = stack_memory(WORD)
-    number = as_integer_or_overflow(value, overflow)
-    return UNREAD if load(np.int32, overflow, 0) or not -LARGEST < number < LARGEST else number
+    number, overflow = UNREAD, stack_memory(WORD)
+    if type_of(value) == objects.int_type:
+        number = as_integer_or_overflow(value, overflow)
+        number = UNREAD if load(np.int32, overflow, 0) else number
+    elif type_of(value) == objects.int64_type:
+        number = word(value + _OBJECT_HEADER, 0)  # Its `__index__` would allocate, and may fail.
+    return number if -LARGEST < number < LARGEST else UNREAD
 
 
 @native
@@ -212,7 +228,7 @@ def _read_items(objects: Objects, items: PyObject, count: int, into: Address) ->
 
 @native
 def read_integers(objects: Objects, value: PyObject, count: int, into: Address) -> bool:
-    """Read a sequence of just `count` integers."""
+    """Read a sequence of exactly `count` integers."""
     items = read_sequence(objects, value)
     is_read = items != 0 and _read_items(objects, items, count, into)
     drop_reference(items)
@@ -270,14 +286,18 @@ def _store_float(number: float, itemsize: int, into: Address) -> bool:
         return False
     narrow, bits = np.float32(number), reinterpret(np.int64, number)
     store(np.float32, into, 0, narrow)
-    # A subnormal or another rounding mode gives other bits than these.
+    # Round to nearest even in integers. If the cast differs, the number is subnormal in float32 or
+    # the thread has another rounding mode, and Python must cast it.
     nearest = bits + (1 << 28) - 1 + (bits >> 29 & 1) & -(1 << 29)
     return itemsize == 4 and reinterpret(np.int64, np.float64(narrow)) == nearest
 
 
 @native
 def read_fill(objects: Objects, value: PyObject, dtype: PyObject, into: Address) -> bool:
-    """Write a number over the zeros at `into`, if every front end casts it alike. `None` is 0."""
+    """Write `value` as an item of `dtype` at `into`, which holds zeros. `None` stands for 0.
+
+    False for any value that the front ends might cast differently, or refuse.
+    """
     kind, itemsize = _kind(dtype), dtype_at(dtype).itemsize
     is_integer = kind == _SIGNED or kind == _UNSIGNED or kind == _BOOL
     if value == objects.none:
@@ -286,12 +306,14 @@ def read_fill(objects: Objects, value: PyObject, dtype: PyObject, into: Address)
         )
     if type_of(value) == objects.float_type:
         number = as_float(value)
-        is_whole = -LARGEST < number < LARGEST and float(int(number)) == number
-        whole = int(number) if is_whole else UNREAD
+        whole = int(number) if -LARGEST < number < LARGEST else UNREAD
+        # Compare bits: on a thread that flushes subnormals to zero, `==` takes them for 0.
+        if reinterpret(np.int64, float(whole)) != reinterpret(np.int64, number):
+            whole = UNREAD
     else:
         whole = read_integer(objects, value)
         if type_of(value) == objects.bool_type:
-            whole = int(as_float(value))
+            whole = as_integer(value)
         number = float(whole)
         if whole == UNREAD or (kind == _FLOAT and abs(whole) > 2**53):
             return False

@@ -28,11 +28,10 @@ from padengine_cpu._native.objects import (
     LARGEST,
     MOST_AXES,
     UNREAD,
-    WRITEABLE,
     array_at,
     cast_between,
-    flags_of,
     is_same_dtype,
+    is_writeable,
     list_source,
     look_up,
     rank_of,
@@ -108,7 +107,7 @@ def _set_cells(request: Request, axis: int, place: int, length: int) -> None:
 
 @inlined
 def _list_sides(request: Request) -> None:
-    """The pieces that `read_halo` makes."""
+    """List a piece for each side of the halo, as Python's `read_halo` does."""
     rank = request.rank
     for axis in range(rank):
         _set_cells(request, axis, 0, word(request.sizes, axis))
@@ -131,7 +130,7 @@ def fill_halo(process: Process, request: Request, arguments: Address) -> PyObjec
     objects, given = view(OBJECTS, process.objects), view(_HALO, arguments)
     is_read = (
         take_array(objects, request, given.array)
-        and flags_of(array_at(given.array)) & WRITEABLE != 0
+        and is_writeable(array_at(given.array))
         and take_sides(objects, request, given.mode, given.value)
         and read_widths(objects, given.widths, request.rank, request.widths)
     )
@@ -185,7 +184,7 @@ def _list_members(objects: Objects, request: Request, members: PyObject, dtype: 
 
 @inlined
 def _choose_shape(request: Request, sizes: Address, multiples: Address) -> bool:
-    """The stack's shape and order, as `grown` has it. False if a member would not fit."""
+    """Set the stack's shape, as Python's `grown` does. False if a member would not fit."""
     store(np.int64, request.shape, 0, request.piece_count)
     store(np.int64, request.order, 0, 0)
     for axis in range(request.rank):
@@ -202,7 +201,7 @@ def _choose_shape(request: Request, sizes: Address, multiples: Address) -> bool:
 
 @inlined
 def _stacked(process: Process, request: Request, halves: int) -> PyObject:
-    """The batch and the members' shapes. `halves` of the slack go before each member."""
+    """The batch and the members' shapes. 0, 1 or 2 `halves` of the padding go before each."""
     objects, rank = view(OBJECTS, process.objects), request.rank
     dimensions = stack_memory(_PAIR_BYTES)
     store(np.int64, dimensions, 0, request.piece_count)
@@ -220,7 +219,7 @@ def _stacked(process: Process, request: Request, halves: int) -> PyObject:
     batch = result_of(process, request, objects.none)
     pair = new_tuple(2) if batch else 0
     if pair:
-        set_tuple_item(pair, 0, batch)  # The tuple takes these references.
+        set_tuple_item(pair, 0, batch)  # The tuple steals these references.
         set_tuple_item(pair, 1, shapes)
     else:
         drop_reference(batch)

@@ -8,8 +8,9 @@ import sys
 import threading
 import tracemalloc
 import warnings
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ import padengine as pe
 import properties
 import strategies as some
 from cpu_paths import calling, job_at, on_the_long_way
-from helpers import MODES, assert_same_bytes, random_bits, run_python
+from helpers import MODES, assert_same_bytes, random_bits, run_isolated, run_python
 from padengine.backend import PIECE
 from padengine.numpy import fill_halo, pad, pad_batch, unpad, window
 from padengine_cpu._records import PackedCall, struct_of
@@ -213,6 +214,34 @@ def test_every_fill_is_cast_alike(dtype):
     assert any(taken) == x.dtype.isnative
 
 
+@pytest.mark.parametrize("number", ["i4", "u4", "f4"])
+def test_a_number_with_fields_is_filled_and_cast_by_python(number):
+    plain = np.ones(2, number)
+    x = plain.view((number, [("low", "i2"), ("high", "i2")]))
+    for function in (
+        partial(pad, x, 1, constant_values=7),
+        partial(window, x, [-1], [3], "constant", 7),
+        lambda: fill_halo(grid := x.copy(), [(1, 0)], "constant", 7) or grid,
+        partial(pad_batch, [x], size=3, constant_value=7),
+        partial(pad_batch, [x], dtype="f8"),
+        partial(pad_batch, [np.ones(2, "u1")], size=3, constant_value=7, dtype=x.dtype),
+    ):
+        assert not is_taken_and_agrees(function)
+    assert is_taken_and_agrees(partial(pad_batch, [plain, x], size=3, constant_value=7))
+    assert is_taken_and_agrees(partial(pad, x, 1, "wrap"))
+
+
+def test_unlike_dtypes_of_one_user_defined_class_are_told_apart():
+    scaled = np._core._multiarray_umath._get_sfloat_dtype()  # NumPy's own example of such a class
+    x, y = np.ones(2).view(scaled(1.0)), np.ones(2).view(scaled(2.0))
+    for function in (
+        partial(pad, x, 0, "edge", out=y),
+        partial(pad_batch, [x, y], mode="edge"),
+        partial(pad_batch, [x], mode="edge", dtype=y.dtype),
+    ):
+        assert not is_taken_and_agrees(function)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_fill_just_past_the_largest_float32_is_refused_as_torch_refuses_it(sign):
     torch = pytest.importorskip("torch")
@@ -244,12 +273,45 @@ def test_odd_and_overflowing_arguments_are_pythons(odd):
         is_taken_and_agrees(function)
 
 
+def _pad_axes_of_one_cell():
+    pe.set_backend("cpu")
+    strides = 2**63 - 1, -(2**63), 2**62, -(2**62), (2**64 + 2) // 3
+    for stride, dtype, mode in product(strides, "Bh", ("constant", "edge")):
+        values = random_bits((40, 1), dtype)
+        x = np.lib.stride_tricks.as_strided(values, strides=(values.itemsize, stride))
+        want = np.pad(values, [(0, 0), (1, 20)], mode)
+        assert_same_bytes(pad(x, [(0, 0), (1, 20)], mode), want)
+        means = np.arange(40, dtype="f4")[:, None]  # Each row is then converted on its own.
+        assert_same_bytes(pad(x, [(0, 0), (1, 20)], "edge", mean=means)[:, :1], values - means)
+        batch, _ = pad_batch([x], mode=mode, size=[None, 21], dtype="f4")
+        assert_same_bytes(batch[0], want[:, 1:].astype("f4"))
+
+
+def test_an_axis_of_one_cell_may_have_any_stride():
+    run_isolated(_pad_axes_of_one_cell)
+
+
 def test_an_out_that_overlaps_or_is_read_only_is_refused():
     memory = np.zeros(8)
     for out, message in [(memory[2:6], "overlaps"), (np.broadcast_to(np.zeros(4), 4), "read-only")]:
         with pytest.raises(pe.ArgumentError, match=message):
             pad(memory[1:3], 1, out=out)
     assert is_taken_and_agrees(lambda: pad(memory[:2], 1, out=memory[2:6]))
+
+
+def test_an_array_that_warns_when_written_is_left_to_python():
+    grid, _ = np.broadcast_arrays(np.zeros(6), np.zeros((3, 1)))
+    assert not is_taken_and_agrees(lambda: fill_halo(grid, [(0, 0), (1, 1)]) or grid)
+
+
+def test_a_subnormal_is_no_integer_fill_when_subnormals_are_flushed():
+    torch = pytest.importorskip("torch")
+    function = partial(window, np.ones(2, "i4"), [-1], [2], "constant", 5e-324)
+    torch.set_flush_denormal(True)
+    try:
+        assert not is_taken_and_agrees(function)
+    finally:
+        torch.set_flush_denormal(False)
 
 
 @pytest.mark.parametrize("closer", ["backend", "Pad", "PadRegions", "profile"])
@@ -307,12 +369,16 @@ def test_every_allocation_may_fail():
         many, widths = [x] * 40, np.array([[300, 1], [2, 300]])
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             widths = widths.tolist()  # There, `tolist` itself crashes if it cannot allocate.
+        far, floats = np.int64(299), []
         for entry, *arguments in [
+            (OPEN.window, x, (0, far), (1, 1), "constant", far, None),
+            (OPEN.window, x, (0, -1), (1, 2), "constant", True, None),
             (OPEN.pad, x, widths, "wrap", None, {}),
             (OPEN.pad_batch, many, "edge", None, [400, None], None, "end", "error", None),
             (OPEN.pad_batch, many, "edge", None, None, None, "end", "error", np.dtype("f4")),
         ]:
             for first in range(40):
+                floats += map(float, range(200))  # This empties Python's list of spare floats.
                 _testcapi.set_nomemory(first, first + 1)
                 try:
                     try:
@@ -356,6 +422,32 @@ def test_references_and_memory_stay_flat():
         tracemalloc.stop()
     assert abs(later_references - references).max() < rounds / 2
     assert later_nbytes - nbytes < 32 * 1024
+
+
+def _empty_a_list_while_collecting():
+    members, collections = [], []
+
+    def on_collection(*_):
+        collections.pop() if collections else members.clear()
+
+    pe.set_backend("cpu")
+    gc.freeze()
+    for delay, threshold in product(range(20), (1, 2, 3)):
+        members[:], collections[:] = [X] * 100, range(delay)
+        gc.collect()
+        gc.set_threshold(threshold)
+        gc.callbacks.append(on_collection)
+        with suppress(pe.PadEngineError):
+            pad_batch(members)
+        gc.callbacks.remove(on_collection)
+    assert gc.isenabled()
+    gc.disable()
+    pad_batch([X])
+    assert not gc.isenabled()
+
+
+def test_a_list_that_is_emptied_during_a_garbage_collection():
+    run_isolated(_empty_a_list_while_collecting, env={"PYTHONMALLOC": "debug"})
 
 
 def test_lists_that_another_thread_changes():
