@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from padengine import BackendError
-from padengine.backend import MODE_TABLE, Call, Conversion, Span
+from padengine.backend import MODE_TABLE, Blend, Call, Conversion, Span
 from padengine_cpu._records import (
     LANE_TYPES,
     LOOPS,
@@ -45,7 +45,8 @@ def packed(call: Call) -> bytes | None:
     fill_strides, step = [0] * rank, itemsize
     for number, count in reversed([*enumerate(colour)]):
         fill_strides[number], step = step * (count > 1), step * count
-    fill_strides = [*getattr(call, "factor_strides", fill_strides)]
+    if isinstance(call, Blend):  # The machine code reads its factors as it would a fill.
+        fill_strides = [*call.factor_strides]
     records = []  # Their values go in the order of the fields.
     for number in (axis - stacked for axis in call.order[::-1] if axis >= stacked):
         strides = call.source_strides[number], call.strides[number + stacked], fill_strides[number]

@@ -75,7 +75,7 @@ class PackedAxis:
 
 
 class PackedSide:
-    """The fields of a `Mode`, and the offset of the side's fill in the packed call."""
+    """The fields of a `ModeRow`, and the offset of the side's fill in the packed call."""
 
     period_scale: int
     period_shift: int
@@ -173,7 +173,7 @@ class Objects:
     array_type: PyObject
     int64_type: PyObject
     int64_dtype: PyObject
-    modes: PyObject  # a dict from each name to the bytes of its `Mode`
+    modes: PyObject  # a dict from each name to the bytes of its `ModeRow`
     constant: PyObject  # that name
     constant_values: PyObject  # that keyword
     alignments: PyObject  # a dict from each name to how many halves of the slack go before

@@ -25,7 +25,7 @@ class _Copy(NamedTuple):
     source: Any
 
 
-def pad_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
+def write_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
     """Write `box` of `source`, with the sides and the conversion of `call`."""
     if has_one_fill(call):
         _frame(call, box, source, out)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from padengine.backend import Call, Conversion, Fill, Span, Target, fold
-from padengine_cpu._slice_boxes import has_one_fill, move, pad_box, values_of
+from padengine_cpu._slice_boxes import has_one_fill, move, values_of, write_box
 
 Array = NDArray[Any]
 _SMALL_SLOT, _LARGEST_GROUP = 128 * 1024, 2**20  # in bytes of a converted stack
@@ -23,7 +23,7 @@ def pad(call: Call, source: Any, out: Array) -> None:
     """The `Pad`, `PadRegions` and `PadConvert` kernels."""
     out = _as_bits(out)
     if call.pieces is None:
-        pad_box(call, call.box, _as_bits(source), out)
+        write_box(call, call.box, _as_bits(source), out)
     elif call.conversion and out.ndim > len(call.box) and out.nbytes < _SMALL_SLOT * len(out):
         _convert_small_slots(call, call.conversion, call.pieces, source, out)
     else:
@@ -75,7 +75,7 @@ def _pad_pieces(call: Call, pieces: Array, source: Any, out: Array) -> None:
             move(call, target, array[read])
         elif target.size:
             box = tuple(Span(*fields) for *fields, _ in pieces[number].tolist())
-            pad_box(call, box, array, target)
+            write_box(call, box, array, target)
 
 
 def _convert_small_slots(

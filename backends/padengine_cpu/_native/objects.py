@@ -265,7 +265,7 @@ def look_up(objects: Objects, table: PyObject, name: PyObject) -> PyObject:
 
 @inlined
 def read_mode(objects: Objects, name: PyObject) -> Address:
-    """The address of the `Mode` of that name, or else 0."""
+    """The address of the `ModeRow` of that name, or else 0."""
     row = look_up(objects, objects.modes, name)
     return bytes_data(row) if row else 0
 

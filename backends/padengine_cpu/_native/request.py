@@ -86,7 +86,7 @@ class Request:
     source_strides: Address
     widths: Address  # two for each axis; `window` and `pad_batch` use it for other numbers
     spans: Address  # records of dtype `PIECE`
-    mode: Address  # a `Mode`
+    mode: Address  # a `ModeRow`
     fill: Address  # an item
     cast: Address  # a `PackedConversion` to `dtype`, or 0
     is_stack: int  # if so, the next three lists have the stack's axis first

@@ -76,9 +76,9 @@ def clear(lane: int, sums: Address, count: int) -> None:
 
 @native
 def first_readers(nest: Nest, level: int, number: int) -> int:
-    """Return the offset in dy of the first row that adds to a block of dx, or `NO_READER`.
+    """Return the offset in dy of the first row that adds to a subarray of dx, or `NO_READER`.
 
-    A block is all of the axes below `level`. The axes from there up note block `number`'s `index`
+    A subarray is all of the axes below `level`. The axes from there up note subarray `number`'s `index`
     and its first `reader`.
     """
     offset = 0
@@ -111,7 +111,7 @@ def _next_readers(nest: Nest, offset: int) -> int:
 
 @inlined
 def is_read_once(nest: Nest, level: int) -> bool:
-    """Whether no border reads the block that `first_readers` was last given."""
+    """Whether no border reads the subarray that `first_readers` was last given."""
     for outer in range(level, nest.rank):
         axis = axis_at(nest.axes, outer)
         if not has_sole_reader(axis, axis.index):
