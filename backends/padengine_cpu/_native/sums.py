@@ -78,8 +78,8 @@ def clear(lane: int, sums: Address, count: int) -> None:
 def first_readers(nest: Nest, level: int, number: int) -> int:
     """Return the offset in dy of the first row that adds to a subarray of dx, or `NO_READER`.
 
-    A subarray is all of the axes below `level`. The axes from there up note subarray `number`'s `index`
-    and its first `reader`.
+    A subarray is all of the axes below `level`. The axes from there up note subarray `number`'s
+    `index` and its first `reader`.
     """
     offset = 0
     for outer in range(level, nest.rank):
