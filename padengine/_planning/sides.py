@@ -117,7 +117,7 @@ def paired(op: str, fills: list[Fill], dtype: np.dtype[Any]) -> Fills:
             shape = np.broadcast_shapes(*shapes)
         except ValueError:
             raise ArgumentError(
-                f"{op}: 'constant_value' has colours of shapes {sorted(filter(None, shapes))}, "
+                f"{op}: 'constant_value' has fills of shapes {sorted(filter(None, shapes))}, "
                 "which do not broadcast together"
             ) from None
         cells = (np.ndarray(fill.shape, f"V{dtype.itemsize}", fill.data) for fill in fills)

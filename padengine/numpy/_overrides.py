@@ -22,7 +22,7 @@ def its_own_pad(ours: Any, array: Any, arguments: tuple[Any, ...], out: Any, opt
     array's library has registered NumPy's or ours, depending on import order.
     """
     if out is not None:
-        raise ArgumentTypeError(f"pad: a {type(array).__name__} pads itself, and takes no 'out'")
+        raise ArgumentTypeError(f"pad: a {type(array).__name__} has its own pad, with no 'out'")
     if np.pad is ours:
         method = type(array).__array_function__
         tables = [*getattr(method, "__globals__", {}).values()]

@@ -141,7 +141,7 @@ def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: dict[str,
         elif overrides_numpy(array):
             if keywords:
                 kind, name = type(array).__name__, next(iter(keywords))
-                raise ArgumentTypeError(f"pad: a {kind} pads itself, and takes no {name!r}")
+                raise ArgumentTypeError(f"pad: a {kind} has its own pad, with no {name!r}")
             return its_own_pad(pad, array, (pad_width, mode), out, kwargs)
         array = plain_array("pad", "array", array) if keywords else asarray(array)
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":

@@ -164,7 +164,7 @@ def _padded(samples: Sequence[Any], options: Options, padded_rows: Any) -> Any:
                 return stack_arrays(members_of(OP, [*map(list, column)], stored), dtype, options)
         if len(set(map(len, column))) > 1:
             raise TorchArgumentError(
-                f"{OP}: the samples have lists of unlike lengths; to pad Python lists of numbers, "
+                f"{OP}: the samples have lists of differing lengths; to pad lists of numbers, "
                 "name their fields in 'fields', or pass mask=True"
             )
         if type(column[0]) is not list and not (type(column[0]) is tuple and is_named):

@@ -105,7 +105,7 @@ def listed_values(value: Any, mode: str, count: int, rank: int) -> Colours:
     for colour in colours:
         if colour.shape and colour.shape != shape:
             raise TorchArgumentError(
-                f"pad: 'value' has colours of shapes {shape} and {colour.shape}"
+                f"pad: 'value' has fills of shapes {shape} and {colour.shape}; they must match"
             )
         values += colour.values if colour.shape else [*colour.values] * math.prod(shape)
     return Colours(values, shape)

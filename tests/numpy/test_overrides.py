@@ -28,7 +28,7 @@ def test_an_override_gets_its_own_answer(is_in_numpys_place, monkeypatch):
     lazy = pad(da.ones(4, chunks=2), 1, "edge")
     assert isinstance(lazy, da.Array) and lazy.sum().compute() == 6
     assert pad(AsksNumpy(), 2, "mean", stat_length=1) == ("mine", (2, "mean"), {"stat_length": 1})
-    with pytest.raises(pe.ArgumentTypeError, match="Quantity pads itself"):
+    with pytest.raises(pe.ArgumentTypeError, match="Quantity has its own pad"):
         pad(METRES, 1, out=np.empty(5))
 
 

@@ -107,7 +107,7 @@ def test_lists_that_nothing_asks_to_pad_are_torchs_to_collate():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "unlike lengths.*'fields'"),
+        ({}, "differing lengths.*'fields'"),
         ({"fields": {"ids": {}}}, "field 'labels'.*name it in 'fields'"),
         ({"fields": {"id": {}}}, "'fields' names 'id'"),
         ({"fields": {"ids": {"fill": 1}}}, "'fields' has.*value"),
