@@ -86,6 +86,58 @@ def test_patches_on_a_grid_are_one_launch_and_others_overwrite_in_order():
         assert not stitch(patches, starts - 2**63 // 2, np.zeros(3)).any()
 
 
+GRID = tile_starts((24, 16), (3, 2), halo=1)  # 64 patches, whose halos overlap
+
+
+@pytest.mark.parametrize(
+    ("last", "launches"),
+    [(GRID[-1], 1), (GRID[-2], 0), (GRID[9], 0), (GRID[-1] - (1, 0), 0), (GRID[-1] + (0, 1), 0)],
+    ids=["in its place", "on the one before", "on an early one", "a row off", "a column off"],
+)
+def test_patches_that_may_overlap_never_share_a_launch(last, launches):
+    """A launch writes its pieces in any order, but a small one in turn: values would not tell."""
+    patches, starts = random_bits((64, 5, 4), "u2"), np.array([*GRID[:-1], last])
+    want = np.zeros((24, 17), "u2")
+    for patch, (row, column) in zip(patches, starts + 1, strict=True):
+        want[row : row + 3, column : column + 2] = patch[1:-1, 1:-1]
+    with pe.use_backend("cpu"):
+        run = pe.profile(lambda: stitch(patches, starts, np.zeros_like(want), 1))
+    assert len(run.kernels) == launches
+    assert_same_bytes(run.result, want)
+
+
+@pytest.mark.parametrize("weights", [None, "mean"])
+@pytest.mark.parametrize("form", [np.asarray, list, iter])
+def test_patches_may_lie_between_the_cells_of_out_but_not_on_them(form, weights):
+    memory, starts = np.arange(160.0), np.arange(0, 80, 2)
+    out, before = memory[::2], memory.copy()
+    with pytest.raises(pe.ArgumentError, match="stitch: 'out' overlaps the input"):
+        stitch(form(memory[80:].reshape(40, 2)), starts, out, weights=weights)
+    assert_same_bytes(memory, before)
+    stitch(form(memory[1::2].reshape(40, 2)), starts, out, weights=weights)
+    assert_same_bytes(memory, before[1::2].repeat(2))
+
+
+def test_an_overlap_that_is_too_hard_to_rule_out_is_refused(monkeypatch):
+    def give_up(*arrays, max_work):
+        raise np.exceptions.TooHardError
+
+    monkeypatch.setattr(np, "shares_memory", give_up)
+    with pytest.raises(pe.ArgumentError, match="stitch: 'out' overlaps the input"):
+        stitch([[1.0]], [0], np.zeros(1))
+
+
+def test_an_out_that_gives_numpy_only_copies_is_refused():
+    class Copied:
+        shape, dtype, __setitem__ = (1,), "its own", None
+
+        def __array__(self, dtype=None, copy=None):
+            return np.zeros(1)
+
+    with pytest.raises(pe.ArgumentTypeError, match="'out' is a Copied"):
+        stitch([[1.0]], [0], Copied())
+
+
 def test_stitching_into_files_a_batch_at_a_time(tmp_path):
     x = np.arange(35.0).reshape(5, 7)
     starts = tile_starts(x.shape, 2, 1)
