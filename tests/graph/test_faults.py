@@ -3,7 +3,6 @@
 import random
 import re
 import tracemalloc
-from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -165,6 +164,21 @@ def mutated(data, rng):
     return data
 
 
+def _load_and_measure(path):
+    """A list of the graph, which is empty if it was refused by name, and the peak of memory."""
+    loaded = []
+    tracemalloc.start()
+    try:
+        loaded.append(graph.load(path))
+    except pe.ArgumentError as error:
+        assert str(error).startswith(f"{path}: ")
+        assert str(error).isprintable()
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return loaded, peak
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_mutant_is_refused_by_name_or_can_be_described(tmp_path, name):
     data, path, rng = SAMPLES[name](), tmp_path / name, random.Random(0)
@@ -173,17 +187,10 @@ def test_a_mutant_is_refused_by_name_or_can_be_described(tmp_path, name):
     survivors = []
     for _ in range(500):
         path.write_bytes(mutated(data, rng))
-        with suppress(pe.ArgumentError):  # Python's own tables grow now and then, but not twice.
-            graph.load(path)
-        tracemalloc.start()
-        try:
-            survivors.append(graph.load(path))
-        except pe.ArgumentError as error:
-            assert str(error).startswith(f"{path}: ")
-            assert str(error).isprintable()
-        finally:
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
+        loaded, peak = _load_and_measure(path)
+        if peak >= 2**20:  # Python's own tables grow now and then, but not twice.
+            loaded, peak = _load_and_measure(path)
+        survivors += loaded
         assert peak < 2**20
     assert 25 < len(survivors) < 475
     for g in survivors:
