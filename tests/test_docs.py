@@ -26,7 +26,13 @@ def run_script(path, code):
     for name in ("opencl", "webgpu"):
         if name in code:
             require_backend(name)
-    run_python(f"import runpy; runpy.run_path({str(path)!r}, run_name='__main__')", env=DEFAULTS)
+    # Nobody reads the times here, so the best of one will do.
+    start = f"""
+        import runpy, timeit
+        timeit.repeat = lambda job, repeat=5, **options: [timeit.timeit(job, **options)]
+        runpy.run_path({str(path)!r}, run_name="__main__")
+    """
+    run_python(start, env=DEFAULTS)
 
 
 @pytest.fixture(autouse=True)
