@@ -15,8 +15,9 @@ demo: drivers $(VENV)/.demo
 	$(BIN)/python examples/model_input.py
 	$(BIN)/python examples/demo.py docs/modes.jpg
 
+# Many tests start a new Python. Without bytecode, each would compile the sources again.
 test: drivers $(VENV)/.dev
-	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -36,6 +37,7 @@ platforms: $(BIN)/pip
 
 soak: drivers $(VENV)/.dev
 	PADENGINE_SOAK_CALLS=100000 $(BIN)/pytest -q -s tests/runtime/test_soak.py tests/backends/cpu/test_short_way.py
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -m soak
 
 bench: drivers $(VENV)/.dev $(VENV)/.bench
 	mkdir -p build

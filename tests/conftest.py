@@ -1,13 +1,24 @@
 """One suite for every backend, with each test under the leak check."""
 
 import gc
+import os
 from contextlib import nullcontext
 
 import pytest
 
 import padengine as pe
 from cpu_paths import on_slices
-from helpers import BACKENDS, require_backend
+from helpers import BACKENDS_AND_STAGES, require_backend
+
+# The idle threads of torch and OpenBLAS would spin on the cores that other tests need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_itemcollected(item):
+    """A `-m "not slow"` replaces the usual `-m "not soak"`, and must not bring the long runs in."""
+    if item.get_closest_marker("soak"):
+        item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +38,7 @@ def _collections_skip_what_was_imported():
     gc.freeze()
 
 
-@pytest.fixture(params=[*BACKENDS, "cpu slices"])
+@pytest.fixture(params=BACKENDS_AND_STAGES)
 def backend(request):
     """Run the test on each backend, and on both stages of `cpu`; the value is its name."""
     name, _, stage = request.param.partition(" ")

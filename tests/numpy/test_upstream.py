@@ -5,6 +5,10 @@ import pytest
 from numpy.lib.tests import test_arraypad
 
 import padengine as pe
+from helpers import soak_on
+
+# They test the reading of arguments, which `cpu` does in machine code, and on slices in Python.
+pytestmark = soak_on("reference", "opencl", "webgpu")
 
 globals().update(
     (name, test)

@@ -12,6 +12,7 @@ from helpers import (
     random_bits,
     require_backend,
     run_isolated,
+    soak_on,
 )
 
 
@@ -22,6 +23,7 @@ def _give_memory_back():
 
 
 @pytest.mark.slow
+@soak_on("reference")
 def test_a_300_megabyte_image(backend):
     image = np.resize(random_bits(1_000_003, "u1"), (10_000, 10_000, 3))
     pairs = [(16, 17), (18, 19), (0, 0)]
@@ -29,7 +31,7 @@ def test_a_300_megabyte_image(backend):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["cpu", "opencl"])
+@pytest.mark.parametrize("name", ["cpu", pytest.param("opencl", marks=pytest.mark.soak)])
 @pytest.mark.parametrize("shape", [(2**31,), (2**15 + 1, 2**16)])
 def test_more_elements_than_32_bits_can_index(name, shape):
     require_backend(name)

@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[2]
 _FOLDERS = ("backends", "shaders", "tests/support")
 SEARCH_PATH = os.pathsep.join(map(str, (ROOT, *(ROOT / name for name in _FOLDERS))))
 BACKENDS = ("reference", "cpu", "opencl", "webgpu")
+BACKENDS_AND_STAGES = (*BACKENDS, "cpu slices")
 GPU_BACKENDS = ("opencl", "webgpu")
 MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
 
@@ -34,6 +35,15 @@ def require_backend(name):
             pass
     except pe.BackendError as error:
         missing(str(error))
+
+
+def soak_on(*names):
+    """A mark that leaves these values of the `backend` fixture to `make soak`."""
+    values = [
+        pytest.param(name, marks=[pytest.mark.soak] * (name in names))
+        for name in BACKENDS_AND_STAGES
+    ]
+    return pytest.mark.parametrize("backend", values, indirect=True)
 
 
 def numpy_pad(array, widths, *arguments, _pad=np.pad, **options):

@@ -126,12 +126,47 @@ def test_the_thresholds_suit_the_cpu(name, features, streams, calls_memcpy, monk
     )
 
 
+def _fallbacks():
+    from numba import njit
+
+    from padengine_cpu._native import lanes, vectors
+    from padengine_cpu._native.machine import has_feature
+    from padengine_cpu._native.vectors import load_vector, shuffle, store_vector
+
+    assert vectors.VECTOR == 16 and not has_feature("ssse3") and not has_feature("f16c")
+
+    @njit
+    def step(data, picks, fill):
+        store_vector(data, shuffle(load_vector(data), load_vector(picks), load_vector(fill)))
+
+    for seed in range(50):
+        data, fill, picks = random_bits((3, 16), "i1", seed)
+        picks[...] = np.where(picks < 0, np.arange(16) + vectors.FROM_FILL, picks % 16)
+        fill[picks >= 0] = 0
+        want = np.where(picks < 0, fill, data[picks % 16])
+        step(data.ctypes.data, picks.ctypes.data, fill.ctypes.data)
+        assert_same_bytes(data, want)
+
+    widen = njit(lambda halves: np.array([lanes._widen_half(bits) for bits in halves]))
+    narrow = njit(lambda floats: np.array([lanes._narrow_half(value) for value in floats]))
+    halves = np.arange(2**16, dtype="u2").view("f2")
+    halves = halves[~np.isnan(halves)]
+    assert_same_bytes(widen(halves.view("u2")), floats := halves.astype("f4"))
+    ties = (floats[:-1] + floats[1:]) / 2
+    with np.errstate(all="ignore"):
+        floats = np.r_[floats, ties, np.nextafter(ties, 0), 2 * ties, np.float32("nan")]
+        assert_same_bytes(narrow(floats).view("f2"), floats.astype("f2"))
+
+
+def test_the_shuffle_and_float16_need_no_special_instruction():
+    run_isolated(_fallbacks, is_warm=False, env={"NUMBA_CPU_NAME": "generic"})
+
+
 def _with_steps():
     for kernel in PROPERTIES:
         test_forced_path("streamed microtiles", kernel)
 
 
-@pytest.mark.slow
-@pytest.mark.compiles
+@pytest.mark.soak
 def test_vector_code_is_right_on_a_generic_cpu():
     run_isolated(_with_steps, env={"NUMBA_CPU_NAME": "generic"}, timeout=280)

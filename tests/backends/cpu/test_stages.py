@@ -161,8 +161,7 @@ def test_kernels_that_another_backend_borrows_reach_the_machine_code(cache):
     """)
 
 
-@pytest.mark.slow
-@pytest.mark.compiles
+@pytest.mark.soak
 def test_an_empty_cache_is_filled_unaided_by_the_real_compiler(cache):
     code = """
         pad_until_fast()
@@ -171,6 +170,13 @@ def test_an_empty_cache_is_filled_unaided_by_the_real_compiler(cache):
     """
     code = PRELUDE.replace("0.002", "0.2") + "pad_for(_stage.COMPILE_AFTER)" + textwrap.dedent(code)
     run_python(code, env=cache.env | {"NUMBA_DISABLE_JIT": "1", "FATE": "real"}, timeout=280)
+    assert cache.file.exists()
+
+
+def test_an_empty_cache_is_filled_unaided_whatever_numba_was_told(cache):
+    fate = "assert 'NUMBA_DISABLE_JIT' not in os.environ"
+    code = "pad_until_fast(); assert started == ['background'] and 'numba' not in sys.modules"
+    cache.run(code, NUMBA_DISABLE_JIT="1", FATE=fate)
     assert cache.file.exists()
 
 

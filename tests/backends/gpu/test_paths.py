@@ -232,6 +232,30 @@ def test_large_tensors_on_the_kernels_for_graphics_cards(name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "shape", "kernel"),
+    [
+        ("cpu", (1_000_003,), "pad_runs"),
+        ("cpu", (251, 2**16), "pad_runs"),
+        ("gpu", (251, 2**16), "rows"),
+    ],
+    ids=str,
+)
+def test_opencl_writes_and_reads_past_32_bits(kind, shape, kernel):
+    """One large buffer, which stays on the device. `make soak` moves and compares every byte."""
+    x = random_bits(shape, "u1")
+    seam, count = 2**31 // x[0].size, 2 * len(x)
+    with launching("opencl", kind) as seen:
+        y = pe.pad(x, {0: (0, seam)}, "wrap")
+        assert (+seen).keys() - {"at an offset"} == {kernel}
+        for first in (0, seam // 2, seam - len(x)):
+            part = pe.window(y, (first, 0)[: x.ndim], (count, *shape[1:]))
+            assert_same_bytes(part, x[np.arange(first, first + count) % len(x)])
+        y.dispose()
+    pe.empty_pool()
+
+
+@pytest.mark.soak
 def test_opencl_kernels_for_graphics_cards_past_32_bits():
     x = np.resize(random_bits(1_000_003, "u1"), (2**15 + 1, 2**16))
     with launching("opencl") as seen:
@@ -279,7 +303,7 @@ def test_wgpu_holds_no_more_buffers_after_a_thousand_pads():
         assert native_buffers() == before
 
 
-def _under_oclgrind():
+def _under_oclgrind(batch=properties.a_batch_equals_a_loop_of_pads):
     from padengine_opencl import _queue, _runs
 
     # Oclgrind gives a new buffer the record of a freed one, so none may be freed.
@@ -294,7 +318,7 @@ def _under_oclgrind():
             for prop in properties.ALL:
                 if prop not in properties.OF_REGIONS:  # Those are composed of plain pads.
                     properties.check(prop, examples=6)
-            for prop in (*conversions.ALL, properties.a_batch_equals_a_loop_of_pads):
+            for prop in (*conversions.ALL, batch):
                 if options == {"kind": "gpu"}:  # Their tables outgrow the lowered binding.
                     properties.check(prop, examples=8)
             for shape in [(300, 3), (20, 5, 5)]:  # long stretches of shuffles
@@ -303,6 +327,11 @@ def _under_oclgrind():
         ran += seen
     pads = {"pad_runs", "pad_shuffles", "rows", "regions", "stack"}
     assert ran.keys() >= {*pads, "sum_groups", "accumulate"}
+
+
+def _with_narrow_batches():
+    """A wide border on each of five axes takes Oclgrind as long as all the other cases together."""
+    _under_oclgrind(lambda rng: properties.a_batch_equals_a_loop_of_pads(rng, widest=3))
 
 
 def _planted_overrun():
@@ -314,7 +343,14 @@ def _planted_overrun():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("job", "is_clean"), [(_under_oclgrind, True), (_planted_overrun, False)])
+@pytest.mark.parametrize(
+    ("job", "is_clean"),
+    [
+        (_with_narrow_batches, True),
+        pytest.param(_under_oclgrind, True, marks=pytest.mark.soak),
+        (_planted_overrun, False),
+    ],
+)
 def test_oclgrind(job, is_clean, tmp_path):
     if not shutil.which("oclgrind"):
         missing("oclgrind is not installed")
