@@ -22,7 +22,7 @@ PROFILES = {
 
 def with_a_count_array(patches, starts, out, halo, weights):
     """Blending as it is usually written, in float64, on a canvas that nothing hangs over."""
-    margin = 40
+    margin = 12
     sums = np.zeros(np.add(out.shape, 2 * margin), np.result_type(out, "f8"))
     totals, plain_sums, counts = np.zeros(sums.shape), sums.copy(), np.zeros(sums.shape)
     for patch, start in zip(patches, starts, strict=True):
