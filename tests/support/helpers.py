@@ -72,9 +72,11 @@ def assert_same_bytes(got, want):
 
 def run_python(code, *, env=None, timeout=120, prefix=()):
     """Run `code` in a fresh interpreter with a time limit; it must succeed. Returns the process."""
+    env = env or {}
+    path = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), SEARCH_PATH)))
     done = subprocess.run(
         [*prefix, sys.executable, "-c", textwrap.dedent(code)],
-        env={**os.environ, "PYTHONPATH": SEARCH_PATH, **(env or {})},
+        env={**os.environ, **env, "PYTHONPATH": path},
         capture_output=True,
         text=True,
         timeout=timeout,
