@@ -248,9 +248,10 @@ def test_opencl_writes_and_reads_past_32_bits(kind, shape, kernel):
     with launching("opencl", kind) as seen:
         y = pe.pad(x, {0: (0, seam)}, "wrap")
         assert (+seen).keys() - {"at an offset"} == {kernel}
-        for first in (0, seam // 2, seam - len(x)):
-            part = pe.window(y, (first, 0)[: x.ndim], (count, *shape[1:]))
-            assert_same_bytes(part, x[np.arange(first, first + count) % len(x)])
+        # The first window reads both ends. Only that gives a kernel offsets past 32 bits.
+        for first in (-len(x), seam // 2, seam - len(x)):
+            part = pe.window(y, (first, 0)[: x.ndim], (count, *shape[1:]), "wrap")
+            assert_same_bytes(part, x[np.arange(first, first + count) % y.shape[0] % len(x)])
         y.dispose()
     pe.empty_pool()
 
