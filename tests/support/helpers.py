@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[2]
 _FOLDERS = ("backends", "shaders", "tests/support")
 SEARCH_PATH = os.pathsep.join(map(str, (ROOT, *(ROOT / name for name in _FOLDERS))))
 BACKENDS = ("reference", "cpu", "opencl", "webgpu")
+BACKENDS_AND_STAGES = (*BACKENDS, "cpu slices")
 GPU_BACKENDS = ("opencl", "webgpu")
 MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
 
@@ -34,6 +35,15 @@ def require_backend(name):
             pass
     except pe.BackendError as error:
         missing(str(error))
+
+
+def soak_on(*names):
+    """A mark that leaves these values of the `backend` fixture to `make soak`."""
+    values = [
+        pytest.param(name, marks=[pytest.mark.soak] * (name in names))
+        for name in BACKENDS_AND_STAGES
+    ]
+    return pytest.mark.parametrize("backend", values, indirect=True)
 
 
 def numpy_pad(array, widths, *arguments, _pad=np.pad, **options):
@@ -62,9 +72,11 @@ def assert_same_bytes(got, want):
 
 def run_python(code, *, env=None, timeout=120, prefix=()):
     """Run `code` in a fresh interpreter with a time limit; it must succeed. Returns the process."""
+    env = env or {}
+    path = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), SEARCH_PATH)))
     done = subprocess.run(
         [*prefix, sys.executable, "-c", textwrap.dedent(code)],
-        env={**os.environ, "PYTHONPATH": SEARCH_PATH, **(env or {})},
+        env={**os.environ, **env, "PYTHONPATH": path},
         capture_output=True,
         text=True,
         timeout=timeout,
