@@ -31,7 +31,7 @@ class Code(NamedTuple):
     imports: list[str]
 
 
-class Entry:
+class CacheFile:
     """The cache file for this process. It holds a digest, a line of imports and the object file."""
 
     def __init__(self, folder: Path | None = None) -> None:

@@ -34,24 +34,24 @@ class CodeSource:
             raise BackendError("there is too little memory to load the machine code") from None
         from padengine_cpu import _cache, _loader
 
-        self._cache, self._loader, self._entry = _cache, _loader, _cache.Entry()
+        self._cache, self._loader, self._file = _cache, _loader, _cache.CacheFile()
         self._next_start = time.monotonic()
 
     def load(self, short_way: Any) -> Callable[..., None] | None:
         """Load the machine code and return its launch function, if the cache has an intact copy."""
         self._loader.check_executable_memory()
-        code = self._entry.read()
+        code = self._file.read()
         return self._loader.load(code, short_way) if code else None
 
     def arrange(self, may_compile: bool) -> str:
         """Start a background compile, if allowed and needed. Returns why there is no code yet."""
-        self._entry.check_writable()
+        self._file.check_writable()
         _interpreter()
-        if time.monotonic() < self._next_start or self._entry.is_being_compiled():
+        if time.monotonic() < self._next_start or self._file.is_being_compiled():
             return "the machine code is being compiled"
-        if self._entry.read():
+        if self._file.read():
             return "the machine code has just been compiled"
-        if failure := self._entry.recent_failure():
+        if failure := self._file.recent_failure():
             return f"compiling failed: {failure}"
         if may_compile:
             self._next_start = time.monotonic() + _RESTART_SECONDS
@@ -67,7 +67,7 @@ class CodeSource:
     def compile_and_wait(self) -> None:
         """Compile at the usual priority, or wait for another process that is doing so."""
         self._loader.check_executable_memory()
-        self._entry.check_writable()
+        self._file.check_writable()
         child = self._spawn(self._cache.WAITED_FOR)
         try:
             status = child.wait()
@@ -76,8 +76,8 @@ class CodeSource:
             child.wait()
         if status < 0:
             raise BackendError(f"the compiler was stopped by signal {-status}")
-        if not self._entry.read():
-            reason = self._entry.recent_failure() or f"it exited with status {status}"
+        if not self._file.read():
+            reason = self._file.recent_failure() or f"it exited with status {status}"
             raise BackendError(f"compiling failed: {reason}")
 
     def _spawn(self, manner: str) -> "subprocess.Popen[bytes]":
@@ -101,11 +101,11 @@ class CodeSource:
         packages = [word for name in _CHILD_PACKAGES for word in (name, _folder_of(name))]
         nothing = subprocess.DEVNULL
         return subprocess.Popen(
-            [_interpreter(), "-P", _CHILD, manner, self._entry.path, *packages],
+            [_interpreter(), "-P", _CHILD, manner, self._file.path, *packages],
             stdin=nothing,
             stdout=nothing,
             stderr=nothing,
-            cwd=self._entry.path.parent,
+            cwd=self._file.path.parent,
             env=environment,
             **apart,
         )

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from padengine_cpu._cache import BACKGROUND, Code, Entry
+from padengine_cpu._cache import BACKGROUND, CacheFile, Code
 
 _LONGEST_COMPILE = 4 * 3600  # Then it has hung, and must not keep its lock for ever.
 _IDLE_PRIORITY_CLASS = 0x40
@@ -24,27 +24,27 @@ def _give_way() -> None:
         os.nice(19)
 
 
-def _exit_once_filled(entry: Entry) -> None:
+def _exit_once_filled(file: CacheFile) -> None:
     """Exit once the cache has the code, since another compiler may finish first."""
-    while not entry.read():
+    while not file.read():
         time.sleep(_POLL_SECONDS)
     os._exit(0)
 
 
-def _compile(entry: Entry, manner: str) -> None:
-    entry.note_failure(None)
-    threading.Thread(target=_exit_once_filled, args=(entry,), daemon=True).start()
+def _compile(file: CacheFile, manner: str) -> None:
+    file.note_failure(None)
+    threading.Thread(target=_exit_once_filled, args=(file,), daemon=True).start()
     try:
         from padengine_cpu._native.emit import object_file
 
-        entry.write(Code(*object_file()), manner)
+        file.write(Code(*object_file()), manner)
     except Exception as error:
-        entry.note_failure(f"{type(error).__name__}: {error}"[:2000])
+        file.note_failure(f"{type(error).__name__}: {error}"[:2000])
         raise
 
 
 def main(manner: str, wanted: str) -> int:
-    """Fill the cache entry at `wanted`. Returns the exit status.
+    """Fill the cache file at `wanted`. Returns the exit status.
 
     Each manner has its own lock. So `warm_up` never waits for a background compiler, which on busy
     cores gets almost no time.
@@ -54,15 +54,15 @@ def main(manner: str, wanted: str) -> int:
     with suppress(OSError):  # If memory runs out, the system should stop this and not the host.
         Path("/proc/self/oom_score_adj").write_text("1000")
     faulthandler.dump_traceback_later(_LONGEST_COMPILE, exit=True)
-    entry = Entry(Path(wanted).parent)
-    if entry.path != Path(wanted):
+    file = CacheFile(Path(wanted).parent)
+    if file.path != Path(wanted):
         return 3  # padengine has changed since the host started.
-    while not entry.read():
-        with entry.lock(manner) as is_ours:
+    while not file.read():
+        with file.lock(manner) as is_ours:
             if is_ours:
-                if not entry.read():
-                    _compile(entry, manner)
-                return 0 if entry.read() else 4
+                if not file.read():
+                    _compile(file, manner)
+                return 0 if file.read() else 4
         if manner == BACKGROUND:
             break
         time.sleep(_POLL_SECONDS)

@@ -77,6 +77,7 @@ def test_a_new_row_of_the_table_is_a_new_mode_on_cpu(path, mode, monkeypatch):
 
 
 def test_a_new_row_in_the_source_is_a_new_mode_of_every_front_end(tmp_path):
+    pytest.importorskip("torch")
     shutil.copytree(ROOT / "padengine", tmp_path / "padengine")
     table = tmp_path / "padengine/_planning/modes.py"
     rows = "".join(f"    {name!r}: {row!r},\n" for name, row in NEW_MODES.items())

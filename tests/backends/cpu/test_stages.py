@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from helpers import ROOT, run_python
-from padengine_cpu._cache import Entry
+from padengine_cpu._cache import CacheFile
 
 PRELUDE = """
 import os, sys, time
@@ -47,7 +47,7 @@ from pathlib import Path
 
 def object_file():
     import timeit
-    from padengine_cpu._cache import Entry
+    from padengine_cpu._cache import CacheFile
     notes = Path(os.environ["NOTES"])
     streams = [os.readlink(f"/proc/self/fd/{n}") for n in range(3)]
     with open(notes / "compiles", "a") as file:
@@ -56,7 +56,7 @@ def object_file():
     while (notes / "hold").exists() and os.nice(0) == 19:
         time.sleep(0.02)
     exec(os.environ.get("FATE", ""))
-    return Entry(Path(os.environ["REAL_CACHE"])).read()
+    return CacheFile(Path(os.environ["REAL_CACHE"])).read()
 
 if os.environ.get("FATE") == "real":
     os.nice = int  # At its low priority the child would starve beside the other tests.
@@ -73,18 +73,18 @@ class Cache:
 
     def __init__(self, folder):
         self.notes, self.folder = folder, folder / "cache/padengine"
-        self.file = self.folder / Entry().path.name
+        self.file = self.folder / CacheFile().path.name
         (folder / "quick.py").write_text(QUICK_COMPILER)
         self.env = {
             "NUMBA_CACHE_DIR": str(folder / "cache"),
             "NOTES": str(folder),
-            "REAL_CACHE": str(Entry().path.parent),
+            "REAL_CACHE": str(CacheFile().path.parent),
             "PADENGINE_BACKEND": "",
         }
 
     def fill(self):
         self.folder.mkdir(0o755, parents=True)
-        shutil.copy(Entry().path, self.file)
+        shutil.copy(CacheFile().path, self.file)
 
     def run(self, code, **env):
         return run_python(PRELUDE + textwrap.dedent(code), env=self.env | env)
@@ -255,20 +255,20 @@ def test_a_damaged_entry_is_replaced(cache, damage):
     cache.fill()
     damage(cache.file)
     cache.run("pe.warm_up(); assert stage() == 'machine code'")
-    assert len(cache.compiles()) == 1 and cache.file.read_bytes() == Entry().path.read_bytes()
+    assert len(cache.compiles()) == 1 and cache.file.read_bytes() == CacheFile().path.read_bytes()
 
 
 def test_the_key_follows_the_source_and_the_cpu(tmp_path):
     shutil.copytree(ROOT / "backends/padengine_cpu", tmp_path / "padengine_cpu")
 
     def key(**env):
-        code = "from padengine_cpu._cache import Entry; print(Entry().path.name)"
+        code = "from padengine_cpu._cache import CacheFile; print(CacheFile().path.name)"
         return run_python(code, env={"PYTHONPATH": str(tmp_path), **env}).stdout.strip()
 
-    assert key() == Entry().path.name != key(NUMBA_CPU_NAME="other")
+    assert key() == CacheFile().path.name != key(NUMBA_CPU_NAME="other")
     with (tmp_path / "padengine_cpu/_native/fold.py").open("a") as file:
         file.write("# changed\n")
-    assert key() != Entry().path.name
+    assert key() != CacheFile().path.name
 
 
 def test_a_folder_that_others_can_write_is_not_used(cache):
@@ -389,5 +389,5 @@ def test_a_child_forked_on_slices_reaches_the_machine_code(cache):
 
 def test_the_machine_code_needs_only_python_and_the_c_library():
     allowed = {"malloc", "free", "memcpy", "fegetenv", "fesetenv"}
-    assert {name for name in Entry().read().imports if not name.startswith("Py")} <= allowed
-    assert Path(Entry().path).stat().st_mode & 0o022 == 0
+    assert {name for name in CacheFile().read().imports if not name.startswith("Py")} <= allowed
+    assert Path(CacheFile().path).stat().st_mode & 0o022 == 0
