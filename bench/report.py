@@ -202,7 +202,7 @@ def headline(times):
         "NumPy, new shapes",
         *RIVALS,
         "the best on each",
-        "the same, one thread",
+        "the best, one thread",
     ]
     return markdown(header, [["geometric mean", *means], ["worst workload", *worst]])
 

@@ -11,7 +11,6 @@ myst_heading_anchors = 3
 default_role = "code"  # Docstrings mark code with single backticks.
 autodoc_default_options = {"members": True}
 autodoc_typehints = "none"  # Spelled out, the aliases would bury the arguments.
-autodoc_preserve_defaults = True
 autodoc_inherit_docstrings = False
 smartquotes = False
 toc_object_entries_show_parents = "hide"

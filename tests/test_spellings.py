@@ -34,6 +34,8 @@ def numpy_pad(**options):
     ("mode", "hint"),
     [
         ("replicate", "for 'replicate', write 'edge'"),
+        ("BORDER_REFLECT", "for 'BORDER_REFLECT', write 'symmetric'"),
+        ("mirror", "choose reflect, or symmetric to repeat the edge cell"),
         ("Reflect", "for 'Reflect', write 'reflect'"),
         ({0: ("wrap", "circular")}, "for 'circular', write 'wrap'"),
     ],
@@ -50,9 +52,29 @@ def test_a_mode_gets_torchs_name_in_its_front_end(name, mode, own):
         TAKE_VALUE[name](mode=mode)
 
 
-def test_mirror_gets_no_hint_as_libraries_disagree_on_it():
-    with pytest.raises(ValueError, match="edge, wrap$"):
-        pe.pad(X, 1, "mirror")
+def test_a_computed_mode_names_the_function_that_has_it():
+    with pytest.raises(ValueError, match="only padengine.numpy.pad has 'mean'"):
+        pe.pad(X, 1, "mean")
+
+
+@pytest.mark.parametrize("widths", [{-1: 2, -2: 2}, {1, 2}])
+def test_torch_takes_no_dict_or_set_of_widths(widths):
+    with pytest.raises(TypeError, match="^pad: 'pad' is .* the last dim first$"):
+        padengine.torch.pad(T, widths)
+    with pytest.raises(TypeError, match="^Pad: 'padding' is "):
+        padengine.torch.Pad(widths)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "remedy"),
+    [
+        ((4, 5, 3), {"paddings": 1, "constant_value": (1, 2, 3)}, "give widths for the other axes"),
+        ((3, 4, 5), {"paddings": {1: 1, 2: 1}, "mean": (1, 2, 3)}, r"give it shape \(3, 1, 1\)"),
+    ],
+)
+def test_a_misplaced_colour_gets_a_remedy(shape, options, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        pe.pad(np.ones(shape, "f4"), **options)
 
 
 @pytest.mark.parametrize("name", TAKE_CONSTANT_VALUE)

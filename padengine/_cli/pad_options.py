@@ -11,7 +11,7 @@ from padengine._errors import ArgumentError
 from padengine._files.request import Request, WidthByHeight
 from padengine._planning.modes import MODES
 from padengine._planning.paddings import ALIGNMENTS, OVERFLOWS
-from padengine._planning.spellings import OTHER_MODE_NAMES
+from padengine._planning.spellings import MIRROR_ADVICE, OTHER_MODE_NAMES
 from padengine._runtime.backends import backend_names
 
 _DECIMAL = r"\s*(\d{0,9}\.?\d{1,9})\s*"
@@ -121,9 +121,7 @@ def _modes(text: str) -> _GivenModes:
     def quoted(word: re.Match[str]) -> str:
         name = OTHER_MODE_NAMES.get(word[1].lower(), word[1].lower())
         if name == "mirror":
-            raise argparse.ArgumentTypeError(
-                "libraries differ on 'mirror'; choose reflect, or symmetric to repeat the edge cell"
-            )
+            raise argparse.ArgumentTypeError(MIRROR_ADVICE)
         if name not in MODES:
             raise argparse.ArgumentTypeError(
                 f"there is no mode {word[1]!r}; choose from {', '.join(MODES)}"

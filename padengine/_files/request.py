@@ -26,7 +26,11 @@ _FLAGS = {
     "'source'": "the source",
     **{f"'{name}'": f"--{name}" for name in ("size", "multiple", "overflow", "mode")},
 }
-_IMAGE_AXES = {"axis 0": "the height", "axis 1": "the width"}
+_IMAGE_AXES = {
+    "axis 0": "the height",
+    "axis 1": "the width",
+    "shape (2, 2)": "as in '(top,bottom),(left,right)'",
+}
 
 
 class WidthByHeight(NamedTuple):
@@ -121,7 +125,7 @@ def _naming(names: dict[str, str]) -> Iterator[None]:
         yield
     except PadEngineError as error:
         text = re.sub(r"^pad[:,] ", "", str(error))
-        text = re.sub("|".join(names), lambda name: names[name[0]], text)
+        text = re.sub("|".join(map(re.escape, names)), lambda name: names[name[0]], text)
         raise type(error)(text) from None
 
 

@@ -60,5 +60,16 @@ def check_colour(op: str, name: str, shape: Shape, box: Box) -> None:
             allowed = "1, as that axis is padded" if span.is_padded else f"1 or {span.length}"
             raise ArgumentError(
                 f"{op}: '{name}', read as shape {shape}, has length {count} "
-                f"on axis {axis}; it must be {allowed}"
+                f"on axis {axis}; it must be {allowed}{_colour_remedy(count, axis, box)}"
             )
+
+
+def _colour_remedy(count: int, axis: int, box: Box) -> str:
+    """How to give `count` values, one for each channel, that do not fit `axis`."""
+    for channels, span in enumerate(box):
+        if span.length == count and not span.is_padded:
+            shape = tuple(count if number == channels else 1 for number in range(len(box)))
+            return f"; for a value for each cell of axis {channels}, give it shape {shape}"
+    if box[axis].size == count:
+        return f"; to leave axis {axis} unpadded, give widths for the other axes alone"
+    return ""

@@ -61,7 +61,7 @@ def pair_per_axis(op: str, paddings: Any, rank: int, name: str = "paddings") -> 
     rows = [plain(row) for row in paddings] if _is_sequence(paddings) else []
     if len(rows) != rank or not all(map(_is_sequence, rows)):
         raise ArgumentError(
-            f"{op}: '{name}' is {reprlib.repr(paddings)}; for a tensor of rank {rank} "
+            f"{op}: '{name}' is {reprlib.repr(paddings)}; for rank {rank} "
             f"it must hold one (before, after) pair per axis, shape ({rank}, 2)"
         )
     return tuple(_pair(op, row, f"'{name}' on axis {axis}") for axis, row in enumerate(rows))

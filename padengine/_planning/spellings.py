@@ -12,6 +12,19 @@ OTHER_MODE_NAMES = {
     **dict.fromkeys(("circular", "periodic"), "wrap"),
     **dict.fromkeys(("reflect101", "reflect_101"), "reflect"),
 }
+MIRROR_ADVICE = "libraries differ on 'mirror'; choose reflect, or symmetric to repeat the edge cell"
+# OpenCV's and SciPy's. Their plain `reflect` is our `symmetric`.
+_PREFIXED = {
+    "border_constant": "constant",
+    "border_replicate": "edge",
+    "border_wrap": "wrap",
+    "border_reflect": "symmetric",
+    "border_reflect_101": "reflect",
+    "grid-constant": "constant",
+    "grid-mirror": "symmetric",
+    "grid-wrap": "wrap",
+}
+COMPUTED_MODES = ("linear_ramp", "maximum", "minimum", "mean", "median")
 _FILL_KEYWORDS = (
     *("constant_value", "constant_values", "value"),
     *("cval", "fill", "fill_value", "pad_value", "padding_value"),
@@ -29,11 +42,15 @@ def mode_hint(given: object, allowed: Iterable[str]) -> str:
     for name in given if isinstance(given, list | tuple) else [given]:
         if isinstance(name, str) and own.get(_meaning(name), name) != name:
             return f"; for {name!r}, write {own[_meaning(name)]!r}"
+        if isinstance(name, str) and name.lower() == "mirror":
+            return f"; {MIRROR_ADVICE}"
+        if isinstance(name, str) and name in COMPUTED_MODES:
+            return f"; only padengine.numpy.pad has {name!r}, and on all sides at once"
     return ""
 
 
 def _meaning(name: str) -> str:
-    return OTHER_MODE_NAMES.get(name.lower(), name.lower())
+    return (OTHER_MODE_NAMES | _PREFIXED).get(name.lower(), name.lower())
 
 
 def keyword_hint(given: Iterable[object], fill: str) -> str:

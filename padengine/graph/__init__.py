@@ -1,6 +1,6 @@
 """The pad nodes of TFLite and ONNX models: load them, walk them and run them.
 
-`load` reads a file into a `Graph`, which holds a table of `Operand`s and the pad nodes that refer
+`load` reads a file into a `Graph`, which holds a table of operands and the pad nodes that refer
 to them by index. `Graph.run` runs those nodes on the active backend, and a `Visitor` walks them.
 The model's other ops are counted and never run.
 """

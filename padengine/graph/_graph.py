@@ -16,8 +16,8 @@ from padengine.graph._text import label, located, plain
 class Graph:
     """A model's pad nodes and the table of operands that they index, from `load` or built by hand.
 
-    - `operands`: the `Operand`s. A node refers to one by its position here.
-    - `nodes`: the `PadNode`s, in the order in which they run.
+    - `operands`: an `Operand` for each tensor. A node refers to one by its position here.
+    - `nodes`: a `PadNode` for each pad, in the order in which they run.
     - `outputs`: the indices of the operands that something other than a pad node needs. `run`
       returns such a result even if a later node reads it.
     - `name`: what error messages call the graph.

@@ -24,7 +24,7 @@ from padengine._planning.sides import (
     once_converted,
     settled,
 )
-from padengine._planning.spellings import keyword_hint, mode_hint
+from padengine._planning.spellings import COMPUTED_MODES, keyword_hint, mode_hint
 from padengine._planning.values import check_paddable, overrides_numpy, plain_array
 from padengine._runtime.backends import short_way
 from padengine._tensors.tensor import Tensor
@@ -107,9 +107,9 @@ def pad(
     ==============================  ===================
 
     `constant_values=(0, 100)` is before and after, unlike the colour `constant_value=(0, 100)` of
-    `padengine.pad`. Copying modes mix: `mode` may be an entry per axis or `{axis: entry}`,
-    each a name or a (before, after) pair. With any mode but a function, `dtype`, `mean`, `std` and
-    `table` convert the cells, as in `padengine.pad`.
+    `padengine.pad`. Modes constant, reflect, symmetric, edge and wrap can be combined: `mode` may
+    be an entry per axis or `{axis: entry}`, each a name or a (before, after) pair. With any mode
+    but a function, `dtype`, `mean`, `std` and `table` convert the cells, as in `padengine.pad`.
 
     `out` is an array or memmap with any strides, or a tensor from `from_native`. One with the wrong
     shape or dtype, a read-only one and one that overlaps `array` are refused.
@@ -261,7 +261,7 @@ def _hand_to_numpy(
 
 def _refuse_other_spellings(mode: str, kwargs: dict[str, Any]) -> None:
     """Raise NumPy's error, with the name to write instead."""
-    if hint := mode_hint(mode, MODES):
+    if mode not in COMPUTED_MODES and (hint := mode_hint(mode, MODES)):
         raise ArgumentError(f"mode {mode!r} is not supported{hint}")
-    if hint := keyword_hint(kwargs, "constant_values"):
+    if mode == "constant" and (hint := keyword_hint(kwargs, "constant_values")):
         raise ArgumentError(f"unsupported keyword arguments for mode {mode!r}: {set(kwargs)}{hint}")

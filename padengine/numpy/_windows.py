@@ -239,7 +239,7 @@ def as_starts(op: str, starts: Any, rank: int) -> Starts:
     if given.ndim != 2 or given.shape[1] != rank:
         raise ArgumentError(
             f"{op}: 'starts' has shape {given.shape}; it must be (count, {rank}), "
-            "with a column for each axis"
+            "with a column for each axis, or for each of 'axes' if that is given"
         )
     is_too_far = given.dtype == np.uint64 and given.max(initial=0) >= 2**63
     if given.size and (given.dtype.kind not in "iu" or is_too_far):

@@ -1,6 +1,6 @@
 """The stand-in for `torch.nn.functional.pad`, and its module, which saved models find here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any, Never, Self
 
@@ -162,10 +162,16 @@ class Pad(torch.nn.Module):
 def _widths(name: str, pad: Any, rank: int | None) -> Sequence[int]:
     """The widths as integers. Under `torch.jit.trace`, those from a shape stay tensors."""
     if not (isinstance(pad, (tuple, list)) and _all_integers(pad)):
+        argument = "padding" if name == "Pad" else "pad"
+        if isinstance(pad, (Mapping, Set)):  # Iterating would take its keys for widths.
+            raise ArgumentTypeError(
+                f"{name}: '{argument}' is {pad!r}; it must be a sequence of integers, two for each "
+                "dim, the last dim first"
+            )
         if isinstance(pad, (int, np.integer)):
             raise ArgumentTypeError(
-                f"{name}: 'pad' is {pad}; it must be a sequence of integers, two for each dim: "
-                f"({pad}, {pad}) pads the last dim, and {(pad,) * 4} the last two"
+                f"{name}: '{argument}' is {pad}; it must be a sequence of integers, two for each "
+                f"dim: ({pad}, {pad}) pads the last dim, and {(pad,) * 4} the last two"
             )
         is_traced = is_tracing()
         given = list(pad) if np.iterable(pad) else [None]
@@ -176,7 +182,9 @@ def _widths(name: str, pad: Any, rank: int | None) -> Sequence[int]:
             width if keep else _as_number(width) for width, keep in zip(given, kept, strict=True)
         ]
         if not all(keep or isinstance(w, _INTEGERS) for w, keep in zip(widths, kept, strict=True)):
-            raise ArgumentTypeError(f"{name}: 'pad' is {pad!r}; it must be a sequence of integers")
+            raise ArgumentTypeError(
+                f"{name}: '{argument}' is {pad!r}; it must be a sequence of integers"
+            )
         pad = widths
     check_widths(pad, rank)
     return pad  # type: ignore[no-any-return]

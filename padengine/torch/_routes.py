@@ -68,13 +68,14 @@ def listed_sides(pad: Sequence[int], mode: str, fill: Any) -> list[Side]:
     count, sides = math.prod(colours.shape), []
     for place, name in enumerate(side_names(mode, len(pad))):
         values = list(colours.values[place * count : (place + 1) * count])
+        row = MODE_TABLE[ENGINE_NAMES[name]]
         if name != "constant":
-            sides.append(Side(pad[place], name, 0.0, None, MODE_TABLE[ENGINE_NAMES[name]]))
+            sides.append(Side(pad[place], name, 0.0, None, row))
         elif not colours.shape and _fits_a_double(values[0]):
-            sides.append(Side(pad[place], name, 1.0 * values[0], None))
+            sides.append(Side(pad[place], name, 1.0 * values[0], None, row))
         else:
             cells = torch.tensor(values, dtype=_widest(values), device="cpu").reshape(colours.shape)
-            sides.append(Side(pad[place], name, 0.0, cells))
+            sides.append(Side(pad[place], name, 0.0, cells, row))
     return sides
 
 

@@ -6,6 +6,7 @@ from PIL import Image
 
 from cli_helpers import pad_command  # noqa: F401
 from helpers import random_bits
+from padengine._cli import main
 
 X = random_bits((6, 8), "u1")
 
@@ -78,3 +79,9 @@ def test_an_array_is_cropped_to_a_size(pad):
 )
 def test_mistakes_name_the_flag(pad, line, message):
     pad.refuses(line, message)
+
+
+def test_four_flat_widths_for_an_image_are_shown_as_pairs(tmp_path, capsys):
+    Image.new("RGB", (4, 4)).save(source := tmp_path / "a.png")
+    assert main(["pad", str(source), str(tmp_path / "b.png"), "--width", "1,2,3,4"])
+    assert "as in '(top,bottom),(left,right)'" in capsys.readouterr().err

@@ -244,9 +244,8 @@ def _allocate(process: Process, request: Request, nbytes: int) -> PyObject:
         if not base:
             return 0
     data, flags = (array_at(base).data, WRITEABLE) if base else (0, 0)
-    add_reference(
-        request.dtype
-    )  # `new_array` steals this reference, and `set_base` that to `base`.
+    # `new_array` steals this reference, and `set_base` steals the one to `base`.
+    add_reference(request.dtype)
     kind, dtype = objects.array_type, request.dtype
     strides = request.strides if rank > 1 else 0  # NumPy is quicker if it works them out.
     array = new_array(kind, dtype, rank, request.shape, strides, data, flags, 0)
