@@ -121,7 +121,12 @@ def _empty_result(x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
 
 def _cast(sides: list[Side], dtype: torch.dtype) -> list[Side]:
     """On the host, as some devices have no float64."""
-    return [s if s.cells is None else Side(s.width, s.mode, 0.0, s.cells.to(dtype)) for s in sides]
+    return [
+        side
+        if side.cells is None
+        else Side(side.width, side.mode, 0.0, side.cells.to(dtype), side.row)
+        for side in sides
+    ]
 
 
 def _for_saving(x: torch.Tensor, sides: list[Side]) -> torch.Tensor:

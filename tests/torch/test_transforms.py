@@ -67,9 +67,8 @@ def test_compile_traces_one_graph_with_dynamic_shapes():
 )
 def test_function_transforms_under_compile(transform, fullgraph):
     x = whole_numbers(2, 3, 4)
-    ours = transform(
-        lambda x: pad(x, (1, 2), "symmetric")
-    )  # torch lacks it, so it is our operator.
+    # torch lacks this mode, so it is our operator.
+    ours = transform(lambda x: pad(x, (1, 2), "symmetric"))
     got = torch.compile(ours, fullgraph=fullgraph, backend="aot_eager")(x)
     assert_equal(got, transform(lambda x: x[..., [0, 0, 1, 2, 3, 3, 2]])(x))
 
