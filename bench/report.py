@@ -142,7 +142,7 @@ def model_input_blocks(times):
 
 
 def whole_jobs(times):
-    """The README's first table: the jobs that gain most, and one that hardly gains."""
+    """The README's first table: the jobs that gain most, and one that gains nothing."""
 
     def speed_up(row):
         rivals = (*PLAIN_CODE, "baseline")
@@ -160,9 +160,7 @@ def whole_jobs(times):
         rows.append([title, *("{} (worst {})".format(*summary(own)) for own in ratios)])
     recipes = {
         "Letterboxing 16 frames, with OpenCV's resize": "letterbox, 16 frames resized by OpenCV",
-        "A convolution on a globe, forward and backward": (
-            "convolution on a globe, forward and backward"
-        ),
+        "Collating 64 lists of tokens": "token collator, 64 samples",
     }
     rows += [
         [title, f"{speed_up(times['recipes'][name]):.1f}x", ""] for title, name in recipes.items()
