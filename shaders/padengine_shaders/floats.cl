@@ -1,4 +1,4 @@
-// Adding floats of one type, by the rule for sums under "Gradients" in docs/api.md.
+// Adding floats of one type, by the rule for sums under "Gradients" in docs/guide.md.
 // The host defines one of FLOAT16, BFLOAT16, FLOAT32 and FLOAT64.
 // `Stored` is a lane's bits, and `Group` is 16 bytes of them.
 

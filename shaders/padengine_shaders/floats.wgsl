@@ -1,4 +1,4 @@
-// Adding floats of one type, by the rule for sums under "Gradients" in docs/api.md.
+// Adding floats of one type, by the rule for sums under "Gradients" in docs/guide.md.
 // The host defines LANE, the type, and LANE_BYTES.
 // WGSL promises no rounding mode, subnormal, infinity or NaN, so there is no float here: all is
 // done on the bits. A sum is (low, high) words for float64, and (float32 bits, 0) otherwise.
