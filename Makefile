@@ -40,7 +40,7 @@ platforms: $(BIN)/pip
 	for name in $(PLATFORMS); do bash .ci/check-platform $(BIN)/python $$name || exit; done
 
 soak: drivers $(VENV)/.dev
-	PADENGINE_SOAK_CALLS=100000 $(BIN)/pytest -q -s tests/runtime/test_soak.py tests/backends/cpu/test_short_way.py
+	PADENGINE_SOAK_CALLS=100000 $(BIN)/pytest -q -s tests/runtime/test_soak.py tests/backends/cpu/test_short_way*.py
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -m soak
 
 bench: drivers $(VENV)/.dev $(VENV)/.bench
