@@ -121,12 +121,15 @@ def on_all_and_on_one(times, name, columns, ratios):
     return "\n\n".join(parts)
 
 
-def model_input_blocks(times):
-    def on_the_best(_, row):
-        return min(row[rival] for rival in PLAIN_CODE if rival in row) / row["padengine"]
+def on_plain_code(row):
+    """The speed-up on the fastest plain NumPy or torch in a row."""
+    rivals = (*PLAIN_CODE, "baseline")
+    return min(row[rival] for rival in rivals if rival in row) / row["padengine"]
 
+
+def model_input_blocks(times):
     both = partial(on_all_and_on_one, times)
-    plain = {"speed-up on plain code": on_the_best}
+    plain = {"speed-up on plain code": lambda _, row: on_plain_code(row)}
     blocks = {
         "frames": both(
             "frames",
@@ -143,11 +146,6 @@ def model_input_blocks(times):
 
 def whole_jobs(times):
     """The README's first table: the jobs that gain most, and one that gains nothing."""
-
-    def speed_up(row):
-        rivals = (*PLAIN_CODE, "baseline")
-        return min(row[rival] for rival in rivals if rival in row) / row["padengine"]
-
     families = {
         "16 frames of differing sizes to a normalised 640x640 batch": "frames",
         "512 random crops with flips, normalised": "crops",
@@ -156,14 +154,15 @@ def whole_jobs(times):
     rows = []
     for title, name in families.items():
         tables = times[name], times[f"{name}, one thread"]
-        ratios = [[*map(speed_up, found.values())] for found in tables]
+        ratios = [[*map(on_plain_code, found.values())] for found in tables]
         rows.append([title, *("{} (worst {})".format(*summary(own)) for own in ratios)])
     recipes = {
         "Letterboxing 16 frames, with OpenCV's resize": "letterbox, 16 frames resized by OpenCV",
         "Collating 64 lists of tokens": "token collator, 64 samples",
     }
     rows += [
-        [title, f"{speed_up(times['recipes'][name]):.1f}x", ""] for title, name in recipes.items()
+        [title, f"{on_plain_code(times['recipes'][name]):.1f}x", ""]
+        for title, name in recipes.items()
     ]
     return markdown(["speed-up on the best plain NumPy or torch", "all cores", "one thread"], rows)
 

@@ -24,6 +24,7 @@ _PREFIXED = {
     "grid-mirror": "symmetric",
     "grid-wrap": "wrap",
 }
+_MEANINGS = OTHER_MODE_NAMES | _PREFIXED
 COMPUTED_MODES = ("linear_ramp", "maximum", "minimum", "mean", "median")
 _FILL_KEYWORDS = (
     *("constant_value", "constant_values", "value"),
@@ -40,17 +41,19 @@ def mode_hint(given: object, allowed: Iterable[str]) -> str:
     """
     own = {_meaning(name): name for name in allowed}
     for name in given if isinstance(given, list | tuple) else [given]:
-        if isinstance(name, str) and own.get(_meaning(name), name) != name:
-            return f"; for {name!r}, write {own[_meaning(name)]!r}"
-        if isinstance(name, str) and name.lower() == "mirror":
+        if not isinstance(name, str):
+            continue
+        if (ours := own.get(_meaning(name), name)) != name:
+            return f"; for {name!r}, write {ours!r}"
+        if name.lower() == "mirror":
             return f"; {MIRROR_ADVICE}"
-        if isinstance(name, str) and name in COMPUTED_MODES:
+        if name in COMPUTED_MODES:
             return f"; only padengine.numpy.pad has {name!r}, and on all sides at once"
     return ""
 
 
 def _meaning(name: str) -> str:
-    return (OTHER_MODE_NAMES | _PREFIXED).get(name.lower(), name.lower())
+    return _MEANINGS.get(name.lower(), name.lower())
 
 
 def keyword_hint(given: Iterable[object], fill: str) -> str:

@@ -120,8 +120,9 @@ def pad_batch(
         return deliver(op, call, members.source, out), shapes
 
     # Without `PadConvert`, casting first keeps the batch one launch of the user's `PadRegions`.
-    can_convert = "PadConvert" in active_device().kernels
-    if wanted is None or (can_convert and _are_alike_numbers(given, wanted)):
+    if wanted is None or (
+        "PadConvert" in active_device().kernels and _are_alike_numbers(given, wanted)
+    ):
         with suppress(LossError):  # Casting each member first names the one at fault.
             return batch(None, given_keywords(op, dtype, mean, std, table))  # type: ignore[no-any-return]
     return batch(wanted, None)  # type: ignore[no-any-return]

@@ -261,7 +261,7 @@ def _hand_to_numpy(
 
 def _refuse_other_spellings(mode: str, kwargs: dict[str, Any]) -> None:
     """Raise NumPy's error, with the name to write instead."""
-    if mode not in COMPUTED_MODES and (hint := mode_hint(mode, MODES)):
+    if mode not in MODES and mode not in COMPUTED_MODES and (hint := mode_hint(mode, MODES)):
         raise ArgumentError(f"mode {mode!r} is not supported{hint}")
     if mode == "constant" and (hint := keyword_hint(kwargs, "constant_values")):
         raise ArgumentError(f"unsupported keyword arguments for mode {mode!r}: {set(kwargs)}{hint}")
