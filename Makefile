@@ -9,7 +9,7 @@ CLANG := build/compilers/clang-8/bin/clang
 TINT := build/compilers/webgpu-0.6.2/node_modules/webgpu/index.js
 
 .PHONY: demo test lint docs wheel shaders platforms soak bench bench-gpu bench-large instructions \
-	drivers compilers
+	constraints drivers compilers
 
 demo: drivers $(VENV)/.demo
 	$(BIN)/python examples/model_input.py
@@ -59,6 +59,10 @@ instructions: drivers $(VENV)/.dev
 bench-large: $(VENV)/.dev
 	$(BIN)/python bench/large_arrays.py
 
+constraints: $(VENV)/.dev $(VENV)/.bench
+	$(BIN)/python -m pip freeze --exclude-editable --exclude torch | \
+		sed 's/$$/; python_version == "3.11"/' > constraints.txt
+
 drivers:
 	@PYTHON=$(PYTHON) sh .ci/install-drivers
 
@@ -75,6 +79,8 @@ build/compilers/webgpu-%/node_modules/webgpu/index.js:
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install -q -e ".[$*]"
+# The constraints are the versions that were tested, on Python 3.11. CONSTRAINTS= takes the newest.
+CONSTRAINTS ?= constraints.txt
+$(VENV)/.%: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
+	$(BIN)/python -m pip install -q $(addprefix -c ,$(CONSTRAINTS)) -e ".[$*]"
 	touch $@

@@ -32,7 +32,7 @@ def run_script(path, code):
         timeit.repeat = lambda job, repeat=5, **options: [timeit.timeit(job, **options)]
         runpy.run_path({str(path)!r}, run_name="__main__")
     """
-    run_python(start, env=DEFAULTS)
+    return run_python(start, env=DEFAULTS).stdout
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,9 @@ def test_the_links_and_make_targets_on_a_page(page):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_an_example_program(path):
-    run_script(path, path.read_text("utf-8"))
+    printed = run_script(path, path.read_text("utf-8"))
+    if path.name == "compare_backends.py":  # With benchmarks switched off, it would pass too.
+        assert re.search(r"^test_pad\[cpu\] +[\d,.]+", printed, re.M), printed
 
 
 def _docstring_examples():

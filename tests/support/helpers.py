@@ -74,9 +74,11 @@ def run_python(code, *, env=None, timeout=120, prefix=()):
     """Run `code` in a fresh interpreter with a time limit; it must succeed. Returns the process."""
     env = env or {}
     path = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), SEARCH_PATH)))
+    # A pytest in the child would take itself for one of this run's workers.
+    inherited = {name: value for name, value in os.environ.items() if "PYTEST_" not in name}
     done = subprocess.run(
         [*prefix, sys.executable, "-c", textwrap.dedent(code)],
-        env={**os.environ, **env, "PYTHONPATH": path},
+        env={**inherited, **env, "PYTHONPATH": path},
         capture_output=True,
         text=True,
         timeout=timeout,
