@@ -2,12 +2,13 @@
 
     python bench/large_arrays.py [--quick] [--folder DIR]
 
-Prints Markdown tables. The full run needs 9 GB of free disk, and Linux for the memory figures.
+Prints Markdown tables. The full run needs 13 GB of free disk, and Linux for the memory figures.
 """
 
 import argparse
 import gc
 import math
+import os
 import re
 import statistics
 import subprocess
@@ -20,6 +21,7 @@ from pathlib import Path
 import dask
 import dask.array as da
 import numpy as np
+import rasterio
 import zarr
 from numpy.lib.format import open_memmap
 
@@ -28,6 +30,18 @@ import padengine.dask
 MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
 PADS = (padengine.dask.pad, da.pad)
 WIDTH = 16
+MAPS = {
+    "float32 in strips": (1, "float32", {}),
+    "RGBA in tiles": (4, "uint8", {"tiled": True}),
+    "float32 in tiles, Deflate": (1, "float32", {"tiled": True, "compress": "deflate"}),
+}
+# The command syncs its result before it renames it, so the copy is timed with and without that.
+COPY = """
+import os, sys, rasterio.shutil
+rasterio.shutil.copy(sys.argv[1], sys.argv[2], **{})
+if sys.argv[3:]:
+    os.fsync(os.open(sys.argv[2], os.O_RDWR))
+"""
 
 
 def table(title, *columns):
@@ -88,19 +102,22 @@ def graph_building(quick):
         row(f"{count:,}", f"{ours * 1e3:.0f}", f"{ours / count * 1e6:.1f}", f"{theirs * 1e3:.0f}")
 
 
-def run_command(source, destination):
-    """The seconds that the command takes, and its peak anonymous memory, sampled every 5 ms."""
-    options = ["--width", str(WIDTH), "--mode", "reflect"]
+def run(*arguments):
+    """The seconds that Python takes, and its peak anonymous memory, sampled every 5 ms."""
     start, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "padengine", "pad", source, destination, *options]
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen([sys.executable, *arguments]) as process:
         while process.poll() is None:
             status = Path(f"/proc/{process.pid}/status").read_text()
             peak = max([peak, *map(int, re.findall(r"RssAnon:\s+(\d+)", status))])
             time.sleep(0.005)
     if process.returncode:
-        sys.exit(f"padengine pad failed on {source}")
+        sys.exit(f"{arguments} failed")
     return time.perf_counter() - start, peak * 1024
+
+
+def run_command(source, destination):
+    options = ["--width", str(WIDTH), "--mode", "reflect"]
+    return run("-m", "padengine", "pad", source, destination, *options)
 
 
 def files(quick, parent):
@@ -128,6 +145,55 @@ def files(quick, parent):
             del x
 
 
+def maps(quick, parent):
+    side = 4096 if quick else 32768
+    table(
+        f"A {side}x{side} GeoTIFF of 4 bytes a pixel, reflect {WIDTH}, against `rasterio.shutil.copy`",
+        *(
+            "layout",
+            "time, s",
+            "over the copy's",
+            "over the copy's with no sync",
+            "peak memory, MB",
+        ),
+    )
+    for name, (count, dtype, options) in MAPS.items():
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            source, result = Path(folder, "in.tif"), Path(folder, "out.tif")
+            place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 4e6)}
+            options = options | {"bigtiff": "yes"}
+            band = np.random.default_rng(0).integers(0, 16, (count, 1024, side)).astype(dtype)
+            with rasterio.open(
+                source, "w", "GTiff", side, side, count, dtype=dtype, **place, **options
+            ) as file:
+                for top in range(0, side, 1024):
+                    file.write(band, window=((top, top + 1024), (0, side)))
+            copy = ("-c", COPY.format(options), source, result)
+            jobs = [
+                partial(run, *copy, "sync"),
+                partial(run, *copy),
+                partial(run_command, source, result),
+            ]
+            runs = []
+            for job in jobs * 3:
+                result.unlink(missing_ok=True)
+                os.sync()
+                runs.append(job())
+            with rasterio.open(result) as file:
+                last_rows = np.pad(band, [(0, 0), (0, WIDTH), (WIDTH, WIDTH)], "reflect")
+                window = ((file.height - 1024 - WIDTH, file.height), (0, file.width))
+                np.testing.assert_array_equal(file.read(window=window), last_rows)
+            synced, bare, ours = (statistics.median(t for t, _ in runs[n::3]) for n in range(3))
+            peak = max(peak for _, peak in runs[2::3])
+            row(
+                name,
+                f"{ours:.1f}",
+                f"{ours / synced:.2f}x",
+                f"{ours / bare:.2f}x",
+                f"{peak / 1e6:.0f}",
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="small sizes, to check that it runs")
@@ -136,6 +202,7 @@ def main():
     against_dask(args.quick)
     graph_building(args.quick)
     files(args.quick, args.folder)
+    maps(args.quick, args.folder)
 
 
 if __name__ == "__main__":

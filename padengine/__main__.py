@@ -1,8 +1,6 @@
 """`python -m padengine`."""
 
-import sys
-
-from padengine._cli import main
+from padengine._cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

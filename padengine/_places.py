@@ -1,17 +1,24 @@
-"""Where the pixels lie after a pad, in each of the ways that files and attributes state it.
+"""Where the cells of a grid lie after a pad, as Zarr's and xarray's attributes state it."""
 
-Each function takes a stated value, the change, and the fields that were stated with it. It returns
-the new value, or None if there is no true one.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
-from fractions import Fraction
+import json
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Fields = Mapping[Any, Any]
-PIXEL_SCALE, X_RESOLUTION, Y_RESOLUTION = 33550, 282, 283
+MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)  # What a bad value raises here.
+_ROWS = {"y", "lat", "latitude", "row", "rlat", "northing", "projection_y_coordinate"}
+_COLUMNS = {"x", "lon", "longitude", "col", "column", "rlon", "easting", "projection_x_coordinate"}
+_NOT_SPATIAL = {"band", "bands", "channel", "channels", "c", "time", "t"}
+_STATISTICS = re.compile(r"STATISTICS_.*|actual_(range|min|max)|data_m(in|ax)(imum)?")
+_EXTENTS = re.compile(
+    r"geospatial_\w+_m(in|ax)|geospatial_bounds|time_coverage_(start|end|duration)"
+    r"|(north|south|east|west)(ernmost|_?bound(ing)?)_?(l\w+itude|\w+ing|coordinate)|bbox|extent",
+    re.IGNORECASE,
+)
 
 
 class Change(NamedTuple):
@@ -47,86 +54,88 @@ class Change(NamedTuple):
         """Whether any edge has moved."""
         return bool(self.has_moved or self.bottom or self.right)
 
-
-MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)  # What a bad value raises here.
-
-
-def width(value: Any, change: Change, fields: Fields) -> int:
-    return change.width
+    @property
+    def is_cropped(self) -> bool:
+        """Whether any pixel was cut away."""
+        return min(self.top, self.bottom, self.left, self.right) < 0
 
 
-def height(value: Any, change: Change, fields: Fields) -> int:
-    return change.height
+def grid_axes(names: Sequence[Collection[Any]], shape: Sequence[int], attrs: Fields) -> list[int]:
+    """The spatial axes of an array, which end with the rows and the columns.
+
+    `names` has the words that name each axis. The axes are those in `spatial:dimensions`; failing
+    that, those called y and x or the like; then two that match `spatial:shape`; then the last two.
+    """
+    stated = [a for d in attrs.get("spatial:dimensions", ()) for a, n in enumerate(names) if d in n]
+    words = [{str(word).lower() for word in axis} for axis in names]
+    named = [axis for side in (_ROWS, _COLUMNS) for axis, own in enumerate(words) if side & own]
+    if len(stated) > 1 or len(named) == 2:
+        return stated if len(stated) > 1 else named
+    size = list(attrs.get("spatial:shape", attrs.get("proj:shape", ())))
+    sized = [[row, row + 1] for row in range(len(shape) - 1) if list(shape[row : row + 2]) == size]
+    others = [axis for axis in range(len(shape)) if not words[axis] & _NOT_SPATIAL]
+    return sized[-1] if sized else others[-2:]
 
 
-def tie_points(value: Sequence[float], change: Change, fields: Fields) -> list[float]:
-    """GeoTIFF's rows of column, row, 0, x, y and z: one corner, or many control points."""
-    points = np.array(value, float).reshape(-1, 6)
-    across, down = fields.get(PIXEL_SCALE, (0, 0))[:2]
-    if len(points) == 1 and across > 0 and down > 0:
-        # Many readers assume that a lone tie point is the top left corner, so move its map position
-        # and not its pixel position.
-        points[:, 3:5] += -change.left * across, change.top * down
-    else:
-        points[:, :2] += change.left, change.top
-    return [*map(float, points.flat)]
+def summaries(attrs: Fields) -> list[str]:
+    """The attributes that sum up the values or the coordinates, and that any pad makes false."""
+    keys = (key for key in attrs if isinstance(key, str))
+    return [key for key in keys if _STATISTICS.fullmatch(key) or _EXTENTS.fullmatch(key)]
 
 
-def _with_new_origin(matrix: Sequence[float], columns: int, change: Change) -> list[float]:
-    """A matrix, row by row, that takes (column, row, ..., 1) to a place."""
-    new = list(matrix)
-    for row in range(0, len(new) - columns + 1, columns):
-        new[row + columns - 1] -= new[row] * change.left + new[row + 1] * change.top
+def moved(attrs: Fields, change: Change) -> dict[str, Any]:
+    """The new value of each attribute that places the grid, or None where there is no true one."""
+    new: dict[str, Any] = {}
+    for key in attrs.keys() & ATTRIBUTES if change.is_reframed else ():
+        new[key] = None
+        with suppress(*MALFORMED):
+            new[key] = ATTRIBUTES[key](attrs[key], change, attrs)
     return new
 
 
-def model_matrix(value: Sequence[float], change: Change, fields: Fields) -> list[float]:
-    """GeoTIFF's 4x4 transformation."""
-    return _with_new_origin(value, 4, change)
+def _with_new_origin(matrix: Sequence[float], change: Change) -> list[float]:
+    """A matrix, row by row, that takes (column, row, 1) to a place."""
+    a, b, x, d, e, y, *rest = np.asarray(matrix).tolist()
+    x, y = x - (a * change.left + b * change.top), y - (d * change.left + e * change.top)
+    return [a, b, x, d, e, y, *rest]
 
 
-def rpc(value: Sequence[float], change: Change, fields: Fields) -> list[float]:
-    """A satellite's camera model: two errors, the line and sample offsets, and then the rest."""
-    return [*value[:2], value[2] + change.top, value[3] + change.left, *value[4:]]
-
-
-def world(value: Sequence[float], change: Change) -> list[float]:
-    """A world file's steps along a row and down a column, and the centre of its first pixel."""
-    across, down, origin = np.reshape(value, (3, 2))
-    if change.orientation > 4:
-        across, down = down, across
-    if change.orientation in (2, 3, 6, 7):
-        origin, across = origin + across * (change.old_width - 1), -across
-    if change.orientation in (3, 4, 7, 8):
-        origin, down = origin + down * (change.old_height - 1), -down
-    origin = origin - across * change.left - down * change.top
-    return [float(number) + 0.0 for number in (*across, *down, *origin)]  # Never -0.0.
-
-
-def affine(value: Sequence[float], change: Change, fields: Fields) -> Sequence[float] | None:
+def _affine(value: Sequence[float], change: Change, fields: Fields) -> Sequence[float] | None:
     """GeoZarr's transform."""
     if not change.has_moved:
         return value
-    return _with_new_origin(value, 3, change) if _is_affine(value, fields) else None
+    return _with_new_origin(value, change) if _is_affine(value, fields) else None
 
 
 def _is_affine(value: Sequence[float], fields: Fields) -> bool:
     return fields.get("spatial:transform_type", "affine") == "affine" and len(value) in (6, 9)
 
 
-def gdal_transform(value: Any, change: Change, fields: Fields) -> Any:
+def _gdal_transform(value: Any, change: Change, fields: Fields) -> Any:
     """GDAL's order, with each origin before its steps. netCDF and rioxarray hold it as text."""
     x, a, b, y, d, e = map(float, value.split() if isinstance(value, str) else value)
-    _, _, x, _, _, y = _with_new_origin([a, b, x, d, e, y], 3, change)
+    _, _, x, _, _, y = _with_new_origin([a, b, x, d, e, y], change)
     new = [x, a, b, y, d, e]
     return " ".join(map(repr, new)) if isinstance(value, str) else new
 
 
-def shape(value: Sequence[int], change: Change, fields: Fields) -> list[int]:
+def _bare_transform(value: Any, change: Change, fields: Fields) -> Any:
+    """`transform`: in rasterio's order, or in GDAL's if the zeros of a north-up map show that."""
+    if isinstance(value, str | Mapping) and not re.fullmatch(r"[-+.\deE\s]+", str(value)):
+        return value  # A word such as "log10" is no place.
+    if isinstance(value, str) or (len(value) == 6 and value[2] == value[4] == 0 != value[5]):
+        return _gdal_transform(value, change, fields)
+    new = _affine(value, change, fields)
+    if type(value).__name__ == "Affine" and new is not None:
+        return type(value)(*new[:6])
+    return new
+
+
+def _shape(value: Sequence[int], change: Change, fields: Fields) -> list[int]:
     return [*value[:-2], change.height, change.width]
 
 
-def bounding_box(value: Sequence[float], change: Change, fields: Fields) -> list[float] | None:
+def _bounding_box(value: Sequence[float], change: Change, fields: Fields) -> list[float] | None:
     """GeoZarr's. Its sides move as the grid's do, whether it holds cell centres or whole cells."""
     west, south, east, north = value
     if len(transform := fields.get("spatial:transform", fields.get("proj:transform", ()))):
@@ -144,43 +153,31 @@ def bounding_box(value: Sequence[float], change: Change, fields: Fields) -> list
     return [*map(float, np.add(value, [*low.sum(axis=1), *high.sum(axis=1)]))]
 
 
-# The attributes that place a Zarr array or an xarray object. `proj:` is STAC's older spelling.
+def _control_points(value: Any, change: Change, fields: Fields) -> Any:
+    """rioxarray's: GeoJSON, as a dict or as text."""
+    points = json.loads(value if isinstance(value, str) else json.dumps(value))
+    for point in points["features"]:
+        point["properties"]["row"] += change.top
+        point["properties"]["col"] += change.left
+    return json.dumps(points) if isinstance(value, str) else points
+
+
+def _rpcs(value: Any, change: Change, fields: Fields) -> Any:
+    """rioxarray's satellite camera model, as a dict or as text."""
+    model = json.loads(value) if isinstance(value, str) else dict(value)
+    model["line_off"] += change.top
+    model["samp_off"] += change.left
+    return json.dumps(model) if isinstance(value, str) else model
+
+
+# Each function takes the stated value, the change, and the attributes that were stated with it.
+# `proj:` is STAC's older spelling.
 ATTRIBUTES: dict[str, Callable[[Any, Change, Fields], Any]] = {
-    **dict.fromkeys(("spatial:transform", "proj:transform"), affine),
-    **dict.fromkeys(("spatial:shape", "proj:shape"), shape),
-    **dict.fromkeys(("spatial:bbox", "proj:bbox"), bounding_box),
-    "GeoTransform": gdal_transform,
+    **dict.fromkeys(("spatial:transform", "proj:transform"), _affine),
+    **dict.fromkeys(("spatial:shape", "proj:shape"), _shape),
+    **dict.fromkeys(("spatial:bbox", "proj:bbox"), _bounding_box),
+    "GeoTransform": _gdal_transform,
+    "transform": _bare_transform,
+    "gcps": _control_points,
+    "rpcs": _rpcs,
 }
-
-
-def x_position(value: Any, change: Change, fields: Fields) -> Fraction | None:
-    return _on_page(value, change.left, fields[X_RESOLUTION])
-
-
-def y_position(value: Any, change: Change, fields: Fields) -> Fraction | None:
-    return _on_page(value, change.top, fields[Y_RESOLUTION])
-
-
-def _on_page(position: Any, added: int, density: Any) -> Fraction | None:
-    """Where the new corner lies on the page, if TIFF's unsigned number can say so."""
-    new = Fraction(position) - added / Fraction(density)
-    return new.limit_denominator((2**32 - 1) // (int(new) + 1)) if 0 <= new < 2**32 else None
-
-
-def panorama_crop(change: Change, fields: Fields) -> dict[str, int] | None:
-    """The part of a full panorama that the pixels cover, unless they now reach outside it."""
-    crop: dict[str, int] = {}
-    for length, start, new, old, added in [
-        ("Width", "Left", change.width, change.old_width, change.left),
-        ("Height", "Top", change.height, change.old_height, change.top),
-    ]:
-        size_key = f"GPano:CroppedAreaImage{length}Pixels"
-        start_key = f"GPano:CroppedArea{start}Pixels"
-        scale = float(fields.get(size_key, old)) / old  # The photo may have been resized.
-        size, at = round(new * scale), round(float(fields.get(start_key, 0)) - added * scale)
-        full = round(float(fields.get(f"GPano:FullPano{length}Pixels", 2**31)))
-        is_round = length == "Width" and f"GPano:FullPano{length}Pixels" in fields
-        if size > full or not (is_round or 0 <= at <= full - size):
-            return None
-        crop |= {size_key: size, start_key: at % full}
-    return crop

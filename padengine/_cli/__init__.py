@@ -1,6 +1,7 @@
 """The `padengine` command. Each subcommand is a module with `add_parser`, which sets `run`."""
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from padengine._cli import devices, inspect, pad, warm_up
 from padengine._cli.terminal import one_line
 
 _COMMANDS = (pad, devices, inspect, warm_up)
+_SIGNALLED = 128  # An exit status is this plus the number of the signal.
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,7 +39,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
+def run() -> NoReturn:
+    """The program itself: `main`, and then the exit."""
+    try:
+        status = main()
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+    if status > _SIGNALLED:
+        # A signal abandons threads inside codecs, which could crash while Python shuts down.
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
 def _with_lower_case_flags(argv: Sequence[str]) -> list[str]:
+    """`argv`, with the command and the names of the options in lower case."""
     end = argv.index("--") if "--" in argv else len(argv)
     flags = (re.sub(r"^--[A-Za-z-]+(=|$)", lambda flag: flag[0].lower(), a) for a in argv[:end])
-    return [*flags, *argv[end:]]
+    words = [*flags, *argv[end:]]
+    return [word.lower() for word in words[:1]] + words[1:]

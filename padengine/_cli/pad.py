@@ -15,6 +15,7 @@ from padengine._cli.paths import local_path
 from padengine._cli.terminal import one_line, progress_bar, stopping_once
 from padengine._errors import ArgumentError
 from padengine._files.batch import Batch
+from padengine._files.image_formats import FORMAT_BY_EXTENSION, LOSSY
 from padengine._files.notices import summary
 from padengine._files.request import FileJob, Request
 from padengine._files.sidecars import Finder
@@ -72,12 +73,16 @@ def _run(args: argparse.Namespace) -> int:
     jobs = (
         _jobs(args, request) if args.out_dir else [FileJob(args.source, args.destination, request)]
     )
+    kinds = {FORMAT_BY_EXTENSION.get(job.destination.suffix.lower()) for job in jobs}
+    if request.quality and kinds.isdisjoint(LOSSY):
+        raise ArgumentError("--quality is for JPEG, WebP and AVIF results")
     batch = Batch(jobs, args.force)
     with ExitStack() as stack:
         stack.enter_context(stopping_once())
         stack.enter_context(warnings.catch_warnings())
-        # Pillow warns of each damaged tag that it skips. Serious faults raise an error anyway.
-        warnings.filterwarnings("ignore", module=r"PIL\.")
+        # Pillow warns of each damaged tag that it skips, and rasterio of each file with no place.
+        # Serious faults raise an error anyway.
+        warnings.filterwarnings("ignore", module=r"PIL\.|rasterio|padengine\._files\.maps")
         # Tiles come in few sizes, so a small pool serves as well and keeps the memory bound low.
         stack.callback(set_pool_limit, set_pool_limit(_POOL_BYTES))
         if not args.scheduler:
@@ -94,9 +99,11 @@ def _jobs(args: argparse.Namespace, request: Request) -> list[FileJob]:
         raise ArgumentError(f"--out-dir is {args.out_dir}, which is not a folder")
     jobs: dict[str, FileJob] = {}
     sources = list(_expanded(filter(None, [args.source, args.destination, *args.more])))
-    # A pattern such as * also matches world files, which go with their images.
+    # A pattern such as * also matches sidecars, which go with their images.
     finder = Finder()
-    companions = {path for source in sources for path in finder.beside(source) if path != source}
+    companions = {
+        path for source in sources for _, path in finder.all_beside(source) if path != source
+    }
     for source in (source for source in sources if source not in companions):
         name = os.path.basename(os.path.abspath(source))
         # Compare names in any letter case, as many file systems do.

@@ -42,8 +42,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         choices=ALIGNMENTS,
         help="where the data sits, with --size, --multiple or --aspect (default: start)",
     )
-    # `--a` is short for --align. Without this, argparse would refuse it: --aspect matches too.
-    add("--a", dest="align", type=_word, choices=ALIGNMENTS, help=argparse.SUPPRESS)
     add(
         "--overflow",
         type=_word,
@@ -60,6 +58,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--value",
         help="the fill for mode constant: a number, one per channel, or an image's colour",
     )
+    add(
+        "--quality",
+        type=_quality,
+        metavar="1..100",
+        help="for smaller JPEG, WebP and AVIF files (default: JPEG at 95 or finer, else lossless)",
+    )
+    add("--strip", action="store_true", help="write the pixels alone: no metadata and no place")
     add("--backend", type=_backend, help="a name from `padengine devices`")
     add("--scheduler", metavar="ADDRESS", help="run a Zarr job on this Dask cluster")
 
@@ -93,17 +98,27 @@ def _backend(text: str) -> str:
     return text if text.islower() or text in backend_names() else text.lower()
 
 
+def _quality(text: str) -> int:
+    if re.fullmatch(r"\s*([1-9]\d?|100)\s*%?", text):
+        return int(text.rstrip("%"))
+    raise argparse.ArgumentTypeError(f"cannot read {text!r}; write a whole number from 1 to 100")
+
+
 def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(re.sub(r"(?i)\bnone\b", "None", text))
-    except (ValueError, SyntaxError, TypeError):
-        raise argparse.ArgumentTypeError(
-            f"cannot read {text!r}; write integers, with commas between them"
-        ) from None
+    """Decimal integers and None, in Python's brackets.
+
+    Python would also read `0x10` as 16 and `1,000` as a pair, which is not what people mean.
+    """
+    plain = re.sub(r"(?i)\bnone\b", "None", text.strip())
+    if all(re.fullmatch(r"None|0|[1-9][0-9]*", word) for word in re.findall(r"[\w.]+", plain)):
+        with suppress(ValueError, SyntaxError, TypeError):
+            return ast.literal_eval(plain)
+    raise argparse.ArgumentTypeError(
+        f"cannot read {text!r}; write integers such as 16 or 1000, with commas between them"
+    )
 
 
 def _lengths(text: str) -> Any:
-    # The width may not start with 0, so that `0x40` is read as a hex number.
     if sides := re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7]\s*(\d+)\s*", text):
         return WidthByHeight(width=int(sides[1]), height=int(sides[2]))
     return _literal(text)

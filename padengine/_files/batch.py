@@ -13,7 +13,7 @@ from padengine._files.formats import is_image, pad_file
 from padengine._files.notices import Notice, collecting
 from padengine._files.overlaps import check_apart
 from padengine._files.request import FileJob, Progress
-from padengine._files.sidecars import Sidecars, planned
+from padengine._files.sidecars import planned
 
 # Each thread holds a whole image, so this bounds the memory. It does not depend on the number of
 # cores, since some threads are waiting for the disk.
@@ -32,11 +32,7 @@ class Batch:
     def __init__(self, jobs: list[FileJob], force: bool) -> None:
         self._images = [job for job in jobs if is_image(job.source)]
         self._sidecars = planned(self._images)
-        beside = (job for s in self._sidecars.values() for job in (s.world, s.projection) if job)
-        # Images such as a.png and a.tif share one a.prj, so list each sidecar job only once.
-        check_apart(
-            [*jobs, *{(job.source, job.destination): job for job in beside}.values()], force
-        )
+        check_apart(jobs, self._sidecars, force)
         self.jobs = jobs
         self.failures: dict[Path, str] = {}
         self.notices: dict[Path, set[Notice]] = {}
@@ -87,7 +83,7 @@ class Batch:
         is_alone = len(self.jobs) == 1
         try:
             with collecting() as notices:
-                beside = self._sidecars.get(job.source, Sidecars())
+                beside = self._sidecars.get(job.source)
                 pad_file(
                     job._replace(progress=progress) if is_alone else job, self._staging, beside
                 )

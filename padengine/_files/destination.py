@@ -1,19 +1,32 @@
-"""A destination that appears whole or not at all."""
+"""A destination that appears whole, with the files that go with it, or not at all."""
 
+import filecmp
 import json
 import os
 import shutil
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from padengine._errors import ArgumentError, PadEngineError
 
-_NEW, _OLD = "new", "old"
 _REMOVAL_TRIES, _REMOVAL_PAUSE_SECONDS = 200, 0.05
+
+
+class Staged(NamedTuple):
+    """Where a job writes its result, and the other files that change at the same moment."""
+
+    path: Path
+    others: dict[Path, Path | None]  # The new file for each path. None only removes the old one.
+
+    def add(self, destination: Path, data: bytes) -> None:
+        """Write `data`, which is to become the file `destination`."""
+        self.others[destination] = path = self.path.with_name(f"other-{os.urandom(6).hex()}")
+        path.write_bytes(data)
 
 
 class Staging:
@@ -21,53 +34,73 @@ class Staging:
 
     def __init__(self, force: bool) -> None:
         self._force = force
-        self._targets: dict[Path, Path] = {}
+        self._folders: set[Path] = set()
         self._lock = threading.Lock()
         self._is_closed = False
 
     @contextmanager
-    def staged(self, source: Path, destination: Path, force: bool = False) -> Iterator[Path]:
-        """Yield a path to write to. It becomes `destination` if the `with` raises no error."""
-        target, force = Path(os.path.realpath(destination)), force or self._force
-        _check(source, destination, target, force)
+    def staged(self, source: Path, destination: Path, older: Sequence[Path]) -> Iterator[Staged]:
+        """Yield where to write. If the `with` raises no error, that becomes `destination`.
+
+        `older` are the destination's sidecars, which go when it is replaced.
+        """
+        target = Path(os.path.realpath(destination))
+        _check(source, destination, target, self._force)
+        if older and not self._force:
+            raise ArgumentError(f"{older[0]} exists; pass --force to replace or remove it")
         # Beside the target: on one file system, the last step is a rename.
         folder = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.partial")
-        new = folder / _NEW
+        staged = Staged(folder / f"new{destination.suffix.lower()}", dict.fromkeys(older))
         try:
             with self._lock:
                 self._check_open()
-                self._targets[folder] = target
+                self._folders.add(folder)
                 # The result inherits access rights from this folder, and cluster workers must be
                 # able to enter it. So it is private only if the file that it replaces is.
                 is_private = target.exists() and not target.stat().st_mode & 0o077
                 folder.mkdir(0o700 if is_private else 0o777)
-            yield new
-            if new.is_file():
-                with new.open("rb+") as file:
+            yield staged
+            for path in filter(Path.is_file, folder.iterdir()):
+                with path.open("rb+") as file:
                     os.fsync(file.fileno())
             with self._lock:
                 self._check_open()
-                _check(source, destination, target, force)  # Again: it may have appeared since.
-                if target.exists():
-                    shutil.copymode(target, new)
-                if target.is_dir():
-                    target.rename(folder / _OLD)
-                new.replace(target)
+                _check(source, destination, target, self._force)  # It may have appeared since.
+                self._move_all(_moves(staged, target), folder)
         except BaseException as error:
             _release_frames(error)
             raise
         finally:
-            _remove(folder, target)
-            self._targets.pop(folder, None)
+            if folder in self._folders:
+                shutil.rmtree(folder, ignore_errors=True)
+                self._folders.discard(folder)
+
+    def _move_all(self, moves: list[tuple[Path, Path]], folder: Path) -> None:
+        """Make every move, or undo those that were made. The last one puts the result in place."""
+        *first, (result, target) = moves
+        started = []
+        try:
+            for move in first:
+                started.append(move)
+                shutil.move(*move)
+            result.replace(target)
+        except BaseException:
+            if result.exists():
+                self._folders.remove(folder)  # If the undoing fails too, it holds the old files.
+                for start, end in reversed(started):
+                    if not os.path.lexists(start):
+                        shutil.move(end, start)
+                self._folders.add(folder)
+            raise
 
     def close(self) -> None:
         """Remove the folders of unfinished jobs, and let no thread start or finish one."""
         with self._lock:
             self._is_closed = True
-        for folder, target in self._targets.copy().items():
+        for folder in self._folders.copy():
             # Its thread may be adding a file, or on Windows holding one open.
             for _ in range(_REMOVAL_TRIES):
-                _remove(folder, target)
+                shutil.rmtree(folder, ignore_errors=True)
                 if not folder.exists():
                     break
                 time.sleep(_REMOVAL_PAUSE_SECONDS)
@@ -77,10 +110,26 @@ class Staging:
             raise PadEngineError("interrupted")
 
 
-def _remove(folder: Path, target: Path) -> None:
-    if (folder / _OLD).exists() and not target.exists():
-        (folder / _OLD).rename(target)
-    shutil.rmtree(folder, ignore_errors=True)
+def _moves(staged: Staged, target: Path) -> list[tuple[Path, Path]]:
+    """The renames that put a result in place.
+
+    The old result goes first and the new one comes last, so neither is ever seen with the other's
+    sidecars. A lone file is replaced in one step.
+    """
+    others = {}
+    for path, new in staged.others.items():
+        if path.is_dir():
+            raise ArgumentError(f"{path} is a folder, so it will not be replaced")
+        if not (new and path.is_file() and filecmp.cmp(path, new, shallow=False)):
+            others[path] = new
+    for path, new in {**others, target: staged.path}.items():
+        if new and path.exists():
+            shutil.copymode(path, new)
+    old = filter(os.path.lexists, [target, *others] if others or target.is_dir() else [])
+    away = [
+        (path, staged.path.with_name(f"old-{n}-{path.name[-40:]}")) for n, path in enumerate(old)
+    ]
+    return [*away, *((new, path) for path, new in others.items() if new), (staged.path, target)]
 
 
 def _release_frames(error: BaseException | None) -> None:

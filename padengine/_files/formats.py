@@ -5,35 +5,53 @@ from pathlib import Path
 
 from numpy.lib.format import MAGIC_PREFIX
 
-from padengine._errors import ArgumentError
-from padengine._files import npy, sidecars
-from padengine._files.destination import Staging
+from padengine._errors import ArgumentError, PadEngineError
+from padengine._files import npy
+from padengine._files.destination import Staged, Staging
+from padengine._files.notices import Fate, notify
 from padengine._files.request import FileJob
+from padengine._files.sidecars import MAKE_A_MAP, OVERVIEWS, Sidecars
 
 
-def pad_file(job: FileJob, staging: Staging, beside: sidecars.Sidecars) -> None:
+def pad_file(job: FileJob, staging: Staging, beside: Sidecars | None) -> None:
     """Pad the job's source into its destination, which appears whole or not at all."""
     source, destination, kind = job.source, job.destination, _kind(job.source)
     if job.request.scheduler and kind != ".zarr":
         raise ArgumentError(f"--scheduler is for Zarr arrays, and {source} is not one")
     if kind != "image" and destination.suffix.lower() not in (kind, source.suffix.lower(), ""):
         raise ArgumentError(f"{destination} must end in {kind}: an array keeps its format")
-    if kind == "image":
-        from padengine._files import images
-
-        with (
-            sidecars.following(beside, staging) as write_sidecars,
-            staging.staged(source, destination) as target,
-        ):
-            write_sidecars(images.pad_file(job, target))
-        return
-    with staging.staged(source, destination) as target:
-        if kind == ".npy":
-            npy.pad_file(job, target)
+    if beside and beside.conflict and source.resolve() != destination.resolve():
+        raise ArgumentError(f"{beside.conflict}; choose another name or folder")
+    with staging.staged(source, destination, beside.older if beside else []) as staged:
+        if beside:
+            _pad_image(job, staged, beside)
+        elif kind == ".npy":
+            npy.pad_file(job, staged.path)
         else:
             from padengine._files import zarr
 
-            zarr.pad_file(job, target)
+            zarr.pad_file(job, staged)
+
+
+def _pad_image(job: FileJob, staged: Staged, beside: Sidecars) -> None:
+    from padengine._files import images
+
+    if beside.own.keys() & OVERVIEWS:
+        notify(Fate.DROPPED, "the overviews")
+    try:
+        if beside.own.keys() & MAKE_A_MAP or images.is_map(job.source):
+            from padengine._files import maps
+
+            maps.pad_file(job, staged, beside)
+        else:
+            images.pad_file(job, staged.path)
+    except (PadEngineError, MemoryError):
+        raise
+    except Exception as error:  # Codecs raise anything from OSError to SyntaxError.
+        if isinstance(error, OSError) and error.errno:
+            raise
+        # rasterio's own message only refers to its cause.
+        raise ArgumentError(f"cannot pad {job.source}: {error.__cause__ or error}") from error
 
 
 def is_image(source: Path) -> bool:

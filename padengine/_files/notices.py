@@ -14,7 +14,7 @@ class Fate(Enum):
     DROPPED = "dropped, as it would no longer be true"
     COPIED = "copied, but may no longer be true"
     NOT_CARRIED = "dropped, as it cannot be written in this format"
-    LEFT = "left as it was, but may no longer be true"
+    CUT = "dropped, as it may show what was cropped away"
 
 
 class Notice(NamedTuple):

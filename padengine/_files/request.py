@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from padengine._errors import ArgumentError, PadEngineError
+from padengine._files.image_formats import check_size
+from padengine._places import Change
 from padengine._planning.box import Pairs, pad_box
 from padengine._planning.call import Padding
-from padengine._planning.layout import Outline, Shape
+from padengine._planning.layout import Outline, Shape, Shaped
 from padengine._planning.paddings import aligned, as_pairs, grown
 from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
 from padengine._planning.values import check_paddable
@@ -53,6 +55,8 @@ class Request(NamedTuple):
     value: str | None
     backend: str | None
     scheduler: str | None
+    quality: int | None
+    strip: bool
 
     def pairs(self, shape: Shape) -> Pairs:
         """The widths for an array of `shape`."""
@@ -78,16 +82,23 @@ class Request(NamedTuple):
             if not dtype.itemsize:
                 raise ArgumentError(f"the source has dtype {dtype}, whose elements hold no bytes")
             value: Any = self.value
-            if value is not None and dtype.kind not in "SUM":
-                value = numbers(value)
+            if value is not None and dtype.kind not in "SU":
+                value = value.upper() if dtype.kind == "M" else numbers(value)
             return self._padding(Outline(shape, dtype), range(len(shape)), value)
 
-    def of_image(self, x: Outline, axes: tuple[int, int], value: Any) -> Padding:
+    def change(self, shape: Shape, kind: str) -> Change:
+        """What becomes of an image of `shape`. Raise if format `kind` cannot hold the result."""
+        rows, columns = self.of_image(Outline(shape, np.dtype("u1")), (0, 1), None).box
+        check_size(kind, rows.length, columns.length)
+        above, beside = self.pairs(shape)
+        return Change(rows.length, columns.length, *above, *beside)
+
+    def of_image(self, x: Shaped, axes: tuple[int, int], value: Any) -> Padding:
         """The padding of an image whose height and width are `axes`, with the fill `value`."""
         with _naming(_FLAGS | _IMAGE_AXES if axes == (0, 1) else _FLAGS):
             return self._padding(x, axes, value)
 
-    def _padding(self, x: Outline, axes: Sequence[int], value: Any) -> Padding:
+    def _padding(self, x: Shaped, axes: Sequence[int], value: Any) -> Padding:
         """The padding of `x`, with the options applied to `axes` and the other axes unpadded."""
         rank, modes = len(x.shape), as_modes("pad", self.mode, len(axes))
         modes = tuple(map(dict(zip(axes, modes, strict=True)).get, range(rank)))
@@ -131,6 +142,10 @@ def _naming(names: dict[str, str]) -> Iterator[None]:
 
 def numbers(text: str) -> Any:
     """The number or numbers that `text` spells, else `text` itself."""
+    if re.fullmatch(r"\s*[-+]?\d+,0\d+\s*", text):
+        raise ArgumentError(
+            f"--value is {text}; write one number as 1000 or 0.05, and two with no leading zero"
+        )
     with suppress(ValueError, SyntaxError, TypeError):
         return ast.literal_eval(text)
     with suppress(ValueError):
@@ -141,8 +156,8 @@ def numbers(text: str) -> Any:
 
 def _number(text: str) -> float:
     """Parse one number, even one that is no Python literal: `true`, `007`, `nan` or `inf`."""
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
+    if (word := text.strip().lower()) in ("true", "false"):
+        return word == "true"
     with suppress(ValueError):
         return int(text)
     return float(text)

@@ -1,150 +1,152 @@
-"""The files beside an image that place it on a map."""
+"""The files beside an image that GDAL and other map readers take to be part of it.
 
-import math
+This module knows their names. What they hold is GDAL's to read: see `maps`.
+"""
+
+import filecmp
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from padengine import _places as places
-from padengine._errors import ArgumentError
-from padengine._files.destination import Staging
-from padengine._files.notices import Fate, Notice, notify
+from padengine._files.image_formats import FORMAT_BY_EXTENSION
 from padengine._files.request import FileJob
 
 # File endings. For a .tiff image {0} is "tiff", {1} is "tf" and {2} is "tif". Readers use the first
 # world file that they find, in this order.
-_WORLD_FILES = (".{1}w", ".{0}w", ".wld", ".{2}w", ".{0}.wld")
-_PROJECTION = ".prj"
-_NOT_FOLLOWED = (
-    *(".{0}.aux.xml", ".aux", ".{0}.ovr", ".{0}.msk", ".{0}.points", ".{1}wx"),
-    *(".rpb", ".rpc", "_rpc.txt", ".tab", ".map"),
-)
+WORLD_FILES = (".{1}w", ".{0}w", ".wld", ".{2}w", ".{0}.wld")
+AUX_XML, MASK, MAPINFO = ".{0}.aux.xml", ".{0}.msk", ".tab"
+RPC_FILES = (".rpb", ".rpc", "_rpc.txt")
+UNSUPPORTED = (".aux", ".{0}.aux", ".map", ".{0}.points", ".{1}wx")  # They may hold the place.
+OVERVIEWS = (".{0}.ovr", ".{0}.msk.ovr", ".rrd")
+COPIED = (".prj", ".imd", ".{0}.vat.dbf", ".{0}.vat.cpg")  # They hold no pixel positions.
+MAKE_A_MAP = (*WORLD_FILES, AUX_XML, MASK, MAPINFO, *RPC_FILES, *UNSUPPORTED)
+_ALL = (*MAKE_A_MAP, *OVERVIEWS, *COPIED)
+# LaTeX, spreadsheets and compilers use these endings too, so the first bytes must match.
+_STARTS = {".aux": b"ehfa_header_tag", MAPINFO: b"!table", ".map": b"oziexplorer"}
+_HAVE_SIDECARS = {*FORMAT_BY_EXTENSION, ".shp", ".asc", ".bil", ".img", ".ntf"}
 
 
 class Sidecars(NamedTuple):
-    """One image's sidecars: a job for each that is written, and a notice for each of the others."""
+    """The sidecars of one job."""
 
-    world: FileJob | None = None
-    projection: FileJob | None = None
-    notices: Sequence[Notice] = ()
+    own: dict[str, Path]  # The source's, by ending.
+    hints: list[Path]  # A satellite's product files, in which GDAL may find RPCs.
+    new: dict[str, Path]  # Where the result's go, by the ending of the source's.
+    older: list[Path]  # The destination's, which the result's replace.
+    conflict: str | None  # Why the result cannot go there.
+
+    @property
+    def world(self) -> Path | None:
+        """The source's world file."""
+        return next((self.own[ending] for ending in WORLD_FILES if ending in self.own), None)
+
+
+def sidecar(image: Path, ending: str, case: Callable[[str], str] = str.lower) -> Path:
+    """The path of the file beside `image` that has this `ending`."""
+    letters = image.suffix[1:]
+    short = (letters[:length] + letters[-1:] for length in (1, 2))
+    own = ending.removeprefix(".{0}.")  # GDAL adds these to the whole name, whatever its case.
+    rest = case(ending.format(letters, *short)) if own == ending else f".{letters}.{own}"
+    return image.parent / (image.stem + rest)
 
 
 class Finder:
     """Finds sidecars in upper or lower case, as GDAL does. It lists each folder once."""
 
     def __init__(self) -> None:
-        self._folders: dict[Path, dict[str, list[str]]] = {}
+        self._folders: dict[Path, dict[str, list[Path]]] = {}
 
-    def beside(self, image: Path) -> list[Path]:
-        return list(self.found(image, *_WORLD_FILES, _PROJECTION, *_NOT_FOLLOWED).values())
+    def named(self, path: Path) -> list[Path]:
+        """The files whose name is that of `path`, in any case."""
+        return [*filter(Path.is_file, self.listing(path.parent).get(path.name.lower(), ()))]
 
-    def found(self, image: Path, *endings: str) -> dict[str, Path]:
-        """The file for each of `endings` that has one."""
-        if image.parent not in self._folders:
-            listing = self._folders[image.parent] = {}
+    def listing(self, folder: Path) -> dict[str, list[Path]]:
+        if folder not in self._folders:
+            listing = self._folders[folder] = defaultdict(list)
             with suppress(OSError):
-                for name in sorted(os.listdir(image.parent)):
-                    listing.setdefault(name.lower(), []).append(name)
-        found = {}
-        for ending in endings:
-            names = self._folders[image.parent].get(_name(image, ending).lower(), [])
-            if names := [name for name in names if (image.parent / name).is_file()]:
-                found[ending] = image.parent / max(names, key=lambda n: n.startswith(image.stem))
-        return found
+                for name in sorted(os.listdir(folder)):
+                    listing[name.lower()].append(folder / name)
+        return self._folders[folder]
+
+    def all_beside(self, image: Path) -> list[tuple[str, Path]]:
+        """Each sidecar with its ending, in the order in which readers prefer them."""
+        found: dict[Path, str] = {}
+        for ending in _ALL:
+            paths = self.named(sidecar(image, ending))
+            for path in sorted(paths, key=lambda path: not path.name.startswith(image.stem)):
+                if _starts_with(path, _STARTS.get(ending, b"")):
+                    found.setdefault(path, ending)
+        return [(ending, path) for path, ending in found.items()]
 
 
-def _name(image: Path, ending: str, case: Callable[[str], str] = str.lower) -> str:
-    letters = image.suffix[1:]
-    short = (letters[:length] + letters[-1:] for length in (1, 2))
-    return image.stem + case(ending.format(letters, *short))
+def _starts_with(path: Path, start: bytes) -> bool:
+    if not start:
+        return True
+    with path.open("rb") as file:
+        return start in file.read(len(start) + 8).lower()
 
 
 def planned(jobs: list[FileJob]) -> dict[Path, Sidecars]:
-    """The sidecars of each job's source, named so that no two images share a world file."""
-    finder = Finder()
-    images = {path.absolute() for job in jobs for path in (job.source, job.destination)}
-    readers = Counter(key for image in images for key in {_key(image, e) for e in _WORLD_FILES})
-    return {job.source: _plan(job, finder, readers) for job in jobs}
+    """The sidecars of each job, by its source."""
+    finder, results = Finder(), defaultdict(set)
+    for job in jobs:
+        results[_key(job.destination.parent / job.destination.stem)].add(job.destination)
+    plans = {}
+    for job in jobs:
+        stem = job.destination.parent / job.destination.stem
+        present = (p for end in _HAVE_SIDECARS for p in finder.named(Path(f"{stem}{end}")))
+        others = {
+            p for p in present if not (job.destination.exists() and job.destination.samefile(p))
+        }
+        plans[job.source] = _plan(job, finder, others | results[_key(stem)] - {job.destination})
+    return plans
 
 
-def _key(image: Path, ending: str) -> str:
-    return os.path.abspath(image.parent / _name(image, ending)).lower()
+def _key(path: Path) -> str:
+    return os.path.abspath(path).lower()
 
 
-def _plan(job: FileJob, finder: Finder, readers: Counter[str]) -> Sidecars:
+def _plan(job: FileJob, finder: Finder, neighbours: Iterable[Path]) -> Sidecars:
+    """`neighbours` have the destination's stem, so some of its sidecars' names are theirs too."""
     source, result = job.source, job.destination
-    older = finder.found(result, *_WORLD_FILES, *_NOT_FOLLOWED)
-    world = projection = None
-    if worlds := finder.found(source, *_WORLD_FILES):
-        ending, path = next(iter(worlds.items()))
-        own = (e for e in (ending, *_WORLD_FILES) if readers[_key(result, e)] == 1)
-        ending = next(own, ending)
-        name = result.parent / _name(
-            result, ending, str.upper if path.suffix.isupper() else str.lower
-        )
-        # Replace an older one that readers would take in place of this.
-        rivals = [older[e] for e in _WORLD_FILES[: _WORLD_FILES.index(ending) + 1] if e in older]
-        name = next((rival for rival in rivals if rival.name.startswith(result.stem)), name)
-        world = FileJob(path, name, job.request)
-        if prj := finder.found(source, _PROJECTION).get(_PROJECTION):
-            projection = FileJob(prj, result.parent / (result.stem + prj.suffix), job.request)
-    stale = {*older.values()} - {*finder.beside(source), world and world.destination}
-    notices = [
-        Notice(Fate.DROPPED, f"the {path.name[len(source.stem) :]} file")
-        for path in finder.found(source, *_NOT_FOLLOWED).values()
-    ] + [
-        Notice(Fate.LEFT, f"the destination's older {path.name[len(result.stem) :]} file")
-        for path in stale
+    found = finder.all_beside(source)
+    own = {} if job.request.strip else dict(reversed(found))
+    owners = {_key(sidecar(other, ending)): other for other in neighbours for ending in _ALL}
+    new = {e: sidecar(result, e, _case_of(own[e])) for e in COPIED if e in own}
+    outranked: tuple[str, ...] = ()
+    if world := next((ending for ending in WORLD_FILES if ending in own), None):
+        # Keep the style of the ending, unless a neighbour would then read the file too.
+        free = (e for e in (*WORLD_FILES, world) if _key(sidecar(result, e)) not in owners)
+        is_shared = _key(sidecar(result, world)) in owners
+        is_hidden = any(_key(p) in owners for _, p in finder.all_beside(result))
+        chosen = next(free, world) if is_shared or is_hidden else world
+        new[world] = sidecar(result, chosen, _case_of(own[world]))
+        outranked = WORLD_FILES[WORLD_FILES.index(chosen) + 1 :]
+    older, conflict = [], None
+    behind_link = finder.all_beside(result.resolve()) if result.is_symlink() else []
+    for ending, path in finder.all_beside(result) + behind_link:
+        owner = source if any(path.samefile(p) for _, p in found) else owners.get(_key(path))
+        is_copy = ending in COPIED and ending in own
+        if is_copy and filecmp.cmp(path, own[ending], shallow=False):
+            del new[ending]
+        elif not owner:
+            older.append(path)
+        elif is_copy or ending not in (*COPIED, *outranked):
+            conflict = f"{path} belongs to {owner}, but readers would apply it to {result} too"
+    return Sidecars(own, _hints(source, finder), new, older, conflict)
+
+
+def _case_of(path: Path) -> Callable[[str], str]:
+    return str.upper if path.suffix.isupper() else str.lower
+
+
+def _hints(image: Path, finder: Finder) -> list[Path]:
+    """DigitalGlobe's file beside `image`, and those of Pleiades and SPOT for it or its tile."""
+    product = image.stem[len("IMG_") :]
+    names = [
+        f"{kind}_{n}" for kind in ("RPC", "DIM") for n in (product, product.rpartition("_")[0])
     ]
-    return Sidecars(world, projection, notices)
-
-
-@contextmanager
-def following(sidecars: Sidecars, staging: Staging) -> Iterator[Callable[[places.Change], None]]:
-    """Yield a function that writes the result's sidecars. They appear if the `with` succeeds."""
-    world, projection, notices = sidecars
-    for notice in notices:
-        notify(*notice)
-    if not world:
-        yield lambda change: None
-        return
-    numbers = _read_world(world.source)
-    with ExitStack() as stack:
-        target = stack.enter_context(staging.staged(world.source, world.destination))
-        if projection:
-            source, copy, text = (
-                projection.source,
-                projection.destination,
-                projection.source.read_bytes(),
-            )
-            # a.png and a.tif share one a.prj, so another job may write it meanwhile.
-            is_new = not copy.exists()
-            if is_new or copy.read_bytes() != text:
-                _write(stack.enter_context(staging.staged(source, copy, force=is_new)), text)
-
-        def write(change: places.Change) -> None:
-            _write(target, "".join(f"{n!r}\n" for n in places.world(numbers, change)).encode())
-
-        yield write
-
-
-def _write(path: Path, text: bytes) -> None:
-    """Write and sync `text`, so that a full disk raises before the image is replaced."""
-    with path.open("wb") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _read_world(path: Path) -> list[float]:
-    """A world file's six numbers. As in GDAL, each starts a line and may have a decimal comma."""
-    lines = map(str.split, path.read_text("utf-8-sig", "replace").splitlines())
-    words = [line[0] for line in lines if line][:6]
-    with suppress(ValueError):
-        numbers = [float(word.replace(",", ".")) for word in words]
-        if len(numbers) == 6 and all(map(math.isfinite, numbers)):
-            return numbers
-    raise ArgumentError(f"{path} is not a world file of six lines that each hold a number")
+    return [p for name in (image.stem, *names) for p in finder.named(image.parent / f"{name}.xml")]

@@ -5,7 +5,6 @@ array, nothing needs a lock, and a task that dies with its worker can simply run
 """
 
 import errno
-import json
 import math
 import os
 import shutil
@@ -22,7 +21,7 @@ from numpy.typing import NDArray
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files import tile_sizes
-from padengine._files.destination import is_zarr_array
+from padengine._files.destination import Staged, is_zarr_array
 from padengine._files.request import FileJob, Progress
 from padengine._planning.call import Padding
 from padengine._planning.layout import Region, Shape, tiles
@@ -35,7 +34,7 @@ with needs_extra("zarr"):
     from dask.system import CPU_COUNT
     from dask.task_spec import Task
 
-    from padengine._files import zarr_attributes
+    from padengine._files import zarr_attributes, zarr_metadata
     from padengine.dask._chunk import Window
     from padengine.dask._pad import MOST_CHUNKS
 
@@ -60,6 +59,7 @@ class _TileWriter:
     target: Path
     padding: Padding
     backend: str | None
+    doubtful_codecs: list[str]
     is_stopped: bool = False
 
     def __call__(self, region: Region) -> int:
@@ -95,37 +95,37 @@ class _TileWriter:
             )
             with np.errstate(all="ignore"):  # A cast that fails in a filter is reported below.
                 target[place] = tile[cells]
-                if target.filters and not _is_close(target[place], tile[cells]):
+                if self.doubtful_codecs and not _is_same(target[place], tile[cells]):
                     raise ArgumentError(
-                        f"the filters of {self.source} would change the padded values; "
-                        "choose a --value that they can store"
+                        f"the codec {' or '.join(self.doubtful_codecs)} of {self.source} would "
+                        "change the padded values; choose a --value that the filters and "
+                        "compressors can store, or save the array with lossless ones first"
                     )
 
 
-def _is_close(stored: Any, values: NDArray[Any]) -> bool:
-    """Whether `stored`, read back through Zarr's filters, equals `values` apart from rounding.
-
-    Filters that scale or take differences turn some fills into quite different numbers.
-    """
-    if values.dtype.kind in "fc":
-        return np.allclose(stored, values, rtol=1e-3, equal_nan=True)
-    return values.dtype.kind not in "iu" or np.array_equal(stored, values)
+def _is_same(stored: Any, values: NDArray[Any]) -> bool:
+    """Whether `stored` equals `values`, with any NaN or NaT equal to any other."""
+    if values.dtype.names:
+        return bool(np.asarray(stored).tobytes() == values.tobytes())
+    return np.array_equal(stored, values, equal_nan=values.dtype.kind in "fcmM")
 
 
-def pad_file(job: FileJob, target: Path) -> None:
-    """Write the padded array to `target`. Metadata is copied, with a new shape and attributes."""
+def pad_file(job: FileJob, staged: Staged) -> None:
+    """Write the padded array. Metadata is copied, with a new shape and attributes."""
     source, request = job.source, job.request
     array = _open(source)
     padding = request.resolve(array.shape, array.dtype)
     shape, itemsize = tuple(span.length for span in padding.box), array.dtype.itemsize
     total = math.prod(shape) * itemsize
-    _check_room(target, total, math.prod(array.shape) * itemsize)
+    _check_room(staged.path, total, math.prod(array.shape) * itemsize)
     tile = tile_sizes.of_whole_chunks(shape, _file_shape(array, source), itemsize)
     if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
         raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
-    attributes = zarr_attributes.after_pad(array, source, request.pairs(array.shape))
-    _copy_metadata(source, target, array.metadata.zarr_format, shape, attributes)
-    write = _TileWriter(source.resolve(), target, padding, request.backend)
+    attributes = zarr_attributes.after_pad(array, source, request.pairs(array.shape), request.strip)
+    documents = zarr_metadata.documents(source, array.metadata.zarr_format, shape, attributes)
+    zarr_metadata.write(documents, staged, job.destination)
+    doubtful = zarr_metadata.doubtful_codecs(documents.get("zarr.json") or documents[".zarray"])
+    write = _TileWriter(source.resolve(), staged.path, padding, request.backend, doubtful)
     regions = tiles(shape, tile)
     batches = iter(lambda: list(islice(regions, _TASKS_AT_ONCE)), [])
     if request.scheduler:
@@ -219,17 +219,3 @@ def _arrays_in(group: Path) -> Iterator[str]:
         if is_zarr_array(Path(folder)):
             children.clear()
             yield Path(folder).relative_to(group).as_posix()
-
-
-def _copy_metadata(
-    source: Path, target: Path, version: int, shape: Shape, attributes: dict[str, Any]
-) -> None:
-    """Create `target` by editing the source's JSON, which keeps fields that Zarr's API hides."""
-    target.mkdir()
-    name = "zarr.json" if version == 3 else ".zarray"
-    metadata = json.loads((source / name).read_bytes()) | {"shape": shape}
-    if version == 3 and (attributes or "attributes" in metadata):
-        metadata["attributes"] = attributes
-    elif attributes or (source / ".zattrs").exists():
-        (target / ".zattrs").write_text(json.dumps(attributes, indent=2))
-    (target / name).write_text(json.dumps(metadata, indent=2))

@@ -1,66 +1,108 @@
-"""A Zarr array's attributes after a pad, with its georeferencing updated."""
+"""A Zarr array's attributes after a pad, with the place that it or a group above it states."""
 
+import json
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import zarr
 
-from padengine._files import rules
+from padengine import _places as places
+from padengine._errors import ArgumentError
 from padengine._files.notices import Fate, notify
-from padengine._places import Change
 from padengine._planning.box import Pairs
-from padengine._planning.layout import Shape
 
-_PLACES = {"spatial:transform", "spatial:bbox"}
-_INHERITED = ("spatial:", "proj:", "zarr_conventions")
+_SHAPES = {"spatial:shape", "proj:shape"}
+_PLACES = places.ATTRIBUTES.keys() - _SHAPES
+_CRS = ("spatial:", "proj:", "zarr_conventions", "crs", "spatial_ref")
+_OME = "coordinateTransformations"
 
 
-def after_pad(array: Any, source: Path, pairs: Pairs) -> dict[str, Any]:
+def after_pad(array: Any, source: Path, pairs: Pairs, strip: bool) -> dict[str, Any]:
     """The attributes of `array`, which lies at `source`, once it is padded by `pairs`."""
     own = dict(array.attrs)
+    if strip:
+        return {key: value for key, value in own.items() if key == "_ARRAY_DIMENSIONS"}
     names = getattr(array.metadata, "dimension_names", None) or own.get("_ARRAY_DIMENSIONS") or ()
-    if array.ndim < 2:
-        return own
-    fields = _of_group(source, names, own) | own
-    axes = _axes(fields, names) or _unnamed_axes(array.shape, fields)
-    lengths = [array.shape[axis] + sum(pairs[axis]) for axis in axes]
-    change = Change(lengths[-2], lengths[-1], *pairs[axes[-2]], *pairs[axes[-1]])
-    new = rules.updates(fields, change)
-    if any(any(pairs[axis]) for axis in axes[:-2]):  # The rules know only rows and columns.
-        for key in fields.keys() & _PLACES:
-            new[key] = None
-            notify(Fate.DROPPED, key)
-        new |= {"spatial:shape": lengths} if "spatial:shape" in fields else {}
-    return {k: v for k, v in (fields | new).items() if k not in new or v is not None}
+    fields = _inherited(source.resolve(), names, own) | own
+    for key in places.summaries(fields) if any(map(any, pairs)) else ():
+        notify(Fate.DROPPED, "the stored statistics and extents")
+        del fields[key]
+    words = [{name} for name in names] if len(names) == array.ndim else [set()] * array.ndim
+    axes = places.grid_axes(words, array.shape, fields)
+    if len(axes) > 1:
+        lengths = [array.shape[axis] + sum(pairs[axis]) for axis in axes]
+        change = places.Change(lengths[-2], lengths[-1], *pairs[axes[-2]], *pairs[axes[-1]])
+        new = places.moved(fields, change)
+        if any(any(pairs[axis]) for axis in axes[:-2]):  # `moved` knows only rows and columns.
+            new |= dict.fromkeys(fields.keys() & _PLACES)
+            new |= dict.fromkeys(fields.keys() & _SHAPES, lengths)
+        if lost := sorted(key for key, value in new.items() if value is None):
+            raise ArgumentError(
+                f"the attribute {lost[-1]} of {source} cannot follow this pad; "
+                "pass --strip to write the cells with no attributes"
+            )
+        fields |= new
+    if _OME in fields:
+        fields[_OME] = _translated(fields[_OME], [before for before, _ in pairs])
+    return fields
 
 
-def _axes(fields: dict[str, Any], names: Any) -> list[int] | None:
-    """The spatial axes, which end with the rows and the columns, if the array names them."""
-    with suppress(KeyError, TypeError, ValueError):
-        axes = [names.index(name) for name in fields["spatial:dimensions"]]
-        return axes if len(axes) > 1 else None
-    return None
+def _translated(steps: list[dict[str, Any]], added: list[int]) -> list[dict[str, Any]]:
+    """OME-Zarr's scale and translation, for an array with `added` cells before each axis."""
+    scale, shift = [1.0] * len(added), [-float(count) for count in added]
+    for step in steps:
+        if step.get("type") not in step.keys() & {"scale", "translation"}:
+            raise ArgumentError(f"{_OME} has a step that cannot follow a pad: {step}; try --strip")
+        for axis, number in enumerate(step[step["type"]]):
+            factor, term = (number, 0) if step["type"] == "scale" else (1, number)
+            scale[axis], shift[axis] = scale[axis] * factor, shift[axis] * factor + term
+    return [{"type": "scale", "scale": scale}, {"type": "translation", "translation": shift}]
 
 
-def _unnamed_axes(shape: Shape, fields: dict[str, Any]) -> list[int]:
-    """The axes of the rows and columns: two that match `spatial:shape`, or else the last two."""
-    rows = range(len(shape) - 2, -1, -1)
-    row = next((r for r in rows if list(shape[r : r + 2]) == fields.get("spatial:shape")), rows[0])
-    return [row, row + 1]
+def _inherited(source: Path, names: Any, own: dict[str, Any]) -> dict[str, Any]:
+    """The georeferencing that the array at `source` takes from elsewhere in its store.
 
-
-def _of_group(source: Path, names: Any, own: dict[str, Any]) -> dict[str, Any]:
-    """The georeferencing attributes that the array inherits from its group.
-
-    The result needs its own copies, since the group's do not describe it after the pad.
+    The result needs its own copy, since the store's does not describe it after the pad.
     """
-    try:
-        fields = dict(zarr.open_group(source.resolve().parent, mode="r").attrs)
-    except (OSError, ValueError):
+    fields: dict[str, Any] = {}
+    for folder, attrs in reversed([*groups_above(source)]):
+        level = source.relative_to(folder)
+        attrs = attrs | attrs.get("ome", {})
+        fields |= attrs | _of_level(attrs.get("multiscales"), level)
+    if isinstance(mapping := own.get("grid_mapping"), str):  # CF's variable beside the array.
+        with suppress(OSError, ValueError):
+            fields |= zarr.open_array(source.parent / mapping, mode="r").attrs
+    stated = {*(fields | own).get("spatial:dimensions", ())}
+    if fields.keys().isdisjoint({*_PLACES, _OME}) or (names and not stated <= {*names}):
         return {}
-    is_placed = fields.keys() & _PLACES
-    is_on_grid = not names or _axes(fields | own, names)
-    return {
-        k: v for k, v in fields.items() if is_placed and is_on_grid and k.startswith(_INHERITED)
-    }
+    is_place = {*places.ATTRIBUTES, _OME, "axes"}.__contains__
+    return {key: value for key, value in fields.items() if is_place(key) or key.startswith(_CRS)}
+
+
+def _of_level(multiscales: Any, level: Path) -> dict[str, Any]:
+    """What a group's `multiscales` state of the array at the path `level` inside it."""
+    if isinstance(multiscales, dict):  # GeoZarr's.
+        for entry in multiscales.get("layout", ()):
+            if level.is_relative_to(
+                entry.get("asset") or entry.get("group") or entry.get("id", "")
+            ):
+                return {key: value for key, value in entry.items() if key.startswith(_CRS)}
+    for image in multiscales if isinstance(multiscales, list) else ():  # OME-Zarr's.
+        for entry in image.get("datasets", ()):
+            if Path(entry["path"]) == level and _OME in entry:
+                return {_OME: entry[_OME] + image.get(_OME, []), "axes": image.get("axes")}
+    return {}
+
+
+def groups_above(path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The folder and the attributes of each group that holds `path`, from the nearest outwards."""
+    for folder in path.parents:
+        if (folder / "zarr.json").is_file():
+            yield folder, json.loads((folder / "zarr.json").read_bytes()).get("attributes") or {}
+        elif (folder / ".zgroup").is_file():
+            attrs = folder / ".zattrs"
+            yield folder, json.loads(attrs.read_bytes()) if attrs.is_file() else {}
+        else:
+            return

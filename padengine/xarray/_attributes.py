@@ -4,7 +4,6 @@ Readers go by them, and not by the coordinates, if a map is rotated or has no in
 """
 
 from collections.abc import Hashable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import xarray as xr
@@ -28,10 +27,7 @@ def move(result: Any, pairs: Mapping[Hashable, tuple[int, int]]) -> None:
             continue
         rows, columns = (pairs.get(dim, (0, 0)) for dim in dims)
         change = places.Change(result.sizes[dims[0]], result.sizes[dims[1]], *rows, *columns)
-        for key in old.keys() & places.ATTRIBUTES:
-            new = None
-            with suppress(*places.MALFORMED):
-                new = places.ATTRIBUTES[key](old[key], change, old)
+        for key, new in places.moved(old, change).items():
             if new is None:
                 del part.attrs[key]
             else:

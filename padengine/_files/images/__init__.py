@@ -3,23 +3,25 @@
 import logging
 from pathlib import Path
 from types import ModuleType
-from typing import IO, cast
+from typing import IO
 
-from padengine._errors import ArgumentError, PadEngineError
 from padengine._extras import needs_extra
+from padengine._files.image_formats import format_of
 from padengine._files.output import Output
 from padengine._files.request import FileJob
-from padengine._places import Change
 
 with needs_extra("images"):
     from PIL import Image, ImageFile
 
-    from padengine._files.images import pillow_reading, pillow_writing, png
-    from padengine._files.images.metadata import Metadata
+    from padengine._files.images import jpeg2000, pillow_reading, pillow_writing, png, pnm
+    from padengine._files.images.metadata import Metadata, check_carried
     from padengine._files.images.padding import padded
     from padengine._files.images.picture import Picture
 
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_MAGIC = {
+    "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    "JPEG2000": (jpeg2000.SIGNATURE, jpeg2000.CODESTREAM),
+}
 
 # Pillow's size limit is meant for untrusted uploads. It would refuse the user's own large scan.
 Image.MAX_IMAGE_PIXELS = None
@@ -29,48 +31,64 @@ ImageFile.MAXBLOCK = 2**22
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-def pad_file(job: FileJob, target: Path) -> Change:
+def container_of(source: Path) -> str | None:
+    """The source's format if it is one of the two that can state a place: TIFF or JPEG2000."""
+    with source.open("rb") as file:
+        start = file.read(len(jpeg2000.SIGNATURE))
+    return next((kind for kind, magic in _MAGIC.items() if start.startswith(magic)), None)
+
+
+def is_map(source: Path) -> bool:
+    """Whether the file itself holds something that only GDAL reads rightly."""
+    kind = container_of(source)
+    return bool(kind and (_tiff() if kind == "TIFF" else jpeg2000).is_map(source))
+
+
+def pad_file(job: FileJob, target: Path) -> None:
     """Write the padded image to `target`, in the format that the job's destination names."""
-    with job.source.open("rb") as file:
-        is_tiff = file.read(4) in _TIFF_MAGIC
-    try:
+    kind, container = format_of(job.destination), container_of(job.source)
+    if container == "TIFF" == kind:
         with Output(target) as output:
-            return (_pad_tiff if is_tiff else _pad_other)(job, output).change
-    except (PadEngineError, MemoryError):
-        raise
-    except Exception as error:  # Codecs raise anything from OSError to SyntaxError.
-        if getattr(error, "errno", None):
-            raise
-        raise ArgumentError(f"cannot pad {job.source}: {error}") from error
+            _tiff().pad_stack(job, output)
+    elif container == "TIFF":
+        with _tiff().only_frame(job, kind) as (picture, metadata):
+            pad_picture(job, target, pillow_reading.Loaded(picture, metadata))
+    elif container:
+        loaded = pillow_reading.Loaded(jpeg2000.read(job.source), jpeg2000.metadata_of(job.source))
+        pad_picture(job, target, loaded)
+    else:
+        pad_picture(job, target, pillow_reading.read(job.source))
 
 
-def _pad_tiff(job: FileJob, target: IO[bytes]) -> Picture:
-    if (kind := _format_of(job.destination)) == "TIFF":
-        return cast(Picture, _tiff().pad_stack(job, target))
-    with _tiff().tiff_reading.open_tiff(job.source) as opened:
-        frame = _tiff().only_frame(opened, job.source, kind)
-        return _pad_picture(job, target, frame.picture, _tiff().tiff_tags.metadata_of(frame.page))
+def pad_picture(job: FileJob, target: Path, loaded: pillow_reading.Loaded) -> None:
+    """Pad a picture or an animation that is in memory, and write it to `target`."""
+    kind, metadata = (
+        format_of(job.destination),
+        Metadata() if job.request.strip else loaded.metadata,
+    )
+    check_carried(metadata, kind)
+    with Output(target) as output:
+        if loaded.animation:
+            from padengine._files.images import animations
+
+            animations.pad(job, output, kind, loaded._replace(metadata=metadata))
+        else:
+            write(job, output, padded(loaded.picture, job.request, kind), metadata)
 
 
-def _pad_other(job: FileJob, target: IO[bytes]) -> Picture:
-    loaded = pillow_reading.read(job.source)
-    if not loaded.animation:
-        return _pad_picture(job, target, loaded.picture, loaded.metadata)
-    from padengine._files.images import animations
-
-    return animations.pad(job, target, _format_of(job.destination), loaded)
-
-
-def _pad_picture(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> Picture:
-    kind = _format_of(job.destination)
-    picture = padded(picture, job.request)
+def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
+    """Save a padded picture in the format that the job's destination names."""
+    kind = format_of(job.destination)
     if kind == "TIFF":
         _tiff().write(target, picture, metadata)
     elif kind == "PNG":
         png.write(target, picture, metadata)
+    elif kind in ("JPEG2000", "J2K"):
+        jpeg2000.write(target, kind, picture, metadata)
+    elif kind == "PPM" and pnm.takes(picture):
+        pnm.write(target, picture)
     else:
-        pillow_writing.write(target, kind, picture, metadata, job.destination.suffix)
-    return picture
+        pillow_writing.write(target, kind, picture, metadata, job.request.quality)
 
 
 def _tiff() -> ModuleType:
@@ -78,18 +96,3 @@ def _tiff() -> ModuleType:
     with needs_extra("images"):
         from padengine._files.images import tiff
     return tiff
-
-
-def _format_of(destination: Path) -> str:
-    """The format that the extension names, in either case."""
-    suffix = destination.suffix.lower()
-    Image.preinit()
-    # The commonest first, as the full list loads every plugin.
-    name = (Image.EXTENSION | {".tif": "TIFF", ".tiff": "TIFF"}).get(suffix)
-    name = name or Image.registered_extensions().get(suffix)
-    if name not in pillow_reading.FORMATS:
-        raise ArgumentError(
-            f"{destination} needs the extension of an image format: "
-            f"{', '.join(pillow_reading.FORMATS)}"
-        )
-    return name

@@ -18,8 +18,8 @@ from padengine._files.request import FileJob, Request
 _MOST_WEBP_PLAYS = 65535
 
 
-def pad(job: FileJob, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
-    """Write the padded animation in format `kind`. Returns its first frame."""
+def pad(job: FileJob, target: IO[bytes], kind: str, loaded: Loaded) -> None:
+    """Write the padded animation in format `kind`."""
     first, metadata, animation = loaded
     assert animation
     frames, durations, plays, poster = animation
@@ -34,12 +34,12 @@ def pad(job: FileJob, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
     elif poster:
         notify(Fate.NOT_CARRIED, "the still image beside the animation")
     for number, frame in enumerate(frames):  # In place, so that only one frame is held twice.
-        frames[number] = padded(frame, request)
+        frames[number] = padded(frame, request, kind)
         job.progress(frame.pixels.nbytes, len(frames) * frame.pixels.nbytes)
-    pillow_writing.check_size(kind, frames[0])
     if kind == "GIF":
-        gif_writing.write(target, frames, durations, plays, metadata)
-        return frames[0]
+        comment = options_for(frames[0], metadata, kind).get("comment")
+        gif_writing.write(target, frames, durations, plays, comment)
+        return
     head, *rest = (as_image(frame, kind) for frame in frames)
     options: dict[str, Any] = {"append_images": rest, "duration": durations, "loop": plays}
     if kind == "PNG":
@@ -48,8 +48,8 @@ def pad(job: FileJob, target: IO[bytes], kind: str, loaded: Loaded) -> Picture:
             png.write(target, frames[0], metadata, png.chunks_of(file))
     else:
         options |= options_for(frames[0], metadata, kind) | {"loop": min(plays, _MOST_WEBP_PLAYS)}
-        head.save(target, kind, save_all=True, lossless=True, **options)
-    return frames[0]
+        options |= pillow_writing.settings_for(kind, metadata, job.request.quality)
+        head.save(target, kind, save_all=True, **options)
 
 
 def _within_palette(request: Request, stored: Picture, shown: Picture) -> Request:

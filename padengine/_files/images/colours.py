@@ -12,6 +12,8 @@ from padengine._errors import ArgumentError
 from padengine._files.images.picture import OPAQUE, Model, Picture, with_alpha
 from padengine._files.request import numbers
 
+TRANSPARENT = ("transparent", "none")
+
 
 class Filled(NamedTuple):
     """A fill, and the picture with whatever it needed to hold that fill."""
@@ -50,8 +52,8 @@ def fill_for(picture: Picture, text: str | None) -> Filled:
     picture, value = _pixel(picture, text) if stored is None else Filled(picture, stored)
     if picture.bits == 1 and not np.isin(value, (0, 255)).all():
         raise ArgumentError(f"--value is {text}, but a 1-bit image holds only black and white")
-    if picture.bits % 8 and np.max(value) > picture.top:
-        raise ArgumentError(f"--value is {text}, but {picture.bits} bits hold 0 to {picture.top}")
+    if (picture.bits % 8 or picture.maximum) and np.max(value) > picture.top:
+        raise ArgumentError(f"--value is {text}, but its samples hold 0 to {picture.top}")
     if picture.is_premultiplied:
         value = _premultiplied(picture, value)
     return Filled(picture, value)
@@ -68,14 +70,28 @@ def _with_hash(picture: Picture, text: str) -> str:
 
 def _stored_numbers(picture: Picture, text: str) -> Any:
     """The numbers in `text` if they are to be stored as they are, or None if it is a colour."""
-    value = numbers(text)
+    value, is_raw = numbers(text.removeprefix("raw:")), text.startswith("raw:")
     given = list(value) if isinstance(value, tuple | list) else [value]
     if not all(isinstance(number, int | float | complex) for number in given):
         return None
+    is_ordinary = picture.is_plain and picture.top == 255
+    is_colour = len(given) in (3, 4) and all(type(n) is int and 0 <= n <= 255 for n in given)
+    is_alike = picture.top == 255 and picture.model is Model.RGB
+    fits = len(given) in (picture.channels, picture.channels - picture.has_alpha)
+    if (
+        is_colour
+        and fits
+        and picture.model.channels == 3
+        and any(given)
+        and not (is_alike or is_raw)
+    ):
+        raise ArgumentError(
+            f"--value is {text}, which in this image could be a colour or the stored numbers; "
+            f"write '#{bytes(given).hex()}' for the colour, or raw:{text} for the numbers"
+        )
     if len(given) == picture.channels:
         return 255 if picture.bits == 1 and given == [1] else given
-    is_ordinary = picture.is_plain and picture.pixels.dtype == np.uint8
-    if is_ordinary or len(given) not in (1, picture.channels - picture.has_alpha):
+    if (is_ordinary and not is_raw) or not (fits or len(given) == 1):
         return None
     given *= (picture.channels - picture.has_alpha) // len(given)
     if picture.has_alpha:
@@ -84,21 +100,19 @@ def _stored_numbers(picture: Picture, text: str) -> Any:
 
 
 def _colour(text: str) -> Colour:
-    if text in ("transparent", "none"):
+    if text in TRANSPARENT:
         return Colour(0, 0, 0, 0)
     value = numbers(text)
     if isinstance(value, str):
         with suppress(ValueError):
             value = ImageColor.getrgb(text)
     levels = list(value) if isinstance(value, tuple | list) else [value]
-    if not 1 <= len(levels) <= 4 or not all(type(n) is int and 0 <= n <= 255 for n in levels):
+    if len(levels) not in (1, 3, 4) or not all(type(n) is int and 0 <= n <= 255 for n in levels):
         raise ArgumentError(
             f"--value is {text}; give a colour such as white, ff8800 or 255,136,0 "
-            "(levels from 0 to 255), or one number for each channel"
+            "(levels from 0 to 255), or one number for each channel, with a point for decimals"
         )
-    if len(levels) < 3:
-        levels[:1] *= 3
-    return Colour(*levels)
+    return Colour(*(levels * 3 if len(levels) == 1 else levels))
 
 
 def _pixel(picture: Picture, text: str) -> Filled:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import TiffImagePlugin, TiffTags
 
 # The bytes of one value of each type.
-SIZES = dict(enumerate([1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4], 1))
+SIZES = dict(enumerate([1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4], 1)) | dict.fromkeys((16, 17, 18), 8)
 
 
 class Entry(NamedTuple):

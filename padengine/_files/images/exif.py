@@ -31,18 +31,27 @@ class Nested(NamedTuple):
     note: MakerNote | None
 
 
-def block_for(picture: Picture, source: Image.Exif, room: float) -> bytes:
-    """EXIF for a JPEG, PNG or WebP file that has `room` bytes for it. Empty if no tag is left."""
+def block_for(picture: Picture, source: Image.Exif, room: float, credit: bytes) -> bytes:
+    """EXIF for a file that has `room` bytes for it. Empty if no tag is left.
+
+    `credit` is a copyright notice to add, or is empty.
+    """
     block = patched(source, changes(picture, source))
+    # The bytes between the tags may hold a preview, so a crop keeps the tags alone.
+    if credit or picture.change.is_cropped:
+        return _rebuilt(picture, source, room, credit)
     if block is None or len(_PREFIX + block) > room:
-        return _rebuilt(picture, source, room)
+        return _rebuilt(picture, source, room, credit)
     if IFD.Exif in source and Tag.MakerNote in source.get_ifd(IFD.Exif):
         notify(Fate.COPIED, "the maker note")
     return block and _PREFIX + block
 
 
-def _rebuilt(picture: Picture, source: Image.Exif, room: float) -> bytes:
-    main, nested = main_tags(picture, source), nested_tags(picture, source, with_block=False)
+def _rebuilt(picture: Picture, source: Image.Exif, room: float, credit: bytes) -> bytes:
+    main, nested = (
+        main_tags(picture, source, credit),
+        nested_tags(picture, source, with_block=False),
+    )
     if not (main or nested.tables):
         return b""
     file, layout = io.BytesIO(bytes(8)), Layout(source.endian or "<")
@@ -53,9 +62,10 @@ def _rebuilt(picture: Picture, source: Image.Exif, room: float) -> bytes:
     return _PREFIX + header + file.getvalue()[len(header) :]
 
 
-def main_tags(picture: Picture, source: Image.Exif) -> Tags:
+def main_tags(picture: Picture, source: Image.Exif, credit: bytes) -> Tags:
     """The tags of the first table, without its pointers to the nested ones."""
-    return _carried(source, changes(picture, source) | dict.fromkeys(_NESTED))
+    tags = _carried(source, changes(picture, source) | dict.fromkeys(_NESTED))
+    return tags | ({Tag.Copyright: credit} if credit else {})
 
 
 def nested_tags(picture: Picture, source: Image.Exif, *, with_block: bool = True) -> Nested:
@@ -64,7 +74,8 @@ def nested_tags(picture: Picture, source: Image.Exif, *, with_block: bool = True
     With `with_block`, the note comes with all of the source's EXIF bytes, as it may point to any.
     """
     new = changes(picture, source)
-    note = maker_notes.read(source, patched(source, new) if with_block else None)
+    block = patched(source, new) if with_block else None
+    note = None if picture.change.is_cropped else maker_notes.read(source, block)
     tables = {int(code): _carried(source.get_ifd(code), new) for code in _NESTED if code in source}
     details = tables.get(IFD.Exif, {})
     if IFD.Interop in details:  # Otherwise the encoder would copy the table's old offset.

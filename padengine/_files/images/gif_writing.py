@@ -6,7 +6,6 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from padengine._errors import ArgumentError
-from padengine._files.images.metadata import Metadata
 from padengine._files.images.picture import Picture, Pixels
 from padengine._files.images.pillow_images import as_image, cannot_keep
 
@@ -15,11 +14,9 @@ _CLEAR = 0  # Transparent, as `_packed` gives it.
 
 
 def write(
-    target: IO[bytes], frames: list[Picture], durations: list[float], plays: int, metadata: Metadata
+    target: IO[bytes], frames: list[Picture], durations: list[float], plays: int, comment: Any
 ) -> None:
     """Save `frames`, to be shown `plays` times, or for ever if that is 0."""
-    if metadata.icc_profile:
-        raise cannot_keep("GIF", "colour profile", ".png")
     disposal, previous = _ERASE if frames[0].has_alpha else _KEEP, None
     for frame, duration in zip(frames, durations, strict=True):
         colours = _packed(frame)
@@ -29,7 +26,7 @@ def write(
             # GIF counts the repeats, and plays once if it states none.
             info: dict[str, Any] = {"loop": None if plays == 1 else max(plays - 1, 0)}
             image.info["version"] = b"89a"
-            header, _ = GifImagePlugin.getheader(image, info=info | {"comment": metadata.comment})
+            header, _ = GifImagePlugin.getheader(image, info=info | {"comment": comment})
             target.writelines(header)
         options: dict[Any, Any] = {
             "duration": round(duration, -1),

@@ -3,7 +3,7 @@
 import struct
 from typing import Any
 
-from padengine._files import rules
+from padengine._files.images import photoshop, rules
 from padengine._files.notices import Fate, notify
 from padengine._places import Change
 
@@ -11,40 +11,40 @@ _WRITTEN_ANEW = (
     *("APP0 JFIF", "APP1 Exif", "APP1 http://ns.adobe.com/xap/1.0/", "APP2 ICC_PROFILE"),
     *("APP13 Photoshop", "APP14 Adobe", "COM"),
 )
-_PHOTOSHOP, _IPTC_RESOURCE = b"Photoshop 3.0\0", 0x0404
+_PHOTOSHOP = b"Photoshop 3.0\0"
+_MOST_BYTES = 65_533
 
 
 def of(image: Any) -> list[tuple[str, bytes]]:
     """The marker and data of each such segment of `image`."""
-    own = [pair for pair in image.applist if not _name(*pair).startswith(_WRITTEN_ANEW)]
-    return _captions(image.info.get("photoshop", {}).get(_IPTC_RESOURCE)) + own
+    return [pair for pair in image.applist if not _name(*pair).startswith(_WRITTEN_ANEW)]
 
 
-def carried(segments: list[tuple[str, bytes]], change: Change, kind: str) -> bytes:
-    """Those of `segments` that a result in format `kind` keeps, as they stand in the file."""
-    kept = b""
+def resources_of(image: Any) -> bytes:
+    """Photoshop's resources, which may run through several segments."""
+    parts = (data for _, data in image.applist if data.startswith(_PHOTOSHOP))
+    return b"".join(part.removeprefix(_PHOTOSHOP) for part in parts)
+
+
+def carried(
+    segments: list[tuple[str, bytes]], resources: bytes, change: Change, kind: str
+) -> bytes:
+    """Those of the segments and resources that format `kind` keeps, as they stand in the file."""
+    kept = []
     for marker, data in segments:
         if rules.dropped([f"JPEG {_name(marker, data)}"], change):
             continue
-        is_caption = data.startswith(_PHOTOSHOP)
-        what = "the IPTC captions" if is_caption else f"the {marker} segment"
         if kind != "JPEG":
-            notify(Fate.NOT_CARRIED, what)
-            continue
-        if not is_caption:
-            notify(Fate.COPIED, what)
-        number = int(marker.removeprefix("APP"))
-        kept += struct.pack(">BBH", 0xFF, 0xE0 + number, len(data) + 2) + data
-    return kept
+            notify(Fate.NOT_CARRIED, f"the {marker} segment")
+        elif rules.is_copied(f"the {marker} segment", change):
+            kept.append((int(marker.removeprefix("APP")), data))
+    if resources and kind != "JPEG":
+        notify(Fate.NOT_CARRIED, "the IPTC captions or Photoshop's settings")
+    elif resources:
+        block, room = photoshop.updated(resources, change), _MOST_BYTES - len(_PHOTOSHOP)
+        kept += [(13, _PHOTOSHOP + block[at : at + room]) for at in range(0, len(block), room)]
+    return b"".join(struct.pack(">BBH", 0xFF, 0xE0 + n, len(data) + 2) + data for n, data in kept)
 
 
 def _name(marker: str, data: bytes) -> str:
     return marker + " " + data.partition(b"\0")[0][:40].decode("latin-1")
-
-
-def _captions(records: bytes | None) -> list[tuple[str, bytes]]:
-    """IPTC's captions, credits and keywords, without the previews and paths beside them."""
-    if not records:
-        return []
-    block = b"8BIM" + struct.pack(">HHI", _IPTC_RESOURCE, 0, len(records)) + records
-    return [("APP13", _PHOTOSHOP + block + bytes(len(records) % 2))]

@@ -44,6 +44,7 @@ class Picture:
     is_premultiplied: bool = False
     palette: NDArray[np.uint16] | None = None  # Red, green, blue and alpha for each index.
     key: tuple[int, ...] | None = None  # The one colour that is shown as transparent.
+    maximum: int | None = None  # The level of white, if `bits` do not give it.
     nodata: list[Any] | None = None  # The pixel that marks a gap in a map.
     borders: tuple[int, ...] = (0, 0, 0, 0)  # What padding added: top, bottom, left and right.
     orientation: int = 1  # EXIF's number for the turn that the pixels have been given.
@@ -64,7 +65,9 @@ class Picture:
     def top(self) -> int:
         """The level of white, and of full opacity."""
         kind = self.pixels.dtype.kind
-        return 1 if kind in "fc" else (1 << max(self.bits, 8) - (kind == "i")) - 1
+        if kind in "fc":
+            return 1
+        return self.maximum or (1 << (8 if self.bits == 1 else self.bits) - (kind == "i")) - 1
 
     @property
     def is_plain(self) -> bool:
@@ -88,6 +91,14 @@ class Picture:
         """What has been done to the source's pixels."""
         top, bottom, left, right = self.borders
         return Change(self.height, self.width, top, bottom, left, right, self.orientation)
+
+
+def changed(picture: Picture, change: Change) -> Picture:
+    """A picture like `picture` after `change`, whose pixels are all zero and take no memory."""
+    shape = (change.height, change.width, picture.channels)
+    pixels = np.broadcast_to(np.zeros((), picture.pixels.dtype), shape)
+    borders = (change.top, change.bottom, change.left, change.right)
+    return replace(picture, pixels=pixels, borders=borders)
 
 
 def upright(picture: Picture, orientation: Any) -> Picture:
@@ -119,4 +130,5 @@ def with_alpha(picture: Picture) -> Picture:
     pixels = np.insert(picture.pixels, picture.model.channels, picture.top, axis=2)
     if picture.key is not None:
         pixels[(picture.pixels == picture.key).all(axis=2), -1] = 0
-    return replace(picture, pixels=pixels, bits=max(picture.bits, 8), has_alpha=True, key=None)
+    bits = 8 if picture.bits == 1 else picture.bits
+    return replace(picture, pixels=pixels, bits=bits, has_alpha=True, key=None)

@@ -22,6 +22,8 @@ def as_image(picture: Picture, kind: str) -> Image.Image:
     pixels = picture.pixels
     if not picture.is_plain or (picture.model is Model.CMYK and picture.has_alpha):
         raise cannot_keep(kind, "channels")
+    if pixels.dtype == np.uint8 and picture.top < 255 and picture.palette is None:
+        raise cannot_keep(kind, f"levels of 0 to {picture.top}")  # They would look black.
     if pixels.dtype == np.uint8:
         image = _eight_bit(picture)
     elif picture.channels == 1 and picture.palette is None and pixels.dtype.name in _DEEP_GREY:

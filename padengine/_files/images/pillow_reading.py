@@ -1,4 +1,4 @@
-"""Reading every format but TIFF, and refusing an image that would be loaded only in part."""
+"""Reading through Pillow, and refusing an image that would be loaded only in part."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +9,11 @@ from PIL import Image, ImageOps, ImageSequence, JpegImagePlugin, UnidentifiedIma
 from PIL.ExifTags import Base as Tag
 
 from padengine._errors import ArgumentError
-from padengine._files.images import boxes, jpeg_segments, png
+from padengine._files.image_formats import FORMATS
+from padengine._files.images import avif, jpeg_segments, photoshop, png, pnm
 from padengine._files.images.metadata import Metadata
 from padengine._files.images.picture import OPAQUE, Model, Picture, upright
 
-# The formats whose depth can be told before loading, so that none is lost unnoticed.
-FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP", "PPM", "AVIF", "JPEG2000")
 ANIMATED = ("GIF", "PNG", "WEBP")
 _MODELS = {
     **dict.fromkeys(("1", "L", "LA", "I;16", "I;16B", "I", "F"), Model.GREY),
@@ -40,8 +39,8 @@ class Loaded(NamedTuple):
     animation: Animation | None = None
 
 
-def read(source: Path) -> Loaded:
-    """The image as a viewer shows it."""
+def read(source: Path, *, is_turned: bool = True) -> Loaded:
+    """The image, and if `is_turned`, the way up that a viewer shows it."""
     with source.open("rb") as file:
         try:
             image = Image.open(file)
@@ -51,9 +50,11 @@ def read(source: Path) -> Loaded:
             ) from None
         if loss := _loss(image, source):
             raise ArgumentError(f"{source} {loss}")
+        if image.format == "PPM" and (maximum := pnm.maximum_of(image)):
+            return Loaded(pnm.read(source, image, maximum), Metadata("PPM"))
         image.load()
         metadata = _metadata(image, source)
-        orientation = metadata.exif.get(Tag.Orientation, 1)
+        orientation = metadata.exif.get(Tag.Orientation, 1) if is_turned else 1
         if image.format in ANIMATED and getattr(image, "is_animated", False):
             return Loaded(_picture(image, metadata), metadata, _animation(image, orientation))
     if image.format == "PNG" and png.is_deep(chunks := metadata.settings["chunks"]):
@@ -94,14 +95,10 @@ def _loss(image: Any, source: Path) -> str | None:
             return f"is an animation in {image.format} format; supported are {', '.join(ANIMATED)}"
         if image.format == "PNG" and ";16" in str(image.tile[0].args):
             return "is an animation with 16-bit samples, which would be cut to 8"
-    if image.format in ("AVIF", "JPEG2000") and (loss := boxes.loss(image, source.read_bytes())):
+    if image.format == "AVIF" and (loss := avif.loss(image, source.read_bytes())):
         return loss
     if image.mode not in _MODELS:
         return f"has colour mode {image.mode}; supported are {', '.join(_MODELS)}"
-    if image.format == "PPM" and image.mode[0] not in "IF":
-        layout = image.tile[0].args
-        if isinstance(layout, tuple) and isinstance(layout[-1], int) and layout[-1] > 255:
-            return "is a PNM file with 16-bit colour; save it as PNG or TIFF"
     return None
 
 
@@ -115,7 +112,7 @@ def _picture(image: Image.Image, metadata: Metadata) -> Picture:
     if mode == "P":
         return replace(picture, palette=_palette(image, int(pixels.max())))
     if metadata.format == "PNG":
-        return replace(picture, key=png.colour_key(metadata.settings["chunks"]))
+        return png.as_stored(picture, metadata.settings["chunks"])
     key = image.info.get("transparency")  # A grey GIF.
     return picture if key is None else replace(picture, key=(key,))
 
@@ -132,18 +129,14 @@ def _metadata(image: Any, source: Path) -> Metadata:
     shared = {name: image.info.get(name) for name in ("icc_profile", "dpi", "xmp", "comment")}
     metadata = Metadata(image.format, image.getexif(), **shared)
     if isinstance(image, JpegImagePlugin.JpegImageFile):
-        # Encoding again with the source's own quantisation tables loses the least.
         metadata.format, metadata.settings = "JPEG", {
-            "qtables": image.quantization,
-            "subsampling": JpegImagePlugin.get_sampling(image),
+            "tables": [*image.quantization.values()],
+            "sampling": JpegImagePlugin.get_sampling(image),
             "progressive": "progressive" in image.info,
         }  # fmt: skip
         metadata.segments = jpeg_segments.of(image)
-    elif image.format == "JPEG2000":
-        metadata.icc_profile = boxes.jpeg2000_profile(source.read_bytes())
+        metadata.resources = jpeg_segments.resources_of(image)
+        metadata.copyright = photoshop.copyright_in(metadata.resources)
     elif image.format == "PNG":
-        with source.open("rb") as file:
-            metadata.settings = {"chunks": png.chunks_of(file, with_pixels=False)}
-        # Pillow sets `info["xmp"]` only for the standard kind of text chunk, so try the others.
-        metadata.xmp = metadata.xmp or image.info.get("XML:com.adobe.xmp", "").encode("latin-1")
+        png.add_metadata(metadata, image, source)
     return metadata

@@ -1,22 +1,23 @@
 """PNG: 16-bit colour, which Pillow would cut to 8 bits, and the chunks that it would drop."""
 
 import io
-import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 
 from padengine._extras import needs_extra
+from padengine._files.images import photoshop, rules
 from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Model, Picture
 from padengine._files.images.pillow_images import as_image, cannot_keep
 from padengine._files.notices import Fate, notify
+from padengine._places import Change
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR, _PALETTE, _ALPHA = 2, 1, 4  # The bits of a header's colour type.
@@ -27,6 +28,10 @@ _PIXELS = (b"IDAT", b"fcTL", b"fdAT")
 _WRITTEN_ANEW = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"acTL")
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 _XMP = b"XML:com.adobe.xmp"
+_RAW = "Raw profile type "  # ImageMagick's texts, which hold other formats' metadata in hex.
+_FILTERS = {"8bim": photoshop.updated, "iptc": photoshop.captions}
+_SRGB_CODES = (b"\1\x0d\0\1", b"\1\1\0\1", b"\2\2\0\1")  # In cICP, with BT.709's and "unknown".
+_SRGB = (0.45455, 0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)  # Gamma, white and primaries.
 
 
 class Chunk(NamedTuple):
@@ -64,13 +69,70 @@ def is_deep(chunks: list[Chunk]) -> bool:
     return header.depth == 16 and header.colour_type != 0
 
 
-def colour_key(chunks: list[Chunk]) -> tuple[int, ...] | None:
+def _colour_key(chunks: list[Chunk]) -> tuple[int, ...] | None:
     """The transparent colour, in the levels of the loaded picture."""
     header, key = _header(chunks), dict(chunks).get(b"tRNS", b"")
     if len(key) != {0: 2, _COLOUR: 6}.get(header.colour_type):
         return None
     top = 2**header.depth - 1
-    return tuple(int(n & top) * max(255 // top, 1) for n in np.frombuffer(key, ">u2"))
+    return tuple(int(n & top) * (255 if top == 1 else 1) for n in np.frombuffer(key, ">u2"))
+
+
+def as_stored(picture: Picture, chunks: list[Chunk]) -> Picture:
+    """A picture that Pillow read, with its colour key, and without the scaling of 2 or 4 bits."""
+    if (depth := _header(chunks).depth) in (2, 4):
+        picture = replace(picture, pixels=picture.pixels // (255 // (2**depth - 1)), bits=depth)
+    return replace(picture, key=_colour_key(chunks))
+
+
+def _raw_profiles(image: Any) -> dict[str, bytes]:
+    """The data of each raw profile, by its name in lower case. Three lines come before the hex."""
+    profiles = {}
+    for key in (key for key in image.info if str(key).startswith(_RAW)):
+        with suppress(ValueError, IndexError):
+            profiles[key.removeprefix(_RAW).lower()] = bytes.fromhex(
+                image.info[key].split("\n", 3)[3]
+            )
+    return profiles
+
+
+def add_metadata(metadata: Metadata, image: Any, source: Path) -> None:
+    """Add what Pillow does not find in the PNG file that it has loaded as `image`."""
+    with source.open("rb") as file:
+        chunks = chunks_of(file, with_pixels=False)
+    named, raw = dict(chunks), _raw_profiles(image)
+    metadata.settings = {"chunks": chunks, "profiles": raw}
+    # Pillow sets `info["xmp"]` only for the standard kind of text chunk, so try the others.
+    text = image.info.get(_XMP.decode(), "").encode("latin-1", "replace")
+    metadata.xmp = metadata.xmp or text or raw.get("xmp")
+    metadata.icc_profile = metadata.icc_profile or raw.get("icc") or raw.get("icm")
+    if not metadata.exif and raw.get("app1", b"").startswith(b"Exif"):
+        metadata.exif.load(raw["app1"])
+    notices = (photoshop.copyright_in(raw.get(name, b"")) for name in _FILTERS)
+    metadata.copyright = image.info.get("Copyright", "").encode() or max(notices)
+    metadata.settings["texts"] = image.text
+    if any(name in _TEXT and not data.startswith((_XMP, _RAW.encode())) for name, data in chunks):
+        metadata.own_details.append("the texts")
+    if b"pCAL" in named:
+        metadata.own_meanings.append("scale of values (pCAL)")
+    if not metadata.icc_profile and named.get(b"cICP", _SRGB_CODES[0]) not in _SRGB_CODES:
+        metadata.own_meanings.append("colour space (cICP)")
+    elif not metadata.icc_profile and named.keys().isdisjoint({b"cICP", b"sRGB"}):
+        metadata.icc_profile = _profile_for(image.info, bool(_header(chunks).colour_type & _COLOUR))
+
+
+def _profile_for(info: dict[str, Any], has_colour: bool) -> bytes | None:
+    """A profile that says in other formats what gAMA and cHRM say, unless that is nearly sRGB."""
+    stated = [info.get("gamma") or _SRGB[0], *info.get("chromaticity", _SRGB[1:])]
+    if np.allclose(stated, _SRGB, atol=0.01):
+        return None
+    with needs_extra("images"):
+        import imagecodecs
+
+    kind, options = "rgb" if has_colour else "gray", {"primaries": stated[3:]} if has_colour else {}
+    return bytes(
+        imagecodecs.cms_profile(kind, gamma=1 / stated[0], whitepoint=stated[1:3], **options)
+    )
 
 
 def read_deep(source: Path, chunks: list[Chunk]) -> Picture:
@@ -82,7 +144,7 @@ def read_deep(source: Path, chunks: list[Chunk]) -> Picture:
     model, has_alpha = Model.RGB if kind & _COLOUR else Model.GREY, bool(kind & _ALPHA)
     # The decoder turns a colour key into one more channel.
     pixels = imagecodecs.png_decode(source.read_bytes())[..., : model.channels + has_alpha]
-    return Picture(pixels, model, 16, has_alpha, key=colour_key(chunks))
+    return Picture(pixels, model, 16, has_alpha, key=_colour_key(chunks))
 
 
 def write(
@@ -92,7 +154,7 @@ def write(
     encoded = encoded or _encoded(picture)
     chunks = _shared_chunks(picture, metadata)
     if metadata.format == "PNG":
-        chunks = list(_source_chunks(metadata.settings["chunks"], chunks, picture, encoded))
+        chunks = list(_source_chunks(metadata, chunks, picture, encoded))
     places = {b"IHDR": 0, b"PLTE": 2, **dict.fromkeys(_AFTER_THE_PALETTE, 3)}
     places |= dict.fromkeys(_PIXELS, 4)
     target.write(_SIGNATURE)
@@ -105,6 +167,8 @@ def _encoded(picture: Picture) -> list[Chunk]:
     """The chunks that hold the pixels."""
     if picture.model is Model.CMYK:
         raise cannot_keep("PNG", "CMYK inks")
+    if picture.bits in (2, 4) and picture.channels == 1 and picture.palette is None:
+        return _packed_grey(picture)
     if picture.pixels.dtype == np.uint8 or picture.palette is not None or not picture.is_plain:
         with io.BytesIO() as file:
             as_image(picture, "PNG").save(file, "PNG")
@@ -122,6 +186,16 @@ def _encoded(picture: Picture) -> list[Chunk]:
     return chunks
 
 
+def _packed_grey(picture: Picture) -> list[Chunk]:
+    """Grey of 2 or 4 bits. Pillow packs only a palette's indices, which are stored the same way."""
+    with io.BytesIO() as file:
+        Image.fromarray(picture.pixels[..., 0]).convert("P").save(file, "PNG", bits=picture.bits)
+        (_, header), *rest = chunks_of(file)
+    key = [Chunk(b"tRNS", np.array(picture.key, ">u2").tobytes())] if picture.key else []
+    pixels = [chunk for chunk in rest if chunk.name in _PIXELS]
+    return [Chunk(b"IHDR", header[:9] + b"\0" + header[10:]), *key, *pixels]
+
+
 def _shared_chunks(picture: Picture, metadata: Metadata) -> list[Chunk]:
     """Chunks for the metadata that formats share, got by having Pillow save a 1x1 image."""
     if metadata.format == "PNG":
@@ -135,16 +209,19 @@ def _shared_chunks(picture: Picture, metadata: Metadata) -> list[Chunk]:
 
 
 def _source_chunks(
-    source: list[Chunk], updated: list[Chunk], picture: Picture, encoded: list[Chunk]
+    metadata: Metadata, updated: list[Chunk], picture: Picture, encoded: list[Chunk]
 ) -> Iterator[Chunk]:
-    """The `updated` chunks (EXIF and XMP), then those of `source` that apply to the result."""
+    """The `updated` chunks (EXIF and XMP), then those of the source that apply to the result."""
+    source = metadata.settings["chunks"]
     old, new = _header(source), _header(encoded)
     change = picture.change
     yield from updated
     for name, data in source:
         if name == b"PLTE" and not old.colour_type & _PALETTE:
             yield Chunk(name, data)  # A suggestion, for screens with few colours.
-        elif not _is_kept(Chunk(name, data)):
+        elif name in _TEXT:
+            yield from _text(Chunk(name, data), metadata, change)
+        elif not _is_kept(name, change):
             continue
         elif name == b"sBIT":
             gains_alpha = new.colour_type & ~old.colour_type & _ALPHA
@@ -165,16 +242,33 @@ def _source_chunks(
             yield Chunk(name, data)
 
 
-def _is_kept(chunk: Chunk) -> bool:
-    """Whether to copy `chunk`. An unknown one gets a notice, whether copied or dropped."""
-    name, label = chunk.name, f"the {chunk.name.decode()} chunk"
-    if name in _TEXT:
-        return not re.match(_XMP + b"\0|Raw profile type exif\0", chunk.data)  # Written anew.
+def _text(chunk: Chunk, metadata: Metadata, change: Change) -> Iterator[Chunk]:
+    """A text chunk as the result holds it, if it does."""
+    key = chunk.data.partition(b"\0")[0].decode("latin-1")
+    name, label = key.removeprefix(_RAW).lower(), f"the text {key!r}"
+    data = metadata.settings["profiles"].get(name, b"") if key.startswith(_RAW) else None
+    if data is None:
+        text = metadata.settings["texts"].get(key)
+        if key.encode() != _XMP and not rules.shows_too_much(label, text, change):
+            yield chunk
+    elif name in _FILTERS:
+        kept = _FILTERS["8bim" if data.startswith(b"8BIM") else name](data, change)
+        text = f"{key}\0\n{name}\n{len(kept):8}\n{kept.hex()}\n"
+        yield chunk if kept == data else Chunk(b"tEXt", text.encode("latin-1"))
+    elif name in ("exif", "xmp") or data.startswith(b"Exif"):
+        return  # These are written anew.
+    elif name in ("icc", "icm") or rules.is_copied(label, change):
+        yield chunk
+
+
+def _is_kept(name: bytes, change: Change) -> bool:
+    """Whether to copy a chunk. An unknown one gets a notice, whether copied or dropped."""
     if name in _WRITTEN_ANEW or name in _STILL_TRUE:
         return name in _STILL_TRUE
-    is_safe_to_copy = name[3:].islower()
-    notify(Fate.COPIED if is_safe_to_copy else Fate.DROPPED, label)
-    return is_safe_to_copy
+    label, is_safe_to_copy = f"the {name.decode()} chunk", name[3:].islower()
+    if not is_safe_to_copy:
+        notify(Fate.DROPPED, label)
+    return is_safe_to_copy and rules.is_copied(label, change)
 
 
 def _background(data: bytes, palette: bytes, old: Header, new: Header) -> bytes:

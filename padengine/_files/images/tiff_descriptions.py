@@ -10,7 +10,7 @@ from xml.dom import minidom
 from tifffile import PLANARCONFIG, TiffPage
 from tifffile.tifffile import shaped_description_metadata
 
-from padengine._files import rules
+from padengine._files.images import rules
 from padengine._files.images.exif_changes import OME_NAMESPACE
 from padengine._files.images.picture import Picture
 
@@ -18,12 +18,12 @@ from padengine._files.images.picture import Picture
 def updated(text: bytes, page: TiffPage, picture: Picture, file_name: str) -> bytes:
     """One of `page`'s descriptions, for the padded `picture` in a file called `file_name`."""
     if page.is_ome and OME_NAMESPACE.encode() in text:
-        return _ome(text, picture, file_name)
+        return rules.without_pictures(_ome(text, picture, file_name), picture.change).encode()
     if text.startswith(b"ImageJ="):
         return _imagej(text, picture)
     if page.is_shaped and text.strip().decode("latin-1") == page.shaped_description:
         return _shaped(page, picture)
-    return rules.description(text.decode("latin-1")).encode("latin-1")
+    return rules.description(text.decode("latin-1"), picture.change).encode("latin-1")
 
 
 def shaped(page: TiffPage) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def names_other_files(description: str) -> bool:
     return len(files) > 1 or bool(_elements(document, "BinaryOnly"))
 
 
-def _ome(text: bytes, picture: Picture, file_name: str) -> bytes:
+def _ome(text: bytes, picture: Picture, file_name: str) -> str:
     document = minidom.parseString(text)
     for pixels in _elements(document, "Pixels"):
         pixels.setAttribute("SizeX", str(picture.width))
@@ -96,4 +96,4 @@ def _ome(text: bytes, picture: Picture, file_name: str) -> bytes:
     if _elements(document, "ROI") and rules.dropped(["OME ROI"], picture.change):
         for region in _elements(document, "ROI") + _elements(document, "ROIRef"):
             region.parentNode.removeChild(region)
-    return document.toxml("UTF-8")
+    return document.toxml("UTF-8").decode()

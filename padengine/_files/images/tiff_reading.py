@@ -17,7 +17,6 @@ from padengine._files.images import tiff_descriptions, tiff_tags
 from padengine._files.images.exif import Nested
 from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels, upright
 from padengine._files.notices import Fate, notify
-from padengine._files.request import numbers
 
 _MODELS = {
     PHOTOMETRIC.MINISWHITE: Model.GREY,
@@ -26,7 +25,6 @@ _MODELS = {
     PHOTOMETRIC.YCBCR: Model.RGB,
     PHOTOMETRIC.PALETTE: Model.PALETTE,
     PHOTOMETRIC.SEPARATED: Model.CMYK,
-    PHOTOMETRIC.MASK: Model.GREY,
     PHOTOMETRIC.CIELAB: Model.CIELAB,
     PHOTOMETRIC.ICCLAB: Model.ICCLAB,
     PHOTOMETRIC.ITULAB: Model.NUMBERS,
@@ -44,7 +42,7 @@ class Frame(NamedTuple):
 
     picture: Picture
     page: TiffPage
-    is_first_of_page: bool = True
+    has_tags: bool = True  # Whether the page's tags are to be written with it.
     nested: Nested | None = None  # EXIF tables to write in place of the page's own.
 
 
@@ -56,7 +54,7 @@ def open_tiff(source: Path) -> TiffFile:
 def count_frames(tiff: TiffFile, source: Path) -> int:
     """The number of frames. Raise if the file is damaged, or padding would lose something."""
     try:
-        pages = list(_pages(tiff))
+        pages = list(pages_of(tiff))
     except TiffFileError as error:
         raise ArgumentError(f"{source} is truncated or damaged: {error}") from error
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
@@ -71,7 +69,7 @@ def count_frames(tiff: TiffFile, source: Path) -> int:
     return count
 
 
-def _pages(tiff: TiffFile) -> Iterator[TiffPage]:
+def pages_of(tiff: TiffFile) -> Iterator[TiffPage]:
     """Each page but the overviews.
 
     It goes by index, since tifffile notices a circular chain of pages only when it counts them.
@@ -84,8 +82,10 @@ def _pages(tiff: TiffFile) -> Iterator[TiffPage]:
             yield page
 
 
-def _is_map(page: TiffPage) -> bool:
-    return not tiff_tags.GEOREFERENCING.isdisjoint(page.tags.keys())
+def is_unusual_stack(pages: list[TiffPage]) -> bool:
+    """Whether the pages differ, leave out frames, or must lie in the file as ImageJ wants."""
+    is_imagej = pages[0].is_imagej and len(pages) > 1
+    return is_imagej or len({*map(_outline, pages)}) > 1 or max(map(_frames_of, pages)) > 1
 
 
 def _loss(pages: list[TiffPage]) -> str | None:
@@ -97,8 +97,7 @@ def _loss(pages: list[TiffPage]) -> str | None:
             return f"has samples of {page.bitspersample} bits, which cannot be kept"
         if page.photometric == PHOTOMETRIC.PALETTE and page.samplesperpixel > 1:
             return "has both a palette and an alpha or other channel; save it as RGBA"
-        is_its_mask = page.is_mask and page.shaped[2:4] == first.shaped[2:4]
-        if _outline(page) != _outline(first) and not is_its_mask:
+        if _outline(page) != _outline(first):
             return (
                 f"is a multi-page TIFF with unlike pages: the first is {_outline(first)}, "
                 f"and page {number} is {_outline(page)}"
@@ -138,37 +137,14 @@ def _frames_of(page: TiffPage) -> int:
 def frames(tiff: TiffFile, count: int) -> Iterator[Frame]:
     """Each of the file's `count` frames, as a viewer shows it."""
     is_scientific = tiff.is_imagej or tiff.is_ome
-    for page in _pages(tiff):
+    for page in pages_of(tiff):
         # In an ImageJ or OME stack, pixels are measurements, and a palette is only for display.
         has_lookup_table = is_scientific and count > 1
-        if (gap := _nodata(page)) is not None:
-            page.nodata = gap.flat[0]  # It fills absent tiles, and tifffile misreads some values.
         for number, pixels in enumerate(_planes(page)):
             picture = _picture(page, pixels, has_lookup_table=has_lookup_table)
-            if gap is not None:
-                nodata = _picture(page, gap.copy(), has_lookup_table=has_lookup_table).pixels[0, 0]
-                if picture.has_alpha:
-                    nodata[picture.model.channels] = 0
-                picture = replace(picture, nodata=nodata.tolist())
-            # ImageJ, Bio-Formats and GDAL ignore the orientation tag.
-            if not (is_scientific or _is_map(tiff.pages.first)):
+            if not is_scientific:  # ImageJ and Bio-Formats ignore the orientation tag.
                 picture = upright(picture, tiff_tags.orientation(page))
             yield Frame(picture, page, not number)
-
-
-def _nodata(page: TiffPage) -> Pixels | None:
-    """One stored pixel of GDAL's nodata, if the page has one that its samples can hold."""
-    value = numbers(str(page.tags.valueof(tiff_tags.NODATA, "")).strip().replace(",", "."))
-    if not isinstance(value, int | float) or page.dtype is None:
-        return None
-    if page.dtype.kind not in "fc":
-        least = -(2 ** (page.bitspersample - 1)) if page.dtype.kind == "i" else 0
-        if not least <= value < least + 2**page.bitspersample or value % 1:
-            return None
-    elif math.isfinite(value):  # The text of the largest float is often rounded up.
-        most = float(np.finfo(page.dtype).max)
-        value = min(max(value, -most), most)
-    return np.full((1, 1, page.samplesperpixel), value, page.dtype)
 
 
 def _planes(page: TiffPage) -> Iterator[Pixels]:
@@ -199,11 +175,12 @@ def _picture(page: TiffPage, pixels: Pixels, *, has_lookup_table: bool) -> Pictu
         if has_lookup_table:
             return Picture(pixels, Model.NUMBERS, bits)
         return Picture(pixels, model, bits, palette=palette_of(page))
-    if bits == 1 or (bits < 8 and not _is_map(page)):  # A map's levels are class numbers.
-        pixels = np.round(np.arange(2**bits) * 255 / (2**bits - 1)).astype(np.uint8)[
-            pixels.view(np.uint8)
-        ]
-    if not is_unsigned or (bits < 8 and (bits > 1 or pixels.shape[2] > 1)):
+    maximum = None
+    if bits == 1 and pixels.shape[2] == 1:
+        pixels = pixels.view(np.uint8) * np.uint8(255)
+    elif bits == 1:
+        pixels, bits, maximum = pixels.view(np.uint8), 8, 1
+    elif not is_unsigned:
         bits = 8 * pixels.itemsize
     extra: Any = page.extrasamples[0] if page.extrasamples else None
     if extra is None and page.photometric == PHOTOMETRIC.RGB and pixels.shape[2] == 4:
@@ -211,6 +188,7 @@ def _picture(page: TiffPage, pixels: Pixels, *, has_lookup_table: bool) -> Pictu
     is_next = pixels.shape[2] > model.channels == TIFF.PHOTOMETRIC_SAMPLES[page.photometric]
     has_alpha = is_next and bool(extra) and model is not Model.NUMBERS
     picture = Picture(pixels, model, bits, has_alpha, has_alpha and extra == EXTRASAMPLE.ASSOCALPHA)
+    picture = replace(picture, maximum=maximum)
     return negative(picture) if is_negative else picture
 
 

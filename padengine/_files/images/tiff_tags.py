@@ -12,23 +12,20 @@ from PIL.ExifTags import Base as Tag
 from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile, TiffPage, TiffTag
 from tifffile import imagej_metadata_tag as imagej_tags
 
-from padengine import _places as places
-from padengine._files import rules
-from padengine._files.images import maker_notes, tiff_descriptions, xmp
+from padengine._files.images import maker_notes, photoshop, rules, tiff_descriptions, xmp
 from padengine._files.images.exif import main_tags
-from padengine._files.images.exif_changes import LAYOUT_TAGS
-from padengine._files.images.metadata import Metadata, options_for
+from padengine._files.images.exif_changes import LAYOUT_TAGS, UNDERSTOOD, tag_changes
+from padengine._files.images.metadata import Metadata, credit_for, options_for
 from padengine._files.images.picture import Picture
 from padengine._files.notices import Fate, notify
+from padengine._places import Change
 
 _RESOLUTION = (Tag.XResolution, Tag.YResolution)
-GEOREFERENCING = {33550, 33920, 33922, 34264, 34735, 34736, 34737, 50844}
-NODATA = 42113
 _IMAGEJ_TAGS = (50838, 50839)
 _POINTERS = {IFD.Exif, IFD.GPSInfo, IFD.Interop}
-_NOT_COPIED = {*LAYOUT_TAGS, *_RESOLUTION, Tag.ResolutionUnit, *_POINTERS}
+_NOT_COPIED = {*LAYOUT_TAGS, *_RESOLUTION, Tag.ResolutionUnit, *_POINTERS, *rules.GDAL_TAGS}
 _FIRST_PRIVATE_TAG = 32768
-_UNDERSTOOD = {*Tag, *LAYOUT_TAGS, *GEOREFERENCING, NODATA, *_IMAGEJ_TAGS} - {Tag.MakerNote}
+_UNDERSTOOD = {*UNDERSTOOD, *_IMAGEJ_TAGS, *range(50706, 50982)}  # The last are DNG's.
 _UNITS_PER_INCH: dict[int, float] = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
 
 
@@ -44,11 +41,13 @@ class ExtraTag(NamedTuple):
 
 def copied(page: TiffPage, picture: Picture, file_name: str) -> Iterator[ExtraTag]:
     """The tags of `page` that apply to the padded `picture`, updated where they must be."""
-    lost, new = _lost_codes(page), rules.updates(_ruled_values(page), picture.change, _label)
+    lost = _lost_codes(page, picture.change)
+    codes = {*page.tags.keys()} - lost - {*LAYOUT_TAGS, *rules.GDAL_TAGS, *_IMAGEJ_TAGS}
+    new = tag_changes({c: _value(page.tags[c], page) for c in codes}, picture.change, _label)
     for tag in page.tags.values():
         code = tag.code
         if code == Tag.ColorMap and page.photometric != PHOTOMETRIC.PALETTE:
-            yield _raw(tag)  # ImageJ's lookup table for deep data.
+            yield raw(tag)  # ImageJ's lookup table for deep data.
         elif code in _NOT_COPIED or code in lost:
             continue
         elif code in new:
@@ -59,57 +58,51 @@ def copied(page: TiffPage, picture: Picture, file_name: str) -> Iterator[ExtraTa
             text = tiff_descriptions.updated(_bytes(tag).rstrip(b"\0"), page, picture, file_name)
             yield ExtraTag(code, DATATYPE.ASCII, 0, text)
         elif code == Tag.XMLPacket:
-            yield _raw(tag)._replace(value=xmp.updated(_bytes(tag), picture.change))
+            yield from _with_value(code, xmp.updated(_bytes(tag), picture.change) or None)
         elif code in _IMAGEJ_TAGS:
             yield from _without_regions(tag, page, picture)
         else:
-            yield _raw(tag)
-
-
-def _ruled_values(page: TiffPage) -> dict[int, Any]:
-    """The page's tags that `rules` covers, with the values that its updates need."""
-    values: dict[int, Any] = {}
-    for tag in page.tags.values():
-        rule = rules.rule_for(tag.code)
-        if tag.code in (places.PIXEL_SCALE, *_RESOLUTION) or (rule and rule.update):
-            values[tag.code] = _value(tag, page)
-        elif rule:
-            values[tag.code] = None
-    return values
+            yield raw(tag)
 
 
 def _value(tag: TiffTag, page: TiffPage) -> Any:
     if tag.dtype == DATATYPE.ASCII:
         return _bytes(tag).rstrip(b"\0").decode("latin-1")
+    if tag.dtype in (DATATYPE.BYTE, DATATYPE.UNDEFINED) or tag.code == Tag.IPTCNAA:
+        return _bytes(tag)
+    if not rules.rule_for(tag.code) and tag.code not in _RESOLUTION:
+        return None  # No update needs it, and tifffile would parse a maker's whole table.
     return _fraction(page, tag.code) if tag.dtype == DATATYPE.RATIONAL else tag.value
 
 
 def _with_value(code: int, value: Any) -> Iterator[ExtraTag]:
     if isinstance(value, str):
         yield ExtraTag(code, DATATYPE.ASCII, 0, value.encode("latin-1"))
+    elif isinstance(value, bytes):
+        yield ExtraTag(code, DATATYPE.BYTE, len(value), value)
     elif isinstance(value, Fraction):
         yield ExtraTag(code, DATATYPE.RATIONAL, 1, value.as_integer_ratio())
     elif isinstance(value, int):
         yield ExtraTag(code, DATATYPE.LONG, 1, value)
-    elif value is not None:
-        yield ExtraTag(code, DATATYPE.DOUBLE, len(value), value)
 
 
 def _label(code: int) -> str:
     return f"tag {code} {TIFF.TAGS.get(code, '')}".strip()
 
 
-def _lost_codes(page: TiffPage) -> set[int]:
+def _lost_codes(page: TiffPage, change: Change) -> set[int]:
     """The codes of the tags to drop because they point into the file, among those not in `rules`.
 
-    Each gets a notice, as does each unknown private tag, which is copied.
+    Each gets a notice, as does each unknown private tag, which a pad copies.
     """
     lost = set()
     for tag in (tag for tag in page.tags.values() if not rules.rule_for(tag.code)):
         if _points_into_file(tag):
             notify(Fate.DROPPED, _label(tag.code))
             lost.add(tag.code)
-        elif tag.code >= _FIRST_PRIVATE_TAG and tag.code not in _UNDERSTOOD:
+        elif (
+            tag.code >= _FIRST_PRIVATE_TAG and tag.code not in _UNDERSTOOD and not change.is_cropped
+        ):
             notify(Fate.COPIED, _label(tag.code))
     return lost
 
@@ -125,7 +118,8 @@ def _bytes(tag: TiffTag) -> bytes:
     return tag.parent.filehandle.read(tag.valuebytecount)
 
 
-def _raw(tag: TiffTag) -> ExtraTag:
+def raw(tag: TiffTag) -> ExtraTag:
+    """`tag` as it is stored, for a file of the same byte order."""
     value: Any = _bytes(tag)
     if tag.dtype in (DATATYPE.RATIONAL, DATATYPE.SRATIONAL):  # tifffile miscounts them as bytes.
         kind = "u4" if tag.dtype == DATATYPE.RATIONAL else "i4"
@@ -138,7 +132,7 @@ def _without_regions(tag: TiffTag, page: TiffPage, picture: Picture) -> Iterator
     fields = page.tags.valueof(_IMAGEJ_TAGS[-1])
     names = [f"ImageJ {name}" for name in fields] if isinstance(fields, dict) else []
     if not (gone := rules.dropped(names, picture.change)):
-        yield _raw(tag)
+        yield raw(tag)
         return
     kept = {name: value for name, value in fields.items() if f"ImageJ {name}" not in gone}
     for entry in imagej_tags(kept, page.parent.byteorder):
@@ -169,6 +163,11 @@ def orientation(page: TiffPage) -> Any:
     return page.tags.valueof(Tag.Orientation)
 
 
+def has_nested(page: TiffPage) -> bool:
+    """Whether the page points to a camera or GPS table."""
+    return not _POINTERS.isdisjoint(page.tags.keys())
+
+
 def exif_of(page: TiffPage) -> Image.Exif:
     """The page's tags as Pillow reads them. The file must stay open."""
     exif, file = Image.Exif(), page.parent
@@ -177,18 +176,19 @@ def exif_of(page: TiffPage) -> Image.Exif:
     return exif
 
 
-def metadata_of(page: TiffPage) -> Metadata:
+def metadata_of(page: TiffPage, change: Change) -> Metadata:
     """What other formats can hold of the page's tags."""
     exif = exif_of(page)
-    if exif.keys() & GEOREFERENCING:
-        notify(Fate.NOT_CARRIED, "the georeferencing")
-    for code in exif.keys() & {*_lost_codes(page), *_IMAGEJ_TAGS, *GEOREFERENCING}:
+    for code in exif.keys() & {*_lost_codes(page, change), *_IMAGEJ_TAGS, *rules.GDAL_TAGS}:
         del exif[code]
     x, y = (_fraction(page, code) for code in _RESOLUTION)
     scale = _UNITS_PER_INCH.get(page.resolutionunit)
     dpi = (float(x * scale), float(y * scale)) if x and y and scale else None
     packet = page.tags.get(Tag.XMLPacket)
-    return Metadata("TIFF", exif, page.iccprofile, dpi, packet and _bytes(packet))
+    metadata = Metadata("TIFF", exif, page.iccprofile, dpi, packet and _bytes(packet))
+    for tag in filter(None, map(page.tags.get, (Tag.ImageResources, Tag.IPTCNAA))):
+        metadata.copyright = photoshop.copyright_in(_bytes(tag)) or metadata.copyright
+    return metadata
 
 
 def page_for(picture: Picture, metadata: Metadata) -> TiffPage:
@@ -198,7 +198,7 @@ def page_for(picture: Picture, metadata: Metadata) -> TiffPage:
     """
     options, exif = options_for(picture, metadata, "TIFF"), Image.Exif()
     exif.endian = metadata.exif.endian or "<"  # A maker note is read in its file's byte order.
-    exif.update(main_tags(picture, metadata.exif))
+    exif.update(main_tags(picture, metadata.exif, credit_for(metadata, "TIFF")))
     exif.update({Tag.ImageWidth: picture.width, Tag.ImageLength: picture.height})
     for name, code in {"icc_profile": Tag.InterColorProfile, "xmp": Tag.XMLPacket}.items():
         if name in options:

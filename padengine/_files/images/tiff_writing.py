@@ -8,7 +8,6 @@ from typing import IO, Any
 import imagecodecs
 import numpy as np
 from PIL import Image
-from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 from tifffile import (
     COMPRESSION,
@@ -31,7 +30,7 @@ from padengine._files.images.tiff_reading import Frame, negative, palette_of
 from padengine._files.images.tiff_tags import ExtraTag
 
 CLASSIC_BYTES = 2**32
-_LOSSLESS = {"NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD"}
+LOSSLESS = {"NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD"}
 _FAX = {
     COMPRESSION.CCITTRLE: "tiff_ccitt",
     COMPRESSION.CCITTFAX3: "group3",
@@ -47,31 +46,32 @@ _BUFFER_BYTES = 2**24  # How much tifffile compresses at once. An exit must wait
 _PART_BYTES = 2**20
 
 
-def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> Picture:
-    """Save `count` frames that are alike, or are masks. Returns the first."""
+def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> None:
+    """Save `count` frames that are alike."""
     first = next(frames)
     source, is_compressed = first.page.parent, first.page.compression != COMPRESSION.NONE
     is_large = (
         count * first.picture.pixels.nbytes * (1.5 if is_compressed else 1.02) > CLASSIC_BYTES
     )
     # ImageJ reads no BigTIFF. It takes one page header, and the frames end to end.
-    is_one_run = source.is_imagej and not is_compressed
+    is_one_run = source.is_imagej and not is_compressed and first.has_tags
     is_big = source.is_bigtiff or (is_large and not is_one_run)
     corrections, previous = [], None
     with TiffWriter(target, bigtiff=is_big, byteorder=source.byteorder, ome=False) as writer:
         for frame in chain([first], frames):
             picture, page = _storable(frame), frame.page
-            options = _layout(picture, page) | tiff_tags.resolution(page, picture)
-            tags = [*tiff_tags.copied(page, picture, file_name)] if frame.is_first_of_page else []
+            options = _layout(picture, page)
+            options |= tiff_tags.resolution(page, picture) if first.has_tags else {}
+            tags = [*tiff_tags.copied(page, picture, file_name)] if frame.has_tags else []
             corrections.append(_add_pixels(options, picture, page) | _hide_unknown_extras(options))
             is_plain = options["compression"] == COMPRESSION.NONE and "bitspersample" not in options
             is_plain = is_plain and picture.bits != 1 and "tile" not in options
             settings = {key: repr(value) for key, value in options.items() if key != "data"}
-            has_nested = bool(frame.nested or {IFD.Exif, IFD.GPSInfo} & {*page.tags.keys()})
+            has_nested = frame.has_tags and (frame.nested or tiff_tags.has_nested(page))
             is_bare = not tags and not has_nested and settings == previous
             follows = is_plain and previous is not None and (is_one_run or is_bare)
             if has_nested and not follows:
-                tags += _write_nested(target, Layout(source.byteorder, is_big), frame)
+                tags += nested_pointers(target, Layout(source.byteorder, is_big), frame)
             if is_plain and not follows:
                 options |= _in_parts(options["data"])
             writer.write(
@@ -85,7 +85,6 @@ def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int
             )
             previous = settings
     _correct(target, corrections)
-    return first.picture
 
 
 def _storable(frame: Frame) -> Picture:
@@ -106,11 +105,9 @@ def _is_negative(page: TiffPage) -> bool:
 
 
 def _layout(picture: Picture, page: TiffPage) -> dict[str, Any]:
-    keeps_meaning = picture.model not in _PHOTOMETRICS or page.is_mask or _is_negative(page)
+    keeps_meaning = picture.model not in _PHOTOMETRICS or _is_negative(page)
     photometric = page.photometric if keeps_meaning else _PHOTOMETRICS[picture.model]
     options: dict[str, Any] = {"photometric": photometric, "compression": COMPRESSION.ADOBE_DEFLATE}
-    if page.is_mask:
-        options["subfiletype"] = page.subfiletype
     if photometric == PHOTOMETRIC.PALETTE:
         palette = palette_of(page) if picture.palette is None else picture.palette
         options["colormap"] = np.zeros((3, picture.top + 1), np.uint16)
@@ -123,10 +120,11 @@ def _layout(picture: Picture, page: TiffPage) -> dict[str, Any]:
         if picture.has_alpha and not extras[0]:
             extras.insert(0, EXTRASAMPLE.UNASSALPHA)
         options["extrasamples"] = extras[:spare]
-    if getattr(page.compression, "name", None) in _LOSSLESS:
+    can_predict = not picture.bits % 8 and picture.pixels.dtype.kind in "iuf"
+    if getattr(page.compression, "name", None) in LOSSLESS:
         options["compression"] = page.compression
-        if page.compression != COMPRESSION.NONE and page.predictor > 1 and not picture.bits % 8:
-            options["predictor"] = page.predictor
+        if page.compression != COMPRESSION.NONE and page.predictor > 1 and can_predict:
+            options["predictor"] = True  # tifffile takes the kind that suits the dtype.
     is_whole_bytes = not picture.bits % 8 and not page.parent.is_imagej
     if page.is_tiled and is_whole_bytes and not (page.tilelength % 16 or page.tilewidth % 16):
         options["tile"] = (page.tilelength, page.tilewidth)
@@ -184,7 +182,7 @@ def _fax_strip(bits: Pixels, compression: COMPRESSION) -> bytes:
     return file.getvalue()[start : start + length]
 
 
-def _write_nested(target: IO[bytes], layout: Layout, frame: Frame) -> Iterator[ExtraTag]:
+def nested_pointers(target: IO[bytes], layout: Layout, frame: Frame) -> Iterator[ExtraTag]:
     """Write the camera and GPS tables, which tifffile cannot, and give the tags for them."""
     nested = frame.nested or nested_tags(frame.picture, tiff_tags.exif_of(frame.page))
     for code, offset in write_nested(target, layout, nested).items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from padengine._files import rules
+from padengine._files.images import rules
 from padengine._files.notices import Fate, notify
 from padengine._places import Change
 
@@ -16,6 +16,7 @@ _PREFIXES = {
     "http://ns.google.com/photos/1.0/panorama/": "GPano",
     "http://ns.google.com/photos/1.0/container/": "Container",
     "http://ns.google.com/photos/1.0/camera/": "GCamera",
+    "http://www.dji.com/drone-dji/1.0/": "drone-dji",
 }
 # minidom would write `&#xA;` in an attribute as a line break, which is read as a space.
 _REFERENCE, _STAND_IN = b"&#", "\U0010fffd".encode()
@@ -31,11 +32,20 @@ def updated(packet: bytes, change: Change) -> bytes:
         # Without namespaces, as some programs leave a prefix undeclared.
         document: Any = expatbuilder.parseString(text, namespaces=False)
     except ExpatError:
-        notify(Fate.COPIED, "the XMP, which is not valid XML")
+        what = "the XMP, which is not valid XML"
+        if rules.shows_too_much(what, packet, change):
+            return b""
+        notify(Fate.COPIED, what)
         return packet
     properties = list(_properties(document.documentElement, {}))
     old = {name: _holder(node).nodeValue for name, node, _ in properties}
     new = rules.updates(old, change) | ({"tiff:Orientation": None} if change.is_turned else {})
+    for name, node, _ in properties if change.is_cropped else ():
+        whole = node.value if node.nodeType == node.ATTRIBUTE_NODE else node.toxml()
+        if name not in new and rules.shows_too_much(
+            name, whole.replace(_STAND_IN.decode(), "&#"), change
+        ):
+            new[name] = None
     stale = {name for name in new.keys() & old if new[name] is None or str(new[name]) != old[name]}
     for name, node, owner in properties:
         if name in stale and new[name] is not None:

@@ -1,7 +1,7 @@
 """The one table of the metadata that a pad makes false, in any format, and what becomes of it.
 
 Metadata that gives the pixels' position or size is updated. Any that cannot be updated is dropped,
-and the user is told.
+and the user is told. Bytes that we do not understand are copied by a pad, and dropped by a crop.
 """
 
 import re
@@ -10,21 +10,19 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from padengine import _places as places
+from padengine._files.images import positions
 from padengine._files.notices import Fate, notify
-from padengine._places import Change, Fields
+from padengine._places import MALFORMED, Change, Fields
 
 _MOVED, _REFRAMED = attrgetter("has_moved"), attrgetter("is_reframed")
-_GDAL_ITEM = r"(?s)\s*<Item\s[^>]*{}[^>]*?(/>|>.*?</Item>)"
-# Parts of a text that go while the rest stays: the pattern of each, and what takes its place.
-_IN_GDAL_METADATA = {
-    "the stored statistics": (_GDAL_ITEM.format('name="STATISTICS_'), ""),
-    "the places in GDAL's metadata": (_GDAL_ITEM.format('domain="(GEOLOCATION|RPC)"'), ""),
-}
-_IN_DESCRIPTIONS = {
-    # A streak camera's axes, as "#offset,length". "Other" is its word for an axis with no table.
-    "the scaling tables that the description points to": (r'File="[#*+][\d,]+"', 'File="Other"'),
-}
+# The tags of a map. GDAL writes them anew.
+PLACE_TAGS = {33920, 33922, 34264}
+GDAL_TAGS = {*PLACE_TAGS, 33550, 34735, 34736, 34737, 42112, 42113, 50844}
+# A streak camera's axes, as "#offset,length". "Other" is its word for an axis with no table.
+_SCALING_TABLE = re.compile(r'File="[#*+][\d,]+"')
+_IMAGE_START = re.compile("\xff\xd8\xff|\x89PNG")
+# Base64 or hex, in lines or not.
+_ENCODED = re.compile(r"(?a)(?:[\w+/]{60,}+(?:\s|&#\w+;)++){4,}[\w+/=]*|[\w+/]{256,}=*")
 
 
 def _always(change: Change) -> bool:
@@ -33,28 +31,48 @@ def _always(change: Change) -> bool:
 
 def _panorama(key: str) -> "TagRule":
     def update(value: Any, change: Change, fields: Fields) -> Any:
-        crop = places.panorama_crop(change, fields)
+        crop = positions.panorama_crop(change, fields)
         return crop and crop.get(key, value)
 
     return TagRule("the panorama's crop", [key], _REFRAMED, update)
 
 
-def _without(parts: dict[str, tuple[str, str]], text: str) -> str:
-    for what, (pattern, replacement) in parts.items():
-        text, count = re.subn(pattern, replacement, text)
-        if count:
-            notify(Fate.DROPPED, what)
+def _shifted_or_cut(change: Change) -> bool:
+    return change.has_moved or change.is_cropped
+
+
+def is_copied(what: str, change: Change) -> bool:
+    """Whether to copy bytes that we do not understand. The user is told either way."""
+    notify(Fate.CUT if change.is_cropped else Fate.COPIED, what)
+    return not change.is_cropped
+
+
+def shows_too_much(what: str, value: Any, change: Change) -> bool:
+    """Whether a crop must drop the text `value`, as it seems to hold an encoded picture."""
+    text = value.decode("latin-1") if isinstance(value, bytes) else value
+    if change.is_cropped and isinstance(text, str):
+        return any(p.search(text) for p in (_IMAGE_START, _ENCODED)) and not is_copied(what, change)
+    return False
+
+
+def without_pictures(text: str, change: Change) -> str:
+    """A description, without anything in it that a crop must drop."""
+    if shows_too_much("the encoded data in the description", text, change):
+        return _ENCODED.sub("", _IMAGE_START.split(text)[0])
     return text
 
 
-def description(text: str) -> str:
+def description(text: str, change: Change) -> str:
     """A description in no known format, without the parts that point into the source file.
 
     The user gets a notice if it looks like a device's `key=value` settings, and not a caption.
     """
     if text.count("=") > 1:
         notify(Fate.COPIED, "the settings in the description")
-    return _without(_IN_DESCRIPTIONS, text)
+    text, count = _SCALING_TABLE.subn('File="Other"', text)
+    if count:
+        notify(Fate.DROPPED, "the scaling tables that the description points to")
+    return without_pictures(text, change)
 
 
 class TagRule(NamedTuple):
@@ -71,7 +89,14 @@ class TagRule(NamedTuple):
 
 _GAIN_MAP = ("hdrgm:*", "HDRGainMap:*", "apdi:*", "JPEG APP2 urn:iso:std:iso:ts:21496*")
 _APPENDED = ("JPEG APP2 MPF", "Container:*", "GCamera:MotionPhoto*", "GCamera:MicroVideo*")
-_PREVIEWS = ("xmp:Thumbnails", "JPEG APP0 JFXX", "JPEG APP2 FPXR")
+_PREVIEWS = ("xmp:Thumbnails", "JPEG APP0 JFXX", "JPEG APP2 FPXR", "8BIM 1033", "8BIM 1036")
+_PHOTOSHOP_POSITIONS = [f"8BIM {n}" for n in (1025, 1032, 1050, 1074, 1080, *range(2000, 3001))]
+# These count from the corner or the centre of the frame.
+_CALIBRATION = (
+    *("drone-dji:Dewarp*", "drone-dji:RelativeOpticalCenter*", "drone-dji:CalibratedHMatrix"),
+    *("drone-dji:Vignetting*", "Camera:PrincipalPoint", "Camera:Vignetting*", "Camera:Fisheye*"),
+    "Camera:PerspectiveDistortion",
+)
 _RELATIVE_REGIONS = ("mwg-rs:Regions", "MP:RegionInfo", "Iptc4xmpExt:ImageRegion")
 _PIXEL_REGIONS = ("ImageJ ROI", "ImageJ Overlays", "OME ROI")
 _SUBJECT = (37396, 41492, "exif:SubjectArea", "exif:SubjectLocation")
@@ -82,29 +107,25 @@ _FILE_BOUND = {
     *(*range(33628, 33632), 33471, 33560, 34361, 34362, 34412, 37706, 43314),  # Microscopes'.
 }
 RULES = (
-    TagRule("", (40962, "exif:PixelXDimension", "tiff:ImageWidth"), _always, places.width),
-    TagRule("", (40963, "exif:PixelYDimension", "tiff:ImageLength"), _always, places.height),
-    TagRule("", ["tiff:ImageHeight"], _always, places.height),  # Often written for ImageLength.
-    TagRule("the position on the page", [286], _MOVED, places.x_position),
-    TagRule("the position on the page", [287], _MOVED, places.y_position),
-    TagRule("the tie points", [33922], _MOVED, places.tie_points),
-    TagRule("the transformation matrix", (33920, 34264), _MOVED, places.model_matrix),
-    TagRule("the RPCs", [50844], _MOVED, places.rpc),
-    *(TagRule("", [key], _REFRAMED, update) for key, update in places.ATTRIBUTES.items()),
+    TagRule("", (40962, "exif:PixelXDimension", "tiff:ImageWidth"), _always, positions.width),
+    TagRule("", (40963, "exif:PixelYDimension", "tiff:ImageLength"), _always, positions.height),
+    TagRule("", ["tiff:ImageHeight"], _always, positions.height),  # Often written for ImageLength.
+    TagRule("the position on the page", [286], _MOVED, positions.x_position),
+    TagRule("the position on the page", [287], _MOVED, positions.y_position),
+    TagRule("the georeferencing", GDAL_TAGS, _REFRAMED),  # Here, in a photograph's EXIF.
+    TagRule("the optical centre", ["drone-dji:CalibratedOpticalCenterX"], _MOVED, positions.column),
+    TagRule("the optical centre", ["drone-dji:CalibratedOpticalCenterY"], _MOVED, positions.row),
+    TagRule("the lens calibration", _CALIBRATION, _REFRAMED),
     *(_panorama(f"GPano:CroppedArea{part}Pixels") for part in ("Left", "Top")),
     *(_panorama(f"GPano:CroppedAreaImage{part}Pixels") for part in ("Width", "Height")),
     _panorama("GPano:*"),
-    TagRule(
-        "GDAL's metadata", [42112], _REFRAMED, lambda text, *_: _without(_IN_GDAL_METADATA, text)
-    ),
-    TagRule(
-        "the stored statistics", (280, 281, 340, 341, "STATISTICS_*", "actual_range"), _REFRAMED
-    ),
+    TagRule("the stored statistics", (280, 281, 340, 341), _REFRAMED),
+    TagRule("Photoshop's paths, guides or slices", _PHOTOSHOP_POSITIONS, _REFRAMED),
     TagRule("the subject's place", _SUBJECT, _MOVED),
-    TagRule("the marked regions", _PIXEL_REGIONS, _MOVED),
+    TagRule("the marked regions", _PIXEL_REGIONS, _shifted_or_cut),
     TagRule("the marked regions", _RELATIVE_REGIONS, _REFRAMED),
     TagRule("the editor's crop", ("crs:Crop*", "crs:HasCrop"), _REFRAMED),
-    TagRule("the depth map", ["GDepth:*"], _REFRAMED),
+    TagRule("the depth map", ["GDepth:*", "GImage:*"], _REFRAMED),
     TagRule("the thumbnail", _PREVIEWS, _always),
     TagRule("the gain map", _GAIN_MAP, _always),
     TagRule("the pictures or video after the pixels", _APPENDED, _always),
@@ -130,7 +151,7 @@ def updates(fields: Fields, change: Change, name: Callable[[Any], str] = str) ->
             new[key] = None
             # If EXIF's orientation turned the pixels, only sizes can still be updated.
             if rule.update and (rule.is_false is _always or not change.is_turned):
-                with suppress(*places.MALFORMED):
+                with suppress(*MALFORMED):
                     new[key] = rule.update(fields[key], change, fields)
             if new[key] is None:
                 notify(Fate.DROPPED, rule.what or name(key))

@@ -1,0 +1,147 @@
+"""JPEG 2000: the pixels through imagecodecs, and the boxes around them.
+
+Pillow's codec cannot be interrupted, rescales other depths, and never ends on a full disk.
+"""
+
+import re
+import struct
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from padengine._errors import ArgumentError
+from padengine._extras import needs_extra
+from padengine._files.images import rules
+from padengine._files.images.boxes import box, boxes_in, children
+from padengine._files.images.metadata import Metadata, options_for
+from padengine._files.images.picture import Model, Picture, with_alpha, without_palette
+from padengine._files.images.pillow_images import cannot_keep
+
+SIGNATURE, CODESTREAM = b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51"
+_DEPTH = re.compile(CODESTREAM + rb".{38}(.)", re.S)
+_IS_SIGNED = 0x80
+_XMP, _EXIF = bytes.fromhex("be7acfcb97a942e89c71999491e3afac"), b"JpgTiffExif->JP2"
+_GEOTIFF = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
+_WORLD = bytes.fromhex("96a9f1f1dc98402da7aed68e34451809")
+_WRITTEN_ANEW = (b"jP  ", b"ftyp", b"rreq", b"jp2h", b"free")
+_COLOUR_SPACES = {Model.CMYK: 12, Model.RGB: 16, Model.GREY: 17}
+_BY_NUMBER, _BY_PROFILE, _UNKNOWN_METHOD = b"\1", (b"\2", b"\3"), b"\4"
+
+
+def _boxes(source: Path) -> list[tuple[bytes, bytes]]:
+    with source.open("rb") as file:
+        return [*boxes_in(file, b"jp2c")] if file.read(len(SIGNATURE)) == SIGNATURE else []
+
+
+def _is_gdals(name: bytes, data: bytes) -> bool:
+    marks = {b"uuid": (_GEOTIFF, _WORLD), b"asoc": [b"gml.data"], b"xml ": [b"<GDALMultiDomain"]}
+    return any(mark in data[:64] for mark in marks.get(name, ()))
+
+
+def is_map(source: Path) -> bool:
+    """Whether a box holds georeferencing, or GDAL's metadata."""
+    return any(_is_gdals(*pair) for pair in _boxes(source))
+
+
+def _colours(boxes: list[tuple[bytes, bytes]]) -> bytes:
+    """The data of the first box that states the colour space."""
+    return dict(reversed(children(dict(boxes).get(b"jp2h", b"")))).get(b"colr", b"")
+
+
+def metadata_of(source: Path) -> Metadata:
+    """The profile, XMP and EXIF, and as a setting the boxes that we do not understand."""
+    boxes, metadata = _boxes(source), Metadata("JPEG2000", settings={"boxes": []})
+    if _colours(boxes).startswith(_BY_PROFILE):
+        metadata.icc_profile = _colours(boxes)[3:]
+    for name, data in boxes:
+        if name == b"uuid" and data.startswith(_XMP):
+            metadata.xmp = data.removeprefix(_XMP)
+        elif name == b"uuid" and data.startswith(_EXIF):
+            metadata.exif.load(data.removeprefix(_EXIF))
+        elif name not in _WRITTEN_ANEW and not _is_gdals(name, data):
+            metadata.settings["boxes"].append((name, data))
+            names = metadata.own_meanings if name == b"jp2i" else metadata.own_details
+            names.append("copyright" if name == b"jp2i" else _label(name))
+    return metadata
+
+
+def _label(name: bytes) -> str:
+    return f"the {name.decode('latin-1').strip()} box"
+
+
+def read(source: Path) -> Picture:
+    """The pixels, with the numbers that are stored."""
+    with needs_extra("images"):
+        import imagecodecs
+
+    data, colours = source.read_bytes(), _colours(boxes := _boxes(source))
+    if colours.startswith(_BY_PROFILE):  # Hide the profile, or the decoder would apply it.
+        data = data.replace(b"colr" + colours[:1], b"colr" + _UNKNOWN_METHOD, 1)
+    pixels = np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False))
+    if not (depth := _DEPTH.search(data, max(data.find(b"jp2c" + CODESTREAM), 0))):
+        raise ArgumentError(f"{source} is a JPEG 2000 file with no codestream")
+    has_palette = b"pclr" in dict(children(dict(boxes).get(b"jp2h", b"")))
+    bits = 8 * pixels.itemsize if has_palette else ord(depth[1]) % _IS_SIGNED + 1
+    channels = pixels.shape[2]
+    if colours == _BY_NUMBER + struct.pack(">2xI", _COLOUR_SPACES[Model.CMYK]):
+        return Picture(pixels, Model.CMYK, bits)
+    if bits == 1:
+        return (
+            Picture(pixels, Model.GREY, 8, maximum=1)
+            if channels > 1
+            else Picture(pixels * 255, Model.GREY, 1)
+        )
+    model = Model.RGB if channels in (3, 4) else Model.GREY
+    return Picture(pixels, model, bits, has_alpha=channels in (2, 4))
+
+
+def write(target: IO[bytes], kind: str, picture: Picture, metadata: Metadata) -> None:
+    """Save `picture` without loss, as a file of boxes or, for "J2K", as a bare codestream."""
+    with needs_extra("images"):
+        import imagecodecs
+
+    picture = with_alpha(picture) if picture.has_transparency else without_palette(picture)
+    pixels, bits = np.ascontiguousarray(picture.pixels), 8 if picture.bits == 1 else picture.bits
+    if pixels.dtype.kind not in "iu" or pixels.itemsize > 2 or (picture.maximum or 255) < 255:
+        raise cannot_keep(kind, "bit depth")
+    if (
+        not picture.is_plain
+        or picture.is_premultiplied
+        or (kind, picture.model) == ("J2K", Model.CMYK)
+    ):
+        raise cannot_keep(kind, "channels")
+    stream = imagecodecs.jpeg2k_encode(
+        pixels, codecformat="j2k", planar=False, bitspersample=bits, reversible=True
+    )
+    if kind != "J2K":
+        depth = bits - 1 + _IS_SIGNED * (pixels.dtype.kind == "i")
+        header = [box(b"ihdr", struct.pack(">IIHBBxx", *pixels.shape, depth, 7))]
+        space = _BY_NUMBER + struct.pack(">2xI", _COLOUR_SPACES[picture.model])
+        header.append(
+            box(b"colr", b"\2\0\0" + metadata.icc_profile if metadata.icc_profile else space)
+        )
+        if picture.has_alpha:  # Each channel's number, its kind, and the colour that it belongs to.
+            rows = [(n, 0, n + 1) for n in range(picture.channels - 1)] + [
+                (picture.channels - 1, 1, 0)
+            ]
+            header.append(
+                box(b"cdef", struct.pack(">H", len(rows)), np.array(rows, ">u2").tobytes())
+            )
+        target.write(SIGNATURE + box(b"ftyp", b"jp2 \0\0\0\0jp2 ") + box(b"jp2h", *header))
+        target.write(metadata_boxes(picture, metadata))
+        target.write(struct.pack(">I4s", 0, b"jp2c"))  # A length of 0 runs to the end of the file.
+    target.write(stream)
+
+
+def metadata_boxes(picture: Picture, metadata: Metadata) -> bytes:
+    """The boxes that hold the EXIF and the XMP, and those of the source that are copied."""
+    options, boxes = options_for(picture, metadata, "JPEG2000"), []
+    if "exif" in options:
+        boxes.append(box(b"uuid", _EXIF, options["exif"].removeprefix(b"Exif\0\0")))
+    if "xmp" in options:
+        boxes.append(box(b"uuid", _XMP, options["xmp"]))
+    for name, data in metadata.settings.get("boxes", ()):
+        if name == b"jp2i" or rules.is_copied(_label(name), picture.change):
+            boxes.append(box(name, data))
+    return b"".join(boxes)

@@ -1,0 +1,67 @@
+"""What goes beside a map's result, and the check that GDAL finds everything in it."""
+
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import affine
+
+from padengine._errors import ArgumentError
+from padengine._files import sidecars
+from padengine._files.destination import Staged
+from padengine._files.image_formats import format_of
+from padengine._files.maps import description, pixels
+from padengine._files.maps.access import reading, writing
+from padengine._files.maps.source import DRIVERS, mask_bands, only_world_file
+from padengine._files.notices import Fate, notify
+from padengine._files.request import FileJob
+from padengine._files.sidecars import Sidecars, sidecar
+from padengine._places import Change
+
+_PER_DATASET = 2  # In GDAL's flags of a mask.
+_MOST_PICTURE_BANDS = 4
+
+
+def write_mask_file(job: FileJob, dataset: Any, path: Path, change: Change) -> None:
+    """Write the padded masks beside the result `path`, as a TIFF that GDAL takes for them."""
+    count, bands = len(mask_bands(dataset)) or 1, max(dataset.count, _MOST_PICTURE_BANDS)
+    flags = {f"INTERNAL_MASK_FLAGS_{n + 1}": _PER_DATASET * (count == 1) for n in range(bands)}
+    options = {"width": change.width, "height": change.height, "count": count, "dtype": "uint8"}
+    options |= {"tiled": True, "compress": "deflate", "bigtiff": "if_safer"}
+    with writing(sidecar(path, sidecars.MASK), "w", **options) as (file, _):
+        file.update_tags(**flags)
+        for tile, window in pixels.mask_tiles(dataset, job.request, file.block_shapes[0]):
+            file.write(tile, window=window)
+
+
+def finish(job: FileJob, staged: Staged, beside: Sidecars, tree: Element, change: Change) -> None:
+    """Write the result's other sidecars, and check that it has all that `tree` describes."""
+    kind, path, shown = format_of(job.destination), staged.path, {}
+    for ending, destination in beside.new.items():
+        if ending in sidecars.WORLD_FILES:
+            staged.add(destination, _world_file(job.source, beside.own[ending], change))
+            shown[path.stem + destination.name[len(job.destination.stem) :]] = staged.others[
+                destination
+            ]
+        else:
+            staged.add(destination, beside.own[ending].read_bytes())
+            if ending != ".prj":
+                notify(Fate.COPIED, f"the {destination.suffix} file")
+    written = {ending: sidecar(path, ending) for ending in (sidecars.AUX_XML, sidecars.MASK)}
+
+    def missing() -> str | None:
+        files: Any = shown | {file.name: file for file in written.values() if file.exists()}
+        with reading(path, DRIVERS[kind], files) as result:
+            return description.difference(tree, result)
+
+    if missing():
+        written[sidecars.AUX_XML].write_bytes(description.as_aux_xml(tree))
+        if name := missing():
+            raise ArgumentError(f"{kind} cannot keep this map's {name}; try .tif, or pass --strip")
+    staged.others.update({sidecar(job.destination, e): f for e, f in written.items() if f.exists()})
+
+
+def _world_file(source: Path, world: Path, change: Change) -> bytes:
+    with only_world_file(source, world) as placed:
+        moved = description.described(placed, change).findtext("GeoTransform", "")
+    return str(affine.dumpsw(affine.Affine.from_gdal(*map(float, moved.split(","))))).encode()

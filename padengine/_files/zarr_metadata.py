@@ -1,0 +1,69 @@
+"""A padded Zarr array's JSON, and the copies of it that the groups above it keep."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from padengine._files.destination import Staged
+from padengine._files.zarr_attributes import groups_above
+from padengine._planning.layout import Shape
+
+# Codecs that give back every value. Any other must be checked by reading each chunk back.
+_LOSSLESS = {
+    *("bytes", "transpose", "crc32c", "blosc", "zstd", "gzip", "zlib", "lz4", "bz2", "lzma"),
+    *("shuffle", "crc32", "adler32", "fletcher32", "sharding_indexed"),
+}
+
+
+def documents(source: Path, version: int, shape: Shape, attributes: Any) -> dict[str, Any]:
+    """The result's JSON by file name. Editing the source's keeps fields that Zarr's API hides."""
+    name = "zarr.json" if version == 3 else ".zarray"
+    new = {name: json.loads((source / name).read_bytes()) | {"shape": shape}}
+    if version == 3 and (attributes or "attributes" in new[name]):
+        new[name]["attributes"] = attributes
+    elif attributes or (source / ".zattrs").exists():
+        new[".zattrs"] = attributes
+    return new
+
+
+def doubtful_codecs(metadata: dict[str, Any]) -> list[str]:
+    """The names of the filters and compressors in an array's JSON that may change a value."""
+    names = []
+    listed = metadata.get("codecs") or [
+        *(metadata.get("filters") or ()),
+        metadata.get("compressor"),
+    ]
+    for codec in filter(None, listed):
+        fields: Any = {"name": codec} if isinstance(codec, str) else codec
+        names.append(fields.get("name", fields.get("id")).removeprefix("numcodecs."))
+        names += doubtful_codecs(fields.get("configuration", {}))  # Those inside a shard.
+    return [name for name in names if name not in _LOSSLESS]
+
+
+def write(new: dict[str, Any], staged: Staged, destination: Path) -> None:
+    """Create the array, and bring the consolidated metadata of its groups up to date with it."""
+    staged.path.mkdir()
+    for name, document in new.items():
+        (staged.path / name).write_bytes(_encoded(document))
+    for folder, _ in groups_above(destination := destination.resolve()):
+        key = destination.relative_to(folder).as_posix()
+        parent = key.rpartition("/")[0]
+        for path in filter(Path.is_file, (folder / "zarr.json", folder / ".zmetadata")):
+            group = json.loads(path.read_bytes())
+            if path.name == ".zmetadata":
+                entries, group_key = group["metadata"], f"{parent}/.zgroup"
+                names = {f"{key}/{name}": name for name in (".zarray", ".zattrs")}
+            elif group.get("consolidated_metadata"):
+                entries, group_key = group["consolidated_metadata"]["metadata"], parent
+                names = {key: "zarr.json"}
+            else:
+                continue
+            for entry, name in names.items():
+                entries.pop(entry, None)
+                if name in new and (not parent or group_key in entries):
+                    entries[entry] = new[name]
+            staged.add(path, _encoded(group))
+
+
+def _encoded(document: Any) -> bytes:
+    return json.dumps(document, indent=2).encode()
