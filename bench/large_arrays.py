@@ -33,7 +33,7 @@ WIDTH = 16
 MAPS = {
     "float32 in strips": (1, "float32", {}),
     "RGBA in tiles": (4, "uint8", {"tiled": True}),
-    "float32 in tiles, Deflate": (1, "float32", {"tiled": True, "compress": "deflate"}),
+    "float32 in tiles, LZW": (1, "float32", {"tiled": True, "compress": "lzw"}),
 }
 # The command syncs its result before it renames it, so the copy is timed with and without that.
 COPY = """
@@ -148,7 +148,7 @@ def files(quick, parent):
 def maps(quick, parent):
     side = 4096 if quick else 32768
     table(
-        f"A {side}x{side} GeoTIFF of 4 bytes a pixel, reflect {WIDTH}, against `rasterio.shutil.copy`",
+        f"A {side}x{side} GeoTIFF, reflect {WIDTH}, against `rasterio.shutil.copy`",
         *(
             "layout",
             "time, s",

@@ -50,8 +50,8 @@ def _pad_image(job: FileJob, staged: Staged, beside: Sidecars) -> None:
     except Exception as error:  # Codecs raise anything from OSError to SyntaxError.
         if isinstance(error, OSError) and error.errno:
             raise
-        # rasterio's own message only refers to its cause.
-        raise ArgumentError(f"cannot pad {job.source}: {error.__cause__ or error}") from error
+        cause = error.__cause__ if "See previous exception" in str(error) else error  # rasterio's.
+        raise ArgumentError(f"cannot pad {job.source}: {cause}") from error
 
 
 def is_image(source: Path) -> bool:

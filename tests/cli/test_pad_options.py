@@ -25,7 +25,7 @@ def _files(pad):
         ("--width 2 --mode zeros", np.pad(X, 2)),
         ("--WIDTH 2 --Mode=Reflect --backend CPU", np.pad(X, 2, "reflect")),
         ("--size none,10 --align Centre", np.pad(X, [(0, 0), (1, 1)])),
-        ("--size 10 --a END", np.pad(X, [(4, 0), (2, 0)])),
+        ("--size 10 --al END", np.pad(X, [(4, 0), (2, 0)])),
         ("--size 12x7", np.pad(X, [(0, 1), (0, 4)])),
         ("--size 7,12", np.pad(X, [(0, 1), (0, 4)])),
         ("--multiple 5X4", np.pad(X, [(0, 2), (0, 2)])),
@@ -64,6 +64,12 @@ def test_an_array_is_cropped_to_a_size(pad):
         ("a.npy b.npy --width 1,2,3", "--width"),
         ("a.npy b.npy --width 1 --value 300", "--value"),
         ("a.npy b.npy --multiple 0", "--multiple"),
+        *(
+            (f"a.png b.png --width {text}", "cannot read")
+            for text in ("0x10", "1,000", "1_0", "True")
+        ),
+        ("a.png b.png --size 0x40", "cannot read"),
+        ("a.png b.jpg --width 1 --quality 0", "from 1 to 100"),
         ("a.png b.png --size 7", "--overflow"),
         ("a.png b.png --size 7", "the width"),
         ("a.png b.png --width 1 --overflow crop", "--overflow goes with --size"),

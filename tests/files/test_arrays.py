@@ -206,6 +206,15 @@ def test_a_value_that_the_filters_cannot_store(pad, codec, value):
     assert zarr.load("b.zarr").tolist() == [110, 101, 102.5, 110]
 
 
+@pytest.mark.parametrize("role", ["filters", "compressors"])
+def test_a_codec_that_changes_the_interior_a_little(pad, role):
+    """After a large border value, the differences that Delta stores are rounded."""
+    x = (100 + np.random.default_rng(0).random(8)).astype("f4")
+    codecs = {"filters": None, "compressors": None, role: [numcodecs.Delta("f4")]}
+    save_zarr("a.zarr", x, (16,), zarr_format=2, **codecs)
+    pad.refuses("a.zarr b.zarr --width 1 --value -99999", "the codec delta of")
+
+
 def test_bad_zarr_sources(pad):
     zarr.create_group("group.zarr").create_array("heights", shape=(2,), dtype="i1")
     pad.refuses("group.zarr b.zarr --width 1", "group that holds heights")

@@ -8,6 +8,7 @@ import imagecodecs
 import numpy as np
 import psutil
 import pytest
+import rasterio
 import tifffile
 import zarr
 from PIL import Image, ImageFile
@@ -25,8 +26,18 @@ def pillow(name):
     Image.fromarray(GREY).save(name)
 
 
+def a_map(name, driver, **options):
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 500, 0, -10, 900)}
+    with rasterio.open(name, "w", driver, 150, 150, 1, dtype="uint8", **place, **options) as file:
+        file.write(GREY, 1)
+
+
 SOURCES = {
     **dict.fromkeys(["a.jpg", "a.png", "a.webp", "a.gif", "a.bmp", "a.pgm", "a.tif"], pillow),
+    **dict.fromkeys(["a.jp2", "a.avif"], pillow),
+    "map.tif": lambda name: a_map(name, "GTiff"),
+    "map.jp2": lambda name: a_map(name, "JP2OpenJPEG", quality=100, reversible=True),
+    "map.png": lambda name: a_map(name, "PNG"),
     "deep.png": lambda name: imagecodecs.imwrite(name, DEEP),
     "stack.tif": lambda name: tifffile.imwrite(name, GREY.reshape(5, 30, 150), imagej=True),
     "tiles.tif": lambda name: tifffile.imwrite(name, DEEP, tile=(16, 16), compression="zlib"),
@@ -61,7 +72,7 @@ def test_the_old_destination_survives_and_is_named(pad, source):
     for room in (10, size // 2, size - 1):
         with room_for(room):
             pad.refuses(line, f"padengine: cannot write {destination}: File too large")
-    with room_for(size):
+    with room_for(2 * size if source == "map.jp2" else size):  # That is copied from a TIFF.
         pad(line)
 
 

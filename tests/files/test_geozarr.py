@@ -57,10 +57,15 @@ def test_the_box_holds_the_corners(pad, steps, is_node):
 
 def test_a_box_alone_follows_if_the_direction_of_the_rows_does_not_matter(pad):
     line = save({"spatial:bbox": PLACE["spatial:bbox"]})
-    assert "true: spatial:bbox" in pad.notes(line)
-    assert result() == {}
-    pad("a.zarr b.zarr --width 1 --force")
+    pad.refuses(line, "spatial:bbox of a.zarr cannot follow")
+    pad("a.zarr b.zarr --width 1")
     assert result() == {"spatial:bbox": [990, 4860, 1090, 5020]}
+
+
+def test_a_box_of_nodes_has_one_step_fewer_than_its_cells(pad):
+    save({"spatial:bbox": [0, 0, 70, 100], "spatial:registration": "node"})
+    pad("a.zarr b.zarr --width 1")
+    assert result()["spatial:bbox"] == [-10, -20, 80, 120]
 
 
 @pytest.mark.parametrize(
@@ -71,10 +76,10 @@ def test_a_box_alone_follows_if_the_direction_of_the_rows_does_not_matter(pad):
         {"spatial:dimensions": ["t", "y", "x"]},
     ],
 )
-def test_a_transform_that_cannot_follow_is_dropped(pad, fields):
-    assert "spatial:transform (a.zarr)" in pad.notes(save(PLACE | fields, "tyx"))
-    assert not result().keys() & {"spatial:transform", "spatial:bbox"}
-    assert result()["spatial:shape"][-2:] == [7, 9]
+def test_a_transform_that_cannot_follow_is_refused(pad, fields):
+    pad.refuses(line := save(PLACE | fields, "tyx"), "spatial:transform of a.zarr cannot follow")
+    pad(f"{line} --strip")
+    assert result() == {}
 
 
 def test_an_array_takes_its_groups_place_with_it(pad):
@@ -104,3 +109,56 @@ def test_other_spellings_follow_with_unnamed_channels_last(pad):
     zarr.create_array("a.zarr", shape=(6, 8, 3), dtype="u1", attributes=attributes)
     assert "the stored statistics" in pad.notes("a.zarr b.zarr --width '(2,-1),(-3,4),(0,0)'")
     assert result() == spelt(MOVED, (1030.0, 5040.0))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (PLACE["spatial:transform"], MOVED["spatial:transform"]),
+        ([1000, 10, 0, 5000, 0, -20], [1030, 10, 0, 5040, 0, -20]),
+        ("log10", "log10"),
+    ],
+)
+def test_a_bare_transform_follows_the_axes_called_y_and_x(pad, old, new):
+    pad(save({"transform": old}, "yxt"))
+    assert result() == {"transform": new}
+
+
+def test_a_place_that_is_stated_elsewhere_in_the_store(pad):
+    level = {"asset": "r20"} | {key: PLACE[key] for key in ("spatial:shape", "spatial:transform")}
+    top = {key: PLACE[key] for key in PLACE.keys() - level.keys()}
+    group = zarr.create_group("g.zarr", attributes=top | {"multiscales": {"layout": [level]}})
+    group.create_group("r20")
+    pad(save({}, name="g.zarr/r20/red"))
+    assert result() == MOVED
+    mapping = {"GeoTransform": "1000 10 0 5000 0 -20", "crs_wkt": "WKT"}
+    zarr.create_group("cf.zarr").create_array("crs", shape=(), dtype="i1", attributes=mapping)
+    pad(save({"grid_mapping": "crs"}, name="cf.zarr/red") + " --force")
+    assert (result()["GeoTransform"], result()["crs_wkt"]) == (
+        "1030.0 10.0 0.0 5040.0 0.0 -20.0",
+        "WKT",
+    )
+
+
+def test_a_level_of_an_ome_image_keeps_its_scale_and_origin(pad):
+    steps = [{"type": "scale", "scale": [2, 3]}, {"type": "translation", "translation": [10, 20]}]
+    image = {"datasets": [{"path": "0", "coordinateTransformations": steps}], "axes": ["y", "x"]}
+    zarr.create_group("g.zarr", attributes={"ome": {"multiscales": [image]}})
+    pad(save({}, name="g.zarr/0"))
+    moved = {"type": "translation", "translation": [6, 29]}
+    assert result()["coordinateTransformations"] == [steps[0], moved]
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", [2, 3])
+def test_consolidated_metadata_follows(pad, version):
+    x, group = np.arange(16).reshape(4, 4), zarr.create_group("g.zarr", zarr_format=version)
+    group.create_array("raw", data=x, attributes={"unit": "m"})
+    group.create_array("in/old", data=x, attributes={"stale": 1})
+    for path in ("", "in"):
+        zarr.consolidate_metadata(f"g.zarr/{path}")
+    for name in ("old", "new"):
+        pad(f"g.zarr/raw g.zarr/in/{name} --width 3 --force")
+        for folder, path in [("g.zarr", f"in/{name}"), ("g.zarr/in", name)]:
+            new = zarr.open_consolidated(folder, mode="r")[path]
+            assert (new[:].tolist(), dict(new.attrs)) == (np.pad(x, 3).tolist(), {"unit": "m"})

@@ -1,11 +1,13 @@
 """`padengine pad` on images."""
 
 import io
+import itertools
 import os
 import struct
 import zlib
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -242,7 +244,7 @@ def one_pixel_png(name, depth, colour_type, pixel, key=None):
 def test_a_grey_key_stays_transparent_at_any_depth(pad, depth):
     one_pixel_png("a.png", depth, 0, bytes([1 << 8 - depth]), key=b"\0\1")
     pad("a.png b.png --width 1")
-    assert not np.asarray(load("b.png").convert("RGBA"))[..., 3].any()
+    assert not imagecodecs.imread("b.png")[..., 1].any()
 
 
 def two_frames(name):
@@ -263,7 +265,7 @@ def cut_short(name):
     [
         ("a.avif", two_frames, "animation in AVIF format"),
         ("a.tif", two_frames, "multi-page"),
-        ("a.ppm", lambda n: Path(n).write_bytes(b"P6 1 1 65535 123456"), "16-bit colour"),
+        ("a.ppm", lambda n: Path(n).write_bytes(b"P6 1 1 4095 123456"), "above its maximum"),
         ("a.tif", tiff(RGB[..., 0].astype("u4") << 16), "cannot keep this image's bit depth"),
         ("a.tif", tiff(RGB[..., 0].astype("f8")), "cannot keep this image's bit depth"),
         ("a.tif", tiff(RGB[..., [0, 1, 2, 0]], photometric="rgb", extrasamples=[0]), "channels"),
@@ -291,6 +293,10 @@ def test_sources_that_cannot_be_kept(pad, name, make, message):
         ("RGB", {}, "b.png --width 1 --value blurple", "give a colour"),
         ("RGB", {}, "b.jpg --width 1 --value transparent", "JPEG cannot keep transparency"),
         ("RGB", {}, "b.png --width 1 --value 1,2,300", "cannot hold"),
+        ("L", {}, "b.png --width 1 --value 0,5", "with a point for decimals"),
+        ("LA", {}, "b.png --width 1 --value 1,000", "no leading zero"),
+        ("RGB", {}, "b.png --width 1 --quality 50", "--quality is for JPEG"),
+        ("L", {}, "b.avif --size 20000x20000", "AVIF allows 268,435,456"),
         ("L", {}, "b.png --width 1 --value red", "is grey"),
         ("L", {}, "b.png --width 1 --value 000080", "is grey"),
         ("1", {}, "b.png --width 1 --value gray", "black and white"),
@@ -299,3 +305,54 @@ def test_sources_that_cannot_be_kept(pad, name, make, message):
 def test_results_that_cannot_be_kept(pad, mode, saved_with, rest, message):
     sample(mode).save("a.png", **saved_with)
     pad.refuses(f"a.png {rest}", message)
+
+
+def test_a_size_is_refused_before_any_pixel_is_padded(pad, monkeypatch):
+    monkeypatch.setattr("padengine._files.images.padding.gathered", pytest.fail)
+    two_frames("a.gif")
+    pad.refuses("a.gif b.webp --size 17000x800", "WEBP allows 16,383")
+
+
+def test_a_coarse_jpeg_does_not_lose_as_much_again(pad):
+    sample("RGB").resize((64, 48), Image.NEAREST).save("a.jpg", quality=75)
+    errors = {}
+    for name, options in {"b.jpg": "", "c.jpg": "--quality 75", "c.webp": "--quality 75"}.items():
+        pad(f"a.jpg {name} --width 5 {options}")
+        errors[name] = np.abs(np.asarray(load(name), int)[5:-5, 5:-5] - load("a.jpg")).max()
+    assert errors["b.jpg"] < 16 < min(errors["c.jpg"], errors["c.webp"])
+    assert load("c.jpg").quantization == load("a.jpg").quantization
+
+
+@pytest.mark.parametrize(
+    ("magic", "maximum"), [("P5", 4095), ("P2", 1000), ("P6", 65535), ("P5", 15)]
+)
+def test_a_pnm_keeps_its_numbers_and_maximum(pad, magic, maximum):
+    x = (random_bits((3, 4, 3 if magic == "P6" else 1), "u2") % maximum).astype(
+        ">u2" if maximum > 255 else "u1"
+    )
+    data = " ".join(map(str, x.flat)).encode() if magic == "P2" else x.tobytes()
+    Path("a.pnm").write_bytes(f"{magic} 4 3\n# A comment\n{maximum}\n".encode() + data)
+    want = np.pad(x, [(1, 1), (1, 1), (0, 0)], constant_values=maximum)
+    pad("a.pnm b.pnm --width 1 --value white")
+    assert Path("b.pnm").read_bytes()[3:] == f"6 5\n{maximum}\n".encode() + want.tobytes()
+    pad("a.pnm b.tif --width 1 --value white")
+    assert np.array_equal(tifffile.imread("b.tif"), want.squeeze())
+
+
+@pytest.mark.parametrize("bits", [2, 4])
+def test_few_bits_keep_their_numbers(pad, bits):
+    x = RGB[..., 0] % 2**bits
+    tifffile.imwrite("a.tif", x, bitspersample=bits)
+    for old, new in itertools.pairwise(["a.tif", "b.tif", "c.png", "d.png", "e.jp2", "f.tif"]):
+        pad(f"{old} {new} --width 1 --value 2")
+    with tifffile.TiffFile("f.tif") as file:
+        assert file.pages[0].bitspersample == bits
+        assert np.array_equal(file.asarray(), np.pad(x, 5, constant_values=2))
+    pad.refuses("a.tif b.jpg --width 1", f"levels of 0 to {2**bits - 1}")
+
+
+def test_three_small_numbers_in_a_deep_image_are_ambiguous(pad):
+    tifffile.imwrite("a.tif", RGB.astype("u2"))
+    pad.refuses("a.tif b.tif --width 1 --value 255,136,0", "'#ff8800' for the colour")
+    pad("a.tif b.tif --width 1 --value RAW:255,136,0")
+    assert tifffile.imread("b.tif")[0, 0].tolist() == [255, 136, 0]

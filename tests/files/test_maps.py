@@ -1,7 +1,5 @@
 """A map stays in its place, as GDAL reads it."""
 
-import errno
-import os
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +13,7 @@ from rasterio.rpc import RPC
 from rasterio.transform import Affine
 
 from cli_helpers import pad_command  # noqa: F401
-from helpers import random_bits
+from helpers import MODES, random_bits, run_python
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::rasterio.errors.NotGeoreferencedWarning",
@@ -23,15 +21,16 @@ pytestmark = pytest.mark.filterwarnings(
 )
 X = random_bits((1, 40, 48), "u1") | 1
 NORTH_UP = Affine(10, 0, 1000, 0, -20, 5000)
-WORLD = "10\n1\n2\n-20\n1005\n4990\n"
+TERMS = [[float(n == first) for n in range(20)] for first in (0, 2, 1)]
+MODEL = RPC(0, 100, 45, 0.1, TERMS[0], TERMS[1], 10, 20, 7, 0.1, TERMS[0], TERMS[2], 15, 24)
 # Each with the rows and columns that it adds before the data.
 WIDTHS = [("'(3,1),(5,2)'", 3, 5), ("'(-3,1),(-5,-2)'", -3, -5), ("0,4", 0, 0)]
 
 
 def create(x=X, **options):
-    options = {"crs": "EPSG:32633", "transform": NORTH_UP} | options
+    options = {"crs": "EPSG:32633", "transform": NORTH_UP, "dtype": x.dtype} | options
     count, height, width = x.shape
-    file = rasterio.open("a.tif", "w", "GTiff", width, height, count, dtype=x.dtype, **options)
+    file = rasterio.open("a.tif", "w", "GTiff", width, height, count, **options)
     file.write(x)
     return file
 
@@ -58,10 +57,8 @@ def test_a_transform(pad, transform, anchor, width, top, left):
 
 @pytest.mark.parametrize(("width", "top", "left"), WIDTHS)
 def test_control_points_and_rpcs(pad, width, top, left):
-    points = [GroundControlPoint(n, 2 * n + 1, 100 + n, 200 - n, 7) for n in range(200)]
-    terms = [[float(n == first) for n in range(20)] for first in (0, 2, 1)]
-    model = RPC(0, 100, 45, 0.1, terms[0], terms[1], 10, 20, 7, 0.1, terms[0], terms[2], 15, 24)
-    create(transform=None, gcps=points, rpcs=model).close()
+    points = [GroundControlPoint(n, 2 * n + 1, 100 + n / 7, 200 - n, 7) for n in range(200)]
+    create(transform=None, gcps=points, rpcs=MODEL).close()
     pad(f"a.tif b.tif --width {width}")
     with rasterio.open("a.tif") as old, rasterio.open("b.tif") as new:
         found = [(p.row - top, p.col - left, p.x, p.y, p.z) for p in new.gcps[0]]
@@ -108,6 +105,8 @@ def test_a_nodata_that_no_pixel_could_hold_is_not_the_border(pad, nodata):
     tifffile.imwrite("a.tif", X[0], extratags=[(42113, "s", 0, nodata)])
     pad("a.tif b.tif --width 2")
     assert np.array_equal(tifffile.imread("b.tif"), np.pad(X[0], 2))
+    with rasterio.open("a.tif") as old, rasterio.open("b.tif") as new:
+        assert repr(new.nodata) == repr(old.nodata)
 
 
 def test_absent_tiles_stay_nodata(pad):
@@ -125,12 +124,12 @@ def test_statistics_go_and_other_fields_stay(pad):
         file.scales = [0.5]
     assert "the stored statistics" in pad.notes("a.tif b.tif --width 2 --value 9")
     with rasterio.open("b.tif") as new:
-        assert not new.tags(ns="GEOLOCATION")
+        assert new.tags(ns="GEOLOCATION") == {"PIXEL_OFFSET": "2.0", "LINE_OFFSET": "2.0"}
         assert (new.tags(1), new.scales, new.read(1)[0, 0]) == ({"place": "Zürich"}, (0.5,), 9)
 
 
 @pytest.mark.parametrize(
-    ("value", "border"), [("", 0), ("--value 9", 255), ("--value transparent", 0)]
+    ("value", "border"), [("", 0), ("--value 9", 255), ("--value Transparent", 0)]
 )
 def test_overviews_go_and_a_mask_follows(pad, value, border):
     mask = np.where(X[0] > 99, 255, 0).astype("u1")
@@ -144,115 +143,161 @@ def test_overviews_go_and_a_mask_follows(pad, value, border):
         assert np.array_equal(new.read_masks(1), np.pad(mask, 3, constant_values=border))
 
 
-def test_another_format_gets_no_stale_tags(pad):
-    create().close()
-    assert "in this format: the georeferencing" in pad.notes("a.tif b.png --width 1")
-    with Image.open("b.png") as new:
-        assert 33922 not in new.getexif()
+@pytest.mark.parametrize("suffix", ["png", "jp2", "j2k"])
+def test_another_format_keeps_the_meaning(pad, suffix):
+    x, mask = X.astype("u2") * 200, np.where(X[0] > 99, 255, 0).astype("u1")
+    with create(x, nodata=7, rpcs=MODEL) as file:
+        file.scales, file.offsets, file.units = [0.1 + 0.2], [-5], ["m"]
+        file.write_mask(mask)
+    for old, result in [
+        ("a.tif", f"b.{suffix}"),
+        (f"b.{suffix}", f"c.{suffix}"),
+        (f"c.{suffix}", "d.tif"),
+    ]:
+        pad(f"{old} {result} --width 1")
+    assert_in_place("a.tif", "d.tif", 3, 3)
+    with rasterio.open("d.tif") as new:
+        assert np.array_equal(new.read(1), np.pad(x[0], 3, constant_values=7))
+        assert np.array_equal(new.read_masks(1), np.pad(mask, 3))
+        assert (new.nodata, new.scales, new.offsets) == (7, (0.1 + 0.2,), (-5,))
+        assert (new.units, new.rpcs.line_off, new.rpcs.samp_off) == (("m",), 13, 18)
 
 
-@pytest.mark.parametrize(("width", "top", "left"), WIDTHS[:2])
+def test_what_a_format_cannot_keep_is_refused_or_stripped(pad):
+    create(X.astype("i2"), nodata=5).close()
+    pad.refuses("a.tif b.png --width 1", "PNG cannot keep this map's sample type")
+    create(nodata=5).close()
+    pad.refuses("a.tif b.webp --width 1", "WEBP cannot keep this map's bands")
+    pad.refuses("a.tif b.avif --width 1", "a map cannot be in AVIF format")
+    for name in ("b.avif", "b.tif"):
+        pad(f"a.tif {name} --width 1 --strip")
+        with Image.open(name) as new:
+            assert np.array_equal(new, np.pad(X[0], 1, constant_values=5))
+            assert not new.getexif().keys() & {33922, 34735, 42113}
+    assert len([*Path().iterdir()]) == 3
+
+
+def test_in_a_jpeg_a_mask_stands_for_nodata(pad):
+    create(nodata=int(X[0, 0, 0])).close()
+    pad("a.tif b.jpg --width 2")
+    with rasterio.open("b.jpg") as new:
+        assert np.array_equal(new.read_masks(1) > 0, np.pad(X[0] != X[0, 0, 0], 2))
+
+
+RAMPS = np.stack([*np.mgrid[:40, :48] * 3, np.full((40, 48), 90), X[0]]).astype("u1")
+VOIDS = np.where(X > 30, X / 7, np.nan).astype("f4")
+
+
+@pytest.mark.parametrize("is_placed", [True, False])
 @pytest.mark.parametrize(
-    "names",
+    ("x", "options"),
     [
-        "a.tif a.tfw b.tif b.tfw",
-        "a.JPG a.JGW b.png b.PGW",
-        "a.png a.pngw b.png b.pngw",
-        "a.png a.wld b.png b.wld",
-        "a.png a.wld a.tif a.tfw",
-        "a.tif A.Tfw b.tif b.tfw",
+        (VOIDS, {"compress": "lerc"}),
+        (VOIDS, {"compress": "lzw", "predictor": 2}),
+        (RAMPS, {"compress": "lerc"}),
+        (RAMPS[:3], {"compress": "jpeg", "photometric": "minisblack"}),
+        (RAMPS, {"photometric": "cmyk"}),
+        (X * np.complex64(1 - 1j), {"dtype": "complex_int16"}),
     ],
 )
-def test_a_world_file(pad, names, width, top, left):
-    source, world, result, new_world = names.split()
-    Image.fromarray(X[0]).save(source)
-    Path(world).write_bytes(WORLD.replace("\n", ",0 \r\n").encode("utf-8-sig") + b"\r\nWGS 84\x1a")
-    Path("a.prj").write_text("a projection")
-    pad(f"{source} {result} --width {width}")
-    Path(world).write_text(WORLD)
-    assert_in_place(source, result, top, left)
-    assert Path(new_world).exists()
-    assert Path(result).with_suffix(".prj").read_text() == "a projection"
+def test_what_gdal_writes_keeps_its_values(pad, x, options, is_placed):
+    create(x, **options, **({} if is_placed else {"crs": None, "transform": None})).close()
+    pad("a.tif b.tif --width 2 --mode wrap")
+    with rasterio.open("a.tif") as old, rasterio.open("b.tif") as new:
+        want = np.pad(old.read(), [(0, 0), (2, 2), (2, 2)], "wrap")
+        assert np.array_equal(new.read(), want, equal_nan=True)
+        assert (new.dtypes, new.colorinterp) == (old.dtypes, old.colorinterp)
 
 
-@pytest.mark.parametrize("orientation", range(2, 9))
-def test_a_world_file_follows_a_turn(pad, orientation):
-    x, exif = np.zeros((6, 8), "u1"), Image.Exif()
-    x[1, 2], exif[Tag.Orientation] = 9, orientation
-    Image.fromarray(x).save("a.png", exif=exif)
-    Path("a.pgw").write_text(WORLD)
-    pad("a.png b.png --width '(3,1),(5,2)'")
-    with rasterio.open("a.png") as old, rasterio.open("b.png") as new:
-        assert new.xy(*np.argwhere(new.read(1))[0]) == pytest.approx(old.xy(1, 2))
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("options", [{}, {"tiled": True, "blockxsize": 16, "blockysize": 16}])
+def test_many_tiles(pad, monkeypatch, mode, options):
+    monkeypatch.setattr("padengine._files.tile_sizes.TILE_BYTES", 4096)
+    monkeypatch.setattr("padengine._files.maps.pixels._STRIP_BYTES", 1024)
+    reads, read = [], rasterio.DatasetReader.read
+    monkeypatch.setattr(
+        rasterio.DatasetReader, "read", lambda *a, **k: reads.append(1) or read(*a, **k)
+    )
+    create(RAMPS[:3], **options).close()
+    pad(f"a.tif b.tif --width '(-3,90),(50,-2)' --mode {mode}")
+    assert len(reads) > 4
+    want = np.pad(RAMPS[:3, 3:, :-2], [(0, 0), (0, 90), (50, 0)], mode)
+    assert np.array_equal(np.moveaxis(tifffile.imread("b.tif"), -1, 0), want)
 
 
-def test_sidecars_are_written_with_their_image_or_not_at_all(pad):
-    Image.fromarray(X[0]).save("a.png")
-    for text in ["1\n2\n3", WORLD.replace("10", "ten"), WORLD.replace("1005", "nan")]:
-        Path("a.pgw").write_text(text)
-        pad.refuses("a.png b.png --width 1", "a.pgw is not a world file")
-    Path("a.pgw").write_text(WORLD)
-    pad.refuses("a.png b.png --width 1 --value red", "is grey")
-    Path("b.pgw").write_text("precious")
-    pad.refuses("a.png b.png --width 1", "b.pgw exists")
-    Path("a.pgw").rename("a.png.aux.xml")
-    line = pad.notes("a.png b.png --width 1")
-    assert "true: the .png.aux.xml file" in line
-    assert "true: the destination's older .pgw file" in line
-    assert Path("b.pgw").read_text() == "precious"
+@pytest.mark.parametrize("options", [{}, {"tiled": True}, {"compress": "lzw"}])
+def test_a_map_that_is_cut_short(pad, options):
+    create(np.tile(X, (1, 9, 9)), **options).close()
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes()[:9000])
+    pad.refuses("a.tif b.tif --width 1", "cannot pad a.tif")
 
 
-def test_a_pattern_may_match_world_files(pad):
-    Image.fromarray(X[0]).save("a.png")
-    Path("a.pgw").write_text(WORLD)
-    pad("* --out-dir out --width 2")
-    assert_in_place("a.png", "out/a.png", 2, 2)
+@pytest.mark.parametrize(
+    ("options", "value", "pixel", "is_valid"),
+    [
+        ({}, "orange", [255, 165, 0], True),
+        ({}, "transparent", [0, 0, 0, 0], False),
+        ({"nodata": 9}, "transparent", [9, 9, 9], False),
+        ({"photometric": "minisblack"}, "transparent", [0, 0, 0], False),
+        ({"photometric": "minisblack"}, "1,2,3", [1, 2, 3], True),
+    ],
+)
+def test_colours(pad, options, value, pixel, is_valid):
+    create(RAMPS[:3] | 16, **options).close()
+    pad(f"a.tif b.tif --width 1 --value {value}")
+    with rasterio.open("b.tif") as new:
+        assert new.read()[:, 0, 0].tolist() == pixel
+        assert (new.dataset_mask()[0, 0] > 0, new.dataset_mask()[1:-1, 1:-1].all()) == (
+            is_valid,
+            True,
+        )
 
 
-@pytest.mark.parametrize("force", ["", "--force"])
-def test_images_that_shared_a_world_file_get_one_each(pad, force):
-    names = {"a.png": 40, "a.tif": 20, "a.gif": 30}
-    for name, height in names.items():
-        Image.fromarray(X[0, :height]).save(name)
-    Path("a.wld").write_text(WORLD)
-    Path("a.prj").write_text("a projection")
-    pad(f"* --out-dir out --size 48x48 --align end {force}")
-    for name, height in names.items():
-        assert_in_place(name, f"out/{name}", 48 - height, 0)
+def test_nodata_in_all_bands_together(pad):
+    with create(RAMPS[:3]) as file:
+        file.update_tags(NODATA_VALUES="255 254 253")
+    pad("a.tif b.tif --width 1")
+    with rasterio.open("b.tif") as new:
+        assert (new.read()[:, 0, 0].tolist(), new.dataset_mask()[0, 0]) == ([255, 254, 253], 0)
 
 
-def test_an_older_world_file_does_not_hide_the_new_one(pad):
-    Image.fromarray(X[0]).save("a.png")
-    Path("a.wld").write_text(WORLD)
-    Path("b.pgw").write_text(WORLD)
-    pad.refuses("a.png b.png --width 3", "b.pgw exists")
-    pad("a.png b.png --width 3 --force")
-    assert_in_place("a.png", "b.png", 3, 3)
+def test_classes_keep_their_palette_and_names(pad):
+    with create(X % 4, photometric="palette") as file:
+        file.write_colormap(1, {n: (n, 9, 9) for n in range(256)})
+    names = "<CategoryNames><Category>sea</Category></CategoryNames>"
+    Path("a.tif.aux.xml").write_text(
+        f'<PAMDataset><PAMRasterBand band="1">{names}</PAMRasterBand></PAMDataset>'
+    )
+    for value, index, colour in [("7", 7, (7, 9, 9, 255)), ("red", 255, (255, 0, 0, 255))]:
+        pad(f"a.tif b.tif --width 1 --value {value} --force")
+        with rasterio.open("b.tif") as new:
+            assert np.array_equal(new.read(1), np.pad(X[0] % 4, 1, constant_values=index))
+            assert new.colormap(1)[index] == colour
+        assert "<Category>sea</Category>" in Path("b.tif.aux.xml").read_text()
 
 
-def test_a_new_world_file_does_not_move_the_source(pad):
-    Image.fromarray(X[0]).save("a.jpg")
-    Path("a.wld").write_text(WORLD)
-    pad("a.jpg a.jpeg --width 3")
-    assert_in_place("a.jpg", "a.jpeg", 3, 3)
+@pytest.mark.parametrize("options", [{}, {"byteorder": ">", "bigtiff": True}])
+def test_pages_and_other_tags_are_kept(pad, options):
+    x = random_bits((2, 40, 48), "u2")
+    place = [(33550, "d", 3, (10, 20, 0)), (33922, "d", 6, (0, 0, 0, 99, 500, 0))]
+    tags = [*place, (Tag.Copyright, "s", 0, "Ada"), (65100, "H", 3, (1, 2, 3))]
+    tifffile.imwrite("a.tif", x, extratags=tags, resolution=(7, 9), **options)
+    assert "may no longer be true: tag 65100" in pad.notes("a.tif b.tif --width 2")
+    assert_in_place("a.tif", "b.tif", 2, 2)
+    with tifffile.TiffFile("b.tif") as new:
+        assert np.array_equal(new.asarray(), np.pad(x, [(0, 0), (2, 2), (2, 2)]))
+        found = [new.pages[0].tags.valueof(code) for code in (Tag.Copyright, 65100, 282)]
+        assert found == ["Ada", (1, 2, 3), (7, 1)]
+    assert "cropped away: tag 65100" in pad.notes("a.tif c.tif --width -2")
+    pad.refuses("a.tif b.png --width 2", "has 2 pages")
 
 
-def test_a_world_file_is_not_written_through_a_link_to_a_source(pad):
-    for name in ("a.png", "c.png"):
+def test_a_picture_does_not_load_gdal(tmp_path):
+    for name in ("a.png", "a.tif", "a.jp2"):
         Image.fromarray(X[0]).save(name)
-    Path("a.pgw").write_text(WORLD)
-    Path("out").mkdir()
-    Path("out/a.pgw").symlink_to("../c.png")
-    pad.refuses("a.png c.png --out-dir out --width 1 --force", "overlap on disk")
-
-
-def test_no_room_for_the_world_file_keeps_the_older_image(pad, monkeypatch):
-    def fsync(descriptor):
-        if os.fstat(descriptor).st_size < 100:
-            raise OSError(errno.ENOSPC, "No space left")
-
-    Image.fromarray(X[0]).save("a.png")
-    Path("a.pgw").write_text(WORLD)
-    pad("a.png b.png --width 1")
-    monkeypatch.setattr(os, "fsync", fsync)
-    pad.refuses("a.png b.png --width 5 --force", "No space left")
+    run_python("""
+        import sys
+        from padengine._cli import main
+        assert not main("pad a.png a.tif a.jp2 --out-dir out --width 1".split())
+        assert "rasterio" not in sys.modules
+    """)

@@ -77,10 +77,10 @@ def lens(name):
 @pytest.mark.parametrize(("order", "overhang"), [("<", 0), (">", len(LENS))])
 def test_a_maker_note_stays_readable(pad, first, second, order, overhang):
     save(f"a.{first}", order, overhang=overhang)
-    assert COPIED_NOTE in pad.notes(f"a.{first} b.{second} --width 0,-1")
+    assert COPIED_NOTE in pad.notes(f"a.{first} b.{second} --width 0,1")
     assert lens(f"a.{first}") == lens(f"b.{second}") == LENS
     tags, camera, data = read(f"b.{second}")
-    assert (tags.get(Tag.Orientation, 1), tags[282], tags[283], camera[40962]) == (1, 96, 72, 5)
+    assert (tags.get(Tag.Orientation, 1), tags[282], tags[283], camera[40962]) == (1, 96, 72, 7)
     assert THUMBNAIL not in data
     assert not tags.get_ifd(IFD.IFD1)
 

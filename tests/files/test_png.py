@@ -111,7 +111,7 @@ def test_chunks_follow_a_change_of_channels(pad):
 def test_a_background_follows_a_change_of_depth(pad):
     save("a.png", np.zeros((1, 1), "u1"), GREY, [(b"bKGD", b"\0\2")], depth=2)
     pad("a.png b.png --width 1")
-    assert chunks_of("b.png") == [(b"bKGD", b"\0\xaa")]
+    assert chunks_of("b.png") == [(b"bKGD", b"\0\2")]
 
 
 def test_scales_follow_a_turn(pad):

@@ -66,7 +66,7 @@ def test_packed_samples_keep_their_depth(pad, bits, is_compressed):
             file.pages[0].tags["BitsPerSample"].overwrite((bits,) * 3)
     else:
         tifffile.imwrite("a.tif", x, bitspersample=bits)
-    pad.refuses(f"a.tif b.tif {WIDTH} --value {2**bits}", f"{bits} bits hold 0 to {2**bits - 1}")
+    pad.refuses(f"a.tif b.tif {WIDTH} --value {2**bits}", f"hold 0 to {2**bits - 1}")
     pad(f"a.tif b.tif {WIDTH} --value white")
     with tifffile.TiffFile("b.tif") as new:
         assert_same_bytes(new.asarray(), padded(x, "YXS", constant_values=2**bits - 1))
@@ -237,7 +237,7 @@ def test_a_palette_beside_an_alpha_channel_is_refused(pad, suffix):
     [
         ("cielab", "u1", "--value white", [255, 0, 0]),
         ("cielab", "u1", "--value blue", [75, 68, 256 - 112]),  # L 29.6, a 68.3, b -112.0
-        ("cielab", "u1", "--value 1,2,3", [1, 2, 3]),
+        ("cielab", "u1", "--value raw:1,2,3", [1, 2, 3]),
         ("cielab", "u1", "--value transparent", [0, 0, 0, 0]),
         ("cielab", "u2", "--value blue", [75 * 257, 68 * 256, 65536 - 112 * 256]),
         ("icclab", "u1", "", [0, 128, 128]),

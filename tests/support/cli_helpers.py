@@ -15,13 +15,14 @@ class Command:
     def __call__(self, line):
         """It succeeds and prints nothing."""
         status = main(["pad", *shlex.split(line)])
-        assert (status, *self.capsys.readouterr()) == (0, "", "")
+        printed = self.capsys.readouterr()
+        assert (status, *printed) == (0, "", ""), printed
 
     def notes(self, line):
         """It succeeds and prints one line, which is returned."""
         status = main(["pad", *shlex.split(line)])
         out, error = self.capsys.readouterr()
-        assert (status, out, error.count("\n")) == (0, "", 1)
+        assert (status, out, error.count("\n")) == (0, "", 1), error
         return error
 
     def refuses(self, line, message):
@@ -34,7 +35,7 @@ class Command:
         error = self.capsys.readouterr().err
         assert status
         assert error.count("\n") == 1
-        assert message in error
+        assert message in error, error
         assert snapshot() == before
 
 

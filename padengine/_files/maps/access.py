@@ -22,19 +22,20 @@ import rasterio.shutil
 from rasterio.abc import FileContainer
 from rasterio.io import MemoryFile
 
+_SYNC_BYTES = 2**26
 _SETTINGS = {
     "GDAL_CACHEMAX": 96 * 2**20,
     "GDAL_NUM_THREADS": min(os.cpu_count() or 1, 4),
+    "GTIFF_DIRECT_IO": True,  # Uncompressed pixels skip the cache, and are read twice as fast.
     # The user's own settings must not hide a sidecar or a mask.
     "GDAL_TIFF_INTERNAL_MASK": True,
     "GDAL_PAM_ENABLED": True,
     "GDAL_DISABLE_READDIR_ON_OPEN": False,
 }
-# A file of GDAL's /vsisparse/ that stands for part of another file, as a link would for all of it.
-_LINK = (
-    "<VSISparseFile><Length>{size}</Length><SubfileRegion><Filename>{path}</Filename>"
-    "<DestinationOffset>0</DestinationOffset><SourceOffset>{start}</SourceOffset>"
-    "<RegionLength>{size}</RegionLength></SubfileRegion></VSISparseFile>"
+# GDAL's /vsisparse/ reads a file that lists such regions as if it held their bytes.
+_REGION = (
+    "<SubfileRegion><Filename>{}</Filename><SourceOffset>{}</SourceOffset>"
+    "<DestinationOffset>{}</DestinationOffset><RegionLength>{}</RegionLength></SubfileRegion>"
 )
 # rasterio's openers are not safe to register from two threads. This also bounds the memory.
 _LOCK = threading.Lock()
@@ -51,18 +52,31 @@ def using_gdal() -> Iterator[None]:
 
 
 @contextmanager
-def reading(image: Path, driver: str, beside: dict[str, Path]) -> Iterator[Any]:
-    """Yield `image`, opened by `driver` alone, in a folder whose other files are `beside`."""
+def reading(
+    image: Path, driver: str, beside: dict[str, Path], header: bytes = b""
+) -> Iterator[Any]:
+    """Yield `image`, opened by `driver` alone, in a folder whose other files are `beside`.
+
+    `header` takes the place of the image's first bytes.
+    """
     folder = os.urandom(8).hex()
     with ExitStack() as stack:
-        for name, path in (beside | {image.name: image}).items():
+        for name, path in beside.items():
             with path.open("rb") as file:  # GDAL would take a byte order mark for text.
-                start = len(codecs.BOM_UTF8) * file.read(4).startswith(codecs.BOM_UTF8)
-            size, real = path.stat().st_size - start, escape(os.path.abspath(path))
-            link = os.fsencode(_LINK.format(size=size, path=real, start=start))
-            stack.enter_context(MemoryFile(link, folder, _plain(name)))
-        name = f"/vsisparse//vsimem/{folder}/{_plain(image.name)}"
-        yield stack.enter_context(rasterio.open(name, driver=driver))
+                skipped = len(codecs.BOM_UTF8) * file.read(4).startswith(codecs.BOM_UTF8)
+            stack.enter_context(MemoryFile(_link(path, skipped), folder, _plain(name)))
+        start = stack.enter_context(MemoryFile(header)).name
+        link = _link(image, len(header), start, len(header))
+        name = stack.enter_context(MemoryFile(link, folder, _plain(image.name))).name
+        yield stack.enter_context(rasterio.open(f"/vsisparse/{name}", driver=driver))
+
+
+def _link(path: Path, skipped: int, start: str = "", added: int = 0) -> bytes:
+    """A file that stands for `path`, with `added` bytes of `start` in place of `skipped` ones."""
+    size = path.stat().st_size - skipped
+    regions = _REGION.format(start, 0, 0, added) if added else ""
+    regions += _REGION.format(escape(os.path.abspath(path)), skipped, added, size)
+    return os.fsencode(f"<VSISparseFile><Length>{added + size}</Length>{regions}</VSISparseFile>")
 
 
 def _plain(name: str) -> str:
@@ -75,7 +89,10 @@ def writing(path: Path, mode: str, **options: Any) -> Iterator[tuple[Any, "Write
     """Yield the GeoTIFF at `path`, and its writes, whose errors are raised at the end."""
     writes = Writes(path.parent)
     try:
-        with rasterio.open(path.name, mode, driver="GTiff", opener=writes, **options) as dataset:
+        with (
+            rasterio.Env(GTIFF_DIRECT_IO=False),  # An opener cannot serve those reads.
+            rasterio.open(path.name, mode, driver="GTiff", opener=writes, **options) as dataset,
+        ):
             yield dataset, writes
     finally:
         writes.check()
@@ -126,8 +143,8 @@ class _CheckedFile(io.FileIO):
     """Hides an error from GDAL. Told of it, libtiff would print lines of its own."""
 
     def __init__(self, path: Path, mode: str, writes: Writes) -> None:
+        self._writes, self._unsynced, self._syncing = writes, 0, threading.Thread()
         super().__init__(path, mode)
-        self._writes = writes
 
     def write(self, data: Any) -> int:
         rest = whole = memoryview(data)
@@ -137,7 +154,24 @@ class _CheckedFile(io.FileIO):
         except OSError as error:
             self._writes.error = OSError(error.errno, error.strerror)
             self.seek(len(rest), io.SEEK_CUR)
+        self._unsynced += len(whole)
+        if self._unsynced > _SYNC_BYTES and not self._syncing.is_alive():
+            self._unsynced, self._syncing = 0, threading.Thread(target=self._sync, daemon=True)
+            self._syncing.start()
         return len(whole)
+
+    def _sync(self) -> None:
+        """Let the disk work while GDAL does. Otherwise the job would wait for it all at the end."""
+        try:
+            with open(self.name, "rb+") as file:
+                os.fsync(file.fileno())
+        except OSError as error:
+            self._writes.error = error
+
+    def close(self) -> None:
+        if self._syncing.is_alive():
+            self._syncing.join()
+        super().close()
 
     def truncate(self, size: int | None = None) -> int:
         try:

@@ -26,6 +26,7 @@ _PIXELS = ("SimpleSource", "ComplexSource", "MaskBand", "OverviewList")
 # Domains of metadata that describe the file, or that pass into the result as its own tags.
 _NOT_CARRIED = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "COLOR_PROFILE", "EXIF")
 HOW_TO_SHOW = ("ColorInterp", "ColorTable")
+_FROM_THE_SOURCE = ("NoDataValue", "UnitType", "Description")
 _PER_BAND = {
     "NoDataValue": "nodata",
     "Scale": "scale",
@@ -54,11 +55,10 @@ def described(dataset: Any, change: Change) -> Element:
             node.attrib |= {name: repr(number) for name, number in exact.items()}
     for node in [*tree.iter()]:
         node[:] = [c for c in node if c.tag not in _PIXELS and c.get("domain", "RPC") == "RPC"]
-    # In a window, GDAL rounds a nodata that no pixel could hold to one that real pixels have.
+    # A window loses the unit, and rounds a nodata that no pixel could hold to one that some do.
     for band, original in zip(tree.findall(BAND), _as_xml(dataset).findall(BAND), strict=True):
-        band[:] = [node for node in band if node.tag != "NoDataValue"] + original.findall(
-            "NoDataValue"
-        )
+        restored = [node for node in original if node.tag in _FROM_THE_SOURCE]
+        band[:] = [node for node in band if node.tag not in _FROM_THE_SOURCE] + restored
     for number, node in enumerate([tree, *tree.findall(BAND)]):
         for name, values in {"Scale": dataset.scales, "Offset": dataset.offsets}.items():
             for stated in node.findall(name):

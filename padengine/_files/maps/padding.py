@@ -26,7 +26,7 @@ from padengine._files.images.padding import padded_array
 from padengine._files.images.picture import Picture, changed
 from padengine._files.images.pillow_images import cannot_keep
 from padengine._files.maps import access, description, fills, pixels, result, tags
-from padengine._files.maps.source import driver_for, mask_bands, opened, stated_keys
+from padengine._files.maps.source import driver_for, later_page, mask_bands, opened, stated_keys
 from padengine._files.output import Output
 from padengine._files.request import FileJob
 from padengine._files.sidecars import Sidecars
@@ -106,15 +106,17 @@ def _tiff_pages(job: FileJob, main: Any, stack: ExitStack) -> Iterator[_Page]:
     if tiff_reading.is_unusual_stack(pages):
         raise ArgumentError(f"{job.source} is a map with unlike pages, or an ImageJ stack")
     for page in pages:
+        # GDAL would read the missing rows of an uncompressed file as whatever was in memory.
+        if np.add(page.dataoffsets, page.databytecounts).max(initial=0) > file.filehandle.size:
+            raise ArgumentError(f"cannot pad {job.source}: it is truncated")
         colours = getattr(page.photometric, "name", "unknown")
         if colours not in _COLOURS:
             raise ArgumentError(f"{job.source} is a map in {colours} colours; convert it to RGB")
-        name = f"GTIFF_DIR:{page.index + 1}:" * (page is not pages[0]) + main.name
-        # Otherwise GDAL would convert inks to RGB.
-        name = "GTIFF_RAW:" * (page.photometric == PHOTOMETRIC.SEPARATED) + name
-        dataset = main
-        if name != dataset.name:
-            dataset = stack.enter_context(rasterio.open(name, driver="GTiff"))
+        dataset = main if page is pages[0] else stack.enter_context(later_page(job.source, page))
+        if page.photometric == PHOTOMETRIC.SEPARATED:  # GDAL would convert the inks to RGB.
+            dataset = stack.enter_context(
+                rasterio.open(f"GTIFF_RAW:{dataset.name}", driver="GTiff")
+            )
         read = _page(job, dataset, page)
         is_placed = any(read.tree.find(tag) is not None for tag in ("GeoTransform", "GCPList"))
         if not (is_placed or job.request.strip or rules.PLACE_TAGS.isdisjoint(page.tags.keys())):

@@ -1,6 +1,7 @@
 """Opening a map, and refusing one of whose sidecars GDAL would silently ignore."""
 
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from xml.etree import ElementTree
 import rasterio
 from PIL import Image
 from rasterio.enums import MaskFlags
+from tifffile import TiffPage
 
 from padengine._errors import ArgumentError
 from padengine._files import sidecars
@@ -84,6 +86,17 @@ def only_world_file(path: Path, world: Path) -> Iterator[Any]:
         # GDAL would read a word as 0.
         if dataset.transform.is_identity or not _SIX_NUMBERS.match(world.read_bytes()):
             raise _unread(world, "a world file is six lines of one number, in UTF-8 encoding")
+        yield dataset
+
+
+@contextmanager
+def later_page(path: Path, page: TiffPage) -> Iterator[Any]:
+    """Yield a page of a TIFF, which GDAL is shown under a header that points to it."""
+    layout = page.parent.tiff
+    with path.open("rb") as file:
+        header = file.read(layout.offsetsize) + struct.pack(layout.offsetformat, page.offset)
+    with reading(path, "GTiff", {}, header) as dataset:
+        _check_no_other_path(dataset, path)
         yield dataset
 
 
