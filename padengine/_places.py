@@ -16,7 +16,8 @@ _NOT_SPATIAL = {"band", "bands", "channel", "channels", "c", "time", "t"}
 _STATISTICS = re.compile(r"STATISTICS_.*|actual_(range|min|max)|data_m(in|ax)(imum)?")
 _EXTENTS = re.compile(
     r"geospatial_\w+_m(in|ax)|geospatial_bounds|time_coverage_(start|end|duration)"
-    r"|(north|south|east|west)(ernmost|_?bound(ing)?)_?(l\w+itude|\w+ing|coordinate)|bbox|extent",
+    r"|(north|south|east|west)(ernmost|_?bound(ing)?)_?(l\w+itude|\w+ing|coordinate)|bbox|extent"
+    r"|GRIB_(N[xy]|numberOfPoints|\w+GridPointInDegrees)",
     re.IGNORECASE,
 )
 
@@ -80,7 +81,32 @@ def grid_axes(names: Sequence[Collection[Any]], shape: Sequence[int], attrs: Fie
 def summaries(attrs: Fields) -> list[str]:
     """The attributes that sum up the values or the coordinates, and that any pad makes false."""
     keys = (key for key in attrs if isinstance(key, str))
-    return [key for key in keys if _STATISTICS.fullmatch(key) or _EXTENTS.fullmatch(key)]
+    return [key for key in keys if _STATISTICS.fullmatch(key) or is_extent(key)]
+
+
+def is_extent(key: str) -> bool:
+    """Whether a summary is of the coordinates, and not of the values."""
+    return bool(_EXTENTS.fullmatch(key))
+
+
+def steps(attrs: Fields) -> tuple[float, float] | None:
+    """How far apart the rows and the columns are, if a transform says so and is not rotated."""
+    for key in attrs.keys() & {"spatial:transform", "proj:transform", "transform", "GeoTransform"}:
+        with suppress(*MALFORMED):
+            numbers = _numbers(attrs[key])
+            order = (1, 2, 4, 5) if key == "GeoTransform" or _is_gdals(numbers) else (0, 1, 3, 4)
+            across, *rotation, down = (numbers[at] for at in order)
+            return None if any(rotation) else (down, across)
+    return None
+
+
+def _numbers(value: Any) -> list[float]:
+    return [*map(float, value.split() if isinstance(value, str) else value)]
+
+
+def _is_gdals(numbers: Sequence[float]) -> bool:
+    """Whether the zeros of a north-up map show that a transform is in GDAL's order."""
+    return len(numbers) == 6 and numbers[2] == numbers[4] == 0 != numbers[5]
 
 
 def moved(attrs: Fields, change: Change) -> dict[str, Any]:
@@ -113,17 +139,17 @@ def _is_affine(value: Sequence[float], fields: Fields) -> bool:
 
 def _gdal_transform(value: Any, change: Change, fields: Fields) -> Any:
     """GDAL's order, with each origin before its steps. netCDF and rioxarray hold it as text."""
-    x, a, b, y, d, e = map(float, value.split() if isinstance(value, str) else value)
+    x, a, b, y, d, e = _numbers(value)
     _, _, x, _, _, y = _with_new_origin([a, b, x, d, e, y], change)
     new = [x, a, b, y, d, e]
     return " ".join(map(repr, new)) if isinstance(value, str) else new
 
 
 def _bare_transform(value: Any, change: Change, fields: Fields) -> Any:
-    """`transform`: in rasterio's order, or in GDAL's if the zeros of a north-up map show that."""
+    """`transform`: in rasterio's order, or else in GDAL's."""
     if isinstance(value, str | Mapping) and not re.fullmatch(r"[-+.\deE\s]+", str(value)):
         return value  # A word such as "log10" is no place.
-    if isinstance(value, str) or (len(value) == 6 and value[2] == value[4] == 0 != value[5]):
+    if isinstance(value, str) or _is_gdals(value):
         return _gdal_transform(value, change, fields)
     new = _affine(value, change, fields)
     if type(value).__name__ == "Affine" and new is not None:

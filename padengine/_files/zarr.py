@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from padengine._codecs import doubtful_codecs
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files import tile_sizes
@@ -124,7 +125,8 @@ def pad_file(job: FileJob, staged: Staged) -> None:
     attributes = zarr_attributes.after_pad(array, source, request.pairs(array.shape), request.strip)
     documents = zarr_metadata.documents(source, array.metadata.zarr_format, shape, attributes)
     zarr_metadata.write(documents, staged, job.destination)
-    doubtful = zarr_metadata.doubtful_codecs(documents.get("zarr.json") or documents[".zarray"])
+    own = documents.get("zarr.json") or documents[".zarray"]
+    doubtful = doubtful_codecs(own.get("codecs") or [*(own["filters"] or ()), own["compressor"]])
     write = _TileWriter(source.resolve(), staged.path, padding, request.backend, doubtful)
     regions = tiles(shape, tile)
     batches = iter(lambda: list(islice(regions, _TASKS_AT_ONCE)), [])

@@ -8,12 +8,6 @@ from padengine._files.destination import Staged
 from padengine._files.zarr_attributes import groups_above
 from padengine._planning.layout import Shape
 
-# Codecs that give back every value. Any other must be checked by reading each chunk back.
-_LOSSLESS = {
-    *("bytes", "transpose", "crc32c", "blosc", "zstd", "gzip", "zlib", "lz4", "bz2", "lzma"),
-    *("shuffle", "crc32", "adler32", "fletcher32", "sharding_indexed"),
-}
-
 
 def documents(source: Path, version: int, shape: Shape, attributes: Any) -> dict[str, Any]:
     """The result's JSON by file name. Editing the source's keeps fields that Zarr's API hides."""
@@ -24,20 +18,6 @@ def documents(source: Path, version: int, shape: Shape, attributes: Any) -> dict
     elif attributes or (source / ".zattrs").exists():
         new[".zattrs"] = attributes
     return new
-
-
-def doubtful_codecs(metadata: dict[str, Any]) -> list[str]:
-    """The names of the filters and compressors in an array's JSON that may change a value."""
-    names = []
-    listed = metadata.get("codecs") or [
-        *(metadata.get("filters") or ()),
-        metadata.get("compressor"),
-    ]
-    for codec in filter(None, listed):
-        fields: Any = {"name": codec} if isinstance(codec, str) else codec
-        names.append(fields.get("name", fields.get("id")).removeprefix("numcodecs."))
-        names += doubtful_codecs(fields.get("configuration", {}))  # Those inside a shard.
-    return [name for name in names if name not in _LOSSLESS]
 
 
 def write(new: dict[str, Any], staged: Staged, destination: Path) -> None:

@@ -14,11 +14,6 @@ from padengine._planning.sides import padding_of
 from padengine._planning.values import check_lazy
 
 
-def is_lazy(array: Any) -> bool:
-    """Whether `numpy.asarray` might read all of `array` from a disk, or compute it."""
-    return hasattr(array, "chunks") and hasattr(array, "dtype")
-
-
 def lazy_window(array: Any, start: Any, shape: Any, mode: Any, value: Any) -> NDArray[Any]:
     """A window of `array`, which is asked only for the cells that the window reads."""
     check_lazy("window", "x", array)

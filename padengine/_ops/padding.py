@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from padengine._errors import ArgumentError, DisposedError
 from padengine._ops.gather import gather_tensor
 from padengine._ops.in_place import gather_into, pad_into
-from padengine._ops.lazy import is_lazy, lazy_window
+from padengine._ops.lazy import lazy_window
 from padengine._planning.box import pad_box, window_box
 from padengine._planning.call import Call, dense_call
 from padengine._planning.conversion import Keywords, given_keywords
@@ -21,7 +21,7 @@ from padengine._planning.quantization import Quantization, check_quantization, r
 from padengine._planning.sides import ModeLike, as_modes, padding_of
 from padengine._planning.spellings import refuse_keywords
 from padengine._planning.sums import Elements
-from padengine._planning.values import as_array, check_paddable, plain_array
+from padengine._planning.values import as_array, as_lazy, check_paddable, plain_array
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import tidy
 from padengine._tensors.tape import tapes
@@ -162,8 +162,8 @@ def window(
     if unknown:
         refuse_keywords("window", unknown)
     op = "window"
-    if is_lazy(x):
-        return tensor(lazy_window(x, start, shape, mode, constant_value))
+    if (lazy := as_lazy(x)) is not None:
+        return tensor(lazy_window(lazy, start, shape, mode, constant_value))
     return _gather(op, _operand(op, x), (start, shape), mode, constant_value)
 
 

@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._planning.float_mode import in_ieee_mode
-from padengine._planning.layout import Outline, Region, Shape, Shaped, raw_items, slab, tiles
+from padengine._planning.layout import (
+    Outline,
+    Region,
+    Shape,
+    Shaped,
+    broadcast_shape,
+    raw_items,
+    slab,
+    tiles,
+)
 from padengine._planning.plan import plan
 from padengine._planning.sums import BFLOAT16_BITS
 from padengine._planning.values import exact_cast, fixed_dtype, is_float, plain_values
@@ -49,7 +58,7 @@ class Conversion:
     @cached_property
     def shape(self) -> Shape:
         """The shape over which it varies. A cast has none."""
-        return np.broadcast_shapes(*self._shapes().values())
+        return broadcast_shape(self._shapes().values())
 
     def _shapes(self) -> dict[str, Shape]:
         if self.table is not None:

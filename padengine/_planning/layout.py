@@ -1,6 +1,6 @@
 """Memory layouts. An order lists the axes from the outermost in memory to the innermost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any, NamedTuple, Protocol
 
@@ -36,6 +36,12 @@ class Outline(NamedTuple):
     shape: Shape
     dtype: np.dtype[Any]
     strides: Shape = ()
+
+
+def broadcast_shape(shapes: Iterable[Shape]) -> Shape:
+    """`numpy.broadcast_shapes` for shapes of one rank or none. NumPy's stops at 32 axes."""
+    axes = [set(lengths) - {1} or {1} for lengths in zip(*filter(None, shapes), strict=True)]
+    return tuple(length for (length,) in axes)
 
 
 def c_order(rank: int) -> Order:

@@ -12,7 +12,7 @@ from padengine._planning.call import Padding
 from padengine._planning.fills import Fill, Fills
 from padengine._planning.layout import Region, raw_items
 from padengine._planning.modes import is_uniform, on_every_side, reads
-from padengine._planning.values import check_nothing_is_lost
+from padengine._planning.values import plain_values
 
 
 class Reading(NamedTuple):
@@ -81,9 +81,7 @@ def joined(
 
 
 def _plain(chunk: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    chunk = chunk.compute() if hasattr(chunk, "__dask_graph__") else chunk  # It may hide a mask.
-    check_nothing_is_lost("reading a box", "array", chunk)
-    return np.asarray(chunk, dtype)
+    return np.asarray(plain_values("reading a box", "array", chunk), dtype)
 
 
 def _end_to_end(slices: Sequence[slice]) -> list[slice]:

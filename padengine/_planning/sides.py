@@ -15,7 +15,7 @@ from padengine._planning.box import Box, Pairs
 from padengine._planning.call import Padding
 from padengine._planning.conversion import Conversion, Keywords, read_conversion
 from padengine._planning.fills import Fill, Fills, cast_fill, check_colour, zero
-from padengine._planning.layout import Outline, Shape, Shaped
+from padengine._planning.layout import Outline, Shape, Shaped, broadcast_shape
 from padengine._planning.modes import MODES, Modes, check_mode, is_uniform, on_every_side
 from padengine._planning.paddings import by_axis
 from padengine._planning.spellings import mode_hint
@@ -114,7 +114,7 @@ def paired(op: str, fills: list[Fill], dtype: np.dtype[Any]) -> Fills:
     shapes = {fill.shape for fill in fills}
     if len(shapes) > 1:
         try:
-            shape = np.broadcast_shapes(*shapes)
+            shape = broadcast_shape(shapes)
         except ValueError:
             raise ArgumentError(
                 f"{op}: 'constant_value' has fills of shapes {sorted(filter(None, shapes))}, "

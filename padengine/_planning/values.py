@@ -60,6 +60,36 @@ def check_paddable(op: str, name: str, shape: Shape, dtype: np.dtype[Any]) -> No
         raise ArgumentError(f"{op}: '{name}' is a scalar; it needs rank 1 or more")
 
 
+class _Unpacked:
+    """A netCDF4 variable with the dtype of the cells that it gives, which may be scaled."""
+
+    chunks = None
+
+    def __init__(self, variable: Any) -> None:
+        self.shape, self.ndim, self._variable = variable.shape, variable.ndim, variable
+        self.dtype = np.asarray(variable[(slice(0),) * len(self.shape)]).dtype
+
+    def __getitem__(self, region: Any) -> Any:
+        return self._variable[region]
+
+
+def as_lazy(array: Any) -> Any:
+    """`array`, if `numpy.asarray` might read all of it from a disk or compute it. Else `None`."""
+    if hasattr(array, "chunking") and hasattr(array, "set_auto_mask"):
+        return _Unpacked(array)
+    return array if hasattr(array, "chunks") and hasattr(array, "dtype") else None
+
+
+def loaded(values: Any, depth: int = _MOST_AXES) -> Any:
+    """`values`, with each Dask array or netCDF4 variable read. `numpy.asarray` would drop masks."""
+    if type(values) in (list, tuple):
+        is_plain = not depth or set(map(type, values)) <= _NUMBERS
+        return values if is_plain else type(values)(loaded(value, depth - 1) for value in values)
+    if hasattr(type(values), "__dask_graph__") and hasattr(values, "_meta"):
+        return values.compute()
+    return values[...] if hasattr(type(values), "set_auto_mask") else values
+
+
 def check_lazy(op: str, name: str, array: Any) -> None:
     """`check_paddable`, for an array that has not been read."""
     check_paddable(op, name, array.shape, array.dtype)
@@ -116,7 +146,7 @@ def plain_values(op: str, name: str, values: Any) -> NDArray[Any]:
     """`values` as NumPy reads them, provided that they are rectangular and nothing is lost."""
     if type(values) is np.ndarray:
         return values
-    check_nothing_is_lost(op, name, values)
+    check_nothing_is_lost(op, name, values := loaded(values))
     try:
         return np.asarray(values)
     except ValueError as error:

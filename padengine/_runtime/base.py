@@ -1,5 +1,6 @@
 """What a backend must provide."""
 
+import math
 import os
 import sys
 from abc import ABC, abstractmethod
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._errors import BackendError
+from padengine._errors import BackendError, OutOfMemoryError
 from padengine._runtime.short_way import OPEN
 
 Kernel = Callable[..., object]
@@ -82,3 +83,9 @@ def _physical_memory() -> int:
     if sys.platform == "win32":
         return sys.maxsize  # Windows never overcommits, so the allocation itself refuses.
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_host_fits(shape: tuple[int, ...], itemsize: int) -> None:
+    """Refuse an array that is larger than the machine's memory, before NumPy is asked for it."""
+    if math.prod(max(length, 1) for length in shape) * itemsize > _physical_memory():
+        raise OutOfMemoryError(f"an array of shape {shape} would not fit in this machine's memory")

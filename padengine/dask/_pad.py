@@ -22,7 +22,7 @@ from padengine._planning.paddings import as_pairs
 from padengine._planning.regions import fills_over
 from padengine._planning.sides import GivenModes, ModeLike, as_fills, as_modes, sided_box
 from padengine._planning.spellings import refuse_keywords
-from padengine._planning.values import as_array, check_lazy, check_nothing_is_lost
+from padengine._planning.values import as_array, as_lazy, check_lazy, check_nothing_is_lost
 from padengine._runtime.backends import backend_names
 from padengine._tensors.tensor import Tensor
 from padengine.dask._chunk import Window
@@ -119,8 +119,9 @@ def _changed(axes: list[list[Cut]], same: list[list[int]]) -> Iterator[tuple[int
 
 def _operand(x: Any) -> da.Array:
     # `as_array` would read a Zarr, HDF5 or xarray array whole, and drop a mask.
-    is_kept = hasattr(x, "chunks") or isinstance(x, np.ma.MaskedArray)
-    array: da.Array = da.asanyarray(x if is_kept else as_array("pad", "x", x))
+    if (kept := x if isinstance(x, np.ma.MaskedArray) else as_lazy(x)) is not x and kept:
+        kept = da.from_array(kept, lock=True, asarray=False)  # netCDF4 is not thread-safe.
+    array: da.Array = da.asanyarray(as_array("pad", "x", x) if kept is None else kept)
     check_lazy("pad", "x", array)
     chunk = array._meta
     if not isinstance(chunk, np.ndarray):

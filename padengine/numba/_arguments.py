@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numba import errors, literal_unroll, types
+from numba.core import ir
+from numba.core.ir_utils import mk_unique_var
 from numba.core.rewrites.registry import Rewrite, register_rewrite
 from numba.extending import overload
 
@@ -21,7 +23,8 @@ _CONSTANT = MODES.index("constant")
 LEFT_OUT = -1  # the mode of an axis that a dict does not name
 LONGEST = 2**60  # No sum of a few such numbers overflows.
 _SEQUENCES = (types.BaseTuple, types.List, types.ListType, types.LiteralList, types.Array)
-_MODE_PLACES: dict[int, int] = {}  # id of an overloaded function -> position of its `mode`
+_PARAMETERS: dict[int, list[str]] = {}  # Those of each overloaded function, by its id.
+_UNUSED = "$padengine_unused"
 _MIXED = (types.Tuple, types.LiteralList)
 _SCALARS = (types.Number, types.Boolean, types.NPDatetime, types.NPTimedelta)
 _NAMES = (types.UnicodeType, types.StringLiteral)
@@ -59,7 +62,7 @@ def teach(function: Compiled, typer: Compiled, **options: Any) -> None:
     `typer` takes the arguments' types and returns the code to compile. It must have a `mode`.
     """
     overload(function, cast(Any, options), strict=False)(typer)
-    _MODE_PLACES[id(function)] = list(inspect.signature(typer).parameters).index("mode")
+    _PARAMETERS[id(function)] = list(inspect.signature(typer).parameters)
 
 
 @register_rewrite("after-inference")
@@ -71,11 +74,42 @@ class _CheckLiteralModes(Rewrite):
 
     def match(self, _: Any, block: Any, typemap: Any, __: Any) -> bool:
         for call in block.find_exprs("call"):
-            function: Any = getattr(typemap.get(call.func.name), "typing_key", None)
-            if place := _MODE_PLACES.get(id(function)):
-                mode = call.args[place] if place < len(call.args) else dict(call.kws).get("mode")
-                _check_literals(function.__name__, typemap[mode.name] if mode else None)
+            if mode := _argument(call, typemap, "mode"):
+                _check_literals(typemap[call.func.name].typing_key.__name__, typemap[mode.name])
         return False
+
+
+@register_rewrite("after-inference")
+class _ReturnOut(Rewrite):
+    """Turns `y = pad(..., out=out)` into the call, and then `y = out`.
+
+    Otherwise `parallel=True` takes the two for different arrays, and drops or reorders writes.
+    """
+
+    def match(self, _: Any, block: Any, typemap: Any, __: Any) -> bool:
+        self._block, self._typemap = block, typemap
+        for self._statement in block.find_insts(ir.Assign):
+            call, name = self._statement.value, self._statement.target.name
+            self._out = getattr(call, "op", None) == "call" and _argument(call, typemap, "out")
+            if self._out and typemap[self._out.name] == typemap[name] and _UNUSED not in name:
+                return True
+        return False
+
+    def apply(self) -> Any:
+        statement, body = self._statement, self._block.body
+        result, statement.target = (
+            statement.target,
+            ir.Var(statement.target.scope, mk_unique_var(_UNUSED), statement.loc),
+        )
+        self._typemap[statement.target.name] = self._typemap[result.name]
+        body.insert(body.index(statement) + 1, ir.Assign(self._out, result, statement.loc))
+        return self._block
+
+
+def _argument(call: Any, typemap: Any, name: str) -> Any:
+    """The variable that is passed as `name`, if `call` is to one of our overloads."""
+    names = _PARAMETERS.get(id(getattr(typemap.get(call.func.name), "typing_key", None)))
+    return names and dict([*zip(names, call.args, strict=False), *call.kws]).get(name)
 
 
 def _check_literals(op: str, kind: Any) -> None:
@@ -269,7 +303,15 @@ def _fills_reader(given: Argument, dtype: Any, is_numpys: bool) -> Compiled:
         if np.isfinite(value) and not np.isfinite(table[axis, side]):
             raise ArgumentError(too_much)
 
+    def put_truncated(value: Any, table: Any, axis: int, side: int) -> None:
+        # An integer may wrap, as in NumPy. A float that is out of range has no defined cast.
+        if isinstance(value, (np.float32, np.float64)) and not least - 1.0 < value < most + 1.0:
+            raise ArgumentError(too_much)
+        table[axis, side] = value
+
+    least, most = getattr(dtype, "minval", 0), getattr(dtype, "maxval", 0)
     chosen = put_whole if must_be_equal else put_rounded if must_be_finite else put
+    chosen = put_truncated if is_numpys and isinstance(dtype, types.Integer) else chosen
     return _reader(given, counted(chosen), True, is_numpys)
 
 

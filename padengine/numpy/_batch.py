@@ -36,8 +36,15 @@ from padengine._planning.sides import (
     sided_box,
 )
 from padengine._planning.spellings import refuse_keywords
-from padengine._planning.values import check_nothing_is_lost, exact_cast, fixed_dtype, plain_array
+from padengine._planning.values import (
+    check_nothing_is_lost,
+    exact_cast,
+    fixed_dtype,
+    loaded,
+    plain_array,
+)
 from padengine._runtime.backends import active_device, short_way
+from padengine._runtime.base import check_host_fits
 from padengine._tensors.tensor import Tensor
 from padengine.numpy._out import deliver
 
@@ -108,7 +115,7 @@ def pad_batch(
             return result  # type: ignore[no-any-return]
     if type(arrays) is not list and not isinstance(arrays, Iterable):
         raise ArgumentTypeError(f"{op}: 'arrays' is {arrays!r}; it must be a sequence of arrays")
-    given = list(arrays)
+    given = loaded(list(arrays), 1)
     if not given:
         raise ArgumentError(f"{op}: 'arrays' is empty; it needs at least one array")
     fit = Fit(size, multiple, align, overflow)
@@ -243,6 +250,7 @@ def batch_mask(
     lengths = lengths[:, : len(target)]
     for extreme in (lengths.min(axis=0, initial=0), lengths.max(axis=0, initial=0)):
         grown(op, tuple(extreme.tolist()), target, None)
+    check_host_fits((len(lengths), *target), 1)
     mask = np.ones(len(lengths), np.bool_)
     for axis, (held, length) in enumerate(zip(lengths.astype(np.int64).T, target, strict=True)):
         # Each row is three runs, which are quicker to repeat than its cells are to compare.

@@ -8,7 +8,7 @@ import numpy as np
 from padengine._planning.box import Pairs
 from padengine._planning.conversion import Conversion, Keywords
 from padengine._planning.modes import MODES
-from padengine._planning.values import check_sizes_known, plain_array
+from padengine._planning.values import check_nothing_is_lost, check_sizes_known, plain_array
 from padengine.numpy._conventions import conversion_under
 from padengine.numpy._out import convert
 
@@ -80,9 +80,10 @@ def _padded_chunks(
 
 def _pad_chunk(chunk: Any, pad: Callable[..., Any], arguments: Any) -> Any:
     pairs, mode, options = arguments
-    result = pad(chunk, pairs, mode, **options)
-    if isinstance(chunk, np.ma.MaskedArray):
-        is_copied = mode in MODES
-        mask = pad(np.ma.getmaskarray(chunk), pairs, mode if is_copied else "constant")
-        return np.ma.MaskedArray(result, mask, fill_value=chunk.fill_value)
-    return result
+    if not isinstance(chunk, np.ma.MaskedArray):
+        return pad(chunk, pairs, mode, **options)
+    is_copied = mode in MODES and options.get("reflect_type") != "odd"
+    if not (is_copied or mode == "empty"):  # The border would be worked out from masked cells.
+        check_nothing_is_lost("pad", "array", chunk)
+    mask = pad(np.ma.getmaskarray(chunk), pairs, mode if is_copied else "constant")
+    return np.ma.MaskedArray(pad(chunk, pairs, mode, **options), mask, fill_value=chunk.fill_value)

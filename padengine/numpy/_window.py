@@ -8,7 +8,6 @@ from typing import Any, Never, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from padengine._ops.lazy import is_lazy
 from padengine._planning.box import pad_box, window_box
 from padengine._planning.call import Call, Padding, dense_call
 from padengine._planning.conversion import given_keywords
@@ -17,7 +16,7 @@ from padengine._planning.plan import plan
 from padengine._planning.regions import narrowed
 from padengine._planning.sides import ModeLike, among_zeros, padding_of
 from padengine._planning.spellings import refuse_keywords
-from padengine._planning.values import check_lazy, plain_array
+from padengine._planning.values import as_lazy, check_lazy, plain_array
 from padengine._runtime.backends import short_way
 from padengine._tensors.tensor import Tensor
 from padengine.numpy._conventions import width_pairs
@@ -78,7 +77,7 @@ def window(
 ) -> Any:
     """The box of `shape` at `start` in the endlessly padded `array`. It reads only that box.
 
-    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. `mode`, `constant_value`,
+    `array` may be a memmap, or lazy: a Zarr, h5py, netCDF4 or Dask array. `mode`, `constant_value`,
     `dtype`, `mean`, `std` and `table` are as in `padengine.pad`, and `out` as in `pad`.
 
     >>> window(np.array([1, 2, 3]), [-2], [4], "edge")
@@ -111,9 +110,9 @@ def _read_window(x: NDArray[Any], *arguments: Any) -> Call:
 
 def readable(op: str, array: Any) -> Any:
     """`array` as a plain NumPy array, unless it is lazy: then it stays unread."""
-    if type(array) is not np.ndarray and is_lazy(array):
-        check_lazy(op, "array", array)
-        return array
+    if type(array) is not np.ndarray and (lazy := as_lazy(array)) is not None:
+        check_lazy(op, "array", lazy)
+        return lazy
     return plain_array(op, "array", array)
 
 

@@ -1,6 +1,7 @@
 """Making a model's own padding use padengine."""
 
-import warnings
+import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from torch import nn
 
 from padengine._errors import ArgumentTypeError
 from padengine.torch._conventions import TORCH_MODES, TorchArgumentError
-from padengine.torch._convolutions import Conv1d, Conv2d, Conv3d
+from padengine.torch._convolutions import POOLS, Conv1d, Conv2d, Conv3d
 from padengine.torch._pad import Pad
 from padengine.torch._sides import Mode, check_mode
 
@@ -21,17 +22,8 @@ _KINDS |= {"Replication": "replicate", "Circular": "circular"}
 _LAYERS = {getattr(nn, f"{kind}Pad{n}d"): mode for kind, mode in _KINDS.items() for n in (1, 2, 3)}
 _CONVOLUTIONS: dict[Any, Any] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv3d: Conv3d}
 _CONVOLUTIONS |= {ours: ours for ours in _CONVOLUTIONS.values()}
-# Layers whose `padding` is left alone: transposed convolutions and Fold crop their output, and
-# pooling may ignore its padded cells.
-_UNCONVERTED = (
-    *(
-        getattr(nn, f"{kind}{n}d")
-        for kind in ("MaxPool", "AvgPool", "ConvTranspose")
-        for n in (1, 2, 3)
-    ),
-    nn.Unfold,
-    nn.Fold,
-)
+_POOLS = POOLS | {ours: ours for ours in POOLS.values()}
+_SCATTERING = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d, nn.Fold)
 
 
 def convert(model: Model, mode: Mode | None = None) -> Model:
@@ -41,9 +33,10 @@ def convert(model: Model, mode: Mode | None = None) -> Model:
     layers' own. A convolution that pads with zeros does so at no cost, so it changes only if `mode`
     is another. Its `padding_mode` and `_conv_forward`, which wrappers use, follow the new mode.
 
-    Calls of `F.pad` in a `forward` stay as they are. So do pooling layers, transposed convolutions,
-    `Fold` and `Unfold`, and a warning names those that pad. A subclass of torch's layers stays too;
-    if that would leave it without `mode`, nothing is changed, and the error names it.
+    With a `mode` other than `constant`, padded pools and `Unfold` take it too. If a layer would be
+    left with a seam, nothing is changed, and the error names it: a transposed convolution or `Fold`
+    whose windows overlap or are cropped, or a subclass of torch's layers. Calls of `F.pad` and of
+    other functions in a `forward` stay as they are.
 
     >>> model = torch.nn.Sequential(torch.nn.ZeroPad1d(1), torch.nn.ReLU())
     >>> convert(model, "circular")(torch.tensor([[1.0, 2.0]]))
@@ -56,17 +49,6 @@ def convert(model: Model, mode: Mode | None = None) -> Model:
     if mode is not None:
         check_mode("convert", mode, None)
     changes = [_change(name, module, mode) for name, module in model.named_modules()]
-    seams = [
-        f"{name or 'the model'} ({type(module).__name__})"
-        for name, module in model.named_modules()
-        if isinstance(module, _UNCONVERTED) and np.any(module.padding)
-    ]
-    if seams and mode not in (None, "constant"):
-        warnings.warn(
-            f"convert: these layers keep their own padding, not mode {mode!r}: {', '.join(seams)}; "
-            "to change a pooling layer, put a Pad before it and set its padding to 0",
-            stacklevel=2,
-        )
     for change in filter(None, changes):  # only now that nothing was refused
         change()
     return model
@@ -80,6 +62,9 @@ def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | N
         new = mode or _LAYERS.get(kind) or module.mode
         value = getattr(module, "value", None) if "constant" in repr(new) else None
         return partial(_become_pad, module, Pad(module.padding, new, value))
+    if isinstance(module, (*POOLS, *_SCATTERING)):
+        is_default = mode is None or (mode == "constant" and not hasattr(module, "padder"))
+        return None if is_default else _change_of_windows(name, module, mode)
     if isinstance(module, tuple(_CONVOLUTIONS)) and any(widths := _widths(module)):
         if kind in _CONVOLUTIONS or (hasattr(module, "padder") and _is_plain(module)):
             return partial(_give_padder, module, widths, mode)
@@ -89,11 +74,62 @@ def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | N
     elif not isinstance(module, tuple(_LAYERS)):
         return None
     if mode is not None:
-        raise TorchArgumentError(
-            f"convert: cannot give mode {mode!r} to {name or 'the model'}, a {kind.__name__}, "
-            "whose class is not torch's own; put a Pad before it, and take away its padding"
-        )
+        raise _cannot(name, module, mode, "its class is not torch's own")
     return None
+
+
+def _cannot(name: str, module: Any, mode: Any, cause: str) -> TorchArgumentError:
+    return TorchArgumentError(
+        f"convert: cannot give mode {mode!r} to {name or 'the model'}, a {type(module).__name__}: "
+        f"{cause}; put a Pad before it and adjust its padding, or convert the other layers alone"
+    )
+
+
+def _change_of_windows(name: str, module: Any, mode: Any) -> Callable[[], None] | None:
+    """The change to a pool, a transposed convolution, `Fold` or `Unfold`."""
+    rank = next((n for n in (1, 3) if any(f"{n}d" in k.__name__ for k in type(module).__mro__)), 2)
+    size, stride, padding, dilation = (
+        np.broadcast_to(getattr(module, option, 1) or default, rank)
+        for option, default in [
+            ("kernel_size", 1),
+            ("stride", module.kernel_size),
+            ("padding", 0),
+            ("dilation", 1),
+        ]
+    )
+    reach = (size - 1) * dilation + 1
+    if isinstance(module, _SCATTERING):
+        if padding.any() or (reach > stride).any():
+            raise _cannot(name, module, mode, "its outermost cells would keep a seam")
+        return None
+    # With `ceil_mode` the last window may hang over the edge, by less than a stride.
+    after = padding + (stride - 1) * getattr(module, "ceil_mode", False) * (reach > 1)
+    if not after.any():
+        return None
+    is_constant, is_max = "constant" in repr(mode), hasattr(module, "return_indices")
+    causes = {
+        "its class is not torch's own": type(module) not in _POOLS,
+        "its indices would count the border": getattr(module, "return_indices", False),
+        "it drops a last window that starts in the border": (after >= reach).any(),
+        "its mean leaves out a constant border": is_constant
+        and not is_max
+        and (not getattr(module, "count_include_pad", True) or (after > padding).any()),
+    }
+    if cause := next((cause for cause, holds in causes.items() if holds), None):
+        raise _cannot(name, module, mode, cause)
+    widths = np.stack([padding, after], 1)[::-1].ravel().tolist()
+    return partial(
+        _pad_first, module, Pad(widths, mode, -math.inf if is_constant and is_max else None)
+    )
+
+
+def _pad_first(module: Any, padder: Pad) -> None:
+    if not hasattr(module, "unpadded"):
+        kind = type(module)
+        options = {key: getattr(module, key) for key in inspect.signature(kind).parameters}
+        unpadded = {"padding": 0} | ({"ceil_mode": False} if "ceil_mode" in options else {})
+        module.__class__, module.unpadded = _POOLS[kind], kind(**options | unpadded)
+    module.padder = padder.train(module.training)
 
 
 def _is_plain(convolution: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The convolutions that `convert` makes. Saved models find them here."""
+"""The convolutions and pools that `convert` makes. Saved models find them here."""
 
 from typing import Any
 
@@ -39,3 +39,21 @@ class Conv3d(_WithPadder, nn.Conv3d):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padded = self.padder(input)
         return functional.conv3d(padded, weight, bias, self.stride, 0, self.dilation, self.groups)
+
+
+class _PadsFirst(nn.Module):
+    """A converted pool or `Unfold`. It pads, and then runs `unpadded`, a copy with no padding."""
+
+    padder: Pad
+    unpadded: nn.Module
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.unpadded(self.padder(input))  # type: ignore[no-any-return]
+
+
+_NAMES = ("Unfold", *(f"{kind}Pool{n}d" for kind in ("Max", "Avg") for n in (1, 2, 3)))
+# Our class for each of torch's. Pickle looks them up in this module, by name.
+POOLS: dict[Any, Any] = {
+    getattr(nn, name): type(name, (_PadsFirst, getattr(nn, name)), {}) for name in _NAMES
+}
+globals().update({ours.__name__: ours for ours in POOLS.values()})

@@ -1,4 +1,4 @@
-"""Updating the georeferencing attributes, such as `GeoTransform`, after a pad.
+"""The attributes that place the cells, such as `GeoTransform`, or that sum them up.
 
 Readers go by them, and not by the coordinates, if a map is rotated or has no indexes.
 """
@@ -9,39 +9,60 @@ from typing import Any
 import xarray as xr
 
 from padengine import _places as places
+from padengine._errors import ArgumentError
+from padengine.xarray._indexes import is_time
 
-_ROWS = {"y", "lat", "latitude", "projection_y_coordinate"}
-_COLUMNS = {"x", "lon", "longitude", "projection_x_coordinate"}
 _CF_NAMES = ("axis", "standard_name")
 
 
+def steps(obj: Any) -> dict[Hashable, float]:
+    """The step along the rows and along the columns, if a transform states them."""
+    for attrs in (part.attrs for part in _parts(obj)):
+        if (both := places.steps(attrs)) and len(dims := _grid(obj, attrs)) == 2:
+            return dict(zip(dims, both, strict=True))
+    return {}
+
+
 def move(result: Any, pairs: Mapping[Hashable, tuple[int, int]]) -> None:
-    """Update the attributes of the padded `result` in place. Drop any that cannot be updated."""
-    parts = [*result.coords.values(), *getattr(result, "data_vars", {}).values()]
-    for part in (result, *parts):
-        old = dict(part.attrs)
-        if old.keys().isdisjoint(places.ATTRIBUTES):
+    """Update the attributes of the padded `result` in place, and drop those that are now false."""
+    are_times = {dim in result.indexes and is_time(result[dim].variable) for dim in pairs}
+    for part in _parts(result):
+        for key in places.summaries(part.attrs) if pairs.keys() & part.dims else ():
+            if not places.is_extent(key) or key.startswith("time") in are_times:
+                del part.attrs[key]
+        is_placed = part.attrs.keys() & places.ATTRIBUTES
+        if not is_placed or len(dims := _grid(result, part.attrs)) < 2:
             continue
-        dims = _grid(result, old)
-        if len(dims) < 2 or pairs.keys().isdisjoint(dims):
-            continue
-        rows, columns = (pairs.get(dim, (0, 0)) for dim in dims)
+        rows, columns = (
+            pairs.get(dim, (0, 0))[:: -1 if _runs_against(result, dim, step) else 1]
+            for dim, step in zip(dims, places.steps(part.attrs) or (0, 0), strict=True)
+        )
         change = places.Change(result.sizes[dims[0]], result.sizes[dims[1]], *rows, *columns)
-        for key, new in places.moved(old, change).items():
+        for key, new in places.moved(part.attrs, change).items():
+            if new is None and not key.endswith("bbox"):
+                raise ArgumentError(f"pad: the attribute {key!r} cannot follow the pad; delete it")
             if new is None:
                 del part.attrs[key]
             else:
                 part.attrs[key] = new
 
 
+def _runs_against(obj: Any, dim: Hashable, step: float) -> bool:
+    """Whether the labels run the other way than the transform does, as in GDAL's netCDF files."""
+    labels = obj.indexes.get(dim, ())
+    return len(labels) > 1 and labels.dtype.kind == "f" and (labels[-1] - labels[0]) * step < 0
+
+
+def _parts(obj: Any) -> list[Any]:
+    return [obj, *obj.coords.values(), *getattr(obj, "data_vars", {}).values()]
+
+
 def _grid(obj: Any, attrs: dict[str, Any]) -> list[Hashable]:
-    """The dimensions of the rows and columns: as stated, or by name or CF axis, or the last two."""
-    stated = [dim for dim in attrs.get("spatial:dimensions", ()) if dim in obj.dims]
-    words = {
-        dim: {str(word).lower() for word in (dim, *map(obj[dim].attrs.get, _CF_NAMES))}
-        for dim in obj.dims
-    }
-    named = [dim for side in (_ROWS, _COLUMNS) for dim in obj.dims if side & words[dim]]
+    """The dimensions of the rows and of the columns."""
     arrays = [obj] if isinstance(obj, xr.DataArray) else obj.data_vars.values()
     last = max((list(array.dims) for array in arrays), key=len, default=[])
-    return stated[-2:] or (named if len(named) == 2 else last[-2:])
+    dims = [dim for dim in obj.dims if dim not in last] + last
+    names = [{dim, *map(obj[dim].attrs.get, _CF_NAMES)} for dim in dims]
+    return [dims[axis] for axis in places.grid_axes(names, [obj.sizes[d] for d in dims], attrs)][
+        -2:
+    ]

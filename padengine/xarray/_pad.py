@@ -5,6 +5,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, Never, TypeVar
 
 import numpy as np
@@ -18,12 +19,11 @@ from padengine._planning.sides import ModeEntry, ModeName, as_modes, fill_mode, 
 from padengine._planning.spellings import refuse_keywords
 from padengine.numpy import window
 from padengine.xarray import _attributes
-from padengine.xarray._indexes import continued
+from padengine.xarray._encoding import declared_missing, fit, missing_value
+from padengine.xarray._indexes import bounds_of, continued
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
-# The keys of an encoding that describe the old shape, and so are dropped.
-_LAYOUT = ("chunks", "chunksizes", "original_shape", "preferred_chunks", "shards")
-_MISSING = {"f": np.nan, "c": np.nan, "M": np.datetime64("NaT"), "m": np.timedelta64("NaT")}
+_ARRAY = "<the array>"  # The name of a DataArray while it is handled as a Dataset.
 
 
 class _Border(NamedTuple):
@@ -48,14 +48,14 @@ def pad(
     - `widths`: `{dim: n}` or `{dim: (before, after)}`. Negative widths crop.
     - `mode`: `constant`, `reflect`, `symmetric`, `edge` or `wrap`, or
       `{dim: name or (before, after)}`.
-    - `constant_value`: the fill, or `{dim: value or (before, after)}`. The default is zero, or a
-      missing value for objects.
+    - `constant_value`: the fill, or `{dim: value or (before, after)}`. The default is the missing
+      value that a variable declares, or else zero. NaN means each variable's missing value.
 
-    In every mode, an index coordinate is extended by the step at each of its ends; one with no
-    step, such as an index of strings, is an `ArgumentError`. Other coordinates are padded in the
-    data's mode, with NaN or NaT as the constant if their dtype has one. Georeferencing attributes
-    such as `GeoTransform` are updated, or dropped if they cannot be. Other attributes and dtypes
-    stay. Dask data, and data that is still in its file, give a Dask array.
+    In every mode, each index and its bounds go on past their ends; one that cannot, such as an
+    index of strings, is an `ArgumentError`. Other coordinates are padded in the data's mode, and
+    are missing in a constant border. Attributes that place the cells are updated, and an encoding
+    that could not hold the result is dropped. Dask data, and data that is still in its file, give
+    a Dask array.
 
     >>> import xarray as xr
     >>> heights = xr.DataArray([4, 7, 9], {"y": [30, 20, 10]})
@@ -66,39 +66,57 @@ def pad(
     if unknown:
         refuse_keywords("pad", unknown)
     borders = _read_borders(obj, widths, mode, constant_value)
+    is_array = isinstance(obj, xr.DataArray)
+    data: Any = obj.to_dataset(name=_ARRAY) if is_array else obj
+    growing = {d: border for d, border in borders.items() if max(border.before, border.after) > 0}
+    labels = _labels(data, growing, _attributes.steps(obj))
+    owners = {bounds_of(variable): variable for variable in data.variables.values()}
     crops = {
         d: slice(max(-b.before, 0), obj.sizes[d] + min(b.after, 0)) for d, b in borders.items()
     }
-    growing = {d: border for d, border in borders.items() if max(border.before, border.after) > 0}
-    cropped = obj.isel(crops)
-    followers = _indexes_and_bounds(obj, growing)
-
-    def padded(name: Hashable, variable: xr.Variable, fill: Any) -> xr.Variable:
-        if growing.keys().isdisjoint(variable.dims):
-            return variable
-        data = followers[name] if name in followers else _padded(name, variable, growing, fill)
-        encoding = {key: value for key, value in variable.encoding.items() if key not in _LAYOUT}
-        return xr.Variable(variable.dims, data, variable.attrs, encoding)
-
-    # The user's fill is meant for the data. Under a constant, other coordinates get NaN or NaT.
-    new = {
-        name: padded(name, variable, _MISSING.get(variable.dtype.kind))
-        for name, variable in cropped.coords.variables.items()
-        if not growing.keys().isdisjoint(variable.dims)
-    }
-    coords = cropped.coords.to_dataset().drop_vars(new).assign_coords(new).coords
-    if isinstance(cropped, xr.DataArray):
-        followers.pop(obj.name, None)  # The data may share its name with an index.
-        data = padded(obj.name, cropped.variable, constant_value)
-        result: Any = xr.DataArray(data, coords, name=obj.name)
-        result.encoding = data.encoding
-    else:
-        variables = {n: padded(n, v.variable, constant_value) for n, v in cropped.data_vars.items()}
-        result = xr.Dataset(variables, coords, obj.attrs)
-        result.encoding = obj.encoding
-    result = result.copy(deep=False)  # Otherwise unpadded variables share attributes with `obj`.
+    # The copy keeps the result's attributes apart from those of `obj`.
+    result = data.isel(crops).copy(deep=False)
+    new: dict[Hashable, xr.Variable] = {}
+    for key, x in result.variables.items():
+        own = {dim: growing[dim] for dim in x.dims if dim in growing}
+        # Bounds are the same all along a dimension that their coordinate lacks.
+        edges = {
+            d: own[d]._replace(modes=("edge", "edge")) for d in own.keys() - owners.get(key, x).dims
+        }
+        if key in labels:
+            x = xr.Variable(x.dims, labels[key], x.attrs, x.encoding)
+            new[key] = _padded(key, x, edges, None)
+            fit(new[key], [labels[key]])
+        elif own:
+            is_data = key in data.data_vars and key not in owners
+            fill, name = constant_value if is_data else np.nan, obj.name if key == _ARRAY else key
+            new[key] = _padded(name, x, own | edges, fill, may_promote=key != _ARRAY)
+        elif not widths.keys().isdisjoint(x.dims):
+            fit(x, [])
+            if x._in_memory and key not in result.xindexes:  # An index cannot be written to.
+                x.data = x.data.copy()
+    coords = {key: new.pop(key) for key in result.coords if key in new}
+    order = list(result.data_vars)
+    result = result.drop_vars([*coords, *new]).assign_coords(coords).assign(new)
+    result = xr.Dataset({key: result.variables[key] for key in order}, result.coords, data.attrs)
+    result.encoding = data.encoding
+    for key in coords.keys() & data.xindexes.keys() - result.xindexes.keys():
+        result = result.set_xindex(key)
+    if is_array:
+        result = result[_ARRAY].rename(obj.name)
     _attributes.move(result, {dim: border[:2] for dim, border in borders.items()})
     return result  # type: ignore[no-any-return]
+
+
+def _labels(data: Any, borders: dict[Hashable, _Border], steps: Any) -> dict[Hashable, Any]:
+    """The new values of each index on a dimension that grows, and of its bounds."""
+    labels: dict[Hashable, Any] = {}
+    for key, variable in data.variables.items():
+        if (key in data.xindexes or variable.dims == (key,)) and borders.keys() & variable.dims:
+            if variable.ndim > 1:
+                raise ArgumentError(f"pad: the index {key!r} has several dimensions; drop it first")
+            labels |= continued(key, data.variables, borders[variable.dims[0]][:2], steps.get(key))
+    return labels
 
 
 def _read_borders(obj: Any, widths: Any, mode: Any, fill: Any) -> dict[Hashable, _Border]:
@@ -138,49 +156,76 @@ def _naming(dims: Sequence[Hashable], variable: Hashable = None) -> Iterator[Non
         yield
     except PadEngineError as error:
         text = re.sub(r"axis (\d+)", lambda axis: f"dimension {dims[int(axis[1])]!r}", str(error))
-        text = re.sub("^window", "pad", text).replace("'paddings'", "'widths'")
+        text = re.sub("^(window|pad)(, dimension .+?)?:", "pad:", text).replace(
+            "'paddings'", "'widths'"
+        )
         kind = ArgumentError if isinstance(error, ArgumentError) else type(error)
         raise kind(text if variable is None else f"{text} (in {variable!r})") from None
 
 
-def _indexes_and_bounds(obj: Any, borders: dict[Hashable, _Border]) -> dict[Hashable, Any]:
-    """The new values of each index, and of the cell bounds that CF's attribute names for it."""
-    variables = obj.variables if isinstance(obj, xr.Dataset) else obj.coords.variables
-    new = {}
-    for dim, (before, after, _) in borders.items():
-        if dim not in variables or variables[dim].dims != (dim,):
-            continue
-        new[dim] = continued(dim, variables[dim], before, after)
-        name = (variables[dim].encoding | variables[dim].attrs).get("bounds")
-        bounds = variables.get(name)
-        if bounds is not None and bounds.dims[:-1] == (dim,) and bounds.dims[1] not in borders:
-            sides = [continued(name, side, before, after) for side in bounds.T]
-            new[name] = np.stack(sides, axis=1)
-    return new
+def _padded(
+    name: Hashable, x: Any, borders: dict[Hashable, _Border], fill: Any, may_promote: bool = False
+) -> xr.Variable:
+    """`x`, which is already cropped, with its borders.
 
-
-def _padded(name: Hashable, x: xr.Variable, borders: dict[Hashable, _Border], fill: Any) -> Any:
-    """The data of `x`, which is already cropped, with its borders."""
-    own = {dim: borders[dim] for dim in x.dims if dim in borders}
-    pairs = [(max(own[d].before, 0), max(own[d].after, 0)) if d in own else (0, 0) for d in x.dims]
-    modes = {dim: border.modes for dim, border in own.items()}
-    if not any("constant" in pair for pair in modes.values()):
-        fill = None
-    elif isinstance(fill, Mapping):
-        fill = {dim: value for dim, value in fill.items() if dim in own}
+    With `may_promote`, integers that are to be missing and have no value for that become floats.
+    """
+    if not borders:
+        return x  # type: ignore[no-any-return]
     if not x._in_memory and x.chunks is None:  # Still in its file.
         x = x.chunk()
+    fills: dict[Hashable, list[Any]] = {}
+    used = []
+    for dim, (before, after, modes) in borders.items():
+        given = two_sides(fill.get(dim)) if isinstance(fill, Mapping) else [fill] * 2
+        fills[dim] = [None, None]
+        for side, width in enumerate((before, after)):
+            if modes[side] == "constant" and width > 0:
+                fills[dim][side] = _fill_of(x, given[side])
+                used.append(fills[dim][side])
     with _naming(x.dims, name):
-        if not isinstance(x.dtype, np.dtype) or x.dtype.kind in "OT":
-            return _by_positions(x, own, fill)
-        arguments = _by_axis(modes, x.dims), _by_axis(fill, x.dims)
-        if x.chunks is not None:
-            return padengine.dask.pad(x.data, pairs, *arguments)
+        if may_promote and x.dtype.kind in "biu" and any(map(_is_nan, used)):
+            floats = np.promote_types(x.dtype, np.float32)
+            cast = partial(_exactly, floats=floats)
+            x = x.copy(data=x.data.map_blocks(cast, dtype=floats) if x.chunks else cast(x.data))
+        result = xr.Variable(x.dims, _padded_data(x, borders, fills), x.attrs, x.encoding)
+    fit(result, used)
+    return result
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and bool(np.isnan(value))
+
+
+def _fill_of(x: xr.Variable, given: Any) -> Any:
+    """The fill for one side of `x`. `None` is zero, or missing for objects."""
+    return declared_missing(x) if given is None else missing_value(x) if _is_nan(given) else given
+
+
+def _exactly(integers: Any, floats: np.dtype[Any]) -> Any:
+    if integers.size and max(-int(integers.min()), int(integers.max())) > 2**53:
+        raise ArgumentError(f"pad: a missing value needs {floats}, which would round the integers")
+    return integers.astype(floats)
+
+
+def _padded_data(x: Any, borders: dict[Hashable, _Border], fills: dict[Hashable, Any]) -> Any:
+    if not isinstance(x.dtype, np.dtype) or x.dtype.kind in "OT":
+        return _by_positions(x, borders, fills)
+    pairs = [np.maximum(borders[d][:2], 0).tolist() if d in borders else [0, 0] for d in x.dims]
+    modes = _by_axis({dim: border.modes for dim, border in borders.items()}, x.dims)
+    if x.chunks is None:
         shape = [length + sum(pair) for length, pair in zip(x.shape, pairs, strict=True)]
-        return window(x.data, [-before for before, _ in pairs], shape, *arguments)
+        return window(
+            x.data, [-before for before, _ in pairs], shape, modes, _by_axis(fills, x.dims)
+        )
+    # Zarr takes only chunks of one size.
+    sizes = {
+        axis: max(own) if len(own) > 1 else -1 for axis, own in enumerate(x.chunks) if axis in modes
+    }
+    return padengine.dask.pad(x.data, pairs, modes, _by_axis(fills, x.dims)).rechunk(sizes)
 
 
-def _by_positions(x: Any, borders: dict[Hashable, _Border], fill: Any) -> Any:
+def _by_positions(x: Any, borders: dict[Hashable, _Border], fills: dict[Hashable, Any]) -> Any:
     """Pad objects and pandas' own types by indexing, as kernels take only plain bytes.
 
     The default fill is the missing value.
@@ -189,8 +234,9 @@ def _by_positions(x: Any, borders: dict[Hashable, _Border], fill: Any) -> Any:
         before, after, length = max(before, 0), max(after, 0), x.sizes[dim]
         places = np.arange(-before, length + after)
         x = x.isel({dim: window(np.arange(length), [-before], [len(places)], [modes])})
-        fills = two_sides(fill.get(dim)) if isinstance(fill, Mapping) else [fill] * 2
-        for mode, value, is_kept in zip(modes, fills, (places >= 0, places < length), strict=True):
+        for mode, value, is_kept in zip(
+            modes, fills[dim], (places >= 0, places < length), strict=True
+        ):
             if mode == "constant":
                 x = x.where(xr.Variable([dim], is_kept), *([] if value is None else [value]))
     return x.data
