@@ -16,7 +16,7 @@ _NOT_SPATIAL = {"band", "bands", "channel", "channels", "c", "time", "t"}
 _STATISTICS = re.compile(r"STATISTICS_.*|actual_(range|min|max)|data_m(in|ax)(imum)?")
 _EXTENTS = re.compile(
     r"geospatial_\w+_m(in|ax)|geospatial_bounds|time_coverage_(start|end|duration)"
-    r"|(north|south|east|west)(ernmost|_?bound(ing)?)_?(l\w+itude|\w+ing|coordinate)|bbox|extent"
+    r"|(north|south|east|west)(ernmost|_?bound(ing)?)_?(l\w+itude|\w+ing|coordinate)|bbox|bounds|extent"
     r"|GRIB_(N[xy]|numberOfPoints|\w+GridPointInDegrees)",
     re.IGNORECASE,
 )
@@ -80,7 +80,10 @@ def grid_axes(names: Sequence[Collection[Any]], shape: Sequence[int], attrs: Fie
 
 def summaries(attrs: Fields) -> list[str]:
     """The attributes that sum up the values or the coordinates, and that any pad makes false."""
-    keys = (key for key in attrs if isinstance(key, str))
+    # As text, `bounds` is CF's name of a variable.
+    keys = (
+        k for k in attrs if isinstance(k, str) and not (k == "bounds" and isinstance(attrs[k], str))
+    )
     return [key for key in keys if _STATISTICS.fullmatch(key) or is_extent(key)]
 
 
@@ -101,7 +104,10 @@ def steps(attrs: Fields) -> tuple[float, float] | None:
 
 
 def _numbers(value: Any) -> list[float]:
-    return [*map(float, value.split() if isinstance(value, str) else value)]
+    """The numbers in a sequence, or in any other form of text."""
+    if isinstance(value, str | Mapping):
+        return [*map(float, re.findall(r"[-+]?[\d.]*\d(?:[eE][-+]?\d+)?", str(value)))]
+    return [*map(float, np.ravel(value))]
 
 
 def _is_gdals(numbers: Sequence[float]) -> bool:
@@ -116,7 +122,7 @@ def moved(attrs: Fields, change: Change) -> dict[str, Any]:
         new[key] = None
         with suppress(*MALFORMED):
             new[key] = ATTRIBUTES[key](attrs[key], change, attrs)
-    return new
+    return {key: value for key, value in new.items() if attrs[key] is not None}
 
 
 def _with_new_origin(matrix: Sequence[float], change: Change) -> list[float]:
@@ -147,14 +153,21 @@ def _gdal_transform(value: Any, change: Change, fields: Fields) -> Any:
 
 def _bare_transform(value: Any, change: Change, fields: Fields) -> Any:
     """`transform`: in rasterio's order, or else in GDAL's."""
-    if isinstance(value, str | Mapping) and not re.fullmatch(r"[-+.\deE\s]+", str(value)):
+    numbers: list[float] = []
+    with suppress(*MALFORMED):
+        numbers = _numbers(value)
+    if len(numbers) < 4:
         return value  # A word such as "log10" is no place.
-    if isinstance(value, str) or _is_gdals(value):
-        return _gdal_transform(value, change, fields)
-    new = _affine(value, change, fields)
-    if type(value).__name__ == "Affine" and new is not None:
+    if isinstance(value, Mapping) or (new := _affine(numbers, change, fields)) is None:
+        return None
+    new = _gdal_transform(numbers, change, fields) if _is_gdals(numbers) else new
+    if type(value).__name__ == "Affine":
         return type(value)(*new[:6])
-    return new
+    return (
+        " ".join(map(repr, new))
+        if isinstance(value, str)
+        else np.reshape(new, np.shape(value)).tolist()
+    )
 
 
 def _shape(value: Sequence[int], change: Change, fields: Fields) -> list[int]:
@@ -202,7 +215,7 @@ ATTRIBUTES: dict[str, Callable[[Any, Change, Fields], Any]] = {
     **dict.fromkeys(("spatial:transform", "proj:transform"), _affine),
     **dict.fromkeys(("spatial:shape", "proj:shape"), _shape),
     **dict.fromkeys(("spatial:bbox", "proj:bbox"), _bounding_box),
-    "GeoTransform": _gdal_transform,
+    **dict.fromkeys(("GeoTransform", "geotransform"), _gdal_transform),
     "transform": _bare_transform,
     "gcps": _control_points,
     "rpcs": _rpcs,

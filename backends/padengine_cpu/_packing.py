@@ -40,7 +40,7 @@ def packed(call: Call) -> bytes | None:
     if call.conversion and max(varying := call.conversion.shape, default=1) > 1:
         # With one shape for both, an offset in a fill also finds the conversion's parameters.
         cells = [np.ndarray(colour, f"V{itemsize}", data) for data in fills]
-        colour = np.broadcast_shapes(colour, varying)
+        colour = tuple(map(max, colour or varying, varying))
         fills = [_broadcast(values, colour) for values in cells]
     fill_strides, step = [0] * rank, itemsize
     for number, count in reversed([*enumerate(colour)]):

@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from padengine._files.image_formats import FORMAT_BY_EXTENSION
 from padengine._files.request import FileJob
 
 # File endings. For a .tiff image {0} is "tiff", {1} is "tf" and {2} is "tif". Readers use the first
@@ -26,7 +25,6 @@ MAKE_A_MAP = (*WORLD_FILES, AUX_XML, MASK, MAPINFO, *RPC_FILES, *UNSUPPORTED)
 _ALL = (*MAKE_A_MAP, *OVERVIEWS, *COPIED)
 # LaTeX, spreadsheets and compilers use these endings too, so the first bytes must match.
 _STARTS = {".aux": b"ehfa_header_tag", MAPINFO: b"!table", ".map": b"oziexplorer"}
-_HAVE_SIDECARS = {*FORMAT_BY_EXTENSION, ".shp", ".asc", ".bil", ".img", ".ntf"}
 
 
 class Sidecars(NamedTuple):
@@ -37,11 +35,6 @@ class Sidecars(NamedTuple):
     new: dict[str, Path]  # Where the result's go, by the ending of the source's.
     older: list[Path]  # The destination's, which the result's replace.
     conflict: str | None  # Why the result cannot go there.
-
-    @property
-    def world(self) -> Path | None:
-        """The source's world file."""
-        return next((self.own[ending] for ending in WORLD_FILES if ending in self.own), None)
 
 
 def sidecar(image: Path, ending: str, case: Callable[[str], str] = str.lower) -> Path:
@@ -59,17 +52,18 @@ class Finder:
     def __init__(self) -> None:
         self._folders: dict[Path, dict[str, list[Path]]] = {}
 
+    def with_stem(self, path: Path) -> list[Path]:
+        """The files whose name differs from that of `path` only in case and in its extension."""
+        if path.parent not in self._folders:
+            listing = self._folders[path.parent] = defaultdict(list)
+            with suppress(OSError):
+                for file in sorted(path.parent.iterdir()):
+                    listing[file.stem.lower()].append(file)
+        return [*filter(Path.is_file, self._folders[path.parent].get(path.stem.lower(), ()))]
+
     def named(self, path: Path) -> list[Path]:
         """The files whose name is that of `path`, in any case."""
-        return [*filter(Path.is_file, self.listing(path.parent).get(path.name.lower(), ()))]
-
-    def listing(self, folder: Path) -> dict[str, list[Path]]:
-        if folder not in self._folders:
-            listing = self._folders[folder] = defaultdict(list)
-            with suppress(OSError):
-                for name in sorted(os.listdir(folder)):
-                    listing[name.lower()].append(folder / name)
-        return self._folders[folder]
+        return [file for file in self.with_stem(path) if file.suffix.lower() == path.suffix.lower()]
 
     def all_beside(self, image: Path) -> list[tuple[str, Path]]:
         """Each sidecar with its ending, in the order in which readers prefer them."""
@@ -96,12 +90,12 @@ def planned(jobs: list[FileJob]) -> dict[Path, Sidecars]:
         results[_key(job.destination.parent / job.destination.stem)].add(job.destination)
     plans = {}
     for job in jobs:
-        stem = job.destination.parent / job.destination.stem
-        present = (p for end in _HAVE_SIDECARS for p in finder.named(Path(f"{stem}{end}")))
-        others = {
-            p for p in present if not (job.destination.exists() and job.destination.samefile(p))
-        }
-        plans[job.source] = _plan(job, finder, others | results[_key(stem)] - {job.destination})
+        result = job.destination
+        itself = {_key(sidecar(result, ending)) for ending in _ALL}
+        present = (path for path in finder.with_stem(result) if _key(path) not in itself)
+        others = {path for path in present if not (result.exists() and result.samefile(path))}
+        others |= results[_key(result.parent / result.stem)] - {result}
+        plans[job.source] = _plan(job, finder, others)
     return plans
 
 
@@ -116,20 +110,21 @@ def _plan(job: FileJob, finder: Finder, neighbours: Iterable[Path]) -> Sidecars:
     own = {} if job.request.strip else dict(reversed(found))
     owners = {_key(sidecar(other, ending)): other for other in neighbours for ending in _ALL}
     new = {e: sidecar(result, e, _case_of(own[e])) for e in COPIED if e in own}
+    present = finder.all_beside(result)
     outranked: tuple[str, ...] = ()
     if world := next((ending for ending in WORLD_FILES if ending in own), None):
-        # Keep the style of the ending, unless a neighbour would then read the file too.
-        free = (e for e in (*WORLD_FILES, world) if _key(sidecar(result, e)) not in owners)
-        is_shared = _key(sidecar(result, world)) in owners
-        is_hidden = any(_key(p) in owners for _, p in finder.all_beside(result))
-        chosen = next(free, world) if is_shared or is_hidden else world
+        # Keep the style of the ending, unless a neighbour has sidecars there or would read it too.
+        paths = [sidecar(result, world), *(path for _, path in present)]
+        free = [ending for ending in WORLD_FILES if _key(sidecar(result, ending)) not in owners]
+        chosen = free[0] if free and any(_key(path) in owners for path in paths) else world
         new[world] = sidecar(result, chosen, _case_of(own[world]))
-        outranked = WORLD_FILES[WORLD_FILES.index(chosen) + 1 :]
+        outranked = WORLD_FILES[WORLD_FILES.index(chosen) + 1 :]  # Readers will never reach these.
     older, conflict = [], None
-    behind_link = finder.all_beside(result.resolve()) if result.is_symlink() else []
-    for ending, path in finder.all_beside(result) + behind_link:
+    for ending, path in present + (
+        finder.all_beside(result.resolve()) if result.is_symlink() else []
+    ):
         owner = source if any(path.samefile(p) for _, p in found) else owners.get(_key(path))
-        is_copy = ending in COPIED and ending in own
+        is_copy = ending in new.keys() & COPIED and (ending, path) in present
         if is_copy and filecmp.cmp(path, own[ending], shallow=False):
             del new[ending]
         elif not owner:

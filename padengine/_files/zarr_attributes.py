@@ -69,7 +69,7 @@ def _inherited(source: Path, names: Any, own: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for folder, attrs in reversed([*groups_above(source)]):
         level = source.relative_to(folder)
-        attrs = attrs | attrs.get("ome", {})
+        attrs = attrs | attrs["ome"] if isinstance(attrs.get("ome"), dict) else attrs
         fields |= attrs | _of_level(attrs.get("multiscales"), level)
     if isinstance(mapping := own.get("grid_mapping"), str):  # CF's variable beside the array.
         with suppress(OSError, ValueError):

@@ -44,10 +44,7 @@ class Conv3d(_WithPadder, nn.Conv3d):
 class _PadsFirst(nn.Module):
     """A converted pool or `Unfold`. It pads, and then runs `unpadded`, a copy with no padding."""
 
-    padder: Pad
-    unpadded: nn.Module
-
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self: Any, input: Tensor) -> Tensor:
         return self.unpadded(self.padder(input))  # type: ignore[no-any-return]
 
 

@@ -39,7 +39,8 @@ def move(result: Any, pairs: Mapping[Hashable, tuple[int, int]]) -> None:
         )
         change = places.Change(result.sizes[dims[0]], result.sizes[dims[1]], *rows, *columns)
         for key, new in places.moved(part.attrs, change).items():
-            if new is None and not key.endswith("bbox"):
+            # A GeoTransform fails only if it is malformed, and then it placed nothing.
+            if new is None and not key.endswith(("bbox", "GeoTransform")):
                 raise ArgumentError(f"pad: the attribute {key!r} cannot follow the pad; delete it")
             if new is None:
                 del part.attrs[key]

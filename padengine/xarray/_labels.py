@@ -123,7 +123,7 @@ def _times(index: Any, counts: tuple[Any, Any]) -> Ends:
                     ends = [end.tz_localize(index.tz) for end in ends]
                 return Ends(ends[0], ends[1], True)
     if is_pandas:
-        if name := len(index) > 2 and pd.infer_freq(index):
+        if name := len(index) > 2 and xr.infer_freq(index):  # type: ignore[no-untyped-call]
             offset = pd.tseries.frequencies.to_offset(name)
             return _by_offset(index, len(counts[0]), len(counts[1]), offset)
         head, tail, is_regular = _by_step(index.asi8, counts)

@@ -95,7 +95,7 @@ def pad(
             fit(x, [])
             if x._in_memory and key not in result.xindexes:  # An index cannot be written to.
                 x.data = x.data.copy()
-    coords = {key: new.pop(key) for key in result.coords if key in new}
+    coords: dict[Hashable, Any] = {key: new.pop(key) for key in result.coords if key in new}
     order = list(result.data_vars)
     result = result.drop_vars([*coords, *new]).assign_coords(coords).assign(new)
     result = xr.Dataset({key: result.variables[key] for key in order}, result.coords, data.attrs)

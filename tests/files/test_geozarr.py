@@ -116,7 +116,9 @@ def test_other_spellings_follow_with_unnamed_channels_last(pad):
     [
         (PLACE["spatial:transform"], MOVED["spatial:transform"]),
         ([1000, 10, 0, 5000, 0, -20], [1030, 10, 0, 5040, 0, -20]),
+        ("10, 0, 1000, 0, -20, 5000", "10.0 0.0 1030.0 0.0 -20.0 5040.0"),
         ("log10", "log10"),
+        (None, None),
     ],
 )
 def test_a_bare_transform_follows_the_axes_called_y_and_x(pad, old, new):

@@ -168,7 +168,7 @@ def test_what_a_format_cannot_keep_is_refused_or_stripped(pad):
     pad.refuses("a.tif b.png --width 1", "PNG cannot keep this map's sample type")
     create(nodata=5).close()
     pad.refuses("a.tif b.webp --width 1", "WEBP cannot keep this map's bands")
-    pad.refuses("a.tif b.avif --width 1", "a map cannot be in AVIF format")
+    pad.refuses("a.tif b.avif --width 1", "cannot open a map in AVIF format")
     for name in ("b.avif", "b.tif"):
         pad(f"a.tif {name} --width 1 --strip")
         with Image.open(name) as new:
@@ -301,3 +301,11 @@ def test_a_picture_does_not_load_gdal(tmp_path):
         assert not main("pad a.png a.tif a.jp2 --out-dir out --width 1".split())
         assert "rasterio" not in sys.modules
     """)
+
+
+def test_white_stays_white_where_it_is_zero(pad):
+    create(photometric="miniswhite").close()
+    for name in ("b.tif", "b.png"):
+        pad(f"a.tif {name} --width 1 --value white")
+        with Image.open(name) as new:  # Pillow cannot read one band that is marked as planar.
+            assert np.array_equal(new.convert("L"), np.pad(255 - X[0], 1, constant_values=255))

@@ -55,7 +55,11 @@ def test_a_photograph_with_a_world_file_stays_in_place(pad, orientation):
 
 def test_sidecars_are_written_with_their_image_or_not_at_all(pad):
     Image.fromarray(X[0]).save("a.png")
-    for text in ["1\n2\n3", WORLD.replace("10", "ten"), WORLD.replace("1005", "nan")]:
+    for text in [
+        "1\n2\n3",
+        WORLD.replace("10", "ten"),
+        *(WORLD.replace("1005", n) for n in ("nan", "1,005.5", "1 005", "1D3")),
+    ]:
         Path("a.pgw").write_text(text)
         pad.refuses("a.png b.png --width 1", "GDAL cannot use a.pgw")
     Path("a.pgw").write_text(WORLD)
@@ -156,9 +160,9 @@ def test_a_neighbours_sidecars_are_left_alone(pad):
         Image.fromarray(X[0]).save(name)
     Path("b.wld").write_text(WORLD)
     pad.refuses("a.png b.png --width 1 --force", "b.wld belongs to b.jpg")
-    for name in ("a.pgw", "a.prj", "c.shp", "c.prj"):
+    for name in ("a.pgw", "a.prj", "c.flt", "c.prj"):
         Path(name).write_text(WORLD if name == "a.pgw" else name)
-    pad.refuses("a.png c.png --width 1 --force", "c.prj belongs to c.shp")
+    pad.refuses("a.png c.png --width 1 --force", "c.prj belongs to c.flt")
     pad("a.png b.png --width 3")
     assert_in_place("a.png", "b.png", 3, 3)
     assert Path("b.wld").read_text() == WORLD
@@ -181,6 +185,7 @@ def test_a_failed_rename_puts_the_old_files_back(pad, monkeypatch, failing):
     ("name", "text", "message"),
     [
         ("a.tif.aux.xml", "<PAMDataset>", "it is not XML"),
+        ("a.tif.aux.xml", ELSEWHERE.replace("700000", "700000,5"), "it is damaged"),
         ("a.RPB", "nothing", "a.RPB: it is damaged"),
         ("a.aux", "EHFA_HEADER_TAG", "not supported"),
         ("a.tif.points", "mapX,mapY", "not supported"),
@@ -209,13 +214,33 @@ def test_no_file_makes_gdal_open_another(pad):
     pad.refuses("a.tif c.tif --width 1", "OVERVIEW_FILE")
     Path("v.tif").write_text(virtual)
     Path("v.tfw").write_text(WORLD)
-    pad.refuses("v.tif c.tif --width 1", "cannot identify image")
+    pad.refuses("v.tif c.tif --width 1", "is not a .npy file")
 
 
 def test_a_name_that_gdal_would_read_as_syntax(pad):
     create().close()
     os.rename("a.tif", name := "zip:a?if=VRT&b!é <c>.tif")
-    Path(f"{name}.aux.xml").write_text(ELSEWHERE, "utf-8-sig")
+    Path(f"{name}.aux.xml").write_text(f'<?xml version="1.0"?>{ELSEWHERE}', "utf-8-sig")
     pad(f"'{name}' b.tif --width 1")
     with rasterio.open("b.tif") as new:
         assert new.xy(1, 1, offset="ul") == (700000, 5000000)
+
+
+@pytest.mark.parametrize("suffix", ["webp", "avif", "pgm", "tif"])
+def test_any_format_can_have_a_world_file(pad, suffix):
+    more = {"save_all": True, "append_images": [Image.fromarray(X[0])]} if suffix == "tif" else {}
+    Image.fromarray(X[0]).save(f"a.{suffix}", **more)
+    Path("a.wld").write_text("1\n0\n0\n1\n0.5\n0.5")
+    pad(f"a.{suffix} b.{suffix} --width '(3,1),(5,2)'")
+    assert np.loadtxt("b.wld").tolist() == [1, 0, 0, 1, -4.5, -2.5]
+
+
+def test_statistics_beside_a_photograph_do_not_stop_its_turn(pad):
+    exif = Image.Exif()
+    exif[Tag.Orientation] = 6
+    Image.fromarray(X[0]).save("a.jpg", exif=exif)
+    with rasterio.open("a.jpg") as file:
+        file.stats()
+    assert "the stored statistics" in pad.notes("a.jpg b.jpg --width '(1,0),(0,0)'")
+    with Image.open("b.jpg") as new:
+        assert new.size == (40, 49)

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from numba import errors, njit, types
+from numba import errors, njit, prange, types
 
 import oracles
 import padengine as pe
 import properties
 import strategies as some
-from helpers import MODES, assert_same_bytes, random_bits, run_python
+from helpers import MODES, assert_same_bytes, random_bits, run_isolated, run_python
 from padengine.numba import at
 from padengine.numpy import fill_halo, window
 
@@ -236,3 +236,33 @@ def test_a_numpy_pad_of_numbas_own_is_left_alone():
         assert numba.njit(lambda x: np.pad(x, 1))(np.ones(1)) == -1
         """
     )
+
+
+def test_a_float_that_no_integer_can_hold_is_refused():
+    padded = njit(lambda x, value: np.pad(x, 1, constant_values=value))
+    assert padded(np.int32([1]), -2.7).tolist() == [-2, 1, -2]
+    for value in (np.nan, -np.inf, 2.0**31):
+        with pytest.raises(ValueError, match="int32 cannot hold"):
+            padded(np.int32([1]), value)
+
+
+def _doubled_through_the_result():
+    @njit(parallel=True)
+    def work(x, out):
+        y = pe.numpy.pad(x, 1, "edge", out=out)
+        for i in prange(len(y)):
+            y[i] *= 2
+
+    work(np.array([1.0, 2.0]), out := np.zeros(4))
+    assert out.tolist() == [2, 2, 4, 4]
+
+
+def test_writes_to_the_result_reach_out_under_parallel():
+    run_isolated(_doubled_through_the_result)  # numba's threads would not survive a later fork.
+
+
+def test_an_overlap_is_seen_through_a_negative_stride():
+    padded, memory = njit(lambda x, out: pe.numpy.pad(x, 1, out=out)), np.zeros(12)
+    for x, out in [(memory[7:3:-1], memory[:6]), (memory[:4], memory[7:1:-1])]:
+        with pytest.raises(ValueError, match="overlaps the input"):
+            padded(x, out)

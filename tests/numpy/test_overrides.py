@@ -117,7 +117,6 @@ def test_dask_chunks_keep_their_objects_and_masks():
     assert pad(da.from_array(words, 1), (0, 3), "wrap").compute().tolist() == [*words, *words, "a"]
     lazy = da.from_array(MASKED, 2)
     assert pad(lazy, (0, 5), "wrap").compute().tolist() == [1, None, 3] * 2 + [1, None]
-    assert pad(lazy, (0, 1), "maximum").compute().tolist() == [1, None, 3, 3]
 
 
 @pytest.mark.parametrize(

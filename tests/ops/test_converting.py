@@ -108,3 +108,18 @@ def test_a_cast_of_lazy_windows_checks_only_the_cells_that_they_read():
     dask_array = pytest.importorskip("dask.array")
     lazy = dask_array.from_array(np.array([1, 999, 2]))
     assert pe.numpy.windows(lazy, [[0], [2], [0]], 1, dtype="u1").tolist() == [[1], [2], [1]]
+
+
+def test_any_rank(backend):
+    x = np.arange(6, dtype="u1").reshape((1,) * 40 + (2, 3))
+    fills = {-1: (np.float32([[7], [8]]), 9)}
+    assert pe.pad(x, {-1: 1}, constant_value=fills, std=[[2], [1]]).numpy().ravel().tolist() == [
+        *(7, 0, 0.5, 1, 9),
+        *(8, 3, 4, 5, 9),
+    ]
+    table = np.arange(256)[::-1]
+    assert pe.numpy.pad(x, {-1: (1, 0)}, "edge", table=table).ravel()[:3].tolist() == [
+        255,
+        255,
+        254,
+    ]

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import warnings
 
 import onnx
 import onnxruntime
@@ -214,8 +215,37 @@ def test_a_parametrised_convolution_can_be_converted_again():
     assert_equal(convert(conv, "circular")(X), want)
 
 
-def test_convert_names_the_padded_layers_that_it_leaves():
-    model = nn.Sequential(nn.MaxPool2d(3, 2, 1), nn.AvgPool2d(2), nn.ConvTranspose2d(1, 1, 3, 1, 1))
-    with pytest.warns(UserWarning, match=r": 0 \(MaxPool2d\), 2 \(ConvTranspose2d\);"):
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.MaxPool2d(3, 2, 1),
+        nn.MaxPool2d(3, 2, ceil_mode=True),
+        nn.AvgPool1d(3, 2, 1, count_include_pad=False),
+        nn.AvgPool3d((1, 3, 3), 2, (0, 1, 1)),
+    ],
+    ids=repr,
+)
+def test_a_converted_pool_has_no_seam(layer):
+    x = torch.rand(2, 4, 8, 8) - 1
+    x, kind = x[0] if isinstance(layer, nn.AvgPool1d) else x, type(layer)
+    shape, model = layer(x).shape, convert(copy.deepcopy(layer), "circular")
+    assert isinstance(model, kind)
+    with warnings.catch_warnings(action="ignore"):
+        scripted = torch.jit.script(model)
+    for pool in (model, pickle.loads(pickle.dumps(model)), scripted):
+        assert pool(x).shape == shape
+        torch.testing.assert_close(pool(x.roll(4, -1)), pool(x).roll(2, -1))
+    if kind is nn.MaxPool2d:  # A constant border never wins.
+        assert torch.equal(convert(model, "constant")(x), layer(x))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [nn.ConvTranspose2d(1, 1, 3, 2), nn.Fold(4, 3, padding=1), nn.MaxPool1d(3, 1, 1, 1, True)],
+)
+def test_a_layer_that_would_keep_a_seam_is_refused(layer):
+    model = nn.Sequential(nn.ZeroPad1d(1), nn.ConvTranspose2d(1, 1, 2, 2), layer)
+    with pytest.raises(pe.ArgumentError, match=f"to 2, a {type(layer).__name__}"):
         convert(model, "circular")
-    convert(convert(model), "constant")  # A warning would fail the test.
+    assert type(model[0]) is nn.ZeroPad1d
+    convert(convert(model), "constant")

@@ -3,12 +3,13 @@
 import logging
 from pathlib import Path
 from types import ModuleType
-from typing import IO
+from typing import IO, cast
 
 from padengine._extras import needs_extra
 from padengine._files.image_formats import format_of
 from padengine._files.output import Output
 from padengine._files.request import FileJob
+from padengine._places import Change
 
 with needs_extra("images"):
     from PIL import Image, ImageFile
@@ -44,28 +45,31 @@ def is_map(source: Path) -> bool:
     return bool(kind and (_tiff() if kind == "TIFF" else jpeg2000).is_map(source))
 
 
-def pad_file(job: FileJob, target: Path) -> None:
-    """Write the padded image to `target`, in the format that the job's destination names."""
+def pad_file(job: FileJob, target: Path, *, is_turned: bool = True) -> Change:
+    """Write the padded image to `target`, in the format that the job's destination names.
+
+    With `is_turned`, EXIF's orientation is applied first.
+    """
     kind, container = format_of(job.destination), container_of(job.source)
     if container == "TIFF" == kind:
         with Output(target) as output:
-            _tiff().pad_stack(job, output)
-    elif container == "TIFF":
-        with _tiff().only_frame(job, kind) as (picture, metadata):
-            pad_picture(job, target, pillow_reading.Loaded(picture, metadata))
-    elif container:
+            return cast(Change, _tiff().pad_stack(job, output, is_turned))
+    if container == "TIFF":
+        with _tiff().only_frame(job, kind, is_turned) as (picture, metadata):
+            return pad_picture(job, target, pillow_reading.Loaded(picture, metadata))
+    if container:
         loaded = pillow_reading.Loaded(jpeg2000.read(job.source), jpeg2000.metadata_of(job.source))
-        pad_picture(job, target, loaded)
-    else:
-        pad_picture(job, target, pillow_reading.read(job.source))
+        return pad_picture(job, target, loaded)
+    return pad_picture(job, target, pillow_reading.read(job.source, is_turned=is_turned))
 
 
-def pad_picture(job: FileJob, target: Path, loaded: pillow_reading.Loaded) -> None:
+def pad_picture(job: FileJob, target: Path, loaded: pillow_reading.Loaded) -> Change:
     """Pad a picture or an animation that is in memory, and write it to `target`."""
     kind, metadata = (
         format_of(job.destination),
         Metadata() if job.request.strip else loaded.metadata,
     )
+    change = job.request.change(loaded.picture.pixels.shape[:2], kind)
     check_carried(metadata, kind)
     with Output(target) as output:
         if loaded.animation:
@@ -74,6 +78,7 @@ def pad_picture(job: FileJob, target: Path, loaded: pillow_reading.Loaded) -> No
             animations.pad(job, output, kind, loaded._replace(metadata=metadata))
         else:
             write(job, output, padded(loaded.picture, job.request, kind), metadata)
+    return change
 
 
 def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:

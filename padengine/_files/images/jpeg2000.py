@@ -26,6 +26,7 @@ _GEOTIFF = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
 _WORLD = bytes.fromhex("96a9f1f1dc98402da7aed68e34451809")
 _WRITTEN_ANEW = (b"jP  ", b"ftyp", b"rreq", b"jp2h", b"free")
 _COLOUR_SPACES = {Model.CMYK: 12, Model.RGB: 16, Model.GREY: 17}
+_SYCC = 18  # The decoder converts it to RGB.
 _BY_NUMBER, _BY_PROFILE, _UNKNOWN_METHOD = b"\1", (b"\2", b"\3"), b"\4"
 
 
@@ -81,19 +82,18 @@ def read(source: Path) -> Picture:
     pixels = np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False))
     if not (depth := _DEPTH.search(data, max(data.find(b"jp2c" + CODESTREAM), 0))):
         raise ArgumentError(f"{source} is a JPEG 2000 file with no codestream")
-    has_palette = b"pclr" in dict(children(dict(boxes).get(b"jp2h", b"")))
-    bits = 8 * pixels.itemsize if has_palette else ord(depth[1]) % _IS_SIGNED + 1
-    channels = pixels.shape[2]
-    if colours == _BY_NUMBER + struct.pack(">2xI", _COLOUR_SPACES[Model.CMYK]):
-        return Picture(pixels, Model.CMYK, bits)
+    header = dict(children(dict(boxes).get(b"jp2h", b"")))
+    bits = 8 * pixels.itemsize if b"pclr" in header else ord(depth[1]) % _IS_SIGNED + 1
+    channels, space = pixels.shape[2], int.from_bytes(colours[3:7]) * (colours[:1] == _BY_NUMBER)
+    if space not in (0, _SYCC, *_COLOUR_SPACES.values()):
+        raise ArgumentError(f"{source} is in JPEG 2000's colour space {space}, which is not kept")
+    model = {n: model for model, n in _COLOUR_SPACES.items()}.get(space, Model.RGB)
+    model = model if channels >= model.channels else Model.GREY
+    # Channels beyond the colours are data, unless a box says what they are or they look like alpha.
+    has_alpha = channels == model.channels + 1 and (b"cdef" in header or bits == 8)
     if bits == 1:
-        return (
-            Picture(pixels, Model.GREY, 8, maximum=1)
-            if channels > 1
-            else Picture(pixels * 255, Model.GREY, 1)
-        )
-    model = Model.RGB if channels in (3, 4) else Model.GREY
-    return Picture(pixels, model, bits, has_alpha=channels in (2, 4))
+        return Picture(pixels, model, 8, maximum=1)
+    return Picture(pixels, model, bits, has_alpha)
 
 
 def write(target: IO[bytes], kind: str, picture: Picture, metadata: Metadata) -> None:

@@ -56,7 +56,7 @@ def check_carried(metadata: Metadata, kind: str) -> None:
             notify(Fate.NOT_CARRIED, "the EXIF or XMP")
     if lost:
         raise ArgumentError(
-            f"{kind} cannot keep this image's {lost[0]}; keep its format, or pass --strip"
+            f"{kind} cannot keep this image's {lost[0]}; choose another format, or pass --strip"
         )
     for what in metadata.own_details * is_other:
         notify(Fate.NOT_CARRIED, what)

@@ -1,5 +1,6 @@
 """Reading through Pillow, and refusing an image that would be loaded only in part."""
 
+import io
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -56,7 +57,8 @@ def read(source: Path, *, is_turned: bool = True) -> Loaded:
         metadata = _metadata(image, source)
         orientation = metadata.exif.get(Tag.Orientation, 1) if is_turned else 1
         if image.format in ANIMATED and getattr(image, "is_animated", False):
-            return Loaded(_picture(image, metadata), metadata, _animation(image, orientation))
+            first = upright(_picture(image, metadata), orientation)
+            return Loaded(first, metadata, _animation(image, orientation))
     if image.format == "PNG" and png.is_deep(chunks := metadata.settings["chunks"]):
         return Loaded(upright(png.read_deep(source, chunks), orientation), metadata)
     if orientation not in range(2, 9):
@@ -137,6 +139,16 @@ def _metadata(image: Any, source: Path) -> Metadata:
         metadata.segments = jpeg_segments.of(image)
         metadata.resources = jpeg_segments.resources_of(image)
         metadata.copyright = photoshop.copyright_in(metadata.resources)
+    elif image.format == "GIF":
+        data = source.read_bytes()
+        metadata.icc_profile = _gif_blocks(data.partition(b"!\xff\x0bICCRGBG1012")[2])
+        metadata.xmp = data.partition(b"!\xff\x0bXMP DataXMP")[2].partition(b"\1\xff\xfe")[0]
     elif image.format == "PNG":
         png.add_metadata(metadata, image, source)
     return metadata
+
+
+def _gif_blocks(data: bytes) -> bytes:
+    """The bytes of the blocks at the start of `data`. Each follows its length; 0 ends them."""
+    file = io.BytesIO(data)
+    return b"".join(iter(lambda: file.read(int.from_bytes(file.read(1))), b""))

@@ -2,7 +2,6 @@
 
 import io
 import struct
-from functools import cache
 from typing import IO, Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from padengine._files.images.pillow_images import as_image, cannot_keep
 _JPEG_QUALITY = 95
 
 
-@cache
 def _usual_tables() -> list[list[int]]:
     """libjpeg's quantisation tables at `_JPEG_QUALITY`: for brightness, and for colour."""
     Image.new("RGB", (1, 1)).save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)

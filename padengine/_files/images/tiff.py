@@ -17,6 +17,7 @@ from padengine._files.images.padding import padded, padded_array
 from padengine._files.images.picture import Picture, changed
 from padengine._files.images.tiff_reading import Frame
 from padengine._files.request import FileJob, numbers
+from padengine._places import Change
 
 
 def is_map(source: Path) -> bool:
@@ -38,34 +39,39 @@ def is_map(source: Path) -> bool:
         )
 
 
-def pad_stack(job: FileJob, target: IO[bytes]) -> None:
+def is_stack(source: Path) -> bool:
+    """Whether the file has several frames."""
+    with tiff_reading.open_tiff(source) as tiff:
+        return tiff_reading.count_frames(tiff, source) > 1
+
+
+def pad_stack(job: FileJob, target: IO[bytes], is_turned: bool) -> Change:
     """From one TIFF to another, with any number of frames."""
     with tiff_reading.open_tiff(job.source) as tiff:
         count = tiff_reading.count_frames(tiff, job.source)
         if axes := _axes_across_pages(tiff):
-            _pad_across_pages(job, target, tiff, axes)
-            return
+            return _pad_across_pages(job, target, tiff, axes)
 
         def frames() -> Iterator[Frame]:
-            for frame in tiff_reading.frames(tiff, count):
+            for frame in tiff_reading.frames(tiff, count, is_turned):
                 picture = padded(frame.picture, job.request, "TIFF")
                 yield frame._replace(
                     picture=picture, has_tags=frame.has_tags and not job.request.strip
                 )
                 job.progress(picture.pixels.nbytes, count * picture.pixels.nbytes)
 
-        tiff_writing.write(target, job.destination.name, frames(), count)
+        return tiff_writing.write(target, job.destination.name, frames(), count)
 
 
 @contextmanager
-def only_frame(job: FileJob, kind: str) -> Iterator[tuple[Picture, Metadata]]:
+def only_frame(job: FileJob, kind: str, is_turned: bool) -> Iterator[tuple[Picture, Metadata]]:
     """Yield the frame of a TIFF that is to be saved in format `kind`, while its file is open."""
     with tiff_reading.open_tiff(job.source) as tiff:
         if (count := tiff_reading.count_frames(tiff, job.source)) > 1:
             raise ArgumentError(
                 f"{job.source} is a multi-page TIFF of {count} frames, and {kind} keeps one"
             )
-        picture, page, *_ = next(tiff_reading.frames(tiff, count))
+        picture, page, *_ = next(tiff_reading.frames(tiff, count, is_turned))
         change = job.request.change(picture.pixels.shape[:2], kind)
         yield picture, Metadata() if job.request.strip else tiff_tags.metadata_of(page, change)
 
@@ -98,7 +104,7 @@ def _axes_across_pages(tiff: TiffFile) -> tuple[int, int] | None:
 
 def _pad_across_pages(
     job: FileJob, target: IO[bytes], tiff: TiffFile, axes: tuple[int, int]
-) -> None:
+) -> Change:
     page, request = tiff.pages.first, job.request
     if len(tiff.series) > 1:
         raise ArgumentError(f"{job.source} holds several arrays whose Y and X lie across pages")
@@ -121,6 +127,7 @@ def _pad_across_pages(
         extratags=[tag for tag in copied if b'"shape":' not in _text(tag)],
         **tiff_tags.resolution(page, frame),
     )
+    return change
 
 
 def _text(tag: tiff_tags.ExtraTag) -> bytes:

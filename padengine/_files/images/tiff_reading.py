@@ -134,15 +134,17 @@ def _frames_of(page: TiffPage) -> int:
     return 1 if is_stale else int(stated)
 
 
-def frames(tiff: TiffFile, count: int) -> Iterator[Frame]:
-    """Each of the file's `count` frames, as a viewer shows it."""
+def frames(tiff: TiffFile, count: int, is_turned: bool = True) -> Iterator[Frame]:
+    """Each of the file's `count` frames, and if `is_turned`, as a viewer shows it."""
     is_scientific = tiff.is_imagej or tiff.is_ome
     for page in pages_of(tiff):
         # In an ImageJ or OME stack, pixels are measurements, and a palette is only for display.
         has_lookup_table = is_scientific and count > 1
         for number, pixels in enumerate(_planes(page)):
             picture = _picture(page, pixels, has_lookup_table=has_lookup_table)
-            if not is_scientific:  # ImageJ and Bio-Formats ignore the orientation tag.
+            if (
+                is_turned and not is_scientific
+            ):  # ImageJ and Bio-Formats ignore the orientation tag.
                 picture = upright(picture, tiff_tags.orientation(page))
             yield Frame(picture, page, not number)
 

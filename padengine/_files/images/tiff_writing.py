@@ -28,6 +28,7 @@ from padengine._files.images.exif import nested_tags, write_nested
 from padengine._files.images.picture import Model, Picture, Pixels, with_alpha
 from padengine._files.images.tiff_reading import Frame, negative, palette_of
 from padengine._files.images.tiff_tags import ExtraTag
+from padengine._places import Change
 
 CLASSIC_BYTES = 2**32
 LOSSLESS = {"NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD"}
@@ -46,8 +47,8 @@ _BUFFER_BYTES = 2**24  # How much tifffile compresses at once. An exit must wait
 _PART_BYTES = 2**20
 
 
-def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> None:
-    """Save `count` frames that are alike."""
+def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> Change:
+    """Save `count` frames that are alike. Returns the change that the first has had."""
     first = next(frames)
     source, is_compressed = first.page.parent, first.page.compression != COMPRESSION.NONE
     is_large = (
@@ -85,6 +86,7 @@ def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int
             )
             previous = settings
     _correct(target, corrections)
+    return first.picture.change
 
 
 def _storable(frame: Frame) -> Picture:

@@ -1,7 +1,7 @@
 """Maps: images with a place, nodata, a mask or a sidecar of GDAL's.
 
 GDAL reads all that, moves it, and writes it. It then reads the result back, and if anything is
-missing there the job is refused. So no format needs rules of its own.
+missing there the job is refused.
 """
 
 from padengine._extras import needs_extra

@@ -5,7 +5,6 @@ other paths and URLs. So it reads a virtual folder, which holds only files that 
 It can lose the error of a full disk when it closes a file, so it writes through Python.
 """
 
-import codecs
 import io
 import logging
 import os
@@ -34,10 +33,11 @@ _SETTINGS = {
 }
 # GDAL's /vsisparse/ reads a file that lists such regions as if it held their bytes.
 _REGION = (
-    "<SubfileRegion><Filename>{}</Filename><SourceOffset>{}</SourceOffset>"
-    "<DestinationOffset>{}</DestinationOffset><RegionLength>{}</RegionLength></SubfileRegion>"
+    "<SubfileRegion><Filename>{0}</Filename><SourceOffset>{1}</SourceOffset>"
+    "<DestinationOffset>{1}</DestinationOffset><RegionLength>{2}</RegionLength></SubfileRegion>"
 )
-# rasterio's openers are not safe to register from two threads. This also bounds the memory.
+# rasterio's openers are not safe to register from two threads. And one map's tiles
+# are in memory at a time.
 _LOCK = threading.Lock()
 
 # Silence the log. Serious faults raise an error, which the command prints as one line.
@@ -53,7 +53,7 @@ def using_gdal() -> Iterator[None]:
 
 @contextmanager
 def reading(
-    image: Path, driver: str, beside: dict[str, Path], header: bytes = b""
+    image: Path, driver: str, beside: dict[str, Path | bytes], header: bytes = b""
 ) -> Iterator[Any]:
     """Yield `image`, opened by `driver` alone, in a folder whose other files are `beside`.
 
@@ -61,22 +61,21 @@ def reading(
     """
     folder = os.urandom(8).hex()
     with ExitStack() as stack:
-        for name, path in beside.items():
-            with path.open("rb") as file:  # GDAL would take a byte order mark for text.
-                skipped = len(codecs.BOM_UTF8) * file.read(4).startswith(codecs.BOM_UTF8)
-            stack.enter_context(MemoryFile(_link(path, skipped), folder, _plain(name)))
-        start = stack.enter_context(MemoryFile(header)).name
-        link = _link(image, len(header), start, len(header))
-        name = stack.enter_context(MemoryFile(link, folder, _plain(image.name))).name
-        yield stack.enter_context(rasterio.open(f"/vsisparse/{name}", driver=driver))
 
+        def show(name: str, start: bytes, rest: Path | None) -> str:
+            size = rest.stat().st_size if rest else len(start)
+            regions = _REGION.format(stack.enter_context(MemoryFile(start)).name, 0, len(start))
+            regions *= bool(start)
+            if rest:
+                regions += _REGION.format(
+                    escape(os.path.abspath(rest)), len(start), size - len(start)
+                )
+            link = os.fsencode(f"<VSISparseFile><Length>{size}</Length>{regions}</VSISparseFile>")
+            return f"/vsisparse/{stack.enter_context(MemoryFile(link, folder, _plain(name))).name}"
 
-def _link(path: Path, skipped: int, start: str = "", added: int = 0) -> bytes:
-    """A file that stands for `path`, with `added` bytes of `start` in place of `skipped` ones."""
-    size = path.stat().st_size - skipped
-    regions = _REGION.format(start, 0, 0, added) if added else ""
-    regions += _REGION.format(escape(os.path.abspath(path)), skipped, added, size)
-    return os.fsencode(f"<VSISparseFile><Length>{added + size}</Length>{regions}</VSISparseFile>")
+        for name, file in beside.items():
+            show(name, b"", file) if isinstance(file, Path) else show(name, file, None)
+        yield stack.enter_context(rasterio.open(show(image.name, header, image), driver=driver))
 
 
 def _plain(name: str) -> str:
@@ -90,7 +89,7 @@ def writing(path: Path, mode: str, **options: Any) -> Iterator[tuple[Any, "Write
     writes = Writes(path.parent)
     try:
         with (
-            rasterio.Env(GTIFF_DIRECT_IO=False),  # An opener cannot serve those reads.
+            rasterio.Env(GTIFF_DIRECT_IO=False),  # It reads many ranges at once; openers cannot.
             rasterio.open(path.name, mode, driver="GTiff", opener=writes, **options) as dataset,
         ):
             yield dataset, writes

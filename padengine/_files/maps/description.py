@@ -139,8 +139,8 @@ def difference(tree: Element, result: Any) -> str | None:
         want, got = _facts(tree, wanted), _facts(described(result, Change(*result.shape)), result)
     if not any(want[name] for name in _PER_BAND.values()):
         del want["bands"]  # With nothing said of any band, a palette may become RGB.
-    if not want["CRS"]:
-        del want["CRS"]  # JPEG 2000 gives such a map an unnamed one.
+    for name in (name for name in ("colours", "CRS") if not want[name]):
+        del want[name]  # WebP has no grey, and JPEG 2000 gives a map with no CRS an unnamed one.
     for name, value in want.items():
         if isinstance(value, np.ndarray):
             is_same = value.shape == got[name].shape and np.allclose(value, got[name], 1e-12, 1e-15)
@@ -157,13 +157,15 @@ def _facts(tree: Element, dataset: Any) -> dict[str, Any]:
     points, their_crs = dataset.gcps
     model = (rpcs[key] for key in sorted(rpcs) if key.endswith(("_OFF", "_SCALE", "_COEFF")))
     colours = [colour for colour in dataset.colorinterp if colour != ColorInterp.alpha]
+    has_palette = bands[0].find("ColorTable") is not None
     facts: dict[str, Any] = {
         "sample type": bands[0].get("dataType"),
         "place": np.array(tree.findtext("GeoTransform", "0,1,0,0,0,1").split(","), float),
         "CRS": [crs for crs in (dataset.crs, points and their_crs) if crs],
         "control points": np.array([(p.row, p.col, p.x, p.y, p.z) for p in points]),
         "RPCs": np.array([float(w) for text in model for w in text.split() if not w.isalpha()]),
-        "bands": (len(colours), ColorInterp.palette in colours),
+        "bands": (len(colours), has_palette),
+        "colours": len(colours) > 2 or has_palette,
         "metadata": {
             (number, parent.get("domain"), item.get("key"), (item.text or "").strip())
             for number, node in enumerate([tree, *bands])

@@ -17,7 +17,6 @@ from padengine._files.request import Request, numbers
 _MODELS = {
     (ColorInterp.red, ColorInterp.green, ColorInterp.blue): Model.RGB,
     (ColorInterp.cyan, ColorInterp.magenta, ColorInterp.yellow): Model.CMYK,
-    (ColorInterp.palette,): Model.PALETTE,
 }
 
 
@@ -32,7 +31,8 @@ def sample_of(dataset: Any, tree: Element) -> Picture:
     if tree.findall(BAND)[0].get("dataType") == "CInt32":
         raise ArgumentError("samples of type CInt32 would be rounded; convert them to CFloat64")
     pixels, colours = dataset.read(window=((0, 1), (0, 1))).T, dataset.colorinterp
-    model = _MODELS.get(colours[:3], _MODELS.get(colours[:1], Model.GREY))
+    model = _MODELS.get(colours[:3], Model.GREY)
+    model = Model.PALETTE if tree.find(f"{BAND}[1]/ColorTable") is not None else model
     stated = (
         dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS") if pixels.dtype.kind == "u" else None
     )

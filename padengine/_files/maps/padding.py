@@ -26,10 +26,10 @@ from padengine._files.images.padding import padded_array
 from padengine._files.images.picture import Picture, changed
 from padengine._files.images.pillow_images import cannot_keep
 from padengine._files.maps import access, description, fills, pixels, result, tags
-from padengine._files.maps.source import driver_for, later_page, mask_bands, opened, stated_keys
+from padengine._files.maps.source import aux_xml, driver_for, later_page, mask_bands, opened
 from padengine._files.output import Output
 from padengine._files.request import FileJob
-from padengine._files.sidecars import Sidecars
+from padengine._files.sidecars import MAKE_A_MAP, WORLD_FILES, Sidecars
 from padengine._places import Change
 
 _COLOURS = {"MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "SEPARATED", "YCBCR"}
@@ -50,13 +50,22 @@ class _Page(NamedTuple):
 def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
     """Write the padded map and its sidecars."""
     kind = format_of(job.destination)
-    if not job.request.strip:
-        driver_for(kind, job.destination)
-    if not (container := images.container_of(job.source)):
-        _pad_picture(job, staged, beside)
-        return
+    container = images.container_of(job.source)
+    has_more = beside.own.keys() & {*MAKE_A_MAP} - {*WORLD_FILES} or images.is_map(job.source)
+    if not has_more and (container != "TIFF" or kind != "TIFF" or tiff.is_stack(job.source)):
+        change = images.pad_file(job, staged.path, is_turned=False)  # It has only a world file.
+    else:
+        if not job.request.strip:
+            driver_for(kind, job.destination)
+        change = (_pad_by_gdal if container else _pad_picture)(job, staged, beside)
+    with access.using_gdal():
+        result.copy_sidecars(staged, beside, change)
+
+
+def _pad_by_gdal(job: FileJob, staged: Staged, beside: Sidecars) -> Change:
+    kind = format_of(job.destination)
     with access.using_gdal(), opened(job.source, beside) as dataset, ExitStack() as stack:
-        if container == "TIFF":
+        if images.container_of(job.source) == "TIFF":
             pages = [*_tiff_pages(job, dataset, stack)]
         else:
             pages = [_page(job, dataset, None)]
@@ -72,18 +81,26 @@ def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
         if not job.request.strip:
             if _has_mask(job, first) and not (kind == "TIFF" and _has_one_mask(first)):
                 result.write_mask_file(job, first.dataset, staged.path, first.change)
-            result.finish(job, staged, beside, first.tree, first.change)
+            result.finish(job, staged, first.tree)
+    return first.change
 
 
-def _pad_picture(job: FileJob, staged: Staged, beside: Sidecars) -> None:
+def _pad_picture(job: FileJob, staged: Staged, beside: Sidecars) -> Change:
     """Pad a map whose pixels GDAL need not read. Other threads may use GDAL meanwhile."""
     with access.using_gdal(), opened(job.source, beside) as dataset:
         change = job.request.change(dataset.shape, format_of(job.destination))
         tree, has_mask = description.described(dataset, change), mask_bands(dataset)
     # GDAL also lists the picture's EXIF and texts, which the result holds itself.
-    stated = stated_keys(beside)
+    stated = {item.get("key") for item in aux_xml(beside).iter("MDI")}
     description.keep_items(tree, lambda key: key in stated and key[:5] != "EXIF_", change)
-    loaded = pillow_reading.read(job.source, is_turned=False)  # GDAL ignores EXIF's orientation.
+    # GDAL ignores EXIF's orientation. But an .aux.xml of statistics makes no photograph a map.
+    positions = ("GeoTransform", "GCPList", "Metadata[@domain]", "*/NoDataValue")
+    is_placed = (
+        has_mask
+        or beside.own.keys() & WORLD_FILES
+        or any(tree.find(path) is not None for path in positions)
+    )
+    loaded = pillow_reading.read(job.source, is_turned=not is_placed)
     picture, request = fills.with_nodata(loaded.picture, tree), job.request
     if fills.is_transparent(request) and (has_mask or picture.nodata is not None):
         request = request._replace(value=None)
@@ -91,7 +108,8 @@ def _pad_picture(job: FileJob, staged: Staged, beside: Sidecars) -> None:
     with access.using_gdal(), opened(job.source, beside) as dataset:
         if (_is_lossy(job) and description.drop_nodata(tree)) or has_mask:
             result.write_mask_file(job, dataset, staged.path, change)
-        result.finish(job, staged, beside, tree, change)
+        result.finish(job, staged, tree)
+    return change
 
 
 def _is_lossy(job: FileJob) -> bool:

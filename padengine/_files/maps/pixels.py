@@ -114,6 +114,8 @@ def create_tiff(
         "ENDIANNESS": {"<": "LITTLE", ">": "BIG"}[byteorder],
     }
     options |= {key: stored[key] for key in ("NBITS", "INTERLEAVE") if key in stored}
+    if picture.channels == 1:  # GDAL would mark it as planar, which Pillow cannot read.
+        options["INTERLEAVE"] = "PIXEL"
     options["COMPRESS"] = (compression or "NONE") if is_exact else "DEFLATE"
     if is_exact and "PREDICTOR" in stored:
         options["PREDICTOR"] = stored["PREDICTOR"]

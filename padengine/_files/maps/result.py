@@ -4,15 +4,13 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-import affine
-
 from padengine._errors import ArgumentError
 from padengine._files import sidecars
 from padengine._files.destination import Staged
 from padengine._files.image_formats import format_of
-from padengine._files.maps import description, pixels
+from padengine._files.maps import description, pixels, world_files
 from padengine._files.maps.access import reading, writing
-from padengine._files.maps.source import DRIVERS, mask_bands, only_world_file
+from padengine._files.maps.source import DRIVERS, mask_bands
 from padengine._files.notices import Fate, notify
 from padengine._files.request import FileJob
 from padengine._files.sidecars import Sidecars, sidecar
@@ -34,23 +32,24 @@ def write_mask_file(job: FileJob, dataset: Any, path: Path, change: Change) -> N
             file.write(tile, window=window)
 
 
-def finish(job: FileJob, staged: Staged, beside: Sidecars, tree: Element, change: Change) -> None:
-    """Write the result's other sidecars, and check that it has all that `tree` describes."""
-    kind, path, shown = format_of(job.destination), staged.path, {}
+def copy_sidecars(staged: Staged, beside: Sidecars, change: Change) -> None:
+    """Write the result's world file, and the sidecars that are only copied."""
     for ending, destination in beside.new.items():
         if ending in sidecars.WORLD_FILES:
-            staged.add(destination, _world_file(job.source, beside.own[ending], change))
-            shown[path.stem + destination.name[len(job.destination.stem) :]] = staged.others[
-                destination
-            ]
+            staged.add(destination, world_files.moved(beside.own[ending], change))
         else:
             staged.add(destination, beside.own[ending].read_bytes())
             if ending != ".prj":
                 notify(Fate.COPIED, f"the {destination.suffix} file")
+
+
+def finish(job: FileJob, staged: Staged, tree: Element) -> None:
+    """Check that the result has all that `tree` describes, with an .aux.xml if it needs one."""
+    kind, path = format_of(job.destination), staged.path
     written = {ending: sidecar(path, ending) for ending in (sidecars.AUX_XML, sidecars.MASK)}
 
     def missing() -> str | None:
-        files: Any = shown | {file.name: file for file in written.values() if file.exists()}
+        files: Any = {file.name: file for file in written.values() if file.exists()}
         with reading(path, DRIVERS[kind], files) as result:
             return description.difference(tree, result)
 
@@ -59,9 +58,3 @@ def finish(job: FileJob, staged: Staged, beside: Sidecars, tree: Element, change
         if name := missing():
             raise ArgumentError(f"{kind} cannot keep this map's {name}; try .tif, or pass --strip")
     staged.others.update({sidecar(job.destination, e): f for e, f in written.items() if f.exists()})
-
-
-def _world_file(source: Path, world: Path, change: Change) -> bytes:
-    with only_world_file(source, world) as placed:
-        moved = description.described(placed, change).findtext("GeoTransform", "")
-    return str(affine.dumpsw(affine.Affine.from_gdal(*map(float, moved.split(","))))).encode()

@@ -1,6 +1,6 @@
 """Opening a map, and refusing one of whose sidecars GDAL would silently ignore."""
 
-import re
+import codecs
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-import rasterio
 from PIL import Image
 from rasterio.enums import MaskFlags
 from tifffile import TiffPage
@@ -27,16 +26,17 @@ DRIVERS = {
     "MPO": "JPEG",
     **{kind: kind for kind in ("PNG", "JPEG", "GIF", "BMP", "WEBP")},
 }
-_READ = (sidecars.AUX_XML, sidecars.MASK, sidecars.MAPINFO, *sidecars.RPC_FILES, ".imd")
+_TEXTS = (sidecars.MAPINFO, *sidecars.RPC_FILES, ".imd")
 _WAY_OUT = "or pass --strip to write the pixels alone"
-_SIX_NUMBERS = re.compile(rb"(\xef\xbb\xbf)?(\s*[-+]?[.,]?\d[^\r\n]*([\r\n]|$)){6}")
 _MADE_BY_GDAL = {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata}
 
 
 def driver_for(kind: str | None, path: Path) -> str:
     """GDAL's driver for format `kind`. It is the only one that may open the file."""
     if kind not in DRIVERS:
-        raise ArgumentError(f"{path}: a map cannot be in {kind} format; use .tif, {_WAY_OUT}")
+        raise ArgumentError(
+            f"{path}: GDAL cannot open a map in {kind} format; convert it, {_WAY_OUT}"
+        )
     return DRIVERS[kind]
 
 
@@ -53,39 +53,28 @@ def opened(path: Path, beside: Sidecars) -> Iterator[Any]:
     """Yield the map at `path`. Raise if GDAL cannot read a sidecar that gives it meaning."""
     own, driver = beside.own, _driver_of(path)
     if unread := next((own[e] for e in sidecars.UNSUPPORTED if e in own), None):
-        raise _unread(unread, "it may hold the place, in a format that is not supported")
-    stated_keys(beside)
+        raise unusable(unread, "it may hold the place, in a format that is not supported")
+    # GDAL would take a byte order mark for text, and ignores XML that has a declaration.
+    texts = {e: own[e].read_bytes().removeprefix(codecs.BOM_UTF8) for e in own.keys() & _TEXTS}
+    files: dict[str, Any] = texts | {e: own[e] for e in own.keys() & {sidecars.MASK}}
+    stated = aux_xml(beside)
+    if sidecars.AUX_XML in own:
+        files[sidecars.AUX_XML] = ElementTree.tostring(stated, "unicode").encode()
     if sidecars.MASK in own:
         _check_mask(own[sidecars.MASK])
-    shown = {sidecars.sidecar(path, ending).name: own[ending] for ending in own.keys() & _READ}
-    shown |= {hint.name: hint for hint in beside.hints}
-    if beside.world:
-        with only_world_file(path, beside.world):
-            shown[f"{path.stem}.wld"] = beside.world
-    with reading(path, driver, shown) as dataset:
+    shown = {sidecars.sidecar(path, ending).name: file for ending, file in files.items()}
+    with reading(path, driver, shown | {hint.name: hint for hint in beside.hints}) as dataset:
         _check_no_other_path(dataset, path)
+        transform = stated.findtext("GeoTransform", "0,1,0,0,0,1").split(",")
         is_read = {
+            sidecars.AUX_XML: len(transform) == 6
+            and bool(dataset.crs or not stated.findtext("SRS", "").strip()),
             sidecars.MASK: bool(mask_bands(dataset)),
             sidecars.MAPINFO: not dataset.transform.is_identity or bool(dataset.gcps[0]),
             **dict.fromkeys(sidecars.RPC_FILES, "LINE_OFF" in dataset.tags(ns="RPC")),
         }
         if unread := next((own[e] for e in own if not is_read.get(e, True)), None):
-            raise _unread(unread, f"it is damaged, or is not read beside a {driver} file")
-        yield dataset
-
-
-@contextmanager
-def only_world_file(path: Path, world: Path) -> Iterator[Any]:
-    """Yield the map as its world file places it. GDAL prefers any other place that it has."""
-    # Every driver looks for this ending.
-    with (
-        rasterio.Env(GDAL_GEOREF_SOURCES="WORLDFILE"),
-        reading(path, _driver_of(path), {f"{path.stem}.wld": world}) as dataset,
-    ):
-        _check_no_other_path(dataset, path)
-        # GDAL would read a word as 0.
-        if dataset.transform.is_identity or not _SIX_NUMBERS.match(world.read_bytes()):
-            raise _unread(world, "a world file is six lines of one number, in UTF-8 encoding")
+            raise unusable(unread, f"it is damaged, or is not read beside a {driver} file")
         yield dataset
 
 
@@ -100,15 +89,14 @@ def later_page(path: Path, page: TiffPage) -> Iterator[Any]:
         yield dataset
 
 
-def stated_keys(beside: Sidecars) -> set[str | None]:
-    """The keys of the metadata in the map's .aux.xml. Raise if that is not XML."""
+def aux_xml(beside: Sidecars) -> ElementTree.Element:
+    """The tree of the map's .aux.xml, which is empty if there is none."""
     if not (path := beside.own.get(sidecars.AUX_XML)):
-        return set()
+        return ElementTree.Element("PAMDataset")
     try:
-        tree = ElementTree.fromstring(path.read_bytes().decode("utf-8-sig", "replace"))
+        return ElementTree.fromstring(path.read_bytes().decode("utf-8-sig", "replace"))
     except ElementTree.ParseError as error:
-        raise _unread(path, f"it is not XML in UTF-8 encoding ({error})") from None
-    return {item.get("key") for item in tree.iter("MDI")}
+        raise unusable(path, f"it is not XML in UTF-8 encoding ({error})") from None
 
 
 def _driver_of(path: Path) -> str:
@@ -118,13 +106,14 @@ def _driver_of(path: Path) -> str:
         return driver_for(image.format, path)
 
 
-def _unread(path: Path, cause: str) -> ArgumentError:
+def unusable(path: Path, cause: str) -> ArgumentError:
+    """The error for a sidecar that GDAL would ignore or misread."""
     return ArgumentError(f"GDAL cannot use {path}: {cause}; mend it or move it away, {_WAY_OUT}")
 
 
 def _check_mask(path: Path) -> None:
     if container_of(path) != "TIFF":
-        raise _unread(path, "it is not a TIFF file")
+        raise unusable(path, "it is not a TIFF file")
     with reading(path, "GTiff", {}) as mask:
         _check_no_other_path(mask, path)
 
