@@ -10,7 +10,7 @@ import numpy as np
 import contenders
 import padengine as pe
 from padengine._ops.adjoint import tensor_adjoint
-from padengine._ops.padding import _read
+from padengine._ops.pad import _read
 
 
 def waiting(start, wait=pe.synchronize):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from padengine._planning.plan import plans
+from padengine._arguments.plan import plans
 from varied import FORMS, SERIES, SWEEP_CASES, sweep_case
 
 pytestmark = pytest.mark.usefixtures("on_machine_code")

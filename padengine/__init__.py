@@ -2,6 +2,8 @@
 
 from padengine import backend as backend
 from padengine import numpy as numpy
+from padengine._arguments.fits import paddings_for, same_paddings
+from padengine._arguments.quantization import Quantization
 from padengine._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -14,9 +16,7 @@ from padengine._errors import (
 from padengine._ops.autodiff import grad, grads, value_and_grad
 from padengine._ops.gradients import register_gradient
 from padengine._ops.interop import fill_halo, from_native, to_native
-from padengine._ops.padding import mirror_pad, pad, pad1d, pad2d, pad3d, pad4d, unpad, window
-from padengine._planning.paddings import paddings_for, same_paddings
-from padengine._planning.quantization import Quantization
+from padengine._ops.pad import mirror_pad, pad, pad1d, pad2d, pad3d, pad4d, unpad, window
 from padengine._runtime.backends import (
     available_backends,
     find_backend,

@@ -6,27 +6,18 @@ and `MODE_TABLE` maps each to its `ModeRow`. `PIECE` is the dtype of `Call.piece
 
 from types import MappingProxyType as _ReadOnly
 
-from padengine._compat.byte_form import Axis
-from padengine._compat.plan import Plan
-from padengine._planning.box import Span
-from padengine._planning.call import PIECE, Blend, Call, Target, Views
-from padengine._planning.conversion import Conversion
-from padengine._planning.fills import Fill
-from padengine._planning.modes import MODE_TABLE as _MODE_TABLE
-from padengine._planning.modes import (
-    MODES,
-    ModeRow,
-    Rule,
-    fold,
-    nearest_start,
-    period,
-    reads,
-    rule,
-)
-from padengine._planning.sums import Elements, Lane, lane_of
-from padengine._runtime.base import Backend, DeviceBackend, DeviceInfo, HostBackend
+from padengine._call.blend import Blend
+from padengine._call.border import Border, Fill, Padding
+from padengine._call.box import Span
+from padengine._call.call import PIECE, Call, Target, Views
+from padengine._call.conversion import Conversion
+from padengine._call.modes import MODE_TABLE as _MODE_TABLE
+from padengine._call.modes import MODES, ModeRow, Rule, fold, nearest_start, period, reads, rule
+from padengine._call.sums import Elements, Lane, lane_of
+from padengine._runtime.base import Backend, DeviceArray, DeviceBackend, DeviceInfo, HostBackend
 from padengine._runtime.forks import at_fork, claim_driver
 from padengine._runtime.scratch import scratch
+from padengine._runtime.short_way import ShortWay
 from padengine._tensors.dispatch import run_kernel
 
 MODE_TABLE = _ReadOnly(_MODE_TABLE)
@@ -35,11 +26,12 @@ __all__ = [
     "MODES",
     "MODE_TABLE",
     "PIECE",
-    "Axis",
     "Backend",
     "Blend",
+    "Border",
     "Call",
     "Conversion",
+    "DeviceArray",
     "DeviceBackend",
     "DeviceInfo",
     "Elements",
@@ -47,8 +39,9 @@ __all__ = [
     "HostBackend",
     "Lane",
     "ModeRow",
-    "Plan",
+    "Padding",
     "Rule",
+    "ShortWay",
     "Span",
     "Target",
     "Views",

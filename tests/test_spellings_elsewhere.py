@@ -10,7 +10,7 @@ import padengine as pe
 import padengine.dask
 import padengine.xarray
 from cli_helpers import pad_command  # noqa: F401
-from padengine._planning.spellings import OTHER_MODE_NAMES
+from padengine._arguments.spellings import OTHER_MODE_NAMES
 from padengine.numba import at
 
 X = np.array([4, 7, 9])

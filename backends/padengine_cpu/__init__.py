@@ -2,12 +2,10 @@
 
 import os
 import sys
-from collections.abc import Mapping
-from typing import Any
 
-from padengine.backend import HostBackend
+from padengine.backend import Call, HostBackend
 from padengine_cpu._kernels import KERNELS
-from padengine_cpu._stage import STAGE
+from padengine_cpu._loading.stage import STAGE
 
 __all__ = ["CpuBackend"]
 
@@ -23,12 +21,8 @@ class CpuBackend(HostBackend):
             super().__init__(f"{os.uname().machine} CPU")
         self.kernels = dict(KERNELS)
 
-    def _warm_up(self) -> None:
-        STAGE.warm_up()
+    def converts(self, call: Call) -> bool:
+        return True
 
-    def _serves(self, kernels: Mapping[str, Any]) -> bool:
-        pads = ("Pad", "PadRegions", "PadConvert")
-        return all(kernels.get(name) is KERNELS[name] for name in pads)
-
-    def _describe_stage(self) -> str:
-        return STAGE.describe()
+    def warm_up(self, *, compiles: bool = True, waits: bool = True) -> str:
+        return STAGE.warm_up(compiles, waits)

@@ -1,27 +1,28 @@
-"""A call as the one record that the machine code reads."""
+"""Borders and calls as the records that the machine code reads."""
 
+import math
 import struct
-from itertools import chain, product
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from padengine import BackendError
-from padengine.backend import MODE_TABLE, Blend, Call, Conversion, Span
+from padengine.backend import MODE_TABLE, Border, Call, Conversion, Span
 from padengine_cpu._records import (
     LANE_TYPES,
     LOOPS,
-    TYPE_NUMBERS,
+    BorderAxis,
     PackedAxis,
+    PackedBorder,
     PackedCall,
     PackedConversion,
     PackedSide,
     struct_of,
 )
 
-_HEAD, _AXIS, _SIDE, _CONVERSION = (
+_BORDER, _BORDER_AXIS, _SIDE, _CALL, _AXIS, _CONVERSION = (
     struct.Struct(f"{len(record.__annotations__)}q")
-    for record in (PackedCall, PackedAxis, PackedSide, PackedConversion)
+    for record in (PackedBorder, BorderAxis, PackedSide, PackedCall, PackedAxis, PackedConversion)
 )
 _new_conversion = struct_of(PackedConversion)
 _UNUSED = Span(0, 0, 0, 0)
@@ -29,54 +30,55 @@ _LOOP_NUMBERS = {kinds: number for number, kinds in enumerate(LOOPS)}
 _LARGEST_INT32_IN_A_FLOAT = 2**31 - 128
 
 
-def packed(call: Call) -> bytes | None:
-    """A `PackedCall`, with all that follows it. `None` if no loop can do its conversion."""
-    rank, itemsize, has_pieces = len(call.box), call.dtype.itemsize, call.pieces is not None
-    fills = [fill.data for fill in chain(*call.fills)]
+def packed_border(border: Border) -> bytes | None:
+    """A `PackedBorder`, with all that follows it. `None` if no loop can do its conversion."""
+    rank, itemsize, conversion = len(border.modes), border.dtype.itemsize, border.conversion
+    fills = [fill.data for fill in chain(*border.fills)]
     has_side_fills = fills.count(fills[0]) < len(fills)
-    fills = fills if has_side_fills else fills[:1]
-    fills_at = _HEAD.size + rank * (_AXIS.size + 2 * _SIDE.size)
-    colour, stacked = call.fills[0][0].shape, len(call.order) - rank
-    if call.conversion and max(varying := call.conversion.shape, default=1) > 1:
+    fills, colour = fills if has_side_fills else fills[:1], border.fills[0][0].shape
+    if conversion and max(conversion.shape, default=1) > 1:
         # With one shape for both, an offset in a fill also finds the conversion's parameters.
         cells = [np.ndarray(colour, f"V{itemsize}", data) for data in fills]
-        colour = tuple(map(max, colour or varying, varying))
+        colour = tuple(map(max, colour or conversion.shape, conversion.shape))
         fills = [_broadcast(values, colour) for values in cells]
-    fill_strides, step = [0] * rank, itemsize
-    for number, count in reversed([*enumerate(colour)]):
-        fill_strides[number], step = step * (count > 1), step * count
-    if isinstance(call, Blend):  # The machine code reads its factors as it would a fill.
-        fill_strides = [*call.factor_strides]
+    fills_at, lengths = (
+        _BORDER.size + rank * (_BORDER_AXIS.size + 2 * _SIDE.size),
+        colour or (1,) * rank,
+    )
     records = []  # Their values go in the order of the fields.
-    for number in (axis - stacked for axis in call.order[::-1] if axis >= stacked):
-        strides = call.source_strides[number], call.strides[number + stacked], fill_strides[number]
-        records.append(_AXIS.pack(number, *(_UNUSED if has_pieces else call.box[number]), *strides))
-        for side, mode in enumerate(call.modes[number], 2 * number):
-            if mode not in MODE_TABLE:
-                raise BackendError(f"backend 'cpu' has no mode {mode!r}")
-            records.append(_SIDE.pack(*MODE_TABLE[mode], fills_at + side * step * has_side_fills))
+    for number, (modes, length) in enumerate(zip(border.modes, lengths, strict=True)):
+        varies, stride = length > 1, itemsize * math.prod(lengths[number + 1 :])
+        is_fixed = varies or number in border.left_out
+        records.append(_BORDER_AXIS.pack(stride * varies, length * varies, is_fixed))
+        for side, mode in enumerate(modes, 2 * number):
+            fill = fills_at + side * len(fills[0]) * has_side_fills
+            records.append(_SIDE.pack(*MODE_TABLE[mode], fill))
     body, conversion_at = b"".join(records + fills), 0
-    if call.conversion:
+    if conversion:
         body += bytes(-len(body) % 8)
-        conversion_at = _HEAD.size + len(body)
-        conversion = _packed_conversion(call.conversion, colour or (1,) * rank, conversion_at)
-        if not conversion:
+        conversion_at = _BORDER.size + len(body)
+        if not (record := _packed_conversion(conversion, lengths, conversion_at)):
             return None
-        body += conversion
-    slot_stride = call.strides[0] if stacked else 0
-    piece_count = 0 if call.pieces is None else len(call.pieces)
-    head = (_HEAD.size + len(body), rank, itemsize, slot_stride, piece_count)
-    return _HEAD.pack(*head, has_side_fills, bool(colour), conversion_at) + body
+        body += record
+    may_lose = bool(conversion and conversion.may_lose)
+    return _BORDER.pack(itemsize, has_side_fills, bool(colour), conversion_at, may_lose) + body
 
 
-def packed_casts() -> tuple[bytes | None, ...]:
-    """`Objects.casts`, for the short way."""
-    casts: list[bytes | None] = [None] * TYPE_NUMBERS**2
-    for source, result in product(map(np.dtype, "?bBhHiIlLqQefd"), repeat=2):
-        if source != result:
-            cast = _packed_conversion(Conversion("", source, result), (), 0)
-            casts[source.num * TYPE_NUMBERS + result.num] = cast
-    return tuple(casts)
+def packed_call(call: Call) -> bytes:
+    """A `PackedCall` and its axes."""
+    stacked, count = call.is_stack, 0 if call.pieces is None else len(call.pieces)
+    records = [_CALL.pack(len(call.box), call.strides[0] if stacked else 0, count)]
+    for number in (axis - stacked for axis in call.order[::-1] if axis >= stacked):
+        strides = call.source_strides[number], call.strides[number + stacked]
+        records.append(_AXIS.pack(number, *(_UNUSED if count else call.box[number]), *strides, 0))
+    return b"".join(records)
+
+
+def packed_row(cells: range, itemsize: int, number: int = 0) -> tuple[bytes, bytes]:
+    """The border and the call of a kernel that pads nothing: one axis for its threads to share."""
+    border = _BORDER.pack(itemsize, 0, 0, 0, 0) + bytes(_BORDER_AXIS.size + 2 * _SIDE.size)
+    axis = _AXIS.pack(number, cells.start, len(cells), 0, len(cells), itemsize, itemsize, 0)
+    return border, _CALL.pack(1, 0, 0) + axis
 
 
 def _broadcast(values: Any, shape: tuple[int, ...]) -> bytes:

@@ -13,7 +13,7 @@ R = TypeVar("R")
 Address = int
 PyObject = int  # the address of a Python object
 
-PAD, GRADIENT, ADD, LOOKUP, CONVERT, BLEND = range(6)
+PAD, GRADIENT, ADD, CONVERT, BLEND = range(5)
 LANE_TYPES = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = ("int8", "int16", "int32", "int64")
 # The kinds of source and of result that machine code converts between. The first two integer
@@ -25,7 +25,6 @@ LOOPS = (
 )
 # The functions that Python can call: the launch of a packed call, and then the short way's.
 ENTRIES = ("launch", "pad", "unpad", "window", "torch_pad", "fill_halo", "pad_batch")
-TYPE_NUMBERS = 24  # NumPy's built-in dtypes have smaller ones.
 MOST_THREADS = 256
 WORKER_BYTES = 128  # Each worker's record has cache lines of its own.
 
@@ -48,34 +47,26 @@ class Path(IntFlag):
     DOUBTFUL = auto()  # A cast may have lost a value, so NumPy must do the job again.
 
 
-class PackedCall:
-    """The header of a packed `Call`. Its axes follow, innermost first, and then its fills."""
+class PackedBorder:
+    """The header of a packed `Border`. Its axes follow in the caller's order, then its fills."""
 
-    nbytes: int  # with all that follows
-    rank: int
     itemsize: int
-    slot_stride: int  # of a stack's first axis, which is not listed
-    piece_count: int  # 0 if the axes' own spans are the only box
     has_side_fills: int  # whether the sides' fills differ
     has_colour: int  # whether a fill is an array, such as a value for each channel
     conversion: int  # the offset of its `PackedConversion`, or 0
+    may_lose: int  # whether that is a cast which can fail
 
 
-class PackedAxis:
-    """Strides are in bytes. The `PackedSide` before it follows, and then the one after."""
+class BorderAxis:
+    """The `PackedSide` before the axis follows this, and then the one after."""
 
-    number: int  # its place in the caller's order: where fills meet, the higher one wins
-    crop: int
-    size: int
-    start: int
-    length: int
-    stride: int
-    target_stride: int
     fill_stride: int
+    length: int  # that of a colour which varies along it, or 0
+    is_fixed: int  # whether it must not be padded
 
 
 class PackedSide:
-    """The fields of a `ModeRow`, and the offset of the side's fill in the packed call."""
+    """The fields of a `ModeRow`, and the offset of the side's fill in the packed border."""
 
     period_scale: int
     period_shift: int
@@ -84,8 +75,29 @@ class PackedSide:
     fill: int
 
 
+class PackedCall:
+    """The shapes of a `Call`. Its axes follow, innermost first."""
+
+    rank: int
+    slot_stride: int  # of a stack's first axis, which is not listed
+    piece_count: int  # 0 if the axes' own spans are the only box
+
+
+class PackedAxis:
+    """Strides are in bytes."""
+
+    number: int  # its place in the caller's order: where fills meet, the higher one wins
+    crop: int
+    size: int
+    start: int
+    length: int
+    stride: int
+    target_stride: int
+    wraps: int  # If set, the source repeats after its end, whatever the border says.
+
+
 class PackedConversion:
-    """Its arrays follow it. Each is given by its offset in the packed call, or 0."""
+    """Its arrays follow it. Each is given by its offset in the packed border, or 0."""
 
     loop: int  # its place in `LOOPS`
     source_itemsize: int
@@ -106,11 +118,12 @@ class Job:
 
     kernel: int
     lane_type: int
+    border: Address
     call: Address
     pieces: Address  # or 0
     source: Address
     sources: Address  # for each piece, its own source's address and then its strides; or 0
-    second: Address  # an elementwise kernel's other input, or a blend's factors
+    second: Address  # the other term of a sum, or the tuple of a blend's arrays
     target: Address
     threads: int  # the most that it may use
     # The rest is worked out as it runs.
@@ -157,6 +170,7 @@ class Process:
     found_awake: int  # how many jobs have found the workers spinning, since they were last woken
     let_sleep: int  # and how many have left them asleep
     smallest_pooled: int  # in bytes
+    one: int  # the bits of 1.0, where the compiler cannot know them
 
 
 class Objects:
@@ -173,12 +187,14 @@ class Objects:
     array_type: PyObject
     int64_type: PyObject
     int64_dtype: PyObject
-    modes: PyObject  # a dict from each name to the bytes of its `ModeRow`
-    constant: PyObject  # that name
-    constant_values: PyObject  # that keyword
+    dict_type: PyObject
+    type_type: PyObject
+    function_type: PyObject
+    number_types: PyObject  # a dict: `None` for NumPy's scalar types, and `True` for their dtypes'
     alignments: PyObject  # a dict from each name to how many halves of the slack go before
-    overflows: PyObject  # a dict whose keys are the names
-    casts: PyObject  # a tuple of each `PackedConversion` or `None`, by two NumPy type numbers
+    overflows: PyObject  # a dict from each name to its place in `OVERFLOWS`
+    plans: PyObject  # the engine's cache
+    read_border: PyObject  # gives what the short way keeps there for a reading
     count_threads: PyObject  # `get_num_threads`
     pooled_bytes: PyObject  # takes a size, and gives an array
     observer: PyObject  # `None`, or for tests a function of the address of each finished `Job`

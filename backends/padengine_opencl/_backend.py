@@ -7,10 +7,11 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from padengine import ArgumentError, ArgumentTypeError
-from padengine.backend import DeviceBackend, DeviceInfo, claim_driver
+from padengine.backend import Call, DeviceArray, DeviceBackend, DeviceInfo, claim_driver
 from padengine_opencl._devices import choose_device, is_hardware
 from padengine_opencl._kernels import KERNELS
 from padengine_opencl._queue import Queue
+from padengine_shaders.kernels import Entries, can_look_up
 from padengine_shaders.launches import LARGEST_BINDING, Limits, forced_kind
 
 _MOST_STEPS = 2**18  # loop iterations: 0.1 s, if each one waits for a GPU's memory
@@ -43,7 +44,8 @@ class OpenCLBackend(DeviceBackend):
         # A GPU wants neighbouring work items on neighbouring words; a CPU wants long runs.
         self._kind = forced_kind() or ("gpu" if is_hardware(chosen) else "cpu")
         self._limits = Limits(LARGEST_BINDING, 16, _MOST_STEPS)
-        self._pool_bytes = chosen.global_mem_size // 4
+        self._entries = Entries(self._queue.allocate, self._queue.copy)
+        self.pool_bytes = chosen.global_mem_size // 4
         self._keeps_subnormals = bool(chosen.single_fp_config & cl.device_fp_config.DENORM)
         self._has_float64 = "cl_khr_fp64" in chosen.extensions
         self.info = DeviceInfo(
@@ -58,6 +60,9 @@ class OpenCLBackend(DeviceBackend):
         """The queue that the kernels run on."""
         return self._queue.native
 
+    def converts(self, call: Call) -> bool:
+        return can_look_up(call, self._limits)
+
     def allocate(self, nbytes: int) -> cl.Buffer:
         return self._queue.allocate(nbytes)
 
@@ -71,18 +76,49 @@ class OpenCLBackend(DeviceBackend):
         self._queue.finish()
 
     def check_buffer(self, buffer: Any, nbytes: int) -> None:
-        if not isinstance(buffer, cl.Buffer):
+        # A buffer from one of pyopencl's pools is no `Buffer`.
+        if not isinstance(buffer, cl.MemoryObjectHolder) or isinstance(buffer, cl.Image):
             raise ArgumentTypeError(f"from_native: 'buffer' is {buffer!r}, not a pyopencl.Buffer")
         if buffer.context != self._queue.context:
             raise ArgumentError(
                 "from_native: 'buffer' belongs to another context; adopt its queue with "
                 "OpenCLBackend(queue=...)"
             )
+        if (_host_address(buffer) or 0) % 16:
+            raise ArgumentError(
+                "from_native: the host pointer of 'buffer' must be aligned to 16 bytes"
+            )
         if buffer.flags & cl.mem_flags.WRITE_ONLY:
             raise ArgumentError("from_native: 'buffer' is write-only; kernels must read it")
         if buffer.size < nbytes:
             raise ArgumentError(f"from_native: 'buffer' has {buffer.size} bytes; it needs {nbytes}")
 
-    def _check_writable(self, op: str, name: str, buffer: Any) -> None:
+    def check_writable(self, op: str, name: str, buffer: Any) -> None:
         if buffer.flags & cl.mem_flags.READ_ONLY:
             raise ArgumentError(f"{op}: the buffer of '{name}' is read-only")
+
+    def memory_of(self, buffer: Any) -> tuple[object, int]:
+        if address := _host_address(buffer):
+            return None, address
+        parent = buffer.associated_memobject
+        return (buffer.int_ptr, 0) if parent is None else (parent.int_ptr, buffer.offset)
+
+    def device_array(self, array: Any) -> DeviceArray | None:
+        if not hasattr(array, "base_data"):  # Importing `pyopencl.array` would be slow.
+            return None
+        buffer = self.allocate(16) if array.base_data is None else array.base_data  # It is empty.
+        self.check_buffer(buffer, 0)
+        return DeviceArray(buffer, array.shape, array.dtype, array.strides, array.offset)
+
+    def before_using(self, array: Any) -> None:
+        self._queue.follow(array)
+
+    def after_writing(self, array: Any) -> None:
+        self._queue.precede(array)
+
+
+def _host_address(buffer: Any) -> int | None:
+    """Where a buffer lies in the host's memory, if it was made on an array there."""
+    if buffer.flags & cl.mem_flags.USE_HOST_PTR:
+        return buffer.get_host_array((1,), np.uint8).ctypes.data  # type: ignore[no-any-return]
+    return None

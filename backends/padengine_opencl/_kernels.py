@@ -9,7 +9,7 @@ from padengine.backend import Call, Elements, lane_of
 from padengine_opencl._queue import Program
 from padengine_opencl._runs import RUNS, runs_launch
 from padengine_shaders.declarations import REGIONS, ROWS, STACK, SUMS, in_opencl
-from padengine_shaders.kernels import by_name, run_gradient
+from padengine_shaders.kernels import run_gradient
 from padengine_shaders.planner import PadPlanner
 from padengine_shaders.stack import VARIANTS
 
@@ -32,17 +32,17 @@ _SUMS = {
     for lane in ("float16", "bfloat16", "float32", "float64")
     for keeps_subnormals, flushes in ((True, ""), (False, "#define FLUSHES_SUBNORMALS\n"))
 }
-_LOOKUPS = {size: Program(("lookup.cl",), f"typedef {_UNITS[size]} Unit;\n") for size in (1, 2)}
 # All that a kernel may run. `make shaders` gives each to a strict compiler.
-PROGRAMS = (RUNS, _PADS, *_STACKS.values(), *_SUMS.values(), *_LOOKUPS.values())
+PROGRAMS = (RUNS, _PADS, *_STACKS.values(), *_SUMS.values())
 
 
 def _pad(backend: Any, call: Call, x: cl.Buffer, out: cl.Buffer) -> None:
     if backend._kind == "cpu" and (runs := call.derived(runs_launch)):
         backend._queue.launch(RUNS, runs, x, out)
         return
+    entries = call.conversion and backend._entries.of(call.conversion)
     for launch in call.derived(PadPlanner(backend._limits, x is out)):
-        backend._queue.launch(_STACKS.get(launch.variant, _PADS), launch, x, out)
+        backend._queue.launch(_STACKS.get(launch.variant, _PADS), launch, x, out, entries)
 
 
 def _pad_grad(backend: Any, call: Call, dy: cl.Buffer, dx: cl.Buffer) -> None:
@@ -63,11 +63,7 @@ def _add(backend: Any, elements: Elements, *buffers: cl.Buffer) -> None:
     backend._queue.for_each(_summing(backend, elements), "add", lanes, *buffers)
 
 
-def _lookup(backend: Any, elements: Elements, *buffers: cl.Buffer) -> None:
-    backend._queue.for_each(_LOOKUPS[elements.dtype.itemsize], "lookup", elements.size, *buffers)
-
-
-KERNELS = by_name(_pad, _pad_grad, _add, _lookup)
+KERNELS: dict[str, Any] = {"Pad": _pad, "PadGrad": _pad_grad, "Add": _add}
 
 
 def _summing(backend: Any, attrs: Call | Elements) -> Program:

@@ -17,9 +17,10 @@ from padengine_shaders.records import integers
 
 # Each launch holds its buffers until it has run, so a caller far ahead of the device must wait.
 _MOST_IN_FLIGHT = 32
-_LEAST_BUFFER = 4096  # about the least memory that a driver spends on a buffer
-_LAUNCH_TYPES = (None, np.uint32, None, np.uint64, None, np.uint64)  # as in launch.cl
-_INPUT, _OUTPUT = 2, 4
+# The types of the parameters in launch.cl, and the places of its three operands.
+_LAUNCH_TYPES = (None, np.uint32, np.uint32, None, np.uint64, None, np.uint64, None)
+_INPUT, _OUTPUT, _ENTRIES = 3, 5, 7
+_ALIGNMENT = 1024  # of a launch's constants. It also bounds how many launches the arena keeps.
 
 
 class Program(NamedTuple):
@@ -43,12 +44,12 @@ class _Kernel:
 
 
 class _Placed(NamedTuple):
-    """A launch's kernel arguments, other than its input and output buffers."""
+    """A launch's kernel arguments, other than its operands."""
 
-    constants: cl.Buffer
-    table_at: int
+    constants: tuple[cl.Buffer, int, int]
     input_begin: int
-    rest: tuple[int, ...]
+    output_begin: int
+    header: list[int]
 
 
 class _Translated:
@@ -77,6 +78,7 @@ class Queue:
         self._lock = threading.Lock()  # Two threads in one Kernel object abort the process.
         self._in_flight: list[cl.Event] = []
         self._arena: Arena[_Placed] = Arena(Arena.BYTES)
+        self._constants = self.allocate(Arena.BYTES)
 
     def allocate(self, nbytes: int) -> cl.Buffer:
         """A new buffer."""
@@ -92,12 +94,33 @@ class Queue:
         with _translated:
             cl.enqueue_copy(self.native, target, origin)
 
+    def follow(self, array: Any) -> None:
+        """Make later commands wait for a pyopencl array's events, and for its own queue."""
+        with _translated:
+            events = list(array.events)
+            if array.queue is not None and array.queue != self.native:
+                events.append(cl.enqueue_marker(array.queue))
+                array.queue.flush()
+            if events:
+                cl.enqueue_barrier(self.native, events)
+
+    def precede(self, array: Any) -> None:
+        """Make later work on a pyopencl array, or on its queue, wait for the commands so far."""
+        with _translated:
+            array.add_event(event := cl.enqueue_marker(self.native))
+            if array.queue != self.native:
+                self.native.flush()
+                if array.queue is not None:
+                    cl.enqueue_barrier(array.queue, [event])
+
     def finish(self) -> None:
         """Wait for every launch."""
         with _translated:
             self.native.finish()
 
-    def launch(self, program: Program, launch: Launch, x: cl.Buffer, out: cl.Buffer) -> None:
+    def launch(
+        self, program: Program, launch: Launch, x: Any, out: Any, entries: Any = None
+    ) -> None:
         """Run one of the program's kernels that take `LAUNCH_PARAMETERS`."""
         with self._lock, _translated:
             placed = self._arena.placed.get(launch) or self._place(launch)
@@ -105,10 +128,12 @@ class Queue:
             if kernel.placed is placed:  # Setting the scalars takes longer than the launch.
                 kernel.native.set_arg(_INPUT, x)
                 kernel.native.set_arg(_OUTPUT, out)
+                if entries is not None:
+                    kernel.native.set_arg(_ENTRIES, entries)
             else:
                 kernel.placed = None
-                constants, table_at, input_begin, rest = placed
-                kernel.native.set_args(constants, table_at, x, input_begin, out, *rest)
+                constants, read, written, header = placed
+                kernel.native.set_args(*constants, x, read, out, written, entries, *header)
                 kernel.placed = placed
             self._run(kernel, launch.work_items)
 
@@ -129,15 +154,20 @@ class Queue:
             self._in_flight.pop(0).wait()
 
     def _place(self, launch: Launch) -> _Placed:
-        data = launch.records + launch.whole_table()
-        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-        constants = cl.Buffer(self.context, flags, hostbuf=data or bytes(4))
-        read, written = (cells.start if cells else 0 for cells in launch.buffers)
-        placed = _Placed(
-            constants, len(launch.records) // 4, read, (written, *integers(launch.header))
-        )
-        if len(data) <= Arena.BYTES:
-            self._arena.reserve(max(len(data), _LEAST_BUFFER))
+        data, constants, at = launch.records + launch.table, self._constants, 0
+        nbytes = len(data) + _ALIGNMENT - len(data) % _ALIGNMENT
+        if is_kept := nbytes <= Arena.BYTES:
+            at = self._arena.reserve(nbytes)
+        else:
+            constants = self.allocate(nbytes)
+        if data:
+            self._track(
+                cl.enqueue_copy(self.native, constants, data, dst_offset=at, is_blocking=False)
+            )
+        read, written = (cells.start if cells else 0 for cells in launch.buffers[:2])
+        words = at // 4, (at + len(launch.records)) // 4
+        placed = _Placed((constants, *words), read, written, integers(launch.header))
+        if is_kept:
             self._arena.placed[launch] = placed
         return placed
 

@@ -58,15 +58,20 @@ RUNS = Program(
 
 
 def runs_launch(call: Call) -> Launch | None:
-    """The launch for a call, unless it converts, or has pieces, gaps or more than one fill."""
-    if call.conversion or call.pieces is not None:
+    """The launch for a call, if it has one box and one fill, and a dense target at offset 0."""
+    if call.conversion or call.pieces is not None or min(call.source_strides, default=0) < 0:
         return None
     (block,) = call_blocks(call, has_fill=bool(call.box))
     pairs = [(before.data, after.data) for before, after in call.fills]
     fills = {data for pair in pairs for data in pair}
     if len(fills) > 1:  # Sides that write no fill do not count.
         fills = set(fills_in_use(block, pairs).values())
-    if len(fills) > 1 or not block.is_dense:
+    if (
+        len(fills) > 1
+        or not block.is_dense
+        or block.target
+        or (call.nbytes % 16 and not call.may_spill)
+    ):
         return None
     axes, item, fill = _items(block, fills.pop() if fills else bytes(len(block.fill_bytes)))
     source = block.source_bytes

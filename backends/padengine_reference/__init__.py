@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import Blend, Call, Elements, HostBackend, Span, fold, lane_of
+from padengine.backend import Call, Elements, HostBackend, Span, fold, lane_of
 from padengine_reference._floats import narrow, widen
 
 __all__ = ["ReferenceBackend"]
@@ -79,27 +79,12 @@ def _add(backend: HostBackend, elements: Elements, a: Array, b: Array, out: Arra
         narrow(0 + widen(a, lane) + widen(b, lane), out, lane)
 
 
-def _lookup(backend: HostBackend, elements: Elements, x: Array, table: Array, out: Array) -> None:
-    out[...] = table[x.view(f"u{x.itemsize}")]
-
-
-def _blend(backend: HostBackend, call: Blend, source: tuple[Array, Array], out: Array) -> None:
-    patch, factors = source
-    out += patch * factors
-
-
 class ReferenceBackend(HostBackend):
     """NumPy index maps: what the other backends must equal, byte for byte."""
 
     def __init__(self) -> None:
         super().__init__("NumPy index maps on the host")
-        self.kernels = {
-            "Pad": _pad,
-            "PadConvert": _pad,
-            "PadGrad": _pad_grad,
-            "PadRegions": _pad,
-            "PadRegionsGrad": _pad_grad,
-            "Add": _add,
-            "Lookup": _lookup,
-            "StitchBlend": _blend,
-        }
+        self.kernels = {"Pad": _pad, "PadGrad": _pad_grad, "Add": _add}
+
+    def converts(self, call: Call) -> bool:
+        return True

@@ -7,7 +7,8 @@ import wgpu
 from numpy.typing import NDArray
 
 from padengine import ArgumentError, ArgumentTypeError, BackendError
-from padengine.backend import DeviceBackend, DeviceInfo, claim_driver
+from padengine.backend import Call, DeviceBackend, DeviceInfo, claim_driver
+from padengine_shaders.kernels import Entries, can_look_up
 from padengine_shaders.launches import LARGEST_BINDING, LARGEST_TABLE, Limits, forced_kind
 from padengine_webgpu._adapters import choose_adapter, is_hardware
 from padengine_webgpu._dispatcher import GROUP
@@ -49,12 +50,16 @@ class WebGPUBackend(DeviceBackend):
             min(device.limits["max-buffer-size"] // 16 * 16, _LARGEST_TENSOR),
             {name: device.limits[name] for name in _SHOWN_LIMITS},
         )
-        self._pool_bytes = 2 * self.info.max_bytes  # WebGPU does not tell a device's memory.
+        self._entries = Entries(self._queue.allocate, self._queue.write)
+        self.pool_bytes = 2 * self.info.max_bytes  # WebGPU does not tell a device's memory.
 
     @property
     def device(self) -> Any:
         """The `wgpu.GPUDevice` that the kernels run on."""
         return self._queue.device
+
+    def converts(self, call: Call) -> bool:
+        return can_look_up(call, self._limits)
 
     def allocate(self, nbytes: int) -> Any:
         return self._queue.allocate(nbytes)

@@ -112,7 +112,7 @@ class Dispatcher:
         columns = -(-groups // rows)
         uniforms = packed("u32", Grid(columns * GROUP), launch.header) + launch.records
         uniforms += bytes(-len(uniforms) % self._slot)
-        table = launch.whole_table()
+        table = launch.table
         data = uniforms + table + bytes(-len(table) % self._slot)
         is_kept = len(table) <= self._table_bytes or len(data) <= self._arena.nbytes
         buffer, group = self._constants, self._arena_group

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from padengine import BackendError
 from padengine.backend import Call, Elements, Lane, lane_of
 from padengine_shaders.declarations import REGIONS, ROWS, STACK, SUMS, Records
-from padengine_shaders.kernels import by_name, run_gradient
+from padengine_shaders.kernels import run_gradient
 from padengine_shaders.launches import Launch
 from padengine_shaders.planner import PadPlanner
 from padengine_shaders.stack import VARIANTS, has_whole_groups
@@ -27,7 +27,7 @@ _STACKS = {
         ("stack.wgsl", "stack_groups.wgsl" if is_whole else "stack_words.wgsl"),
         STACK,
         "stack",
-        (False, True),
+        (False, True, False),
         f"const UNIT = {variant.unit}u; const CELL = {variant.cell}u;",
     )
     for variant in VARIANTS
@@ -46,18 +46,8 @@ def _lane_shader(lane: Lane, entry: str) -> Shader:
 
 
 _FLOATS = (Lane("float16", 2), Lane("bfloat16", 2), Lane("float32", 4), Lane("float64", 8))
-_BITS = {
-    size: Lane("float32", size) for size in (1, 2)
-}  # A lookup uses only the size, not the type.
-_BY_LANE = {
-    (lane, entry): _lane_shader(lane, entry)
-    for lanes, entries in (
-        (_FLOATS, ("sum_groups", "accumulate", "add", "round_sums")),
-        (_BITS.values(), ("lookup",)),
-    )
-    for lane in lanes
-    for entry in entries
-}
+_ENTRY_POINTS = ("sum_groups", "accumulate", "add", "round_sums")
+_BY_LANE = {(lane, entry): _lane_shader(lane, entry) for lane in _FLOATS for entry in _ENTRY_POINTS}
 # All that a kernel may run. `make shaders` gives each to a strict compiler.
 PROGRAMS = (*_PADS.values(), *_STACKS.values(), *_BY_LANE.values())
 
@@ -66,9 +56,10 @@ def _pad(backend: Any, call: Call, x: Any, out: Any) -> None:
     if not backend._has_pads:
         backend._queue.compile(*_PADS.values())  # all now, so that no later shape compiles
         backend._has_pads = True
+    entries = call.conversion and backend._entries.of(call.conversion)
     for launch in call.derived(PadPlanner(backend._limits, x is out)):
         shader = _PADS.get(launch.kernel) or _STACKS[launch.variant, has_whole_groups(launch)]
-        backend._queue.launch(shader, launch, x, out)
+        backend._queue.launch(shader, launch, x, out, entries)
 
 
 def _pad_grad(backend: Any, call: Call, dy: Any, dx: Any) -> None:
@@ -90,14 +81,6 @@ def _add(backend: Any, elements: Elements, *buffers: Any) -> None:
         _for_each(backend, lane_of(elements.dtype), "add", (part, part, part), *buffers)
 
 
-def _lookup(backend: Any, elements: Elements, x: Any, table: Any, out: Any) -> None:
-    if table.size > backend._limits.binding:
-        raise BackendError(f"requantising {elements.dtype} needs bindings of {table.size} bytes")
-    lane = _BITS[elements.dtype.itemsize]
-    for part in _parts(backend, elements.size * lane.itemsize):
-        _for_each(backend, lane, "lookup", (part, range(table.size), part), x, table, out)
-
-
 def _parts(backend: Any, nbytes: int, growth: int = 1) -> list[range]:
     """Ranges that each fit a binding, even at `growth` times their size."""
     binding, alignment = backend._limits.binding, backend._limits.alignment
@@ -113,4 +96,4 @@ def _for_each(backend: Any, lane: Lane, entry: str, ranges: Any, *buffers: Any) 
     backend._queue.launch(_BY_LANE[lane, entry], launch, *buffers)
 
 
-KERNELS = by_name(_pad, _pad_grad, _add, _lookup)
+KERNELS: dict[str, Any] = {"Pad": _pad, "PadGrad": _pad_grad, "Add": _add}

@@ -27,6 +27,7 @@ class Queue:
         self.device = device
         self.dispatcher = on_driver_thread(Dispatcher, device, table_bytes)
         self._in_flight = 0
+        self._staging: Any = None  # the buffer that every read passes through
 
     def allocate(self, nbytes: int) -> Any:
         """A new storage buffer."""
@@ -40,12 +41,8 @@ class Queue:
 
     def read(self, buffer: Any, data: NDArray[np.uint8]) -> None:
         """Fill `data` from the start of `buffer`."""
-        size = min(len(data) + -len(data) % 4, _LARGEST_TRANSFER)
-        staging = on_driver_thread(self._new_buffer, size, _USAGE.MAP_READ | _USAGE.COPY_DST)
-        for first in range(0, len(data), size):
-            part = data[first : first + size]
-            mapped = on_driver_thread(self._map, buffer, first, len(part) + -len(part) % 4, staging)
-            part[:] = np.frombuffer(mapped, np.uint8, len(part))
+        for first in range(0, len(data), _LARGEST_TRANSFER):
+            on_driver_thread(self._read, buffer, first, data[first : first + _LARGEST_TRANSFER])
 
     def clear(self, buffer: Any) -> None:
         """Set every byte to zero."""
@@ -76,15 +73,19 @@ class Queue:
             self.device.queue.write_buffer(buffer, offset + whole, tail)
         self._submit(self.device.create_command_encoder())
 
-    def _map(self, buffer: Any, offset: int, nbytes: int, staging: Any) -> Any:
-        if staging.map_state == "mapped":
-            staging.unmap()
+    def _read(self, buffer: Any, offset: int, data: NDArray[np.uint8]) -> None:
+        nbytes = len(data) + -len(data) % 4
+        if self._staging is None or self._staging.size < nbytes:
+            size = min(1 << (nbytes - 1).bit_length(), self.device.limits["max-buffer-size"])
+            self._staging = self._new_buffer(size, _USAGE.MAP_READ | _USAGE.COPY_DST)
+        staging, self._staging = self._staging, None  # After an error its state is not known.
         encoder = self.device.create_command_encoder()
         encoder.copy_buffer_to_buffer(buffer, offset, staging, 0, nbytes)
         self._submit(encoder)
-        staging.map_sync(wgpu.MapMode.READ)
-        self._in_flight = 0
-        return staging.read_mapped(copy=False)
+        staging.map_sync(wgpu.MapMode.READ, 0, nbytes)
+        data[:] = np.frombuffer(staging.read_mapped(copy=False), np.uint8, len(data))
+        staging.unmap()
+        self._staging, self._in_flight = staging, 0
 
     def _clear(self, buffer: Any) -> None:
         encoder = self.device.create_command_encoder()

@@ -24,5 +24,5 @@ def _run(args: argparse.Namespace) -> None:
         print(f"{name}: {info.name} ({'hardware' if info.is_hardware else 'software device'})")
         for limit, value in {"largest tensor, bytes": info.max_bytes, **info.limits}.items():
             print(f"    {limit}: {value:,}")
-        if stage := backend._describe_stage():
+        if stage := backend.warm_up(compiles=False):
             print(f"    stage: {stage}")

@@ -7,11 +7,11 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from padengine._arguments.fits import ALIGNMENTS, OVERFLOWS
+from padengine._arguments.spellings import MIRROR_ADVICE, OTHER_MODE_NAMES
+from padengine._call.modes import MODES
 from padengine._errors import ArgumentError
 from padengine._files.request import Request, WidthByHeight
-from padengine._planning.modes import MODES
-from padengine._planning.paddings import ALIGNMENTS, OVERFLOWS
-from padengine._planning.spellings import MIRROR_ADVICE, OTHER_MODE_NAMES
 from padengine._runtime.backends import backend_names
 
 _DECIMAL = r"\s*(\d{0,9}\.?\d{1,9})\s*"

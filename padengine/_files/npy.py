@@ -12,12 +12,12 @@ import numpy as np
 from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
+from padengine._call.layout import slab, tiles
+from padengine._call.pieces import padding_over
 from padengine._errors import ArgumentError
 from padengine._files import tile_sizes
 from padengine._files.request import FileJob
-from padengine._planning.layout import slab, tiles
-from padengine._planning.regions import padding_over
-from padengine.numpy._out import gather
+from padengine._ops.arrays import gather
 
 
 def pad_file(job: FileJob, target: Path) -> None:

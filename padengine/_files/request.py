@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from padengine._arguments.fits import aligned, grown
+from padengine._arguments.sides import ModeLike, as_modes
+from padengine._arguments.values import check_paddable
+from padengine._arguments.widths import as_pairs
+from padengine._call.border import Padding
+from padengine._call.box import Pairs, pad_box
+from padengine._call.layout import Outline, Shape, Shaped
 from padengine._errors import ArgumentError, PadEngineError
 from padengine._files.image_formats import check_size
 from padengine._places import Change
-from padengine._planning.box import Pairs, pad_box
-from padengine._planning.call import Padding
-from padengine._planning.layout import Outline, Shape, Shaped
-from padengine._planning.paddings import aligned, as_pairs, grown
-from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
-from padengine._planning.values import check_paddable
 
 # Called with the amount just finished and the amount in all.
 Progress = Callable[[int, int], None]

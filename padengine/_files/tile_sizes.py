@@ -2,7 +2,7 @@
 
 import math
 
-from padengine._planning.layout import Shape
+from padengine._call.layout import Shape
 
 TILE_BYTES = 32 * 2**20
 _MOST_CHUNKS_IN_A_TILE = 128  # Ctrl-C waits while a tile is read.

@@ -18,15 +18,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from padengine._call.border import Padding
+from padengine._call.layout import Region, Shape, tiles
+from padengine._call.pieces import padding_over
 from padengine._codecs import doubtful_codecs
 from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
 from padengine._files import tile_sizes
 from padengine._files.destination import Staged, is_zarr_array
+from padengine._files.maps.access import reading
 from padengine._files.request import FileJob, Progress
-from padengine._planning.call import Padding
-from padengine._planning.layout import Region, Shape, tiles
-from padengine._planning.regions import padding_over, reading
 
 with needs_extra("zarr"):
     import dask.threaded

@@ -9,9 +9,9 @@ from typing import Any
 import zarr
 
 from padengine import _places as places
+from padengine._call.box import Pairs
 from padengine._errors import ArgumentError
 from padengine._files.notices import Fate, notify
-from padengine._planning.box import Pairs
 
 _SHAPES = {"spatial:shape", "proj:shape"}
 _PLACES = places.ATTRIBUTES.keys() - _SHAPES

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from padengine._call.layout import Shape
 from padengine._files.destination import Staged
 from padengine._files.zarr_attributes import groups_above
-from padengine._planning.layout import Shape
 
 
 def documents(source: Path, version: int, shape: Shape, attributes: Any) -> dict[str, Any]:

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from padengine._arguments.plan import plan
+from padengine._arguments.sides import read_border
+from padengine._arguments.values import as_array
+from padengine._call.border import Padding
+from padengine._call.box import Span
+from padengine._call.call import Call, dense_call
+from padengine._call.layout import Order, Shape, Strided
+from padengine._call.sums import Elements, lane_of
 from padengine._errors import ArgumentError, ArgumentTypeError, check_function
 from padengine._ops.gather import gather_tensor, in_order
 from padengine._ops.gradients import gradients
-from padengine._planning.box import Span
-from padengine._planning.call import Call, Target
-from padengine._planning.fills import Fill
-from padengine._planning.layout import Order, Shape, Strided
-from padengine._planning.plan import plan
-from padengine._planning.sums import Elements, lane_of
-from padengine._planning.values import as_array
 from padengine._runtime.contexts import pushed
 from padengine._tensors.dispatch import run_kernel
 from padengine._tensors.scopes import tidy
@@ -113,10 +114,6 @@ def _walk_back(op: str, tape: list[Step], inputs: list[Tensor], sums: dict[Tenso
             raise ArgumentError(
                 f"{op}: no gradient passes through a fill, a mean, a std or a list of tensors"
             )
-        if step.kernel_name == "PadConvert" and "PadConvert" not in gradients:
-            raise ArgumentError(
-                f"{op}: no gradient passes through a pad with 'dtype', 'mean', 'std' or 'table'"
-            )
         if step.kernel_name not in gradients:
             raise ArgumentError(
                 f"{op}: kernel {step.kernel_name!r} has no gradient; add one with register_gradient"
@@ -182,15 +179,13 @@ def _filled(like: Tensor, value: int) -> Tensor:
     if not like.ndim:
         return tensor(np.asarray(value, like.dtype))
     nothing = np.empty((0,) * like.ndim, like.dtype)
-    return gather_tensor(
-        plan(_read_filled, nothing, like.shape, like._order, value), tensor(nothing)
-    )
+    call = plan(_read_filled, nothing, like.shape, like._order, value)
+    return gather_tensor(call, tensor(nothing))
 
 
 def _read_filled(nothing: Strided, shape: Shape, order: Order, value: int) -> Call:
     box = tuple(Span(0, 0, 0, length) for length in shape)
-    fill = Fill(np.asarray(value, nothing.dtype).tobytes())
-    return Call(box, "constant", fill, nothing.dtype, (0,) * len(shape), Target(shape, order))
+    return dense_call(Padding(box, read_border("grad", nothing, "constant", value)), nothing, order)
 
 
 def _float_tensor(op: str, name: str, values: Any) -> Tensor:

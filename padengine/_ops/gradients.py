@@ -3,18 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from padengine._compat.plan import as_plan
-from padengine._errors import ArgumentTypeError
+from padengine._call.call import Call, dense_call
+from padengine._call.layout import dense_outline
+from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.adjoint import tensor_adjoint
 from padengine._ops.gather import gather_tensor
-from padengine._planning.call import Call, dense_call
-from padengine._planning.layout import dense_outline
 from padengine._tensors.tensor import Tensor
 
 Gradient = Callable[[Tensor, Sequence[Tensor], Any], Sequence[Tensor | None]]
 
 
 def _pad(dy: Tensor, inputs: Sequence[Tensor], call: Call) -> list[Tensor]:
+    if call.conversion:
+        raise ArgumentError(
+            "no gradient passes through a pad with 'dtype', 'mean', 'std' or 'table'"
+        )
     return [tensor_adjoint(call, dy, inputs[0].shape, inputs[0]._order)]
 
 
@@ -30,8 +33,6 @@ def _pass_on(dy: Tensor, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
 gradients: dict[str, Gradient] = {
     "Pad": _pad,
     "PadGrad": _pad_grad,
-    "PadRegions": _pad,
-    "PadRegionsGrad": _pad_grad,
     "Add": _pass_on,
     "Clone": _pass_on,
 }
@@ -46,7 +47,4 @@ def register_gradient(kernel_name: str, gradient: Gradient) -> None:
         raise ArgumentTypeError(
             f"register_gradient: 'gradient' is {gradient!r}; it must be callable"
         )
-    if kernel_name in ("Pad", "PadGrad"):
-        gradients[kernel_name] = lambda dy, inputs, attrs: gradient(dy, inputs, as_plan(attrs))
-    else:
-        gradients[kernel_name] = gradient
+    gradients[kernel_name] = gradient

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine._runtime.base import Backend, Kernel
 from padengine._runtime.contexts import holding, task_local
-from padengine._runtime.devices import SMALLEST_POOLED_ARRAY, Device
+from padengine._runtime.devices import Device
 from padengine._runtime.forks import at_fork, inherited_error, never_free
 from padengine._runtime.launch import recorders
 from padengine._runtime.pool import empty_pool
-from padengine._runtime.short_way import CLOSED, OPEN, ShortWay
+from padengine._runtime.short_way import CLOSED, ShortWay
 
 
 class _Entry(NamedTuple):
@@ -36,7 +36,7 @@ started: dict[str, Device] = {}
 _lock = threading.RLock()
 _default: Device | None = None
 _local: ContextVar[Device | None] = task_local("backend", None)
-_get_local, _get_recorders = _local.get, recorders.get  # Binding them shows in a small pad.
+_get_local, _get_recorders = _local.get, recorders.get  # bound once, for the speed of small pads
 _entry_points_read = False
 _PRELOADED = ("padengine_cpu", "padengine_reference")
 _importing: set[str] = set()
@@ -49,7 +49,7 @@ def active_device() -> Device:
 
 
 def short_way() -> ShortWay:
-    """The entries to try first. They are closed for another backend or kernel, and in a profile."""
+    """The entries to try first. They are closed while launches are being recorded."""
     device = _get_local() or _default
     return CLOSED if device is None or _get_recorders() else device.short_way
 
@@ -119,7 +119,7 @@ def warm_up() -> None:
     >>> pe.profile(lambda: pe.numpy.pad([1], 1)).kernels[0].stage
     'machine code'
     """
-    start("cpu").backend._warm_up()
+    start("cpu").backend.warm_up()
 
 
 def register_backend(name: str, factory: Callable[[], Backend], priority: float = 0) -> None:
@@ -282,7 +282,5 @@ def _disown_devices() -> None:
             never_free(device)
 
 
-OPEN.smallest_pooled = SMALLEST_POOLED_ARRAY
-OPEN.pooled_bytes = lambda nbytes: active_device().pooled_bytes(nbytes)
 # A fork never waits for the lock: its holder may be importing, and so waiting for the fork.
 at_fork(after_in_child=_disown_devices)

@@ -1,8 +1,5 @@
 """What a backend must provide."""
 
-import math
-import os
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._errors import BackendError, OutOfMemoryError
-from padengine._runtime.short_way import OPEN
+from padengine._call.call import Call, physical_memory
+from padengine._call.layout import Shape
+from padengine._errors import BackendError
 
 Kernel = Callable[..., object]
 
@@ -25,35 +23,46 @@ class DeviceInfo(NamedTuple):
     limits: Mapping[str, int] = {}
 
 
+class DeviceArray(NamedTuple):
+    """Where the cells of a device library's own array lie in a buffer, in bytes."""
+
+    buffer: Any
+    shape: Shape
+    dtype: np.dtype[Any]
+    strides: Shape
+    offset: int
+
+
 class Backend(ABC):
-    """A device and its kernels. Subclass `HostBackend` or `DeviceBackend`."""
+    """A device and its kernels. Subclass `HostBackend` or `DeviceBackend`.
+
+    `pool_bytes` is what the pool may keep of its memory, if that is more than the default.
+    """
 
     info: DeviceInfo
     kernels: Mapping[str, Kernel] = {}
-    _pool_bytes = 0  # what the pool may keep of its memory, if that is more than the default
-    # `cpu` stores its entries here on loading. It is on the base class since any backend may borrow
-    # `cpu`'s kernels.
-    _short_way = OPEN
+    pool_bytes = 0
+
+    def converts(self, call: Call) -> bool:
+        """Whether `Pad` applies `call.conversion`. If not, NumPy converts on the host first."""
+        return False
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all the work sent so far."""
 
-    def _warm_up(self) -> None:  # noqa: B027
-        """Reach the fastest stage now."""
+    def warm_up(self, *, compiles: bool = True, waits: bool = True) -> str:
+        """Reach the fastest stage, if the backend has stages, and describe the one that it is in.
 
-    def _describe_stage(self) -> str:
+        Code that is missing is made only if it `compiles`, and in the background unless it `waits`.
+        """
         return ""
-
-    def _serves(self, kernels: Mapping[str, Kernel]) -> bool:
-        """Whether the short way may be taken in place of `kernels`."""
-        return False
 
 
 class HostBackend(Backend):
     """A backend whose kernels take NumPy arrays. The engine allocates them."""
 
     def __init__(self, name: str = "host memory") -> None:
-        self.info = DeviceInfo(name, True, _physical_memory())
+        self.info = DeviceInfo(name, True, physical_memory())
 
 
 class DeviceBackend(Backend):
@@ -75,17 +84,19 @@ class DeviceBackend(Backend):
         """Raise unless kernels can read `nbytes` from the user's `buffer`."""
         raise BackendError(f"{type(self).__name__} cannot wrap native buffers")
 
-    def _check_writable(self, op: str, name: str, buffer: Any) -> None:
+    def check_writable(self, op: str, name: str, buffer: Any) -> None:
         """Raise unless kernels can write to the user's `buffer`."""
 
+    def memory_of(self, buffer: Any) -> tuple[object, int]:
+        """What identifies the memory that `buffer` is a part of, and where in that it begins."""
+        return id(buffer), 0
 
-def _physical_memory() -> int:
-    if sys.platform == "win32":
-        return sys.maxsize  # Windows never overcommits, so the allocation itself refuses.
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    def device_array(self, array: Any) -> DeviceArray | None:
+        """Where `array` lies, if it is an array of the device's own library."""
+        return None
 
+    def before_using(self, array: Any) -> None:
+        """Make later launches wait for the work that is pending on a `device_array`."""
 
-def check_host_fits(shape: tuple[int, ...], itemsize: int) -> None:
-    """Refuse an array that is larger than the machine's memory, before NumPy is asked for it."""
-    if math.prod(max(length, 1) for length in shape) * itemsize > _physical_memory():
-        raise OutOfMemoryError(f"an array of shape {shape} would not fit in this machine's memory")
+    def after_writing(self, array: Any) -> None:
+        """Make the users of a `device_array` wait for the launches so far."""

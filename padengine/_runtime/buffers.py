@@ -2,18 +2,17 @@
 
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._planning.call import KernelWork, Work
-from padengine._planning.layout import Order, Shape, dense_bytes, raw_items
-from padengine._runtime.contexts import task_local
+from padengine._call.call import Target, Work
+from padengine._call.layout import Order, Shape, c_order, dense_bytes, raw_items
 from padengine._runtime.devices import Device
 from padengine._runtime.forks import at_fork, never_free
 from padengine._runtime.pool import POOL, Lease
+from padengine._runtime.results import new_array, returned
 
 
 class Tally:
@@ -34,9 +33,9 @@ class _Count(weakref.ref["Buffer"]):
 
 TOTAL = Tally()
 tallies: dict[str, Tally] = {}
-observers = task_local("observers", tuple[Callable[["Buffer"], None], ...]())
 _counts: dict[_Count, None] = {}
-# A collected buffer only lands here: Python code in a finaliser would swallow a Ctrl-C.
+# The counts of collected buffers wait here to be subtracted. Doing that in a finaliser would run
+# Python code, which could swallow a Ctrl-C.
 _collected: set[_Count] = set()
 _on_collection = _collected.add
 _lock = threading.RLock()
@@ -70,8 +69,7 @@ class Buffer:
             TOTAL.nbytes += nbytes
             tally.peak = tally.nbytes if tally.nbytes > tally.peak else tally.peak
             TOTAL.peak = TOTAL.nbytes if TOTAL.nbytes > TOTAL.peak else TOTAL.peak
-        for observe in observers.get():
-            observe(self)
+        returned(self)
 
     @property
     def is_live(self) -> bool:
@@ -97,22 +95,23 @@ def live_buffers() -> list[Buffer]:
     return [buffer for count in tuple(_counts) if (buffer := count()) is not None]
 
 
-def new_buffer(device: Device, work: Work) -> Buffer:
+def new_buffer(device: Device, work: Work, is_exact: bool = True) -> Buffer:
     """An uninitialised buffer for the result of `work`."""
     if device.is_host:
-        return Buffer(device, device.new_array(work), work.nbytes)
-    lease = device.new_allocation(work.nbytes)
+        device.check_fits(work.nbytes)
+        return Buffer(device, new_array(work, device.name), work.nbytes)
+    lease = device.new_allocation(work.nbytes, is_exact)
     return Buffer(device, lease.allocation.native, work.nbytes, lease)
 
 
-def dense(shape: Shape, dtype: np.dtype[Any], order: Order) -> Work:
-    """The layout of an array that no kernel writes."""
-    return KernelWork("", None, shape, dtype, order)
+def dense(shape: Shape, dtype: np.dtype[Any], order: Order | None = None) -> Work:
+    """The layout of an array that no kernel writes. It is row-major by default."""
+    return Work("", None, dtype, Target(shape, order or c_order(len(shape))))
 
 
-def upload(device: Device, array: NDArray[Any], order: Order) -> Buffer:
-    """A buffer that holds a copy of `array`."""
-    buffer = new_buffer(device, dense(array.shape, array.dtype, order))
+def upload(device: Device, array: NDArray[Any], order: Order, is_exact: bool = True) -> Buffer:
+    """A buffer that starts with a copy of `array`. Unless it `is_exact`, it may be far longer."""
+    buffer = new_buffer(device, dense(array.shape, array.dtype, order), is_exact)
     try:
         if array.nbytes and device.is_host:
             raw_items(buffer.native)[...] = raw_items(array)
@@ -132,7 +131,7 @@ def download(buffer: Buffer, shape: Shape, dtype: np.dtype[Any], order: Order) -
     """The buffer's contents on the host: the array itself if it is there already."""
     array: NDArray[Any] = buffer.native
     if not buffer.device.is_host:
-        array = buffer.device.new_array(dense(shape, dtype, order))
+        array = new_array(dense(shape, dtype, order), buffer.device.name)
         if buffer.nbytes:
             buffer.device.driver().download(buffer.native, dense_bytes(array, order))
     return array

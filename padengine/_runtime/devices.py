@@ -1,22 +1,14 @@
 """A started backend as the engine holds it: its name, its kernels and its allocations."""
 
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
-from numpy import asarray, empty, ndarray
-from numpy.typing import NDArray
-
-from padengine._compat.kernels import fitted
+from padengine._call.call import Call
 from padengine._errors import BackendError, OutOfMemoryError
-from padengine._planning.call import Work
 from padengine._runtime.base import Backend, DeviceBackend, Kernel
 from padengine._runtime.forks import inherited_error
-from padengine._runtime.pool import POOL, Allocation, Lease, empty_pool
-from padengine._runtime.short_way import CLOSED, OPEN
-
-# Below this, malloc recycles memory without page faults, and faster than the pool.
-SMALLEST_POOLED_ARRAY = 2**20
+from padengine._runtime.pool import POOL, Allocation, Lease, empty_pool, no_room
+from padengine._runtime.results import check_fits, rounded_up
+from padengine._runtime.short_way import CLOSED, ShortWay
 
 
 class Device:
@@ -27,12 +19,16 @@ class Device:
         self.backend = backend
         self.is_host = not isinstance(backend, DeviceBackend)
         self.is_inherited = False
-        self.set_kernels(kernels)
+        self.kernels = kernels
+        self.find_short_way()
 
-    def set_kernels(self, registered: dict[str, Kernel]) -> None:
-        """Launch these from now on."""
-        self.kernels = fitted(registered)
-        self.short_way = OPEN if self.backend._serves(self.kernels) else CLOSED
+    def find_short_way(self) -> None:
+        """Take the short way of the kernel that is now registered as `Pad`."""
+        self.short_way: ShortWay = getattr(self.kernels.get("Pad"), "short_way", CLOSED)
+
+    def can_run(self, call: Call) -> bool:
+        """Whether the kernel takes `call` as it is, with any conversion."""
+        return not call.conversion or self.backend.converts(call)
 
     def driver(self) -> DeviceBackend:
         """The backend of a device that is not the host, provided that it is safe to call."""
@@ -50,27 +46,17 @@ class Device:
         except KeyError:
             raise BackendError(f"backend {self.name!r} has no kernel {name!r}") from None
 
-    def new_array(self, work: Work) -> NDArray[Any]:
-        """An uninitialised host array. Its memory is reused once no view can reach it."""
-        nbytes = work.nbytes
-        if nbytes < SMALLEST_POOLED_ARRAY:
-            if work._is_row_major:
-                return empty(work.shape, work.dtype)
-            return ndarray(work.shape, work.dtype, None, 0, work.strides)
-        return ndarray(work.shape, work.dtype, self.pooled_bytes(nbytes), 0, work.strides)
-
-    def pooled_bytes(self, nbytes: int) -> NDArray[np.uint8]:
-        """At least `nbytes` of host memory from the pool."""
-        lease = self._lease(None, nbytes, range(nbytes, 2 * nbytes), _host_allocation)
-        lease.__array_struct__ = lease.allocation.native
-        return asarray(lease)
-
-    def new_allocation(self, nbytes: int) -> Lease:
-        """An uninitialised device buffer. Its size is exact, since `to_native` may hand it out."""
-        capacity, allocate = max(nbytes + -nbytes % 16, 16), self.driver().allocate
-        sizes, allowance = range(capacity, capacity + 1), self.backend._pool_bytes
-        return self._lease(
-            self, nbytes, sizes, lambda n: Allocation(self, n, allocate(n), allowance)
+    def new_allocation(self, nbytes: int, is_exact: bool) -> Lease:
+        """An uninitialised device buffer. One that `to_native` may hand out must be `is_exact`."""
+        self.check_fits(nbytes)
+        least = nbytes if is_exact else min(rounded_up(nbytes), self.backend.info.max_bytes)
+        least, allocate = max(least + -least % 16, 16), self.driver().allocate
+        sizes, allowance = (
+            range(least, least + 1 if is_exact else 2 * least),
+            self.backend.pool_bytes,
+        )
+        return POOL.lend(
+            self, self.name, sizes, lambda n: Allocation(self, n, allocate(n), allowance)
         )
 
     def retry(self, error: MemoryError, nbytes: int, action: Callable[[], object]) -> None:
@@ -82,34 +68,8 @@ class Device:
             self.backend.synchronize()
             action()
         except MemoryError as again:
-            raise self._no_room(nbytes, again) from None
-
-    def _no_room(self, nbytes: int, error: MemoryError) -> OutOfMemoryError:
-        return OutOfMemoryError(
-            f"backend {self.name!r} has no room for {nbytes:,} more bytes: {error}"
-        )
+            raise no_room(self.name, nbytes, again) from None
 
     def check_fits(self, nbytes: int) -> None:
         """Refuse a tensor that is past the backend's limit."""
-        if nbytes > self.backend.info.max_bytes:
-            raise OutOfMemoryError(
-                f"a tensor of {nbytes:,} bytes is too large for backend {self.name!r}, "
-                f"which holds at most {self.backend.info.max_bytes:,} bytes in one tensor"
-            )
-
-    def _lease(
-        self, home: object, nbytes: int, sizes: range, allocate: Callable[[int], Allocation]
-    ) -> Lease:
-        self.check_fits(nbytes)
-        try:
-            return POOL.lend(home, self.name, sizes, allocate)
-        except MemoryError as error:
-            raise self._no_room(nbytes, error) from None
-
-
-def _host_allocation(nbytes: int) -> Allocation:
-    """Memory that starts on a cache line. It is rounded up, to suit slightly larger arrays."""
-    capacity = nbytes + -nbytes % (1 << nbytes.bit_length() - 4)
-    memory = np.empty(capacity + 64, np.uint8)
-    skip = -memory.ctypes.data % 64
-    return Allocation(None, capacity, memory[skip : skip + capacity].__array_struct__)
+        check_fits(self.name, nbytes, self.backend.info.max_bytes)

@@ -30,7 +30,7 @@ def get_kernels_for_backend(backend_name: str) -> dict[str, Kernel]:
     """A backend's kernels, by name.
 
     >>> sorted(name for name in get_kernels_for_backend("cpu") if name.startswith("Pad"))
-    ['Pad', 'PadConvert', 'PadGrad', 'PadRegions', 'PadRegionsGrad']
+    ['Pad', 'PadGrad']
     """
     return _table(backend_name).copy()
 
@@ -64,7 +64,7 @@ def copy_registered_kernels(from_backend: str, to_backend: str) -> None:
 
 def _refit(backend_name: str) -> None:
     if device := started.get(backend_name):
-        device.set_kernels(kernel_tables[backend_name])
+        device.find_short_way()
 
 
 def _table(backend_name: str) -> dict[str, Kernel]:

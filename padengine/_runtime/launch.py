@@ -1,38 +1,38 @@
 """The launch: the one place that finds a kernel, allocates its result, runs it and records it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from padengine._planning.call import KernelWork, Work
-from padengine._planning.float_mode import in_ieee_mode
-from padengine._planning.layout import Shape
+from padengine._call.call import Call, Work
+from padengine._call.float_mode import in_ieee_mode
+from padengine._call.layout import Shape
 from padengine._runtime.base import Kernel
 from padengine._runtime.buffers import new_buffer
 from padengine._runtime.contexts import task_local
 from padengine._runtime.devices import Device
+from padengine._runtime.results import new_array
 
 
-class _Fields(NamedTuple):
+@dataclass(frozen=True)
+class KernelRecord:
+    """One kernel launch. `nbytes` is the size of its output; `seconds` includes the device's.
+
+    `stage` is the text that the kernel returned, if any.
+    """
+
     name: str
     backend: str
     input_shapes: tuple[Shape, ...]
     output_shape: Shape
     nbytes: int
     seconds: float
+    stage: str | None
 
 
-class KernelRecord(_Fields):
-    """One kernel launch. `nbytes` is the size of its output; `seconds` includes the device's.
-
-    `stage` is the text that the kernel returned, if any. It is no part of the tuple.
-    """
-
-    stage: str | None = None
-
-
-recorders = task_local("recorders", tuple[list[KernelRecord], ...]())
+recorders = task_local("recorders", tuple[MutableSequence[KernelRecord], ...]())
 
 
 def launch(
@@ -44,15 +44,16 @@ def launch(
 ) -> Any:
     """Run `work`, and return `target`, which by default is a new host array.
 
-    `source` is native: one for a call, and a tuple for any other work. If it belongs to tensors or
-    to an uploaded array, `operands` are those, and the default target is a new `Buffer`.
+    `source` is what the kernel reads: one source for a call, and a tuple for any other work. If it
+    belongs to tensors or to an uploaded array, `operands` are those, and the default target is a
+    new `Buffer`.
     """
     kernel = device.kernels.get(work._kernel_name)
     if kernel is None or device.is_inherited:
         kernel = device.kernel(work._kernel_name)  # This raises the right `BackendError`.
     buffer = None
     if target is None and operands is None:
-        target = device.new_array(work)
+        target = new_array(work, device.name)
     elif target is None:
         buffer = new_buffer(device, work)
         target = buffer.native
@@ -77,7 +78,7 @@ def _run(
 ) -> None:
     """Run in IEEE mode, as a kernel that rounds must, and for each profile time the device too."""
     records, stage = recorders.get(), None
-    attrs, sources = (work.attrs, source) if type(work) is KernelWork else (work, (source,))
+    attrs, sources = (work, (source,)) if type(work) is Call else (work._attrs, source)
     if records:
         device.backend.synchronize()
     began = time.perf_counter()
@@ -86,11 +87,15 @@ def _run(
     if records:
         device.backend.synchronize()
         seconds = time.perf_counter() - began
-        inputs = (x for own in operands or sources for x in (own if type(own) is tuple else (own,)))
-        shapes = tuple(x.shape for x in inputs)
-        record = KernelRecord(
-            work._kernel_name, device.name, shapes, work.shape, work.nbytes, seconds
+        inputs = (
+            x
+            for own in (sources if operands is None else operands)
+            for x in (own if type(own) is tuple else (own,))
         )
-        record.stage = stage if isinstance(stage, str) else None
+        shapes = tuple(x.shape for x in inputs)
+        stage = stage if isinstance(stage, str) else None
+        record = KernelRecord(
+            work._kernel_name, device.name, shapes, work.shape, work.nbytes, seconds, stage
+        )
         for kernels in records:
             kernels.append(record)

@@ -7,11 +7,12 @@ takes no locks, and each change is one atomic dict operation.
 
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from padengine._errors import ArgumentError
+from padengine._errors import ArgumentError, OutOfMemoryError
 
 DEFAULT_LIMIT = 512 * 2**20
 MOST_ALLOCATIONS = 64
@@ -21,7 +22,7 @@ _FADING = 1 - 1 / 128
 
 
 class Allocation:
-    """Reusable memory of one `home`: a device, or `None` for the host."""
+    """Reusable memory of one `home`: a device, a kind of torch storage, or `None` for arrays."""
 
     __slots__ = ("backend_name", "capacity", "charge", "home", "lease", "native")
     backend_name: str
@@ -29,8 +30,13 @@ class Allocation:
 
     def __init__(self, home: object, capacity: int, native: Any, allowance: int = 0) -> None:
         self.home, self.capacity, self.native = home, capacity, native
-        # Under the default limit, a roomy device's whole `allowance` counts as just that limit.
+        # What it counts for against the default limit. A home with a larger `allowance` gets a
+        # discount, so that it may keep that much.
         self.charge = capacity * DEFAULT_LIMIT // max(allowance, DEFAULT_LIMIT)
+
+    def is_lent(self) -> bool:
+        """Whether anything outside the pool can reach the memory."""
+        return self.lease() is not None
 
 
 class Lease:
@@ -57,13 +63,13 @@ class Pool:
         for allocation in tuple(self.allocations):
             capacity = allocation.capacity
             held += capacity
-            if allocation.lease() is not None:
+            if allocation.is_lent():
                 in_use += capacity
             elif allocation.home is home and capacity in sizes:
                 best = allocation if best is None or capacity <= best.capacity else best
         # Another thread may have taken it meanwhile.
-        if best is None or not self.allocations.pop(best, False) or best.lease() is not None:
-            best = self._new_allocation(sizes.start, allocate)
+        if best is None or not self.allocations.pop(best, False) or best.is_lent():
+            best = _new_allocation(backend_name, sizes.start, allocate)
             held += best.capacity
         lease = Lease()
         lease.allocation, best.lease, best.backend_name = best, weakref.ref(lease), backend_name
@@ -81,28 +87,38 @@ class Pool:
         held = sum(allocation.capacity for allocation in allocations)
         charged = sum(map(self._charge, allocations))
         for allocation in allocations:
-            is_spare = held > _SLACK * self._lately_in_use and allocation.lease() is None
+            is_spare = held > _SLACK * self._lately_in_use and not allocation.is_lent()
             if is_spare or charged > self.limit or len(self.allocations) > MOST_ALLOCATIONS:
                 self.forget(allocation)
                 held, charged = held - allocation.capacity, charged - self._charge(allocation)
 
     def forget(self, allocation: Allocation) -> None:
-        """Never lend `block` again."""
+        """Never lend `allocation` again."""
         self.allocations.pop(allocation, False)
 
     def idle(self) -> list[Allocation]:
         """The allocations that nothing can reach."""
-        return [allocation for allocation in tuple(self.allocations) if allocation.lease() is None]
+        return [allocation for allocation in tuple(self.allocations) if not allocation.is_lent()]
 
     def _charge(self, allocation: Allocation) -> int:
         return allocation.charge if self.limit == DEFAULT_LIMIT else allocation.capacity
 
-    def _new_allocation(self, nbytes: int, allocate: Callable[[int], Allocation]) -> Allocation:
-        try:
-            return allocate(nbytes)
-        except MemoryError:
-            empty_pool()
-            return allocate(nbytes)
+
+def _new_allocation(name: str, nbytes: int, allocate: Callable[[int], Allocation]) -> Allocation:
+    with suppress(MemoryError):
+        return allocate(nbytes)
+    empty_pool()
+    try:
+        return allocate(nbytes)
+    except MemoryError as error:
+        raise no_room(name, nbytes, error) from None
+
+
+def no_room(backend_name: str, nbytes: int, error: MemoryError) -> OutOfMemoryError:
+    """The error for an allocation that failed even with the pool emptied."""
+    return OutOfMemoryError(
+        f"backend {backend_name!r} has no room for {nbytes:,} more bytes: {error}"
+    )
 
 
 POOL = Pool()

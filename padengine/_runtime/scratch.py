@@ -22,7 +22,7 @@ def scratch(backend: Backend, nbytes: int) -> Iterator[Any]:
     # Another thread may have changed the active backend since the kernel began.
     devices = (active_device(), *started.copy().values())
     device = next(device for device in devices if device.backend is backend)
-    buffer = new_buffer(device, dense((nbytes,), np.dtype(np.uint8), (0,)))
+    buffer = new_buffer(device, dense((nbytes,), np.dtype(np.uint8)))
     try:
         yield buffer.native
     finally:

@@ -4,23 +4,31 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from padengine._errors import check_function
-from padengine._runtime.buffers import TOTAL, Tally, live_buffers, observers, tallies
+from padengine._runtime.buffers import TOTAL, Tally, live_buffers, tallies
 from padengine._runtime.contexts import pushed
 from padengine._runtime.launch import KernelRecord, recorders
 from padengine._runtime.pool import POOL
+from padengine._runtime.results import holds, observers
 from padengine._tensors.tensor import live_tensors
 
 
 @dataclass(frozen=True)
 class MemoryInfo:
-    """Counts for the whole process; `backends` has the same counts by backend name."""
+    """Counts for the whole process; `backends` has the same counts by backend name.
+
+    `pooled_bytes` waits to be reused. `array_bytes` is the pool's memory that returned arrays and
+    torch tensors still hold.
+    """
 
     num_tensors: int
     num_data_buffers: int
     num_bytes: int
     peak_bytes: int
     pooled_bytes: int
+    array_bytes: int
     backends: dict[str, "MemoryInfo"] = field(default_factory=dict)
 
 
@@ -46,17 +54,33 @@ def memory() -> MemoryInfo:
     tensors = [storage.buffer.device.name for x in live_tensors() if (storage := x._storage)]
     buffers = [(buffer.device.name, buffer.nbytes) for buffer in live_buffers()]
     pooled = [(allocation.backend_name, allocation.capacity) for allocation in POOL.idle()]
+    internal = held_internally()
+    arrays = [(h.backend_name, h.nbytes) for h in tuple(holds) if id(h()) not in internal]
 
-    def counts(names: set[str], tally: Tally) -> tuple[int, int, int, int, int]:
-        sizes = [nbytes for name, nbytes in buffers if name in names]
-        idle = sum(nbytes for name, nbytes in pooled if name in names)
-        return sum(name in names for name in tensors), len(sizes), sum(sizes), tally.peak, idle
+    def counts(names: set[str], tally: Tally) -> tuple[int, int, int, int, int, int]:
+        live, idle, held = (
+            [nbytes for name, nbytes in sizes if name in names]
+            for sizes in (buffers, pooled, arrays)
+        )
+        count = sum(name in names for name in tensors)
+        return count, len(live), sum(live), tally.peak, sum(idle), sum(held)
 
-    names = {*tallies.copy(), *(name for name, _ in pooled)}
+    names = {*tallies.copy(), *(name for name, _ in pooled + arrays)}
     backends = {
         name: MemoryInfo(*counts({name}, tallies.get(name, Tally()))) for name in sorted(names)
     }
     return MemoryInfo(*counts(names, TOTAL), backends)
+
+
+def held_internally() -> set[int]:
+    """The ids of what owns the host memory of a live buffer, or of an idle one in the pool."""
+    arrays = (buffer.native for buffer in live_buffers() if buffer.device.is_host)
+    return {*map(id, map(owner_of, arrays)), *(id(idle.native) for idle in POOL.idle())}
+
+
+def owner_of(result: Any) -> Any:
+    """The array that every view of `result` keeps alive. Anything but a view is its own owner."""
+    return result.base if isinstance(getattr(result, "base", None), np.ndarray) else result
 
 
 def profile(fn: Callable[[], Any]) -> Profile:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from padengine._planning.call import KernelWork, Work
-from padengine._planning.layout import Order, Shape, c_order
-from padengine._planning.quantization import Quantization
+from padengine._arguments.quantization import Quantization
+from padengine._call.call import Call, Target, Work
+from padengine._call.layout import Order, Shape, c_order
 from padengine._runtime.backends import active_device
 from padengine._runtime.launch import launch
 from padengine._tensors.tape import record, tapes
@@ -36,7 +36,7 @@ def run_kernel(
     >>> pe.unregister_kernel("Scale", "cpu")
     """
     order = order or c_order(len(shape))
-    work = KernelWork(kernel_name, attrs, tuple(shape), np.dtype(dtype), order)
+    work = Work(kernel_name, attrs, np.dtype(dtype), Target(tuple(shape), order))
     return run_on_tensors(work, tuple(inputs), quantization)
 
 
@@ -51,11 +51,11 @@ def run_on_tensors(
         for x in inputs:
             buffers.append(buffer_on(x, device))
             natives.append(buffers[-1].native)
-        source = tuple(natives) if type(work) is KernelWork else natives[0]
+        source = natives[0] if type(work) is Call else tuple(natives)
         output = launch(device, work, source, None, inputs)
     finally:
         buffers.clear()  # A traceback must not keep them counted.
     result = make_tensor(Storage(output), work.shape, work.dtype, work.order, quantization)
     if tapes.get():
-        record(work._kernel_name, work.attrs if type(work) is KernelWork else work, inputs, result)
+        record(work._kernel_name, work if type(work) is Call else work._attrs, inputs, result)
     return result

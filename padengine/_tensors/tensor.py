@@ -8,16 +8,20 @@ from typing import Any, Never
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from padengine._arguments.quantization import Quantization, check_quantization
+from padengine._arguments.sides import ModeLike
+from padengine._arguments.spellings import refuse_keywords
+from padengine._arguments.values import as_array, device_readers, fixed_dtype
+from padengine._call.call import Target, copy_call
+from padengine._call.layout import Order, Shape, dense_strides, order_by, order_of
 from padengine._errors import ArgumentTypeError, DisposedError
-from padengine._planning.layout import Order, Shape, order_of
-from padengine._planning.quantization import Quantization, check_quantization
-from padengine._planning.sides import ModeLike
-from padengine._planning.spellings import refuse_keywords
-from padengine._planning.values import as_array
 from padengine._runtime.backends import active_device
+from padengine._runtime.base import DeviceArray
 from padengine._runtime.buffers import Buffer, download, upload
 from padengine._runtime.contexts import task_local
 from padengine._runtime.devices import Device
+from padengine._runtime.launch import launch
+from padengine._runtime.transfers import Moved
 from padengine._tensors.tape import record, tapes
 
 watchers = task_local("watchers", tuple[Callable[["Tensor"], None], ...]())
@@ -28,12 +32,15 @@ _on_collection = _uncollected.discard  # A built-in: Python code here would swal
 
 
 class Storage:
-    """What clones share. Only tensors and tapes refer to it, so it ends with the last of them."""
+    """What clones share. Only tensors and tapes refer to it, so it ends with the last of them.
 
-    __slots__ = ("buffer",)
+    If the buffer is that of a device library's own `array`, `cells` says where in it the cells lie.
+    """
 
-    def __init__(self, buffer: Buffer) -> None:
-        self.buffer = buffer
+    __slots__ = ("array", "buffer", "cells")
+
+    def __init__(self, buffer: Buffer, array: Any = None, cells: DeviceArray | None = None) -> None:
+        self.buffer, self.array, self.cells = buffer, array, cells
 
 
 class Tensor:
@@ -105,7 +112,7 @@ class Tensor:
 
     def numpy(self) -> NDArray[Any]:
         """The values as a read-only array, which outlives the tensor. Host data is not copied."""
-        array = download(storage_of(self).buffer, self._shape, self._dtype, self._order)
+        array = download(_dense_buffer(self), self._shape, self._dtype, self._order)
         for owner in (array, array.base):  # A pooled array's base is an array too.
             if isinstance(owner, np.ndarray):
                 owner.flags.writeable = False
@@ -257,7 +264,10 @@ def make_tensor(
 
 
 def storage_of(x: Tensor) -> Storage:
-    """The storage of a tensor that is not disposed. A local would keep its buffer counted."""
+    """The storage of a tensor that is not disposed.
+
+    Keep it in no local variable, or a traceback would make its buffer count as in use.
+    """
     storage = x._storage
     if storage is None:
         raise DisposedError(f"the tensor of shape {x.shape} and dtype {x.dtype} is disposed")
@@ -268,12 +278,45 @@ def buffer_on(x: Tensor, device: Device) -> Buffer:
     """The tensor's buffer on `device`. If it is elsewhere it moves there, with all its clones."""
     old = storage_of(x).buffer
     if old.device is device:
-        return old
-    array = download(old, x.shape, x.dtype, x._order)
+        return old if storage_of(x).cells is None else _dense_buffer(x)
+    array = download(_dense_buffer(x), x.shape, x.dtype, x._order)
     new = Buffer(device, array, old.nbytes) if device.is_host else upload(device, array, x._order)
-    storage_of(x).buffer = new
+    storage_of(x).buffer, storage_of(x).array, storage_of(x).cells = new, None, None
     old.release()
     return new
+
+
+def _dense_buffer(x: Tensor) -> Buffer:
+    """A buffer that starts with the cells of `x`. The device copies a view to a new one."""
+    buffer, cells = storage_of(x).buffer, storage_of(x).cells
+    if cells is None:
+        return buffer
+    buffer.device.driver().before_using(storage_of(x).array)
+    if not cells.offset and cells.strides == dense_strides(x.shape, x.dtype.itemsize, x._order):
+        return buffer
+    call = copy_call(cells, x._order)
+    call = Moved(call._padding, cells.offset, cells.strides, Target(x.shape, x._order))(call)
+    return launch(buffer.device, call, buffer.native, None, (x,))  # type: ignore[no-any-return]
+
+
+def on_device_array(op: str, name: str, array: Any) -> Tensor:
+    """A tensor on the memory of an array of the active backend's own library. Refuse any other."""
+    device, kind = active_device(), f"{type(array).__module__}.{type(array).__name__}"
+    cells = None if device.is_host else device.driver().device_array(array)
+    if cells is None:
+        where = "CUDA array" if hasattr(array, "__cuda_array_interface__") else "device's array"
+        raise ArgumentTypeError(
+            f"{op}: '{name}' is a {where} ({kind}), which backend {device.name!r} cannot read; "
+            "copy it to the host, or make the backend of its device the active one"
+        )
+    nbytes = math.prod(cells.shape) * fixed_dtype(op, cells.dtype).itemsize
+    device.check_fits(nbytes)
+    order = order_by(cells.strides)
+    storage = Storage(Buffer(device, cells.buffer, nbytes), array, cells)
+    return make_tensor(storage, cells.shape, cells.dtype, order)
+
+
+device_readers.append(on_device_array)
 
 
 def live_tensors() -> list[Tensor]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from padengine._planning.box import Span
-from padengine._planning.regions import Reading, reading
+from padengine._call.box import Span
+from padengine._call.pieces import SpanParts, parts_of
 
 
 class Cut(NamedTuple):
@@ -17,7 +17,7 @@ class Cut(NamedTuple):
     """
 
     chunks: tuple[int, ...]
-    reading: Reading
+    reading: SpanParts
     is_unchanged: bool
 
 
@@ -35,13 +35,13 @@ def cuts(
     inner = (edge - crop for edge in edges if crop < edge < crop + size)
     bounds = sorted({*range(0, first, -limit), *inner, *range(size, last, limit), first, last, 0})
     whole = {(low - crop, high - crop): i for i, (low, high) in enumerate(pairwise(edges))}
-    copies = {n: Reading((slice(0, n),), Span(0, n, 0, n), modes) for n in {0, *chunks}}
+    copies = {n: SpanParts((slice(0, n),), Span(0, n, 0, n)) for n in {0, *chunks}}
     found = []
     for low, high in pairwise(bounds):
         if low >= 0 and high <= size and (low, high) in whole:
             found.append(Cut((whole[low, high],), copies[high - low], True))
             continue
-        read = reading(Span(crop, size, low, high - low), modes)
+        read = parts_of(Span(crop, size, low, high - low), modes)
         held = [each for part in read.parts for each in _in_chunks(edges, part)]
         indices = tuple(index for index, _ in held)
         read = read._replace(parts=tuple(cells for _, cells in held))

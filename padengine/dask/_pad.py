@@ -15,14 +15,15 @@ from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 from dask.utils import parse_bytes
 
+from padengine._arguments.lazy import as_lazy, check_lazy
+from padengine._arguments.sides import ModeLike, read_border
+from padengine._arguments.spellings import refuse_keywords
+from padengine._arguments.values import as_array, check_nothing_is_lost
+from padengine._arguments.widths import as_pairs
+from padengine._call.border import Padding, padded
+from padengine._call.box import Pairs
+from padengine._call.pieces import border_over
 from padengine._errors import ArgumentTypeError, BackendError, OutOfMemoryError
-from padengine._planning.box import Pairs, pad_box
-from padengine._planning.fills import Fills
-from padengine._planning.paddings import as_pairs
-from padengine._planning.regions import fills_over
-from padengine._planning.sides import GivenModes, ModeLike, as_fills, as_modes, sided_box
-from padengine._planning.spellings import refuse_keywords
-from padengine._planning.values import as_array, as_lazy, check_lazy, check_nothing_is_lost
 from padengine._runtime.backends import backend_names
 from padengine._tensors.tensor import Tensor
 from padengine.dask._chunk import Window
@@ -69,16 +70,13 @@ def pad(
         refuse_keywords("pad", unknown)
     default = x.quantization.zero_point if isinstance(x, Tensor) and x.quantization else None
     x = _operand(x)
-    given, pairs = as_modes("pad", mode, x.ndim), as_pairs("pad", paddings, x.ndim)
-    fills = as_fills("pad", constant_value, x.dtype, x.ndim, given, default)
-    return padded(x, pairs, given, fills, backend)
+    border = read_border("pad", x, mode, constant_value, None, default)
+    pairs = as_pairs("pad", paddings, x.ndim)
+    return _graph(x, pairs, padded("pad", x.shape, pairs, border), backend)
 
 
-def padded(
-    x: da.Array, pairs: Pairs, given: GivenModes, fills: Fills, backend: str | None
-) -> da.Array:
-    """Build the graph of a pad, from arguments that are already parsed."""
-    box, modes, fills, _ = sided_box("pad", pad_box, x, pairs, given, fills)
+def _graph(x: da.Array, pairs: Pairs, padding: Padding, backend: str | None) -> da.Array:
+    box, border = padding
     if backend is not None and backend not in backend_names():
         raise BackendError(
             f"pad: there is no backend {backend!r}; choose from {', '.join(backend_names())}"
@@ -86,10 +84,10 @@ def padded(
     if not any(map(any, pairs)):
         return x.copy()  # type: ignore[no-any-return]
     limits = _chunk_limits(x, pairs)
-    axes = list(map(cuts, x.chunks, pairs, limits, modes))
+    axes = list(map(cuts, x.chunks, pairs, limits, border.modes))
     chunks = tuple(tuple(cut.reading.span.length for cut in axis) for axis in axes)
     source, dtype = x.name, x.dtype
-    name = f"pad-{tokenize(source, pairs, modes, fills, backend)}"
+    name = f"pad-{tokenize(source, pairs, border.modes, border.fills, backend)}"
     if not all(span.length for span in box):
         return da.empty(tuple(map(sum, chunks)), chunks=chunks, dtype=dtype, name=name)  # type: ignore[no-any-return]
 
@@ -103,7 +101,7 @@ def padded(
         key = (name, *index)
         chunk = [axis[i] for axis, i in zip(axes, index, strict=True)]
         region = tuple(slice(*edge[i : i + 2]) for edge, i in zip(edges, index, strict=True))
-        window = Window(tuple(c.reading for c in chunk), dtype, fills_over(fills, region), backend)
+        window = Window(tuple(c.reading for c in chunk), border_over(border, region), backend)
         inputs = (cut.chunks for cut in chunk)
         layer[key] = Task(key, window, *[TaskRef((source, *at)) for at in product(*inputs)])
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[cast(Any, x)])

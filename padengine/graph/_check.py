@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from padengine._call.layout import Shape, raw_items
 from padengine._errors import PadEngineError
-from padengine._planning.layout import Shape, raw_items
 from padengine._runtime.backends import use_backend
 from padengine.graph._feeds import outdated
 from padengine.graph._graph import Graph

@@ -5,10 +5,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from padengine._arguments.sides import ModeName
+from padengine._call.box import Pairs
 from padengine._errors import ArgumentError
-from padengine._ops.padding import mirror_pad, pad, window
-from padengine._planning.box import Pairs
-from padengine._planning.sides import ModeName
+from padengine._ops.pad import mirror_pad, pad, window
 from padengine._tensors.tensor import Tensor, make_tensor, storage_of, tensor
 from padengine.graph._feeds import Value, outdated
 from padengine.graph._nodes import MirrorPadNode, OnnxPadNode, PadNode, Visitor, reads

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from padengine._arguments.values import as_array
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.values import as_array
 from padengine._tensors.tensor import Tensor
 from padengine.graph._nodes import PadNode
 from padengine.graph._operands import Array, Operand, fits

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
+from padengine._arguments.sides import check_mode
+from padengine._call.box import Pairs
+from padengine._call.modes import MODES
 from padengine._errors import ArgumentError
-from padengine._planning.box import Pairs
-from padengine._planning.modes import MODES, check_mode
 from padengine.graph._operands import MAX_RANK, Array, Dims
 
 T = TypeVar("T")

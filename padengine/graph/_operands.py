@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from padengine._arguments.quantization import Quantization, check_quantization
+from padengine._arguments.values import as_array
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.quantization import Quantization, check_quantization
-from padengine._planning.values import as_array
 
 Array = NDArray[Any]
 Dims = tuple[int | None, ...]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from padengine._arguments.values import exact_cast
+from padengine._call.box import Pairs
 from padengine._errors import ArgumentError
-from padengine._planning.box import Pairs
-from padengine._planning.values import exact_cast
 from padengine.graph._executor import check_types, scalar_fill
 from padengine.graph._nodes import MirrorPadNode, OnnxPadNode, PadNode, Visitor
 from padengine.graph._operands import Dims, Operand

@@ -11,8 +11,8 @@ import ml_dtypes
 import numpy as np
 import tflite
 
+from padengine._arguments.quantization import Quantization, check_quantization
 from padengine._errors import ArgumentError, PadEngineError
-from padengine._planning.quantization import Quantization, check_quantization
 from padengine.graph._graph import Graph, check_range
 from padengine.graph._nodes import MirrorPadNode, PadNode
 from padengine.graph._operands import Array, Dims, Operand, checked_shape, stored_in

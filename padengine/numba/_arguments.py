@@ -14,9 +14,9 @@ from numba.core.ir_utils import mk_unique_var
 from numba.core.rewrites.registry import Rewrite, register_rewrite
 from numba.extending import overload
 
+from padengine._arguments.spellings import mode_hint
+from padengine._call.modes import MODES
 from padengine._errors import ArgumentError
-from padengine._planning.modes import MODES
-from padengine._planning.spellings import mode_hint
 from padengine.numba._operations import Compiled, counted, mode_number
 
 _CONSTANT = MODES.index("constant")

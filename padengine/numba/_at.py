@@ -6,10 +6,10 @@ from typing import Any, Never
 import numpy as np
 from numba import errors
 
+from padengine._arguments.sides import ModeLike
+from padengine._arguments.spellings import keyword_hint, refuse_keywords
+from padengine._arguments.widths import int_per_axis
 from padengine._errors import PadEngineError
-from padengine._planning.paddings import int_per_axis
-from padengine._planning.sides import ModeLike
-from padengine._planning.spellings import keyword_hint, refuse_keywords
 from padengine.numba._arguments import Argument, check_array, integers_reader, sides_reader, teach
 from padengine.numba._gather import FILL, check_side, run_at
 from padengine.numba._operations import for_each_side, uncounted, with_item

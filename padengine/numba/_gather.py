@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from padengine._call.modes import MODE_TABLE
 from padengine._errors import ArgumentError
-from padengine._planning.modes import MODE_TABLE
 from padengine.numba._operations import address, copy_bytes, inlined, item_bytes, uncounted
 
 _MODES = tuple(MODE_TABLE.values())

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.cpython.unsafe import tuple as tuples
 from numba.extending import intrinsic
 
-from padengine._planning.modes import MODES
+from padengine._call.modes import MODES
 
 F = TypeVar("F", bound=Callable[..., Any])
 Compiled = Callable[..., Any]

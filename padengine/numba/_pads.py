@@ -6,6 +6,7 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from padengine._errors import ArgumentError
+from padengine._ops.overrides import numpy_pad
 from padengine.numba._arguments import (
     LONGEST,
     Argument,
@@ -27,7 +28,6 @@ from padengine.numba._operations import (
     with_item,
 )
 from padengine.numpy import fill_halo, pad, window
-from padengine.numpy._overrides import numpy_pad
 
 
 @inlined

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from math import isfinite
 from typing import Any
 
-from padengine._planning.paddings import plain_pairs
+from padengine._arguments.widths import plain_pairs
 
 
 def is_traced() -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._planning.box import Pairs, pad_box
-from padengine._planning.sides import among_zeros
+from padengine._call.border import Border, Padding
+from padengine._call.box import Pairs, pad_box
+from padengine._ops.arrays import gather
 from padengine._runtime.backends import active_device
 from padengine.numpy._conventions import value_pairs, width_pairs
-from padengine.numpy._out import gather
 
 # Below this many bytes, or with a border over this share of its axis, the copy is not what costs.
 SMALLEST = 12 * 2**20
@@ -39,7 +39,7 @@ def computed_pad(
         return None
     end_values = value_pairs("end_values", kwargs.get("end_values", 0), array.ndim)
     box = pad_box("pad", array.shape, pairs)
-    result = gather("pad", array, among_zeros(box, array.dtype), None)
+    result = gather("pad", array, Padding(box, Border.zeros(array.dtype, array.ndim)))
     inside = [slice(-span.start, span.size - span.start) for span in box]
     for axis in padded:
         leading = (slice(None),) * axis

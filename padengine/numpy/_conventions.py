@@ -1,21 +1,22 @@
 """NumPy's forms of `pad_width` and its casts of `constant_values`, in the engine's terms."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from padengine._arguments.conversions import Keywords, read_conversion
+from padengine._arguments.sides import side_values
+from padengine._arguments.widths import plain_pairs
+from padengine._call.border import Border, Fill, Fills, padded
+from padengine._call.box import Pairs
+from padengine._call.casts import without_junk
+from padengine._call.conversion import Conversion
+from padengine._call.layout import Shaped, raw_items
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.box import Pairs, pad_box
-from padengine._planning.conversion import Conversion, Keywords, read_conversion
-from padengine._planning.fills import Fill, Fills
-from padengine._planning.layout import Outline, Shaped, raw_items
-from padengine._planning.modes import on_every_side
-from padengine._planning.paddings import plain_pairs
-from padengine._planning.plan import plan
-from padengine._planning.sides import among_zeros, converting, side_values
-from padengine._planning.values import without_junk
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 def width_pairs(pad_width: Any, rank: int) -> Pairs:
@@ -41,26 +42,19 @@ def width_pairs(pad_width: Any, rank: int) -> Pairs:
 
 def conversion_under(x: Shaped, pad_width: Any, keywords: Keywords) -> Conversion | None:
     """The conversion that `keywords` ask for, provided that it varies on no padded axis."""
-    box = pad_box("pad", x.shape, width_pairs(pad_width, len(x.shape)))
-    return converting(
-        "pad", among_zeros(box, x.dtype), read_conversion("pad", x, keywords)
-    ).conversion
+    rank, conversion = len(x.shape), read_conversion("pad", x, keywords)
+    padded("pad", x.shape, width_pairs(pad_width, rank), Border.zeros(x.dtype, rank, conversion))
+    return conversion
 
 
-def constant_fills(values: Any, dtype: np.dtype[Any], pairs: Pairs) -> Fills:
+def constant_fills(values: Any, dtype: np.dtype[Any], rank: int) -> Fills:
     """`constant_values`, cast as NumPy's own assignment casts them."""
-    if type(values) in (int, float):  # The cast takes a third of all the planning.
-        return on_every_side(plan(_scalar_fill, Outline((), dtype), values), len(pairs))
     if isinstance(values, Mapping):
-        given = side_values("pad", "constant_values", values, len(pairs))
-        values = [given.get(axis, [0, 0]) for axis in range(len(pairs))]
-    elif (values := np.array(values)).size == 1 and values.ndim < 3:
-        return on_every_side(_cast(values.flat[0], dtype), len(pairs))
+        given = side_values("pad", "constant_values", values, rank)
+        pairs = [given.get(axis, [0, 0]) for axis in range(rank)]
     else:
-        values = value_pairs("constant_values", values, len(pairs))
-    fills = tuple((_cast(before, dtype), _cast(after, dtype)) for before, after in values)
-    used = {sides[i] for sides, pair in zip(fills, pairs, strict=True) for i in (0, 1) if pair[i]}
-    return fills if len(used) > 1 else on_every_side(max(used, default=fills[0][0]), len(pairs))
+        pairs = value_pairs("constant_values", values, rank)
+    return tuple((_cast(before, dtype), _cast(after, dtype)) for before, after in pairs)
 
 
 def value_pairs(name: str, values: Any, rank: int) -> Any:
@@ -72,10 +66,6 @@ def value_pairs(name: str, values: Any, rank: int) -> Any:
     if values.ndim < 3 and values.size in (1, 2) and values.shape != (2, 1):
         return [(values.flat[0], values.flat[-1])] * rank
     return _per_side(name, values, rank).tolist()
-
-
-def _scalar_fill(x: Outline, value: float) -> Fill:
-    return _cast(np.array(value).flat[0], x.dtype)
 
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> Fill:

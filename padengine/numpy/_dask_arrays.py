@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from padengine._planning.box import Pairs
-from padengine._planning.conversion import Conversion, Keywords
-from padengine._planning.modes import MODES
-from padengine._planning.values import check_nothing_is_lost, check_sizes_known, plain_array
+from padengine._arguments.conversions import Keywords
+from padengine._arguments.lazy import check_sizes_known
+from padengine._arguments.values import check_nothing_is_lost, plain_array
+from padengine._call.box import Pairs
+from padengine._call.conversion import Conversion
+from padengine._call.modes import MODES
+from padengine._ops.arrays import convert
 from padengine.numpy._conventions import conversion_under
-from padengine.numpy._out import convert
 
 _REDUCTIONS = {"maximum": "max", "minimum": "min", "mean": "mean"}
 _LONGEST_WHOLE_AXIS = 2**24  # in cells. A longer one is reduced chunk by chunk.
@@ -27,7 +29,7 @@ def lazily_converted(x: Any, pad_width: Any, keywords: Keywords | None) -> Any:
 
 
 def _convert_chunk(chunk: Any, conversion: Conversion) -> Any:
-    return convert("pad", plain_array("pad", "array", chunk), conversion)
+    return convert(plain_array("pad", "array", chunk), conversion)
 
 
 def by_whole_axes(

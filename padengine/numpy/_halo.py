@@ -7,13 +7,13 @@ from typing import Any, Never
 from numpy import ndarray
 from numpy.typing import NDArray
 
+from padengine._arguments.plan import plan
+from padengine._arguments.sides import ModeLike, border_of
+from padengine._arguments.spellings import refuse_keywords
+from padengine._arguments.values import plain_array
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.gather import gather_array
-from padengine._planning.halo import read_halo
-from padengine._planning.plan import plan
-from padengine._planning.sides import ModeLike
-from padengine._planning.spellings import refuse_keywords
-from padengine._planning.values import plain_array
+from padengine._ops.halo import read_halo
 from padengine._runtime.backends import short_way
 
 
@@ -35,7 +35,7 @@ def fill_halo(
     """
     if unknown:
         refuse_keywords("fill_halo", unknown)
-    if short_way().fill_halo(array, widths, mode, constant_value) is None:
+    if short_way().fill_halo(array, widths, (border_of, "fill_halo", mode, constant_value)) is None:
         return
     if type(array) is not ndarray:
         array = _as_base_class(array)

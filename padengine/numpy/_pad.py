@@ -6,34 +6,27 @@ from typing import Any, Literal, overload
 from numpy import asarray, ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from padengine._arguments.conversions import KEYWORDS, Keywords, given_keywords, read_conversion
+from padengine._arguments.plan import plan
+from padengine._arguments.sides import GivenModes, ModeLike, as_modes, border_from, fill_mode
+from padengine._arguments.spellings import COMPUTED_MODES, keyword_hint, mode_hint
+from padengine._arguments.values import check_paddable, loaded, overrides_numpy, plain_array
+from padengine._call.border import Border, padded
+from padengine._call.box import EmptyAxisError
+from padengine._call.call import Call, copy_call, dense_call
+from padengine._call.layout import Shaped, c_order, shapeless
+from padengine._call.modes import MODES, on_every_side
 from padengine._errors import ArgumentError, ArgumentTypeError, OutOfMemoryError
-from padengine._ops.gather import read_copy
-from padengine._planning.box import EmptyAxisError, Pairs, pad_box
-from padengine._planning.call import Call, Padding, dense_call
-from padengine._planning.conversion import KEYWORDS, Keywords, given_keywords, read_conversion
-from padengine._planning.fills import Fills, zero
-from padengine._planning.layout import c_order
-from padengine._planning.modes import MODES, on_every_side
-from padengine._planning.plan import plan
-from padengine._planning.sides import (
-    GivenModes,
-    ModeLike,
-    as_modes,
-    converting,
-    fill_mode,
-    once_converted,
-    settled,
-)
-from padengine._planning.spellings import COMPUTED_MODES, keyword_hint, mode_hint
-from padengine._planning.values import check_paddable, overrides_numpy, plain_array
+from padengine._ops.arrays import check_out, convert, deliver, result_order
+from padengine._ops.in_place import is_a_devices
+from padengine._ops.overrides import is_dask_array, its_own_pad, numpy_pad
 from padengine._runtime.backends import short_way
+from padengine._runtime.results import returned
 from padengine._tensors.tensor import Tensor
 from padengine.numpy._compiled import is_traced, traced_pad
 from padengine.numpy._computed import SMALLEST, computed_pad
-from padengine.numpy._conventions import constant_fills, conversion_under, width_pairs
+from padengine.numpy._conventions import Scalar, constant_fills, conversion_under, width_pairs
 from padengine.numpy._dask_arrays import by_whole_axes, lazily_converted
-from padengine.numpy._out import Scalar, check_out, convert, deliver, result_order
-from padengine.numpy._overrides import is_dask_array, its_own_pad, numpy_pad
 
 _ArrayOf = NDArray[Scalar] | Sequence[NDArray[Scalar]]
 _Widths = ArrayLike | Mapping[int, int | Sequence[int]]
@@ -121,7 +114,7 @@ def pad(
     array([3, 2, 1, 2, 3, 2])
     """
     entry = short_way().pad
-    if (result := entry(array, pad_width, mode, out, kwargs)) is not NotImplemented:
+    if (result := entry(array, pad_width, (_border, mode, kwargs), out)) is not NotImplemented:
         return result
     return _long_way(array, pad_width, mode, out, kwargs)
 
@@ -129,9 +122,7 @@ def pad(
 def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: dict[str, Any]) -> Any:
     if is_traced():
         return traced_pad(pad, array, pad_width, mode, out, kwargs)
-    keywords = None
-    if kwargs and not callable(mode) and not kwargs.keys().isdisjoint(KEYWORDS):
-        keywords = given_keywords("pad", *(kwargs.pop(name, None) for name in KEYWORDS))
+    kwargs, keywords = _split_off_conversion(mode, kwargs)
     if type(array) is not ndarray:
         if is_dask_array(array):
             if out is None and array.ndim:
@@ -143,6 +134,7 @@ def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: dict[str,
                 kind, name = type(array).__name__, next(iter(keywords))
                 raise ArgumentTypeError(f"pad: a {kind} has its own pad, with no {name!r}")
             return its_own_pad(pad, array, (pad_width, mode), out, kwargs)
+        array = loaded(array, "pad", "array", 0)
         array = plain_array("pad", "array", array) if keywords else asarray(array)
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
         pad_width = pad_width.tolist()
@@ -157,26 +149,42 @@ def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: dict[str,
 pad._implementation = getattr(numpy_pad, "_implementation", numpy_pad)  # type: ignore[attr-defined]
 
 
-def _read(
-    array: NDArray[Any],
-    pad_width: Any,
-    mode: Any,
-    kwargs: dict[str, Any],
-    keywords: Keywords | None,
-) -> Call | None:
-    """The call, if its borders only move bytes."""
-    modes: Any = _copying_modes(array, mode, kwargs)
-    if not modes:
+def _split_off_conversion(
+    mode: Any, kwargs: dict[str, Any]
+) -> tuple[dict[str, Any], Keywords | None]:
+    """NumPy's keywords, and ours. A function as the mode gets them all."""
+    if callable(mode) or kwargs.keys().isdisjoint(KEYWORDS):
+        return kwargs, None
+    numpys = {name: value for name, value in kwargs.items() if name not in KEYWORDS}
+    return numpys, given_keywords("pad", *map(kwargs.get, KEYWORDS))
+
+
+def _border(x: Shaped, mode: Any, kwargs: dict[str, Any]) -> Border | None:
+    """The reader for the short way."""
+    return plan(_read_border, shapeless(x), mode, *_split_off_conversion(mode, kwargs))
+
+
+def _read_border(
+    x: Shaped, mode: Any, kwargs: dict[str, Any], keywords: Keywords | None
+) -> Border | None:
+    """The border, if it only moves bytes."""
+    if not (modes := _copying_modes(x, mode, kwargs)):
         return None
-    pairs, conversion = width_pairs(pad_width, array.ndim), read_conversion("pad", array, keywords)
-    dtype = once_converted(array, conversion).dtype
-    fills = _fills(dtype, pairs, modes, kwargs)
-    if not isinstance(mode, str):
-        reached = [(before > 0, after > 0) for before, after in pairs]
-        modes, fills = settled("pad", reached, modes, fills, dtype)
+    conversion, rank = read_conversion("pad", x, keywords), len(x.shape)
+    dtype = conversion.dtype if conversion else x.dtype
+    fills = Border.zeros(dtype, rank).fills
+    if (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS) and fill_mode(modes) == "constant":
+        fills = constant_fills(kwargs.get("constant_values", 0), dtype, rank)
+    return border_from(dtype, modes, fills, conversion)
+
+
+def _read(array: NDArray[Any], pad_width: Any, *sides: Any) -> Call | None:
+    """The call, if its border only moves bytes."""
+    if not (border := plan(_read_border, shapeless(array), *sides)):
+        return None
     try:
-        padding = Padding(pad_box("pad", array.shape, pairs, modes), modes, fills)
-        return dense_call(converting("pad", padding, conversion), array, result_order(array))
+        padding = padded("pad", array.shape, width_pairs(pad_width, array.ndim), border)
+        return dense_call(padding, array, result_order(array))
     except EmptyAxisError as error:
         raise ArgumentError(
             f"can't extend empty axis {error.axis} using modes other than 'constant' or 'empty'"
@@ -188,16 +196,21 @@ def _read(
 def _converted(array: NDArray[Any], pad_width: Any, keywords: Keywords) -> NDArray[Any]:
     """`array`, converted in a pass of its own for a mode that computes its borders."""
     check_paddable("pad", "array", array.shape, array.dtype)
-    return convert("pad", array, conversion_under(array, pad_width, keywords))
+    return convert(array, conversion_under(array, pad_width, keywords))
 
 
 def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> Any:
-    from padengine.dask._pad import padded  # Dask is optional, but here it is installed.
+    from padengine import dask  # Dask is optional, but here it is installed.
 
-    pairs, modes = width_pairs(pad_width, array.ndim), _copying_modes(array, mode, kwargs)
-    if not (modes and isinstance(array._meta, ndarray) and not overrides_numpy(array._meta)):
+    pairs, border = width_pairs(pad_width, array.ndim), _read_border(array, mode, kwargs, None)
+    if not (border and isinstance(array._meta, ndarray) and not overrides_numpy(array._meta)):
         return by_whole_axes(pad, array, pairs, mode, kwargs)
-    return padded(array, pairs, modes, _fills(array.dtype, pairs, modes, kwargs), None)
+    fills = {
+        axis: [ndarray((), array.dtype, fill.data) for fill in border.fills[axis]]
+        for axis, pair in enumerate(border.modes)
+        if "constant" in pair
+    }
+    return dask.pad(array, pairs, mode, fills)
 
 
 def _copying_modes(array: Any, mode: Any, kwargs: dict[str, Any]) -> GivenModes | None:
@@ -207,19 +220,13 @@ def _copying_modes(array: Any, mode: Any, kwargs: dict[str, Any]) -> GivenModes 
     if not (isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))):
         return None
     is_bytes = array.dtype.itemsize and not array.dtype.hasobject
-    return on_every_side(mode, array.ndim) if is_bytes else None
+    return on_every_side(mode, len(array.shape)) if is_bytes else None
 
 
-def _fills(dtype: Any, pairs: Pairs, modes: GivenModes, kwargs: dict[str, Any]) -> Fills:
-    if (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS) and fill_mode(modes) == "constant":
-        return constant_fills(kwargs.get("constant_values", 0), dtype, pairs)
-    return on_every_side(zero(dtype), len(pairs))
-
-
-def _mixed_modes(array: NDArray[Any], mode: Any, kwargs: dict[str, Any]) -> GivenModes:
+def _mixed_modes(array: Shaped, mode: Any, kwargs: dict[str, Any]) -> GivenModes:
     """NumPy has no mixed modes, so whatever the kernels cannot do is refused here."""
     check_paddable("pad", "array", array.shape, array.dtype)
-    modes = as_modes("pad", mode, array.ndim)
+    modes = as_modes("pad", mode, len(array.shape))
     for keyword, value in kwargs.items():
         is_fill = keyword == "constant_values" and fill_mode(modes) == "constant"
         if not (is_fill or (keyword, str(value)) == ("reflect_type", "even")):
@@ -251,9 +258,9 @@ def _hand_to_numpy(
     if result is None:
         result = numpy_pad(array, pad_width, mode, **kwargs)
     if out is None:
-        return result
-    if isinstance(out, Tensor):
-        return deliver("pad", read_copy(result, c_order(result.ndim)), result, out)
+        return returned(result)
+    if is_a_devices(out):
+        return deliver("pad", copy_call(result, c_order(result.ndim)), result, out)
     check_out("pad", out, result, [array])
     out[...] = result
     return out

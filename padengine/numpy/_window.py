@@ -5,22 +5,24 @@ from __future__ import annotations  # or `help` would spell out each alias
 from collections.abc import Sequence
 from typing import Any, Never, overload
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from padengine._planning.box import pad_box, window_box
-from padengine._planning.call import Call, Padding, dense_call
-from padengine._planning.conversion import given_keywords
-from padengine._planning.paddings import as_window, negated
-from padengine._planning.plan import plan
-from padengine._planning.regions import narrowed
-from padengine._planning.sides import ModeLike, among_zeros, padding_of
-from padengine._planning.spellings import refuse_keywords
-from padengine._planning.values import as_lazy, check_lazy, plain_array
+from padengine._arguments.conversions import given_keywords
+from padengine._arguments.lazy import readable
+from padengine._arguments.plan import plan
+from padengine._arguments.sides import ModeLike, border_of
+from padengine._arguments.spellings import refuse_keywords
+from padengine._arguments.values import plain_array
+from padengine._arguments.widths import negated
+from padengine._call.border import Border, Padding
+from padengine._call.box import pad_box
+from padengine._call.call import Call, dense_call
+from padengine._ops.arrays import deliver, result_order
+from padengine._ops.windows import stacked_windows, window_of
 from padengine._runtime.backends import short_way
-from padengine._tensors.tensor import Tensor
-from padengine.numpy._conventions import width_pairs
-from padengine.numpy._out import Scalar, deliver, gather, result_order
+from padengine.numpy._conventions import Scalar, width_pairs
+
+_NO_BORDER = (border_of, "unpad", "constant", None)
 
 
 @overload
@@ -41,26 +43,12 @@ def window(
     mode: ModeLike = ...,
     constant_value: Any = ...,
     *,
-    out: NDArray[Any] | None = ...,
+    out: Any = ...,
     dtype: DTypeLike | None = ...,
     mean: ArrayLike | None = ...,
     std: ArrayLike | None = ...,
     table: ArrayLike | None = ...,
-) -> NDArray[Any]: ...
-@overload
-def window(
-    array: ArrayLike,
-    start: Sequence[int],
-    shape: Sequence[int],
-    mode: ModeLike = ...,
-    constant_value: Any = ...,
-    *,
-    out: Tensor,
-    dtype: DTypeLike | None = ...,
-    mean: ArrayLike | None = ...,
-    std: ArrayLike | None = ...,
-    table: ArrayLike | None = ...,
-) -> Tensor: ...
+) -> Any: ...
 def window(
     array: ArrayLike,
     start: Sequence[int],
@@ -68,7 +56,7 @@ def window(
     mode: ModeLike = "constant",
     constant_value: Any = None,
     *,
-    out: NDArray[Any] | Tensor | None = None,
+    out: Any = None,
     dtype: DTypeLike | None = None,
     mean: ArrayLike | None = None,
     std: ArrayLike | None = None,
@@ -85,35 +73,76 @@ def window(
     """
     if unknown:
         refuse_keywords("window", unknown)
-    keywords = None
-    if dtype is None and mean is None and std is None and table is None:
-        result = short_way().window(array, start, shape, mode, constant_value, out)
-        if result is not NotImplemented:
-            return result
-    else:
-        keywords = given_keywords("window", dtype, mean, std, table)
-    source = readable("window", array)
-    if type(source) is not np.ndarray:
-        padding = _window_padding(source, start, shape, mode, constant_value, keywords)
-        return gather("window", *narrowed(source, padding), out)
-    call = plan(_read_window, source, start, shape, mode, constant_value, keywords)
-    return deliver("window", call, source, out)
+    reading = border_of, "window", mode, constant_value, dtype, mean, std, table
+    if (result := short_way().window(array, start, shape, reading, out)) is not NotImplemented:
+        return result
+    source, keywords = readable("window", "array", array), given_keywords("window", *reading[4:])
+    return window_of("window", source, start, shape, out, mode, constant_value, keywords)
 
 
-def _window_padding(x: Any, start: Any, shape: Any, *arguments: Any) -> Padding:
-    return padding_of("window", window_box, x, as_window(start, shape, len(x.shape)), *arguments)
+@overload
+def windows(
+    array: NDArray[Scalar],
+    starts: ArrayLike,
+    shape: Sequence[int] | int,
+    mode: ModeLike = ...,
+    constant_value: Any = ...,
+    *,
+    out: NDArray[Any] | None = ...,
+    axes: Sequence[int] | int | None = ...,
+    flips: ArrayLike | None = ...,
+) -> NDArray[Scalar]: ...
+@overload
+def windows(
+    array: ArrayLike,
+    starts: ArrayLike,
+    shape: Sequence[int] | int,
+    mode: ModeLike = ...,
+    constant_value: Any = ...,
+    *,
+    out: Any = ...,
+    axes: Sequence[int] | int | None = ...,
+    flips: ArrayLike | None = ...,
+    dtype: DTypeLike | None = ...,
+    mean: ArrayLike | None = ...,
+    std: ArrayLike | None = ...,
+    table: ArrayLike | None = ...,
+) -> Any: ...
+def windows(
+    array: ArrayLike,
+    starts: ArrayLike,
+    shape: Sequence[int] | int,
+    mode: ModeLike = "constant",
+    constant_value: Any = None,
+    *,
+    out: Any = None,
+    axes: Sequence[int] | int | None = None,
+    flips: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
+    table: ArrayLike | None = None,
+    **unknown: Never,
+) -> Any:
+    """A `window` of `shape` at each row of `starts`, stacked: `(len(starts), *shape)`.
 
+    `array` may be a memmap, or lazy: a Zarr, h5py or Dask array. Only the boxes are read.
+    `starts` and `shape` apply to `axes`, and the other axes are taken whole; `mode` still covers
+    every axis. `flips` holds booleans in the shape of `starts`: each window is reversed along its
+    marked axes. The other arguments are those of `window`.
 
-def _read_window(x: NDArray[Any], *arguments: Any) -> Call:
-    return dense_call(_window_padding(x, *arguments), x, result_order(x))
-
-
-def readable(op: str, array: Any) -> Any:
-    """`array` as a plain NumPy array, unless it is lazy: then it stays unread."""
-    if type(array) is not np.ndarray and (lazy := as_lazy(array)) is not None:
-        check_lazy(op, "array", lazy)
-        return lazy
-    return plain_array(op, "array", array)
+    >>> windows(np.array([1, 2, 3]), [[-1], [2]], [2], "wrap")
+    array([[3, 1],
+           [3, 1]])
+    >>> windows(np.uint8([10, 20, 30]), [[1], [1]], [3], flips=[[False], [True]], std=10)
+    array([[2., 3., 0.],
+           [0., 3., 2.]], dtype=float32)
+    """
+    if unknown:
+        refuse_keywords("windows", unknown)
+    source = readable("windows", "array", array)
+    border = border_of(source, "windows", mode, constant_value, dtype, mean, std, table)
+    return stacked_windows(source, starts, shape, border, axes, flips, out)
 
 
 @overload
@@ -128,7 +157,7 @@ def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) 
     >>> unpad(np.array([0, 1, 2, 0, 0]), (1, 2))
     array([1, 2])
     """
-    result = short_way().unpad(array, pad_width, out)
+    result = short_way().unpad(array, pad_width, _NO_BORDER, out)
     if result is not NotImplemented:
         return result  # type: ignore[no-any-return]
     source = plain_array("unpad", "array", array)
@@ -138,4 +167,4 @@ def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) 
 
 def _read_unpad(x: NDArray[Any], pad_width: Any) -> Call:
     box = pad_box("unpad", x.shape, negated("unpad", width_pairs(pad_width, x.ndim)))
-    return dense_call(among_zeros(box, x.dtype), x, result_order(x))
+    return dense_call(Padding(box, Border.zeros(x.dtype, x.ndim)), x, result_order(x))

@@ -6,5 +6,6 @@ with needs_extra("torch"):
     from padengine.torch._collate import collate_fn
     from padengine.torch._convert import convert
     from padengine.torch._pad import Pad, pad
+    from padengine.torch._tiles import map_tiles
 
-__all__ = ["Pad", "collate_fn", "convert", "pad"]
+__all__ = ["Pad", "collate_fn", "convert", "map_tiles", "pad"]

@@ -1,4 +1,4 @@
-"""Tensors as arrays and back, with no copy."""
+"""Tensors as arrays, with no copy."""
 
 import ctypes
 from contextlib import AbstractContextManager
@@ -8,58 +8,59 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from padengine._planning.layout import Shape
-from padengine._planning.sums import BFLOAT16_BITS
+from padengine._call.layout import Outline
+from padengine._errors import ArgumentTypeError
 from padengine._runtime.contexts import holding
 from padengine._runtime.threads import front_end_limit
 
-SUMMED_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
-    torch.float16: np.dtype(np.float16),
-    torch.bfloat16: BFLOAT16_BITS,
-    torch.float32: np.dtype(np.float32),
-    torch.float64: np.dtype(np.float64),
-    torch.complex64: np.dtype(np.complex64),
-    torch.complex128: np.dtype(np.complex128),
-}
+_SUMMED = ("float16", "float32", "float64", "complex64", "complex128")
 _INTEGERS = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
-# The dtypes that a conversion can read and write.
-NUMBER_DTYPES = {getattr(torch, name): np.dtype(name) for name in _INTEGERS} | SUMMED_DTYPES
-# The dtypes that the short way takes. bfloat16 moves as its bits.
-_NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
-SHORT_WAY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
-SHORT_WAY_DTYPES[torch.bfloat16] = np.dtype(np.uint16)
+SUMMED_DTYPES = {torch.bfloat16, *(getattr(torch, name) for name in _SUMMED)}
+# NumPy's dtype for each of torch's. One that NumPy lacks moves as bits, in a record of its name.
+ARRAY_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
+    dtype: np.dtype(name if name in _SUMMED + _INTEGERS else [(name, f"u{dtype.itemsize}")])
+    for dtype in vars(torch).values()
+    if type(dtype) is torch.dtype and (name := str(dtype).removeprefix("torch."))
+}
+_TORCH_DTYPES = {numpys: torchs for torchs, numpys in ARRAY_DTYPES.items()}
 # Any address as a buffer: the shape and strides say how much of it is read.
 _Memory: Any = ctypes.c_char * 2**62
-_at_address = _Memory.from_address
 
 
-def array_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    """What the engine sees: floats that it can sum as themselves, all else as bits."""
-    return SUMMED_DTYPES[dtype] if dtype in SUMMED_DTYPES else np.dtype(f"u{dtype.itemsize}")
+def torch_dtype(op: str, what: str, dtype: np.dtype[Any]) -> torch.dtype:
+    """torch's dtype for NumPy's. An error says that `what` has it."""
+    if dtype not in _TORCH_DTYPES and dtype.name != "bfloat16":
+        raise ArgumentTypeError(f"{op}: {what} {dtype}, which no tensor holds")
+    return _TORCH_DTYPES.get(dtype, torch.bfloat16)
 
 
-def byte_strides(strides: Shape, dtype: torch.dtype) -> Shape:
-    """NumPy's strides, from torch's."""
-    return tuple(map(dtype.itemsize.__mul__, strides))
+def outline_of(x: torch.Tensor) -> Outline:
+    """What the engine sees of `x`."""
+    return Outline(
+        tuple(x.shape), ARRAY_DTYPES[x.dtype], tuple(map(x.itemsize.__mul__, x.stride()))
+    )
 
 
-def borrow(x: torch.Tensor, shape: Shape, dtype: np.dtype[Any], strides: Shape) -> NDArray[Any]:
-    """A view of `x`, valid while the caller holds `x`.
+def borrow(x: torch.Tensor, owner: torch.Tensor | None = None) -> NDArray[Any]:
+    """A view of `x`, for which `tensor_of` gives `owner`, by default `x`.
 
-    `x.numpy()` would refuse bfloat16, and forbid resizing the user's tensor ever after.
+    `x.numpy()` would refuse bfloat16, and forbid resizing the tensor ever after.
     """
+    shape, dtype, strides = outline_of(x)
     address = x.data_ptr()
-    if not address:
-        return np.zeros(shape, dtype)
-    return np.ndarray(shape, dtype, _at_address(address), 0, strides)
+    memory: Any = _Memory.from_address(address) if address else (ctypes.c_char * dtype.itemsize)()
+    memory.tensors = x, x if owner is None else owner
+    return np.ndarray(shape, dtype, memory, 0, strides if address else (0,) * len(shape))
 
 
-def adopt(array: NDArray[Any], dtype: torch.dtype) -> torch.Tensor:
-    """A tensor that owns `array`."""
-    if not array.size:
-        return torch.empty(array.shape, dtype=dtype, device="cpu")
-    result = torch.from_numpy(array.view(np.uint16) if dtype is torch.bfloat16 else array)
-    return result if result.dtype is dtype else result.view(dtype)
+def tensor_of(array: Any) -> torch.Tensor:
+    """The owner of an array from `borrow`."""
+    return array.base.tensors[1]  # type: ignore[no-any-return]
+
+
+def on_the_host(x: torch.Tensor) -> NDArray[Any]:
+    """The values of any strided tensor as an array: a view, if it is plain data on the CPU."""
+    return borrow(x.detach().cpu().resolve_conj().resolve_neg())
 
 
 def on_torchs_threads() -> AbstractContextManager[None]:

@@ -1,30 +1,34 @@
-"""Ragged batches for a DataLoader."""
+"""Ragged batches for a DataLoader: walking the structure of the samples."""
 
 from __future__ import annotations  # or `help` would spell out each alias
 
-from array import array
-from collections import deque
-from collections.abc import Mapping, Sequence
-from itertools import chain
-from numbers import Number
-from types import NoneType
-from typing import Any, Never
+from collections.abc import Mapping, MutableMapping, Sequence
+from contextlib import suppress
+from copy import copy
+from typing import Any, NamedTuple, Never
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, DTypeLike
-from torch.utils.data._utils.collate import collate, default_collate_fn_map
+from torch.utils.data._utils.collate import default_collate_fn_map
 
-from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.paddings import PerAxis
-from padengine._planning.spellings import keyword_hint, refuse_keywords
-from padengine.numpy._batch import members_of, token_lists
-from padengine.torch._conventions import TorchArgumentError
-from padengine.torch._sides import Mode, Value, check_mode
-from padengine.torch._stack import OP, Options, stack_arrays, stack_tensors
+from padengine._arguments.fits import PerAxis
+from padengine._arguments.spellings import keyword_hint, refuse_keywords
+from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
+from padengine.torch._arrays import on_torchs_threads
+from padengine.torch._conventions import TorchArgumentError, in_torchs_words
+from padengine.torch._sides import Mode, Value
+from padengine.torch._stack import (
+    OP,
+    Options,
+    Stacked,
+    stack_as_they_are,
+    stack_lists,
+    stack_tensors,
+)
+from padengine.torch._workers import ready_worker
 
-_ROWS = (list, tuple, range, array, deque)
-_WIDEST = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+Path = tuple[Any, ...]  # the keys and positions that lead to a field
 
 
 def collate_fn(
@@ -33,11 +37,14 @@ def collate_fn(
     mode: Mode = "constant",
     value: Value = None,
     size: PerAxis = None,
+    max_size: PerAxis = None,
     multiple: PerAxis = None,
     align: str = "start",
     overflow: str = "error",
-    mask: bool = False,
-    fields: Mapping[Any, Mapping[str, Any]] | None = None,
+    mask: bool | str = False,
+    mask_axes: Sequence[int] | int | None = None,
+    memory_format: torch.memory_format | None = None,
+    fields: Mapping[Any, Mapping[str, Any] | None] | None = None,
     dtype: torch.dtype | DTypeLike | None = None,
     mean: torch.Tensor | ArrayLike | None = None,
     std: torch.Tensor | ArrayLike | None = None,
@@ -46,20 +53,27 @@ def collate_fn(
 ) -> Any:
     """torch's default collation, but what is padded becomes `(batch, shapes)` or `(batch, mask)`.
 
-    The options are `mode` and `value` as in `pad`, and `size`, `multiple`, `align`, `overflow`,
-    `dtype`, `mean`, `std` and `table` as in `padengine.numpy.pad_batch`, or as torch's dtypes and
-    tensors. With `mask`, a mask in the batch's shape replaces the shapes. Bind options with
-    `functools.partial`.
+    `mode` and `value` are as in `pad`. `size`, `max_size`, `multiple`, `align`, `overflow`,
+    `dtype`, `mean`, `std` and `table` are as in `padengine.numpy.pad_batch`, or torch's dtypes and
+    tensors. `memory_format` may be channels-last. Bind options with `functools.partial`.
+
+    With `mask`, a mask replaces the shapes. It has the batch's shape, or just the sample's
+    `mask_axes`. For a field of a mapping, `mask="key"` leaves a bare batch and puts the mask under
+    that key; if the samples have their own mask there, that one is padded with zeros.
 
     `fields={key or position: options}` pads those fields alone, and the options given here are
-    their defaults. Without it, every axis of every tensor and array is padded.
+    their defaults. A tuple of keys is a path to a nested field, and `None` for the options leaves a
+    field as a list. Without `fields`, every axis of every tensor and array is padded, and a sample
+    with several cannot be converted.
 
-    Python lists of numbers are padded if `fields` names them, or with `mask` or `overflow`. They
-    get the dtype that `torch.tensor` would give; empty ones are int64. A named field may also hold
-    tuples or ranges. A field that is `None` in every sample is `None`. Tensors of a subclass, on
-    another device or with a gradient are handled by torch's ops, and keep all three.
+    Python lists of numbers are padded if `fields` names them, or with `mask`, `max_size` or
+    `overflow`. They get the dtype that `torch.tensor` would give; empty ones are int64. A named
+    field may also hold tuples or ranges. A field that is `None` in every sample is `None`. Tensors
+    of a subclass, on another device or with a gradient are handled by torch's ops, and keep all
+    three.
 
-    In a DataLoader worker the batch is built in shared memory, as torch's own is.
+    In a DataLoader worker the batch is built in shared memory, which is reused once no process can
+    reach it.
 
     >>> samples = [{"ids": [5, 6], "label": 1}, {"ids": [], "label": 0}]
     >>> batch = collate_fn(samples, fields={"ids": {"value": -1, "mask": True}})
@@ -72,69 +86,178 @@ def collate_fn(
     """
     if unknown:
         refuse_keywords(OP, unknown, "value")
-    options = Options(mode, value, size, multiple, align, overflow, mask, dtype, mean, std, table)
+    fit, conversion = (size, multiple, max_size, align, overflow), (dtype, mean, std, table)
+    options = Options(*fit, mode, value, mask, mask_axes, memory_format, *conversion)
     if not len(samples):
         raise ArgumentError(f"{OP}: 'samples' is empty; it needs at least one sample")
-    if fields is None:
-        return _padded(samples, options, list if mask or overflow != "error" else ())
-    return _by_field(samples, fields, options)
-
-
-def _by_field(samples: Sequence[Any], fields: Any, defaults: Options) -> Any:
-    first = samples[0]
-    if not isinstance(fields, Mapping) or not isinstance(first, Mapping | list | tuple):
-        raise ArgumentTypeError(
-            f"{OP}: 'fields' must be a dict of options by key or position, for samples that are "
-            f"dicts, tuples or lists; it is {fields!r}, and a sample is a {type(first).__name__}"
+    ready_worker()
+    walk = _Walk(samples[0], fields, options)
+    with on_torchs_threads():
+        batch = walk.collated(samples, (), options if fields is None else None)
+    if len(walk.converted) > 1:
+        first, *others = (path[0] if len(path) == 1 else path for path in walk.converted)
+        own = ", ".join(f"{name!r}: ..." for name in options.conversion)
+        raise TorchArgumentError(
+            f"{OP}: {[*options.conversion]} would change all of a sample's several arrays; "
+            f"name those to convert, as in fields={{{first!r}: {{{own}}}, "
+            + ", ".join(f"{other!r}: {{}}" for other in others)
+            + "}"
         )
-    keys = _keys(first)
-    for index, sample in enumerate(samples):
-        if not isinstance(sample, Mapping | list | tuple) or set(_keys(sample)) != set(keys):
-            raise ArgumentError(f"{OP}: 'samples[{index}]' lacks the fields of the first, {keys}")
-    chosen = {_key(name, first): _options(name, own, defaults) for name, own in fields.items()}
-    columns = {}
-    for key in keys:
-        column = [sample[key] for sample in samples]
-        try:
-            columns[key] = (
-                _padded(column, chosen[key], Sequence) if key in chosen else _unpadded(column)
+    return batch
+
+
+class _Keyed(NamedTuple):
+    """A padded field whose mask goes under `key` of the mapping that holds the field."""
+
+    batch: torch.Tensor
+    mask: torch.Tensor
+    key: str
+
+
+class _Walk:
+    """One collation. A *column* has one field of each sample."""
+
+    def __init__(self, sample: Any, fields: Any, defaults: Options) -> None:
+        if not isinstance(fields, Mapping | None):
+            raise ArgumentTypeError(f"{OP}: 'fields' must be a dict of options; it is {fields!r}")
+        self._chosen = {
+            _path(name, sample): _options(name, own, defaults)
+            for name, own in (fields or {}).items()
+        }
+        self._has_fields = fields is not None
+        wants_lists = defaults.mask or defaults.max_size is not None or defaults.overflow != "error"
+        self._padded_rows = Sequence if self._has_fields else list if wants_lists else ()
+        self.converted: list[Path] = []  # the fields that a conversion reached with no `fields`
+
+    def collated(self, column: Sequence[Any], path: Path, options: Options | None) -> Any:
+        """The batch of a column. `options` are `None` if it is not to be padded."""
+        if isinstance(part := self._part(column, path, options), _Keyed):
+            raise TorchArgumentError(
+                f"{OP}: 'mask' is {part.key!r}, but the field is in no mapping"
             )
+        return part
+
+    def _part(self, column: Sequence[Any], path: Path, options: Options | None) -> Any:
+        if path in self._chosen and not (options := self._chosen[path]):
+            return list(column)
+        first = column[0]
+        if first is None:
+            return _nothing(column)
+        is_leaf = type(first) is not list and isinstance(first, tuple(default_collate_fn_map))
+        if isinstance(first, Mapping) and not is_leaf:
+            return self._mapping(column, path, options)
+        try:
+            if options and (padded := self._padded(column, path, options)):
+                return _Keyed(*padded, options.mask) if isinstance(options.mask, str) else padded
+            if is_leaf or not isinstance(first, Sequence):
+                return stack_as_they_are(column)
+            if len(set(map(len, column))) > 1:
+                raise TorchArgumentError(
+                    "the samples have lists of differing lengths; to pad lists of numbers, "
+                    "name their fields in 'fields', or pass mask=True"
+                )
+        except BackendError:
+            raise
         except (RuntimeError, TypeError, ValueError) as error:
-            hint = "" if key in chosen else "; to pad it, name it in 'fields'"
-            raise TorchArgumentError(f"{OP}, field {key!r}: {error}{hint}") from error
-    if isinstance(first, Mapping):
-        return columns
-    return type(first)(*columns.values()) if hasattr(first, "_fields") else [*columns.values()]
+            raise _at(path, error, is_named=bool(options)) from error
+        columns = enumerate(zip(*column, strict=True))
+        parts = [self.collated(own, (*path, place), options) for place, own in columns]
+        return first._make(parts) if hasattr(first, "_make") else parts
+
+    def _padded(self, column: Sequence[Any], path: Path, options: Options) -> Stacked | None:
+        # Decide by type, not by length: otherwise a batch whose rows happen to be equally long
+        # would come out in another structure.
+        first, is_converted = column[0], not self._has_fields and bool(options.conversion)
+        if is_converted and self.converted:  # This will be refused, once all such fields are known.
+            options = Options()
+        if isinstance(first, torch.Tensor | np.ndarray) and first.ndim:
+            padded: Stacked | None = stack_tensors(column, options)
+        elif isinstance(first, self._padded_rows) and not hasattr(first, "_make"):
+            padded = None if isinstance(first, str | bytes) else stack_lists(column, options)
+        else:
+            return None
+        self.converted += [path] if padded and is_converted else []
+        return padded
+
+    def _mapping(self, column: Sequence[Any], path: Path, options: Options | None) -> Any:
+        first = column[0]
+        for index, sample in enumerate(column):
+            if not isinstance(sample, Mapping) or sample.keys() != first.keys():
+                keys = list(sample) if isinstance(sample, Mapping) else type(sample).__name__
+                error = ValueError(
+                    f"'samples[{index}]' has {keys}, but the first has {list(first)}"
+                )
+                raise _at(path, error, is_named=True)
+        for key in first:  # A sample's own mask is fitted as the field that it belongs to is.
+            if (own := self._chosen.get((*path, key), options)) and own.mask in first:
+                self._chosen.setdefault((*path, own.mask), Options(*own[:5], mask=own.mask))
+        parts = {key: self._part([x[key] for x in column], (*path, key), options) for key in first}
+        masks: dict[str, torch.Tensor] = {}
+        for key, part in parts.items():
+            if isinstance(part, _Keyed):
+                if (mask := masks.setdefault(part.key, part.mask)) is not part.mask and not (
+                    mask.equal(part.mask)
+                ):
+                    error = ValueError(
+                        f"its mask differs from another that goes under {part.key!r}"
+                    )
+                    raise _at((*path, key), error, is_named=True)
+                parts[key] = part.batch
+        return _like(first, parts | {key: mask for key, mask in masks.items() if key not in parts})
 
 
-def _keys(sample: Any) -> list[Any]:
-    return list(sample if isinstance(sample, Mapping) else range(len(sample)))
+def _like(sample: Any, parts: dict[Any, Any]) -> Any:
+    """`parts` in the class of `sample`, as torch's collation does it."""
+    with suppress(TypeError):
+        if not isinstance(sample, MutableMapping):
+            return type(sample)(parts)
+        (batch := copy(sample)).update(parts)
+        return batch
+    return parts
 
 
-def _key(name: Any, sample: Any) -> Any:
-    keys = _keys(sample)
-    aliases = {} if isinstance(sample, Mapping) else {key - len(keys): key for key in keys}
-    aliases |= dict(zip(getattr(sample, "_fields", ()), keys, strict=False))
-    if aliases.get(name, name) not in keys:
-        raise ArgumentError(f"{OP}: 'fields' names {name!r}, but a sample's fields are {keys}")
-    return aliases.get(name, name)
+def _at(path: Path, error: Exception, is_named: bool) -> Exception:
+    """`error` in this function's words, with the field that it concerns."""
+    text = str(in_torchs_words(error) if isinstance(error, ArgumentError) else error)
+    text = text.removeprefix(f"{OP}: ").replace("'arrays", "'samples")
+    where = f", field {path[0] if len(path) == 1 else path!r}" if path else ""
+    hint = "" if is_named or "'fields'" in text else "; to pad it, name it in 'fields'"
+    kind = ArgumentTypeError if isinstance(error, ArgumentTypeError) else TorchArgumentError
+    return kind(f"{OP}{where}: {text}{hint}")
 
 
-def _options(name: Any, own: Any, defaults: Options) -> Options:
+def _path(name: Any, sample: Any) -> Path:
+    """The path that a key of `fields` names. Positions count from 0 in it."""
+    is_path = type(name) is tuple and not (isinstance(sample, Mapping) and name in sample)
+    path = []
+    for step in name if is_path else [name]:
+        if isinstance(sample, Mapping):
+            keys = {key: key for key in sample}
+        else:
+            count = len(sample) if isinstance(sample, list | tuple) else 0
+            keys = {place: place % count for place in range(-count, count)}
+            keys |= {key: place for place, key in enumerate(getattr(sample, "_fields", ()))}
+        if step not in keys:
+            there = [*dict.fromkeys(keys.values())] or f"none: it is a {type(sample).__name__}"
+            raise ArgumentError(f"{OP}: 'fields' names {name!r}, but a sample's fields are {there}")
+        path.append(keys[step])
+        sample = sample[keys[step]]
+    return tuple(path)
+
+
+def _options(name: Any, own: Any, defaults: Options) -> Options | None:
+    if own is None:
+        return None
     if not isinstance(own, Mapping) or own.keys() - Options._fields:
         raise ArgumentError(
             f"{OP}: 'fields' has {own!r} for {name!r}; "
-            f"it must be a dict with any of {', '.join(Options._fields)}"
+            f"it must be None, or a dict with any of {', '.join(Options._fields)}"
             + keyword_hint(own if isinstance(own, Mapping) else (), "value")
         )
     return defaults._replace(**own)
 
 
-def _unpadded(column: Sequence[Any]) -> Any:
-    return collate(column, collate_fn_map={**default_collate_fn_map, NoneType: _nothing})
-
-
-def _nothing(column: Sequence[Any], **_: Any) -> Any:
+def _nothing(column: Sequence[Any]) -> Any:
     """A field that is `None` in the first sample. Beside strings it stays a list, as they do."""
     for index, value in enumerate(column):
         if not isinstance(value, str | bytes | None):
@@ -142,49 +265,3 @@ def _nothing(column: Sequence[Any], **_: Any) -> Any:
                 f"{OP}: 'samples[0]' has None where 'samples[{index}]' has a {type(value).__name__}"
             )
     return list(column) if column.count(None) < len(column) else None
-
-
-def _padded(samples: Sequence[Any], options: Options, padded_rows: Any) -> Any:
-    """Pad the tensors in `samples`, and the sequences of numbers that are of type `padded_rows`."""
-    check_mode(OP, options.mode, options.value)
-
-    def tensors(column: Sequence[torch.Tensor], **rest: Any) -> Any:
-        return stack_tensors(column, options)
-
-    def rows(column: Sequence[Any], **rest: Any) -> Any:
-        # Decide by type, not by length: otherwise a batch whose rows happen to be equally long
-        # would come out in another structure.
-        if isinstance(column[0], padded_rows) and not hasattr(column[0], "_fields"):
-            if tokens := token_lists(OP, list(column), None):
-                return stack_arrays(tokens, torch.int64, options)
-            if dtype := _dtype_of_lists(column):
-                if options.converts:  # Python's floats must be rounded only once.
-                    dtype = _WIDEST.get(dtype, dtype)
-                stored = torch.empty(0, dtype=dtype).numpy().dtype
-                return stack_arrays(members_of(OP, [*map(list, column)], stored), dtype, options)
-        if len(set(map(len, column))) > 1:
-            raise TorchArgumentError(
-                f"{OP}: the samples have lists of differing lengths; to pad lists of numbers, "
-                "name their fields in 'fields', or pass mask=True"
-            )
-        if type(column[0]) is not list and not (type(column[0]) is tuple and is_named):
-            return collate(column, collate_fn_map=but_rows)
-        return [collate(part, **rest) for part in zip(*column, strict=True)]
-
-    is_named = padded_rows is Sequence
-    but_rows: dict[Any, Any] = {
-        kind: tensors if isinstance(kind, type) and issubclass(kind, torch.Tensor) else function
-        for kind, function in {**default_collate_fn_map, NoneType: _nothing}.items()
-    }
-    return collate(samples, collate_fn_map={**but_rows, Sequence if is_named else list: rows})
-
-
-def _dtype_of_lists(column: Sequence[Any]) -> torch.dtype | None:
-    """What `torch.tensor` would make of lists of numbers. `None` for lists of anything else."""
-    leaves = column
-    while leaves and all(isinstance(row, _ROWS) for row in leaves):
-        kinds = set(map(type, chain.from_iterable(leaves)))
-        if all(issubclass(kind, Number | np.bool_) for kind in kinds):
-            return torch.tensor([kind() for kind in kinds]).dtype if kinds else torch.int64
-        leaves = list(chain.from_iterable(leaves))
-    return None

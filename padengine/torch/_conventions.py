@@ -5,14 +5,12 @@ from typing import Any
 
 import torch
 
+from padengine._arguments.spellings import mode_hint
+from padengine._call.border import Border, Padding, checked
+from padengine._call.box import Box, EmptyAxisError, Pairs, check_crop, pad_box, window_box
+from padengine._call.layout import Order, Shape, c_order
+from padengine._call.modes import MODE_TABLE, Modes, on_every_side
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.box import Box, EmptyAxisError, Pairs, check_crop, pad_box, window_box
-from padengine._planning.call import Padding
-from padengine._planning.fills import Fills
-from padengine._planning.layout import Order, Shape, Shaped, c_order
-from padengine._planning.modes import MODE_TABLE, Modes
-from padengine._planning.sides import among_zeros, check_colours, settled
-from padengine._planning.spellings import mode_hint
 
 TORCH_MODES = ("constant", "reflect", "replicate", "circular")
 _RENAMED = {"edge": "replicate", "wrap": "circular"}
@@ -75,31 +73,27 @@ def unknown_mode(op: str, what: str, mode: Any) -> TorchArgumentError:
     return TorchArgumentError(f"{op}: {what} is {mode!r}; it must be one of {names}{hint}")
 
 
-def torch_padding(x: Shaped, pad: Sequence[int], mode: str, fills: Fills) -> Padding:
-    """The box and the sides of a pad.
+def torch_padding(shape: Shape, pad: Sequence[int], border: Border) -> Padding:
+    """The box of a pad, with its border.
 
     On an axis that is cropped on one side, the other side's mode decides what it reads: `constant`
     and `circular` crop first, and the rest read the uncropped data.
     """
-    rank, names = len(x.shape), side_names(mode, len(pad))
-    pairs, lengths = pairs_of(pad, rank), resized(x.shape, pad, 1)
-    if min(lengths, default=1) == 0 and mode != "constant":  # Nothing is read, so anything goes.
-        nothing = window_box("pad", x.shape, tuple((0, length) for length in lengths))
-        return among_zeros(nothing, x.dtype)
+    lengths, modes = resized(shape, pad, 1), border.modes
+    if min(lengths, default=1) == 0 and modes != on_every_side("constant", len(shape)):
+        nothing = window_box("pad", shape, tuple((0, length) for length in lengths))
+        return Padding(nothing, Border.zeros(border.dtype, len(shape)))  # Nothing is read.
     try:
-        given = pairs_of(
-            [ENGINE_NAMES[name] for name in names], rank, ENGINE_NAMES.get(mode, "constant")
-        )
-        reached = [(before > 0, after > 0) for before, after in pairs]
-        modes, fills = settled("pad", reached, given, fills, x.dtype)
-        box = _box(x.shape, pairs, modes)
-        check_colours("pad", fills, box)
-    except EmptyAxisError as error:
-        name = next(name for name in ENGINE_NAMES if ENGINE_NAMES[name] == error.mode)
-        raise TorchArgumentError(str(EmptyAxisError("pad", error.axis, name))) from None
+        return checked("pad", _box(shape, pairs_of(pad, len(shape)), modes), border)
     except ArgumentError as error:
-        raise TorchArgumentError(str(error).replace("'constant_value'", "'value'")) from None
-    return Padding(box, modes, fills)
+        raise in_torchs_words(error) from None
+
+
+def in_torchs_words(error: ArgumentError) -> TorchArgumentError:
+    """The engine's `error`, with this front end's names for modes and arguments."""
+    if isinstance(error, EmptyAxisError):
+        error = EmptyAxisError(error.op, error.axis, _RENAMED.get(error.mode, error.mode))
+    return TorchArgumentError(str(error).replace("'constant_value'", "'value'"))
 
 
 def _box(shape: Shape, pairs: Pairs, modes: Modes) -> Box:

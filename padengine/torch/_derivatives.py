@@ -16,7 +16,7 @@ _AUTOCAST_DTYPES = (torch.float16, torch.bfloat16)
 
 
 def is_unobserved(x: Any) -> bool:
-    """Whether `x` is plain data on the host, and no derivative, tracer or mode follows its ops."""
+    """Whether `x` is a plain CPU tensor, and no derivative, tracer or mode follows its ops."""
     return (
         not is_compiling()
         and type(x) is torch.Tensor
@@ -25,10 +25,9 @@ def is_unobserved(x: Any) -> bool:
         and forward_ad._current_level < 0
         and not (_C._are_functorch_transforms_active() or _C._len_torch_dispatch_stack())
         and not (_C._is_tracing() or profiler._is_profiler_enabled)
-        and not (_C._is_any_autocast_enabled() and x.dtype in _AUTOCAST_DTYPES)
+        and not (x.dtype in _AUTOCAST_DTYPES and _C._is_any_autocast_enabled())
         and x.is_cpu
-        and _C._has_storage(x)
-        and not (x.is_nested or x.is_quantized or x.is_conj() or x.is_neg())
+        and not x.is_neg()
     )
 
 

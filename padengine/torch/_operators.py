@@ -6,25 +6,26 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import from_numpy, get_num_threads
+from torch import get_num_threads
 
+from padengine._arguments.plan import plan
+from padengine._arguments.sides import border_from
+from padengine._call.border import Border, Fill, Fills
+from padengine._call.call import Call, dense_call
+from padengine._call.casts import is_number
+from padengine._call.layout import Shape, Shaped, Strided, dense_outline, shapeless
+from padengine._call.modes import on_every_side
 from padengine._errors import ArgumentTypeError
-from padengine._ops.adjoint import array_adjoint
+from padengine._ops.adjoint import array_adjoint, repeats_cells
 from padengine._ops.gather import gather_array
-from padengine._planning.call import Call, dense_call
-from padengine._planning.fills import Fill, Fills
-from padengine._planning.layout import Outline, Shape, Strided, dense_outline
-from padengine._planning.modes import on_every_side
-from padengine._planning.plan import plan
 from padengine._runtime.backends import short_way
 from padengine.torch._arrays import (
-    SHORT_WAY_DTYPES,
+    ARRAY_DTYPES,
     SUMMED_DTYPES,
-    adopt,
-    array_dtype,
     borrow,
-    byte_strides,
     on_torchs_threads,
+    outline_of,
+    torch_dtype,
 )
 from padengine.torch._conventions import (
     ENGINE_NAMES,
@@ -34,12 +35,12 @@ from padengine.torch._conventions import (
     pairs_of,
     resized,
     result_order,
+    side_names,
     torch_padding,
 )
 from padengine.torch._sides import Colours, check_mode
+from padengine.torch._storages import new_tensor, strides_in
 
-# A smaller result runs on one thread, so skip the cost of reading torch's thread count.
-_NEVER_SHARED = 64 * 1024
 library = torch.library.Library("padengine", "DEF")
 _TAGS = (torch.Tag.pt2_compliant_tag,)
 library.define("pad(Tensor x, SymInt[] pad, str mode, Scalar? value) -> Tensor", tags=_TAGS)
@@ -53,12 +54,37 @@ pad_op = torch.ops.padengine.pad.default
 adjoint_op = torch.ops.padengine.pad_adjoint.default
 
 
+# The dtypes that the short way takes. A complex tensor may be a lazy conjugate.
+_SHORT_WAY_DTYPES = {
+    torchs: numpys
+    for torchs, numpys in ARRAY_DTYPES.items()
+    if is_number(numpys) and not torchs.is_complex
+}
+# How it makes a small result, and a large one; and how it finds a result's memory.
+_ALLOCATORS = (
+    torch.Tensor.new_empty_strided,
+    lambda x, shape, strides: new_tensor(x.dtype, shape, strides),
+    torch.Tensor.data_ptr,
+)
+
+
+def by_short_way(x: torch.Tensor, pad: Any, reader: Any, mode: Any, value: Any) -> Any:
+    """The pad of plain data on the CPU, or `NotImplemented`. It checks the other arguments."""
+    try:
+        source = x, x.data_ptr(), x.shape, x.stride(), _SHORT_WAY_DTYPES[x.dtype]
+        reading = reader, len(pad), mode, value
+    except (KeyError, RuntimeError, TypeError):  # It is sparse or nested, or `pad` is no sequence.
+        return NotImplemented
+    return short_way().torch_pad(source, pad, reading, get_num_threads(), _ALLOCATORS)
+
+
 def checked_call(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> Call:
     """The call for a pad of `x`. `fill` is a number, `None` or `Colours`."""
-    if type(fill) is Colours:
-        fill = (list(fill.values), list(fill.shape))
-    source = Outline(x.shape, array_dtype(x.dtype), byte_strides(x.stride(), x.dtype))
-    return plan(_read, source, str(x.dtype), tuple(pad), mode, fill)
+    return plan(_read, outline_of(x), tuple(pad), mode, _plain(fill))
+
+
+def _plain(fill: Any) -> Any:
+    return (list(fill.values), list(fill.shape)) if type(fill) is Colours else fill
 
 
 def _run_sides(
@@ -69,44 +95,39 @@ def _run_sides(
 
 def run_pad(x: torch.Tensor, pad: Sequence[int], mode: str, value: Any) -> torch.Tensor:
     """The operator's CPU kernel."""
-    shape, dtype = x.shape, x.dtype
-    # The short way casts a fill by NumPy's dtype, which bfloat16 lacks.
-    seen = SHORT_WAY_DTYPES.get(dtype)
-    if seen is not None and (value is None or dtype is not torch.bfloat16):
-        result = short_way().torch_pad(
-            x.data_ptr(),
-            shape,
-            x.stride(),
-            seen,
-            tuple(pad),
-            ENGINE_NAMES.get(mode),
-            value,
-            get_num_threads(),
-        )
-        if result is not NotImplemented:
-            return from_numpy(result).view(dtype) if dtype is torch.bfloat16 else from_numpy(result)
+    if (result := by_short_way(x, pad, read_listed, mode, _plain(value))) is not NotImplemented:
+        return result  # type: ignore[no-any-return]
     call = checked_call(x, pad, mode, value)
-    if not shape:
+    if not x.ndim:
         return x.clone()
-    source = borrow(x, shape, call.dtype, call.source_strides)
-    if call.nbytes < _NEVER_SHARED:
-        return adopt(gather_array(call, source), dtype)
+    result = new_tensor(x.dtype, call.shape, strides_in(call.order, call.shape))
     with on_torchs_threads():
-        return adopt(gather_array(call, source), dtype)
+        gather_array(call, borrow(x), borrow(result))
+    return result
 
 
-def _read(x: Strided, dtype_name: str, pad: Shape, mode: str, value: Any) -> Call:
-    """`value` is a number, `None`, or the fields of `Colours`."""
-    rank, dtype = len(x.shape), getattr(torch, dtype_name.removeprefix("torch."))
-    check_widths(pad, rank)
+def _read(x: Strided, pad: Shape, mode: str, value: Any) -> Call:
+    check_widths(pad, len(x.shape))
+    padding = torch_padding(x.shape, pad, plan(read_listed, shapeless(x), len(pad), mode, value))
+    return dense_call(padding, x, result_order(x.shape, x.strides))
+
+
+def read_listed(x: Shaped, count: int, mode: str, value: Any) -> Border:
+    """The border for `count` widths, as an operator takes it.
+
+    `value` is a number, `None`, or the fields of `Colours`.
+    """
+    rank, dtype = len(x.shape), torch_dtype("pad", "'input' has dtype", x.dtype)
     if "," not in mode:
-        check_mode("pad", mode, value[0] if type(value) is tuple else value)
-    if type(value) is tuple:
-        fills = _side_fills(Colours(*value), len(pad), rank, dtype)
+        check_mode("pad", mode, value[0] if isinstance(value, tuple) else value)
+    if isinstance(value, tuple):
+        fills = _side_fills(Colours(*value), count, rank, dtype)
     else:
-        fill = Fill(fill_bytes("pad", value if "constant" in mode else None, dtype))
-        fills = on_every_side(fill, rank)
-    return dense_call(torch_padding(x, pad, mode, fills), x, result_order(x.shape, x.strides))
+        fills = on_every_side(
+            Fill(fill_bytes("pad", value if "constant" in mode else None, dtype)), rank
+        )
+    modes = pairs_of([ENGINE_NAMES[name] for name in side_names(mode, count)], rank)
+    return border_from(x.dtype, tuple(pair if pair[0] else None for pair in modes), fills)
 
 
 def _side_fills(colours: Colours, count: int, rank: int, dtype: torch.dtype) -> Fills:
@@ -125,18 +146,18 @@ def _side_fills(colours: Colours, count: int, rank: int, dtype: torch.dtype) -> 
 def _run_adjoint(dy: torch.Tensor, pad: list[int], mode: str) -> torch.Tensor:
     if not dy.ndim:
         return dy.clone()
-    dtype, steps = dy.dtype, dy.stride()
-    terms = borrow(dy, dy.shape, array_dtype(dtype), byte_strides(steps, dtype))
-    shape, order = resized(terms.shape, pad, -1), result_order(terms.shape, steps)
-    x = dense_outline(shape, terms.dtype, order)
-    call = plan(_read, x, str(dtype), tuple(pad), mode, None)
-    if call.modes != on_every_side("constant", dy.ndim) and dtype not in SUMMED_DTYPES:
+    terms, dtype = borrow(dy), dy.dtype
+    shape, order = resized(terms.shape, pad, -1), result_order(terms.shape, dy.stride())
+    call = plan(_read, dense_outline(shape, terms.dtype, order), tuple(pad), mode, None)
+    if repeats_cells(call) and dtype not in SUMMED_DTYPES:
         raise ArgumentTypeError(
             f"pad: the gradient of mode {mode!r} needs one of "
-            f"{', '.join(map(str, SUMMED_DTYPES))}, but got {dtype}"
+            f"{', '.join(sorted(map(str, SUMMED_DTYPES)))}, but got {dtype}"
         )
+    dx = new_tensor(dtype, shape, strides_in(order, shape))
     with on_torchs_threads():
-        return adopt(array_adjoint(call, terms, shape, order), dtype)
+        array_adjoint(call, terms, borrow(dx), order)
+    return dx
 
 
 def _fake(sign: int, x: torch.Tensor, pad: Sequence[int], *_: Any) -> torch.Tensor:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from padengine._planning.modes import ModeRow
+from padengine._call.modes import ModeRow
 from padengine.torch._tracers import is_certain
 
 _native_pad = torch._C._nn.pad  # `functional.pad` may have been pointed at ours.

@@ -7,16 +7,17 @@ from typing import Any, Never, Self
 import numpy as np
 import torch
 
+from padengine._arguments.spellings import refuse_keywords
+from padengine._call.border import Border
+from padengine._call.layout import Shaped
 from padengine._errors import ArgumentTypeError
-from padengine._planning.spellings import refuse_keywords
 from padengine.torch._conventions import (
-    ENGINE_NAMES,
     TorchArgumentError,
     check_tensor,
     check_widths,
 )
 from padengine.torch._derivatives import call, is_unobserved
-from padengine.torch._operators import pad_op, run_pad, sides_op
+from padengine.torch._operators import by_short_way, pad_op, read_listed, run_pad, sides_op
 from padengine.torch._original import (
     by_original,
     changes_the_layout,
@@ -28,6 +29,7 @@ from padengine.torch._own_ops import Side, by_slices
 from padengine.torch._routes import listed_sides, needs_own_ops, pad_with_own_ops, torch_takes
 from padengine.torch._sides import (
     NUMBERS,
+    Colours,
     Mode,
     Value,
     check_mode,
@@ -35,11 +37,12 @@ from padengine.torch._sides import (
     listed_values,
     unboxed,
 )
+from padengine.torch._storages import noted
 from padengine.torch._tracers import is_tracing
 
 _MOST_SCRIPTED_DIMS = 8
 _INTEGERS = (int, torch.SymInt)
-_SEQUENCES, _PLAIN_VALUES = (tuple, list), (type(None), float, int)
+_SEQUENCES = (tuple, list)
 
 
 def pad(
@@ -74,16 +77,11 @@ def pad(
     """
     if unknown:
         refuse_keywords("pad", unknown, "value")
-    is_plain = type(pad) in _SEQUENCES and type(value) in _PLAIN_VALUES
-    if (
-        is_plain
-        and type(mode) is str
-        and mode in ENGINE_NAMES
-        and is_unobserved(input)
-        and not (mode == "circular" and changes_the_layout(input))
-        and _all_integers(pad)
-    ):
-        return run_pad(input, pad, mode, value)  # All that the dispatcher would do, but slowly.
+    # The dispatcher has nothing to do for such a tensor, and would take longer than a small pad.
+    if is_plain := is_unobserved(input) and not (mode == "circular" and changes_the_layout(input)):
+        result = by_short_way(input, pad, _read_border, mode, value)
+        if result is not NotImplemented:
+            return result  # type: ignore[no-any-return]
     for given in (input, value, *(pad if type(pad) in _SEQUENCES else [pad])):
         if isinstance(given, torch.fx.Proxy):  # Symbolic tracing: there is nothing to check yet.
             tracer: Any = given.tracer
@@ -96,20 +94,33 @@ def pad(
             refusal = error
     check_tensor("pad", "input", input, refusal)
     widths = _widths("pad", pad, input.ndim)
+    listed, fill = _listed(widths, mode, value, input.ndim)
+    if is_plain and not input.is_conj():
+        return run_pad(input, widths, listed, fill)
+    if needs_own_ops(input):
+        return noted(pad_with_own_ops(input, widths, listed, fill))
+    if is_better_left_to_torch(input, listed) and torch_takes(input, widths, listed, fill):
+        return noted(by_original(input, widths, listed, fill))
+    if not isinstance(fill, Colours):
+        return call(pad_op, input, widths, listed, fill)  # type: ignore[no-any-return]
+    return call(sides_op, input, widths, listed, *fill)  # type: ignore[no-any-return]
+
+
+def _listed(widths: Sequence[int], mode: Any, value: Any, rank: int) -> tuple[str, Any]:
+    """`mode` and `value`, checked, as the operators take them."""
     fill: Any = unboxed(value) if getattr(value, "ndim", 0) == 0 else value
     is_number = fill is None or isinstance(fill, NUMBERS)
     check_mode("pad", mode, fill if is_number else None)
-    listed = listed_mode(mode, widths, input.ndim)
+    listed = listed_mode(mode, widths, rank)
     if not is_number:
-        fill = listed_values(value, listed, len(widths), input.ndim)
+        fill = listed_values(value, listed, len(widths), rank)
         check_mode("pad", mode, value)
-    if needs_own_ops(input):
-        return pad_with_own_ops(input, widths, listed, fill)
-    if is_better_left_to_torch(input, listed) and torch_takes(input, widths, listed, fill):
-        return by_original(input, widths, listed, fill)  # type: ignore[no-any-return]
-    if is_number:
-        return call(pad_op, input, widths, listed, fill)  # type: ignore[no-any-return]
-    return call(sides_op, input, widths, listed, *fill)  # type: ignore[no-any-return]
+    return listed, fill
+
+
+def _read_border(x: Shaped, count: int, mode: Any, value: Any) -> Border:
+    """The reader for the short way, for any `count` widths."""
+    return read_listed(x, count, *_listed([1] * count, mode, value, len(x.shape)))
 
 
 _pad = pad  # The function, where its own argument hides it.

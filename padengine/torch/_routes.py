@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.compiler import is_compiling
 
-from padengine._planning.modes import MODE_TABLE
+from padengine._call.modes import MODE_TABLE
 from padengine.torch._conventions import (
     ENGINE_NAMES,
     TORCH_MODES,

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from padengine._arguments.widths import by_axis
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.paddings import by_axis
 from padengine.torch._conventions import ENGINE_NAMES, TorchArgumentError, unknown_mode
 
 Mode = str | Mapping[int, str | Sequence[str]]

@@ -36,16 +36,17 @@ def _untraced(question: Callable[[], bool]) -> Callable[[], bool]:
 def _is_exporting() -> bool:
     if hasattr(torch.compiler, "is_exporting"):
         return torch.compiler.is_exporting()
-    return _is_called_from("torch.export.")  # torch 2.6
+    return is_called_from("torch.export.")  # torch 2.6
 
 
 @_untraced
 def is_exporting_to_onnx() -> bool:
     """Whether `torch.onnx.export` is running. Older torch flags only its older exporter."""
-    return torch.onnx.is_in_onnx_export() or _is_called_from("torch.onnx.")
+    return torch.onnx.is_in_onnx_export() or is_called_from("torch.onnx.")
 
 
-def _is_called_from(package: str) -> bool:
+def is_called_from(package: str) -> bool:
+    """Whether a function of `package` is among the callers."""
     modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
     return any(str(module).startswith(package) for module in modules)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd  # type: ignore[import-untyped]
 import xarray as xr
 
+from padengine._call.call import check_host_fits
 from padengine._errors import ArgumentError
-from padengine._runtime.base import check_host_fits
 from padengine.xarray._labels import Ends, beyond
 
 _LONGITUDE_WORDS = {"lon", "longitude", "degrees_east", "degree_east", "degrees_e", "degreee"}

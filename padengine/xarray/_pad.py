@@ -12,11 +12,11 @@ import numpy as np
 import xarray as xr
 
 import padengine.dask
+from padengine._arguments.sides import ModeEntry, ModeName, as_modes, fill_mode, two_sides
+from padengine._arguments.spellings import refuse_keywords
+from padengine._arguments.widths import as_pairs
+from padengine._call.box import pad_box
 from padengine._errors import ArgumentError, ArgumentTypeError, PadEngineError
-from padengine._planning.box import pad_box
-from padengine._planning.paddings import as_pairs
-from padengine._planning.sides import ModeEntry, ModeName, as_modes, fill_mode, two_sides
-from padengine._planning.spellings import refuse_keywords
 from padengine.numpy import window
 from padengine.xarray import _attributes
 from padengine.xarray._encoding import declared_missing, fit, missing_value

@@ -176,30 +176,29 @@ def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
 
 
 def whole_block(
-    call: Call, spans: Sequence[Sequence[int]], has_fill: bool, strides: Sequence[int] = ()
+    call: Call, box: Sequence[Sequence[int]], strides: Sequence[int], has_fill: bool
 ) -> Block:
-    """The unmerged block for `spans`, which hold the fields of `PIECE` for each axis.
+    """The unmerged block for `box` of a source with `strides`, at the start of the target.
 
-    `strides`, if given, replace the source's. The last axis is an element's bytes. In a conversion
-    its source stride is 0, since all those bytes come from one source element.
+    The last axis is an element's bytes. In a conversion its source stride is 0, since all those
+    bytes come from one source element.
     """
-    rank, itemsize, modes = len(spans), call.dtype.itemsize, call.modes
-    stacked, strides = len(call.shape) - rank, strides or call.source_strides
+    rank, itemsize, modes, stacked = len(box), call.dtype.itemsize, call.modes, call.is_stack
     fill_strides = _colour_strides(call.fills[0][0].shape if has_fill and rank else (), itemsize)
     entry_strides = {}
     if call.conversion:
         entries = 256**call.source_dtype.itemsize
         entry_strides = _colour_strides(call.conversion.shape, entries * itemsize)
-    axes, source, target = [], 0, 0
+    axes, source = [], 0
     for number in (axis - stacked for axis in call.order if axis >= stacked):
-        crop, size, start, length, place = spans[number]
+        crop, size, start, length = box[number]
         steps = strides[number], call.strides[number + stacked], fill_strides.get(number, 0)
         entry_stride = entry_strides.get(number, 0)
         axes.append(_axis(Axis(number, size, start, length, *steps, modes[number], entry_stride)))
-        source, target = source + crop * steps[0], target + place * steps[1]
+        source += crop * steps[0]
     converts = int(bool(call.conversion))
     item = plain_axis(itemsize, 1 - converts, 1, int(has_fill), converts)
-    return Block((*axes, item), source, target)
+    return Block((*axes, item), source, 0)
 
 
 def _colour_strides(shape: Sequence[int], nbytes: int) -> dict[int, int]:
@@ -209,12 +208,10 @@ def _colour_strides(shape: Sequence[int], nbytes: int) -> dict[int, int]:
 
 def call_blocks(call: Call, has_fill: bool) -> Iterator[Block]:
     """A block for each piece that has any output."""
-    pieces = [[(*span, 0) for span in call.box]] if call.pieces is None else call.pieces.tolist()
-    slot = call.strides[0] if len(call.shape) > len(call.box) else 0
-    for number, spans in enumerate(pieces):
-        block = whole_block(call, spans, has_fill)
+    for box, source, strides, target in call.boxes():
+        block = whole_block(call, box, strides, has_fill)
         if all(axis.length for axis in block.axes):
-            yield Block(merged(block.axes), block.source, block.target + number * slot)
+            yield Block(merged(block.axes), source + block.source, target)
 
 
 def narrowed(block: Block) -> Block:

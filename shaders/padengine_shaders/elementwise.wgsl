@@ -30,17 +30,3 @@ fn round_sums(@builtin(global_invocation_id) place: vec3<u32>) {
     if i >= uniforms.header.invocations { return; }
     output[i] = narrow(a[2u * i]) | (narrow(a[2u * i + 1u]) << 16u);
 }
-
-// `b` is a table of 8- or 16-bit elements, indexed by those of `a`.
-@compute @workgroup_size(GROUP)
-fn lookup(@builtin(global_invocation_id) place: vec3<u32>) {
-    let i = number_of(place);
-    if i >= uniforms.header.invocations { return; }
-    let bits = 8u * LANE_BYTES;
-    var word = 0u;
-    for (var at = 0u; at < 32u; at += bits) {
-        let entry = extractBits(a[i], at, bits) * bits;
-        word |= extractBits(b[entry / 32u], entry % 32u, bits) << at;
-    }
-    output[i] = word;
-}

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from padengine import BackendError
-from padengine.backend import Conversion
 
 T = TypeVar("T")
 LARGEST_BINDING = 2**30  # So that even the sum of two offsets leaves the top bit free.
@@ -50,12 +49,7 @@ class Launch:
     buffers: tuple[range | None, ...]
     records: bytes = b""
     table: bytes = b""
-    conversion: Conversion | None = None
     variant: Any = None
-
-    def whole_table(self) -> bytes:
-        """`table`, then the conversion's entries. Those are too large to keep with each plan."""
-        return self.table + (self.conversion.by_bits().tobytes() if self.conversion else b"")
 
 
 class Arena(Generic[T]):

@@ -12,7 +12,7 @@ from padengine_shaders.blocks import Block, Fills, call_blocks, fills_in_use, na
 from padengine_shaders.launches import Launch, Limits
 from padengine_shaders.regions import regions_launch
 from padengine_shaders.rows import GROUP, LONGEST_PATTERN, rows_launch
-from padengine_shaders.stack import is_stack, stack_launches
+from padengine_shaders.stack import has_dense_slots, stack_launches
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,18 +26,16 @@ class PadPlanner:
         fills: Fills = [(before.data, after.data) for before, after in call.fills]
         if not any(data.strip(b"\0") for pair in fills or () for data in pair):
             fills = None
-        if (call.conversion or len(call.shape) > len(call.box)) and is_stack(call):
+        # Only `stack` converts, and only it reads a source backwards.
+        needs_stack = call.conversion or (call.views and (call.views.strides < 0).any())
+        if (needs_stack or call.is_stack) and has_dense_slots(call):
             return [*stack_launches(call, fills, self.limits)]
-        if call.conversion:
-            raise BackendError(
-                "PadConvert: on a GPU, each piece must fill a slot of a dense target"
-            )
+        if needs_stack:
+            raise BackendError("Pad: a GPU converts or reverses cells only into dense slots")
         launches = []
         for whole in call_blocks(call, bool(fills)):
             for block in self._cut(narrowed(whole), fills):
-                # The last block may write up to 15 bytes past its end if the buffer is the engine's
-                # own, which is rounded up to 16 bytes. It is whenever the call has no pieces.
-                is_last = call.pieces is None and block.target_bytes.stop == call.nbytes
+                is_last = call.may_spill and block.target_bytes.stop == call.nbytes
                 launches += self._launches(block, fills, is_last)
         return launches
 

@@ -8,6 +8,7 @@ typedef struct {
     global const StackAxis *axes;
     global const uchar *table;
     global const uchar *x;
+    global const uchar *entries;
 } Memory;
 
 // `count` outputs whose cell moves by `direction`, unless they take a `fill`.
@@ -17,7 +18,7 @@ typedef struct { uint cell, direction, count, fill; } Run;
 typedef struct { StackSpan columns; uint source, fill, colour, entry; } Row;
 
 // Where the next unit is. Its run has `left` units to go, and ends at `column`. `entry` is an
-// offset in the table.
+// offset in the table for a fill, and else in the entries.
 typedef struct {
     Row row;
     uint row_number, column, channel, left, source, step, entry, entry_step;
@@ -47,7 +48,7 @@ INLINE Run run_from(global const StackAxis *axis, StackSpan span, uint output) {
 INLINE Row row_at(Stack p, Memory m, uint number) {
     uint line = p.spans + divide(number, p.rows) * p.rank;
     StackSpan columns = span_at(m, line);
-    Row row = {columns, columns.source, 0, 0, p.entries};
+    Row row = {columns, columns.source, 0, 0, p.first_entry};
     for (uint a = 1; a < p.rank; a++) {
         global const StackAxis *axis = m.axes + a;
         StackSpan span = span_at(m, line + a);
@@ -93,7 +94,10 @@ INLINE uint along_run(Stack p, Memory m, Cursor *c, bool is_filled, bool has_cha
     c->channel = is_last ? 0 : channel + 1;
     c->source += is_last ? c->step : 0;
 #ifdef Cell
-    if (!is_filled) entry += *(global const Cell *)(m.x + at) * p.entry_bytes;
+    if (!is_filled) {
+        uint cell = *(global const Cell *)(m.x + at);
+        return *(global const Unit *)(m.entries + entry + cell * p.entry_bytes);
+    }
 #else
     if (!is_filled) return *(global const Unit *)(m.x + at);
 #endif
@@ -141,7 +145,7 @@ kernel void stack(LAUNCH_PARAMETERS, STACK_PARAMETERS) {
     Stack p = STACK_ARGUMENTS;
     uint group = get_global_id(0);
     if (group >= p.groups) return;
-    Memory m = {RECORDS(StackAxis), (global const uchar *)TABLE, INPUT(uchar)};
+    Memory m = {RECORDS(StackAxis), (global const uchar *)TABLE, INPUT(uchar), entries};
     uint first = max(group * UNITS, p.lead), stop = min((group + 1) * UNITS, p.lead + p.units);
     Cursor c = cursor_at(p, m, first - p.lead);
     if (stop - first == UNITS) {

@@ -72,7 +72,8 @@ class Stack(NamedTuple):
 
     There are `units` units in all, and they begin `lead` units into the first group.
 
-    The table holds the fills, then the `StackSpan`s of each piece, then the conversion's entries.
+    The table holds the fills, and then the `StackSpan`s of each piece. A conversion's entries have
+    a buffer of their own.
     """
 
     channels: Divisor
@@ -82,7 +83,7 @@ class Stack(NamedTuple):
     channel_entry_stride: int
     rank: int
     spans: int  # where the spans begin in the table, in lines of 16 bytes
-    entries: int  # where the conversion's entries begin, in bytes
+    first_entry: int  # where the block's entries begin, in bytes
     entry_bytes: int
     first_group: int
     groups: int
@@ -103,9 +104,9 @@ class _Pieces(NamedTuple):
         return [self.stride, self.size, self.start]
 
 
-def is_stack(call: Call) -> bool:
+def has_dense_slots(call: Call) -> bool:
     """Whether each piece of `call` fills one slot, and those lie densely, one after another."""
-    stacked = len(call.shape) - len(call.box)
+    stacked = call.is_stack
     axes = [axis for axis in call.order if call.shape[axis] > 1]
     steps = [math.prod(call.shape[inner] for inner in axes[at + 1 :]) for at in range(len(axes))]
     if [call.strides[axis] for axis in axes] != [step * call.dtype.itemsize for step in steps]:
@@ -117,13 +118,12 @@ def is_stack(call: Call) -> bool:
 
 
 def stack_launches(call: Call, fills: Fills, limits: Limits) -> Iterator[Launch]:
-    """The launches for a call that `is_stack`: one, unless a binding cannot hold its data."""
-    if 2 * _entries_nbytes(call) > limits.binding:
-        raise BackendError(f"this conversion needs bindings of {2 * _entries_nbytes(call)} bytes")
-    yield from _launches(call, _pieces_of(call), 0, fills, limits)
+    """The launches for a call that `has_dense_slots`: one, if a binding holds its data."""
+    return _launches(call, _pieces_of(call), call.target_offset, fills, limits)
 
 
-def _entries_nbytes(call: Call) -> int:
+def entries_nbytes(call: Call) -> int:
+    """The size of the table in which a GPU looks up each cell's conversion, if there is one."""
     if not call.conversion:
         return 0
     entries: int = 256**call.source_dtype.itemsize
@@ -169,12 +169,12 @@ def _cut(call: Call, block: Block, fills: Fills, limits: Limits) -> Iterator[Lau
 
 def _shared_block(call: Call, pieces: _Pieces, has_fill: bool) -> Block:
     """The block of the first piece, in which an axis is plain only if all the pieces agree."""
-    lengths = call.shape[len(call.shape) - len(call.box) :]
+    lengths = call.shape[call.is_stack :]
     varies = np.any([field != field[0] for field in pieces.by_axis], axis=(0, 1)).tolist()
     spans = zip(pieces.size[0].tolist(), pieces.start[0].tolist(), lengths, varies, strict=True)
     # Any start but 0 keeps an axis from being plain, and `_spans` gives the true ones.
-    fields = [(0, size, -1 if vary else start, length, 0) for size, start, length, vary in spans]
-    block = whole_block(call, fields, has_fill, pieces.stride[0].tolist())
+    fields = [(0, size, -1 if vary else start, length) for size, start, length, vary in spans]
+    block = whole_block(call, fields, pieces.stride[0].tolist(), has_fill)
     return Block(merged(block.axes), int(pieces.source[0]), 0)
 
 
@@ -215,7 +215,7 @@ def _launch(
     table, offsets = fill_table(_fills_on_all_sides(block, fills))
     table += bytes(-len(table) % LINE)
     spans = _span_records(pieces._replace(source=pieces.source - source.start), places)
-    if len(table) + len(spans) + _entries_nbytes(call) > limits.binding:
+    if len(table) + len(spans) > limits.binding:
         return None
     first, lead = divmod(block.target - target.start, GROUP)
     header = Stack(
@@ -226,7 +226,7 @@ def _launch(
         channel_entry_stride=channels.entry_stride,
         rank=len(axes),
         spans=len(table) // LINE,
-        entries=len(table) + len(spans) + block.entry,
+        first_entry=block.entry,
         entry_bytes=call.dtype.itemsize,
         first_group=first,
         groups=-(-(lead + nbytes) // GROUP),
@@ -234,10 +234,8 @@ def _launch(
         units=nbytes // unit,
     )
     records = packed("uint", *(_record(axis, offsets) for axis in axes))
-    buffers, variant = (source or None, target), Variant(unit, cell)
-    return Launch(
-        "stack", header.groups, header, buffers, records, table + spans, call.conversion, variant
-    )
+    buffers, variant = (source or None, target, range(entries_nbytes(call))), Variant(unit, cell)
+    return Launch("stack", header.groups, header, buffers, records, table + spans, variant)
 
 
 def has_whole_groups(launch: Launch) -> bool:

@@ -3,6 +3,7 @@
 // stack_words.wgsl.
 
 @group(1) @binding(0) var<storage, read> x: array<u32>;
+@group(3) @binding(0) var<storage, read> entries: array<u32>;
 
 const UNITS = 16u / UNIT;
 const BITS = 8u * UNIT;
@@ -14,7 +15,7 @@ struct Run { cell: u32, direction: u32, count: u32, fill: u32 }
 struct Row { columns: StackSpan, source: u32, fill: u32, colour: u32, entry: u32 }
 
 // Where the next unit is. Its run has `left` units to go, and ends at `column`. `entry` is an
-// offset in the table.
+// offset in the table for a fill, and else in the entries.
 struct Cursor {
     row: Row, row_number: u32, column: u32, channel: u32, left: u32,
     source: u32, step: u32, entry: u32, entry_step: u32, is_filled: bool,
@@ -58,7 +59,7 @@ fn row_at(number: u32) -> Row {
     let p = uniforms.header;
     let first = p.spans + divide(number, p.rows) * p.rank;
     let columns = span_at(first);
-    var row = Row(columns, columns.source, 0u, 0u, p.entries);
+    var row = Row(columns, columns.source, 0u, 0u, p.first_entry);
     var rest = number;
     for (var a = 1u; a < p.rank; a++) {
         let axis = StackAxis_at(a);
@@ -112,6 +113,7 @@ fn along_run(is_filled: bool, has_channels: bool) -> u32 {
     if !is_filled {
         if CELL == 0u { return part_of(x[at >> 2u], at, UNIT); }
         entry += part_of(x[at >> 2u], at, CELL) * p.entry_bytes;
+        return part_of(entries[entry >> 2u], entry, UNIT);
     }
     return part_of(table[entry >> 2u], entry, UNIT);
 }

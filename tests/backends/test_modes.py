@@ -16,11 +16,10 @@ import padengine as pe
 import properties
 from cpu_paths import forcing, on_slices
 from gpu_paths import launching
-from helpers import GPU_BACKENDS, MODES, ROOT, assert_same_bytes, random_bits
-from padengine._planning.fills import zero
-from padengine._planning.modes import MODE_TABLE, ModeRow
-from padengine._planning.sides import ModeName
-from padengine.backend import Plan, Span, fold, reads, run_kernel
+from helpers import GPU_BACKENDS, MODES, ROOT, assert_same_bytes, own_call, random_bits
+from padengine._arguments.sides import ModeName
+from padengine._call.modes import MODE_TABLE, ModeRow
+from padengine.backend import Span, fold, reads, run_kernel
 from padengine_cpu._records import GRADIENT, PAD
 
 NEW_MODES = {name: ModeRow(*row) for name, (row, _) in new_modes.NEW_MODES.items()}
@@ -35,13 +34,13 @@ def _draw_span(rng, longest):
 def _pad_and_gradient_follow_fold(mode, rng):
     box = tuple(_draw_span(rng, longest) for longest in (5, 12, 90))
     x = random_bits([span.size for span in box], "f4")
-    plan = Plan(box, mode, zero(x.dtype), x.dtype, x.strides, (0, 1, 2))
+    call = own_call(box, mode, x)
     cells = np.ix_(*(fold(np.arange(s.length) + s.start, s.size, mode) for s in box))
-    assert_same_bytes(run_kernel("Pad", [pe.tensor(x)], plan, plan.shape, x.dtype), x[cells])
-    dy = np.arange(1, 1 + math.prod(plan.shape), dtype="f4").reshape(plan.shape)
+    assert_same_bytes(run_kernel("Pad", [pe.tensor(x)], call, call.shape, x.dtype), x[cells])
+    dy = np.arange(1, 1 + math.prod(call.shape), dtype="f4").reshape(call.shape)
     dx = np.zeros_like(x)
     np.add.at(dx, cells, dy)
-    assert_same_bytes(run_kernel("PadGrad", [pe.tensor(dy)], plan, x.shape, x.dtype), dx)
+    assert_same_bytes(run_kernel("PadGrad", [pe.tensor(dy)], call, x.shape, x.dtype), dx)
 
 
 @pytest.mark.parametrize("mode", NEW_MODES)
@@ -79,7 +78,7 @@ def test_a_new_row_of_the_table_is_a_new_mode_on_cpu(path, mode, monkeypatch):
 def test_a_new_row_in_the_source_is_a_new_mode_of_every_front_end(tmp_path):
     pytest.importorskip("torch")
     shutil.copytree(ROOT / "padengine", tmp_path / "padengine")
-    table = tmp_path / "padengine/_planning/modes.py"
+    table = tmp_path / "padengine/_call/modes.py"
     rows = "".join(f"    {name!r}: {row!r},\n" for name, row in NEW_MODES.items())
     table.write_text(table.read_text().replace("}\nMODES = ", rows + "}\nMODES = "))
     command = [sys.executable, shutil.copy(new_modes.__file__, tmp_path)]
@@ -104,7 +103,7 @@ def test_the_type_of_a_mode_and_the_tests_list_the_whole_table():
     assert set(get_args(ModeName)) == set(MODES) == set(MODE_TABLE)
 
 
-def test_no_kernel_or_planner_names_a_mode():
+def test_no_kernel_or_callner_names_a_mode():
     names = "|".join(MODES)
     backends = (f"backends/padengine_{name}" for name in (*GPU_BACKENDS, "cpu/_native"))
     for folder in ("shaders", *backends):

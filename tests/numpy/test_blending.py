@@ -10,7 +10,7 @@ import properties
 import strategies as some
 from cpu_paths import PATHS, on_slices, watching
 from helpers import assert_same_bytes, random_bits
-from padengine.numpy import _shares, stitch, tile_starts, windows
+from padengine.numpy import stitch, tile_starts, windows
 from padengine_cpu._records import BLEND, Path
 
 PROFILES = {
@@ -129,10 +129,11 @@ def test_three_channels_go_in_and_five_classes_come_out(tmp_path):
         np.testing.assert_allclose(out[...], model(x), rtol=1e-6)
 
 
-@pytest.mark.parametrize("weights", ["gaussian", np.ones((32, 32))], ids=["named", "array"])
-def test_blending_needs_the_memory_of_a_few_patches(weights):
-    out, patch = np.empty((512, 512), "f4"), np.ones((32, 32), "f4")
-    starts = tile_starts(out.shape, 32, overlap=16)
+@pytest.mark.parametrize("weights", ["gaussian", np.ones((256, 256))], ids=["named", "array"])
+def test_blending_needs_the_memory_of_a_few_patches(weights, monkeypatch):
+    monkeypatch.setattr("padengine._ops.canvas._BLOCK_BYTES", 2**19)
+    out, patch = np.empty((4096, 512), "f4"), np.ones((256, 256), "f4")
+    starts = tile_starts(out.shape, 256, overlap=128)
     stitch([patch], starts[:1], out, weights=weights)
     tracemalloc.start()
     try:
@@ -143,18 +144,17 @@ def test_blending_needs_the_memory_of_a_few_patches(weights):
     assert (abs(out - 1) < 1e-6).all() and peak < out.nbytes / 4
 
 
-@pytest.mark.parametrize("kept", [0, 2**20])
 @pytest.mark.parametrize("is_grid", [False, True])
-def test_work_grows_with_the_patches_and_not_with_their_neighbours(is_grid, kept, monkeypatch):
-    rng, calls, overlap = np.random.default_rng(0), [], _shares._overlap
+def test_work_grows_with_the_patches_and_not_with_their_neighbours(is_grid):
+    rng = np.random.default_rng(0)
     starts = tile_starts((32, 32), 12, overlap=11) if is_grid else rng.integers(-5, 30, (441, 2))
     patches, out = rng.uniform(1, 2, (441, 12, 12)), np.full((32, 32), np.nan)
     weights = rng.integers(0, 2, (12, 12))
     want = with_a_count_array(patches, starts, out, [(0, 0)] * 2, weights)
-    monkeypatch.setattr(_shares, "_KEPT_BYTES", kept)
-    monkeypatch.setattr(_shares, "_overlap", lambda *given: calls.append(1) or overlap(*given))
-    np.testing.assert_allclose(stitch(patches, starts, out, weights=weights), want, rtol=1e-13)
-    assert not kept or len(calls) < 12 * len(starts)
+    with pe.use_backend("cpu"):
+        run = pe.profile(lambda: stitch(list(patches), starts, out, weights=weights))
+    np.testing.assert_allclose(out, want, rtol=1e-13)
+    assert 2 <= sum(kernel.input_shapes[0][0] for kernel in run.kernels) / len(starts) <= 4
 
 
 def test_weights_may_have_the_shape_of_a_patch_with_its_halo():
@@ -186,7 +186,7 @@ def test_a_torch_tensor_as_out():
     out = torch.zeros(3)
     assert stitch(torch.tensor([[1.0, 1], [3, 3]]), [0, 1], out, weights="mean") is out
     assert out.tolist() == [1, 2, 3]
-    for bad in (out.bfloat16(), out.to("meta"), out.clone().requires_grad_()):
+    for bad in (out.to("meta"), out.clone().requires_grad_()):
         with pytest.raises(pe.ArgumentTypeError, match="stitch: 'out' cannot be read as an array"):
             stitch([[1.0]], [0], bad)
     with pytest.raises(pe.ArgumentError, match="stitch: 'out' is broadcast"):

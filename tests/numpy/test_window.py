@@ -113,7 +113,7 @@ def test_bad_arguments(call, message):
 def test_a_batch_is_one_launch(name):
     with pe.use_backend(name):
         run = pe.profile(lambda: pad_batch([np.ones(n) for n in range(1, 300)]))
-    assert [(k.name, len(k.input_shapes)) for k in run.kernels] == [("PadRegions", 299)]
+    assert [(k.name, len(k.input_shapes)) for k in run.kernels] == [("Pad", 299)]
     assert_same_bytes(run.result[0], np.tri(299))
 
 

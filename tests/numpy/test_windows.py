@@ -63,7 +63,7 @@ def test_windows_take_a_colour_any_integers_and_no_starts(backend):
 
 def test_windows_are_one_launch(backend):
     run = pe.profile(lambda: windows(np.ones((30, 30)), tile_starts((30, 30), 4, 1), 6, "wrap"))
-    assert [(k.name, k.output_shape) for k in run.kernels] == [("PadRegions", (64, 6, 6))]
+    assert [(k.name, k.output_shape) for k in run.kernels] == [("Pad", (64, 6, 6))]
 
 
 @pytest.mark.parametrize("form", [np.asarray, list, iter, lambda p: iter([p[:5], p[5], p[6:]])])
@@ -168,7 +168,7 @@ GOOD = np.ones((4, 4))
         (lambda out: windows(GOOD, [[0, 0]], 2**40), "address"),
         (lambda out: tile_starts((4, 4), (2, 0)), "'tile' on axis 1"),
         (lambda out: tile_starts((4, 4), 2, -1), "'halo' on axis 0"),
-        (lambda out: tile_starts((2**40, 2**40), 1), "address"),
+        (lambda out: tile_starts((2**40, 2**40), 1), "would not fit"),
         (lambda out: stitch(GOOD, [[0, 0]], out), "'patches' has shape.*rank 3"),
         (lambda out: stitch([GOOD, GOOD[0]], [[0, 0]] * 2, out), r"'patches\[1\]'.*rank 2"),
         (lambda out: stitch([GOOD], [[0, 0]] * 2, out), "2 rows, but there are 1"),
@@ -188,7 +188,7 @@ def test_bad_arguments_write_nothing(call, message):
 
 @pytest.mark.parametrize("name", ["cpu", "reference"])
 def test_windows_of_a_large_array_are_read_in_order_but_stacked_as_asked(name, monkeypatch):
-    monkeypatch.setattr("padengine.numpy._windows._LARGEST_CACHED", 0)
+    monkeypatch.setattr("padengine._ops.windows._LARGEST_CACHED", 0)
     x, starts = random_bits((30, 20), "u2"), np.random.default_rng(0).integers(-9, 30, (40, 2))
     for out in (None, np.empty((40, 3, 4), "u2")):
         with pe.use_backend(name):

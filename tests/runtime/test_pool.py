@@ -79,7 +79,7 @@ def peak_bytes(function):
 
 
 def test_a_strided_out_takes_no_second_result(backend, monkeypatch):
-    monkeypatch.setattr("padengine._ops.gather._TILE_BYTES", 2**17)
+    monkeypatch.setattr("padengine._runtime.transfers._TILE_BYTES", 2**17)
     x, canvas = np.ones((2000, 2000), "u1"), np.zeros((2002, 2010), "u1")
     peak = peak_bytes(lambda: pe.numpy.pad(x, 1, out=canvas[:, :2002], constant_values=2))
     assert canvas.sum() == x.size + 2 * (2002**2 - x.size)

@@ -84,8 +84,7 @@ def test_a_removed_backends_tensors_move_on(backend):
 
 def test_each_backend_has_its_own_kernels(backend):
     kernels = pe.get_kernels_for_backend(backend)
-    newer = {"StitchBlend", "PadConvert", "PadRegions", "PadRegionsGrad"}
-    assert kernels.keys() - newer == {"Add", "Lookup", "Pad", "PadGrad"}
+    assert kernels.keys() - {"StitchBlend"} == {"Add", "Pad", "PadGrad"}
     assert pe.get_kernel("Pad", backend) is kernels["Pad"]
     assert (kernels["Pad"] is pe.get_kernel("Pad", "reference")) == (backend == "reference")
 

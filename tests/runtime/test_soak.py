@@ -10,7 +10,7 @@ import pytest
 import padengine as pe
 import properties
 from helpers import BACKENDS, MODES, counts, require_backend
-from padengine._planning.plan import plans
+from padengine._arguments.plan import plans
 from padengine._runtime.pool import POOL
 from padengine._tensors import tensor
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import pytest
 
 import padengine as pe
-from padengine._runtime.short_way import CLOSED, OPEN
-from padengine_cpu._loader import OBJECTS
-from padengine_cpu._records import ADD, BLEND, CONVERT, GRADIENT, LOOKUP, PAD, Job, Path, struct_of
-from padengine_cpu._stage import STAGE
+from padengine._runtime.short_way import CLOSED
+from padengine_cpu._loading.loader import OBJECTS
+from padengine_cpu._loading.stage import STAGE
+from padengine_cpu._records import ADD, BLEND, CONVERT, GRADIENT, PAD, Job, Path, struct_of
 from padengine_cpu._tuning import Tuning
 
 NEVER = 2**62
@@ -120,7 +120,7 @@ def on_the_long_way():
     """Leave every call to Python."""
     with pytest.MonkeyPatch.context() as patch:
         for name, entry in vars(CLOSED).items():
-            patch.setattr(OPEN, name, entry)
+            patch.setattr(STAGE.short_way, name, entry)
         yield
 
 
@@ -137,7 +137,7 @@ def calling(**functions):
 @contextmanager
 def watching(**settings):
     """Run `cpu`'s machine code with other thresholds. The value lists each kernel's paths."""
-    seen = {kernel: [] for kernel in (PAD, GRADIENT, ADD, LOOKUP, CONVERT, BLEND)}
+    seen = {kernel: [] for kernel in (PAD, GRADIENT, ADD, CONVERT, BLEND)}
 
     def observer(address):
         job = job_at(address)

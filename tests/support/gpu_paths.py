@@ -47,6 +47,7 @@ def _backend(name, kind, binding, groups, buffer):
 
 def users(array, spare=21):
     """A tensor on a buffer that goes on past it, and a function that reads all of the buffer."""
+    spare += -(array.nbytes + spare) % 16  # Then `to_native` has no tail to clear by a launch.
     memory = np.concatenate([np.frombuffer(array.tobytes(), "u1"), np.full(spare, 0xA5, "u1")])
     native = pe.to_native(pe.tensor(memory))
 

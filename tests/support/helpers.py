@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import padengine as pe
-from padengine._ops.padding import _read
-from padengine._planning.layout import Outline, c_order
-from padengine._planning.plan import plans
+from padengine._arguments.plan import plans
+from padengine._call.layout import Outline, c_order
+from padengine._ops.pad import _read
 
 ROOT = Path(__file__).parents[2]
 _FOLDERS = ("backends", "shaders", "tests/support")
@@ -93,6 +93,14 @@ def call_of(shape, dtype, widths, mode):
     return _read(
         Outline(shape, np.dtype(dtype)), "pad", c_order(len(shape)), widths, mode, None, None
     )
+
+
+def own_call(box, mode, x):
+    """A row-major call that is built as another package would build it."""
+    api, box = pe.backend, tuple(pe.backend.Span(*span) for span in box)
+    border = api.Border(x.dtype, ((mode, mode),) * x.ndim, api.Border.zeros(x.dtype, x.ndim).fills)
+    target = api.Target.row_major(tuple(span.length for span in box))
+    return api.Call(api.Padding(box, border), x.strides, target)
 
 
 def forget_plans():

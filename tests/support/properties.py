@@ -9,11 +9,11 @@ import oracles
 import padengine as pe
 import strategies as some
 from helpers import MODES, assert_same_bytes, random_bits
+from padengine._call.border import Border, Fill, Padding
+from padengine._call.box import whole_box, window_box
+from padengine._call.call import PIECE, Call, Target
+from padengine._call.layout import order_of
 from padengine._ops.gather import gather_array
-from padengine._planning.box import whole_box, window_box
-from padengine._planning.call import PIECE, Call, Target
-from padengine._planning.fills import Fill
-from padengine._planning.layout import order_of
 
 EXAMPLES = int(os.environ.get("PADENGINE_TEST_EXAMPLES", 100))
 SOAK_CALLS = int(os.environ.get("PADENGINE_SOAK_CALLS", 4000))
@@ -161,7 +161,7 @@ def sides_equal_numpy_one_at_a_time(rng):
     expected = _expected_memory(out, memory, want)
     box = window_box("window", x.shape, tuple(window), modes)
     target = Target(out.shape, order_of(out), out.strides)
-    gather_array(Call(box, modes, fills, x.dtype, x.strides, target), x, out)
+    gather_array(Call(Padding(box, Border(x.dtype, modes, fills)), x.strides, target), x, out)
     assert_same_bytes(memory, expected)
 
 
@@ -170,7 +170,8 @@ def pieces_are_windows_in_their_places(rng):
     is_stack, is_ragged = some.coin(rng), some.coin(rng)
     modes, values, fills = draw_sides(rng, x, [False] * x.ndim)
     if some.coin(rng):
-        modes, values[...], fills = ((modes[0][0],) * 2,) * x.ndim, values[0, 0], fills[0][0]
+        modes, fills = (((sides[0][0],) * 2,) * x.ndim for sides in (modes, fills))
+        values[...] = values[0, 0]
     lengths = [max(length, 1) for length in some.window(rng, x.shape)[1]]
     pieces, sources, wanted = np.zeros((count, x.ndim), PIECE), [], []
     for number, piece in enumerate(pieces):
@@ -185,7 +186,8 @@ def pieces_are_windows_in_their_places(rng):
     out, memory = draw_target(rng, want.shape, x.dtype)
     expected = _expected_memory(out, memory, want)
     target = Target(out.shape, order_of(out), out.strides)
-    call = Call(whole_box(x.shape), modes, fills, x.dtype, sources[0].strides, target, pieces)
+    padding = Padding(whole_box(x.shape), Border(x.dtype, modes, fills))
+    call = Call(padding, sources[0].strides, target, pieces)
     gather_array(call, tuple(sources) if is_ragged else x, out)
     assert_same_bytes(memory, expected)
 

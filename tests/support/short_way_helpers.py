@@ -12,12 +12,13 @@ import pytest
 import strategies as some
 from cpu_paths import calling, job_at, on_the_long_way
 from helpers import MODES, random_bits
-from padengine.backend import PIECE
 from padengine.numpy import fill_halo, pad, pad_batch, unpad, window
-from padengine_cpu._records import PackedCall, struct_of
-from padengine_cpu._stage import STAGE
+from padengine_cpu._loading.stage import STAGE
+from padengine_cpu._records import BorderAxis, PackedBorder, PackedCall, PackedSide, struct_of
 
 call_at = struct_of(PackedCall).from_address
+BORDER_BYTES = ctypes.sizeof(struct_of(PackedBorder))
+BORDER_AXIS_BYTES = sum(ctypes.sizeof(struct_of(r)) for r in (BorderAxis, PackedSide, PackedSide))
 NUMBERS = [
     *(
         0,
@@ -45,14 +46,13 @@ ODD = [-1, 2**55, 2**63, 10**30, 1.0, True, None, "1", np.uint64(1), (), (1,), (
 
 @contextmanager
 def recording():
-    """The value lists the record of each job, and whether Python launched it."""
+    """The value lists the packed border of each job, and whether Python launched it."""
     records, launch, launched = [], STAGE.launch, []
 
     def observer(address):
         job = job_at(address)
-        call = call_at(job.call)
-        pieces = ctypes.string_at(job.pieces, call.piece_count * call.rank * PIECE.itemsize)
-        records.append((ctypes.string_at(job.call, call.nbytes) + pieces, bool(launched)))
+        axes = BORDER_BYTES + call_at(job.call).rank * BORDER_AXIS_BYTES
+        records.append((ctypes.string_at(job.border, axes), bool(launched)))
 
     with calling(observer=observer), pytest.MonkeyPatch.context() as patch:
         patch.setattr(STAGE, "launch", lambda *given: launched.append(1) or launch(*given))

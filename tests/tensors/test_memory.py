@@ -4,7 +4,7 @@ import gc
 import inspect
 import threading
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pytest
@@ -138,7 +138,7 @@ def test_profile(backend):
     x = pe.tensor([1, 2])
     before = pe.memory().num_bytes
     run = pe.profile(lambda: x.pad(1).pad(2, "edge"))
-    assert [kernel[:5] for kernel in run.kernels] == [
+    assert [astuple(kernel)[:5] for kernel in run.kernels] == [
         ("Pad", backend, ((2,),), (4,), 16),
         ("Pad", backend, ((4,),), (8,), 32),
     ]

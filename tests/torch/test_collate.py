@@ -108,7 +108,7 @@ def test_lists_that_nothing_asks_to_pad_are_torchs_to_collate():
     ("options", "message"),
     [
         ({}, "differing lengths.*'fields'"),
-        ({"fields": {"ids": {}}}, "field 'labels'.*name it in 'fields'"),
+        ({"fields": {"ids": {}}}, "field 'labels'.*name their fields in 'fields'"),
         ({"fields": {"id": {}}}, "'fields' names 'id'"),
         ({"fields": {"ids": {"fill": 1}}}, "'fields' has.*value"),
         ({"fields": ["ids"]}, "'fields' must be a dict"),
@@ -247,7 +247,7 @@ def test_a_gradient_passes_through_a_conversion():
         ({"table": torch.ones(255)}, "'table'"),
         ({"table": np.zeros(256, "S1")}, "'table' asks for"),
         ({"dtype": torch.int8}, "'dtype' is int8, which cannot hold"),
-        ({"dtype": torch.float8_e5m2}, "'dtype' has dtype torch.float8_e5m2"),
+        ({"dtype": torch.float8_e5m2}, "'dtype' is torch.float8_e5m2"),
     ],
 )
 def test_a_bad_conversion(options, message, kind):

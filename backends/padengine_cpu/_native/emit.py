@@ -6,11 +6,18 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from padengine_cpu._native import entry, thread_pool
-from padengine_cpu._native.machine import CPU_NAME, FEATURES, I64, NATIVE_FUNCTIONS, call_compiled
+from padengine_cpu._native.entry.enter import enter
+from padengine_cpu._native.machine.operations import (
+    CPU_NAME,
+    FEATURES,
+    I64,
+    NATIVE_FUNCTIONS,
+    call_compiled,
+)
+from padengine_cpu._native.schedule import thread_pool
 
 _EXPORTS = {
-    "padengine_enter": entry.enter,
+    "padengine_enter": enter,
     "padengine_serve": thread_pool.serve,
     "padengine_spin": thread_pool.spin,
 }

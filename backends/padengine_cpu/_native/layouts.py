@@ -3,14 +3,16 @@
 from typing import Any
 
 from padengine.backend import PIECE
-from padengine_cpu._native.machine import address_of, inlined, layout_of, view
+from padengine_cpu._native.machine.operations import address_of, inlined, layout_of, view
 from padengine_cpu._records import (
     WORKER_BYTES,
     Address,
+    BorderAxis,
     Entry,
     Job,
     Objects,
     PackedAxis,
+    PackedBorder,
     PackedCall,
     PackedConversion,
     PackedSide,
@@ -103,6 +105,7 @@ AXIS, NEST, STEP, WORKER = layout_of(Axis), layout_of(Nest), layout_of(Step), la
 ENTRY, JOB = layout_of(Entry), layout_of(Job)
 OBJECTS, PROCESS = layout_of(Objects), layout_of(Process)
 CALL, PACKED_AXIS, SIDE = layout_of(PackedCall), layout_of(PackedAxis), layout_of(PackedSide)
+BORDER, BORDER_AXIS = layout_of(PackedBorder), layout_of(BorderAxis)
 CONVERSION, THRESHOLDS = layout_of(PackedConversion), layout_of(Thresholds)
 
 
@@ -112,8 +115,8 @@ def size_of(layout: Any) -> int:
 
 
 AXIS_BYTES, CALL_BYTES, PIECE_BYTES = size_of(AXIS), size_of(CALL), size_of(PIECE)
-_SPAN_BYTES, _SIDE_BYTES = size_of(PACKED_AXIS), size_of(SIDE)
-PACKED_AXIS_BYTES = _SPAN_BYTES + 2 * _SIDE_BYTES
+_BORDER_BYTES, _SIDE_BYTES, _SIDES_AT = size_of(BORDER), size_of(SIDE), size_of(BORDER_AXIS)
+PACKED_AXIS_BYTES = size_of(PACKED_AXIS)
 WORD = 8
 assert size_of(WORKER) <= WORKER_BYTES
 
@@ -125,9 +128,15 @@ def call_of(job: Job) -> PackedCall:
 
 
 @inlined
+def border_of(job: Job) -> PackedBorder:
+    """The header of the job's packed border."""
+    return view(BORDER, job.border)
+
+
+@inlined
 def conversion_of(job: Job) -> PackedConversion:
     """The conversion of a job that has one."""
-    return view(CONVERSION, job.call + call_of(job).conversion)
+    return view(CONVERSION, job.border + border_of(job).conversion)
 
 
 @inlined
@@ -143,9 +152,15 @@ def packed_axis(call: Address, level: int) -> PackedAxis:
 
 
 @inlined
-def side_of(axis: PackedAxis, side: int) -> PackedSide:
-    """Side 0 is before the axis, and side 1 after."""
-    return view(SIDE, address_of(axis) + _SPAN_BYTES + side * _SIDE_BYTES)
+def border_axis(border: Address, number: int) -> BorderAxis:
+    """Axis `number` of a packed border."""
+    return view(BORDER_AXIS, border + _BORDER_BYTES + number * (_SIDES_AT + 2 * _SIDE_BYTES))
+
+
+@inlined
+def side_of(border: Address, number: int, side: int) -> PackedSide:
+    """Side 0 is before axis `number`, and side 1 after."""
+    return view(SIDE, address_of(border_axis(border, number)) + _SIDES_AT + side * _SIDE_BYTES)
 
 
 @inlined

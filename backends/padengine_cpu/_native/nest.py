@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from padengine.backend import Rule
 from padengine_cpu._native.fold import fold, rule_for
 from padengine_cpu._native.layouts import (
     AXIS_BYTES,
@@ -9,6 +10,8 @@ from padengine_cpu._native.layouts import (
     Axis,
     Nest,
     axis_at,
+    border_axis,
+    border_of,
     buffer_at,
     call_of,
     conversion_of,
@@ -16,8 +19,8 @@ from padengine_cpu._native.layouts import (
     side_of,
     span_at,
 )
-from padengine_cpu._native.machine import divide, inlined, native, word
-from padengine_cpu._records import BLEND, CONVERT, Address, Job, Path
+from padengine_cpu._native.machine.operations import divide, inlined, native, word
+from padengine_cpu._records import CONVERT, Address, Job, Path
 
 EXTRA_AXES = 5  # room for a split item, the channels, two axes at least, and a swap
 MOST_CHANNELS = 8  # of a pixel that a conversion takes as one item
@@ -68,14 +71,17 @@ def _take_axis(job: Job, nest: Nest, piece: int, level: int, own_source: Address
         nest.target += own.place * given.target_stride
     axis.number, axis.size, axis.start, axis.length = given.number, size, start, length
     axis.stride = word(own_source, 1 + given.number) if own_source else given.stride
-    axis.target_stride, axis.fill_stride = given.target_stride, given.fill_stride
+    axis.target_stride = given.target_stride
+    axis.fill_stride = border_axis(job.border, given.number).fill_stride
     nest.source += crop * axis.stride
     axis.stride = min(max(axis.stride, -_LARGEST_STRIDE), _LARGEST_STRIDE)
     if is_padded(axis):
-        before, after = side_of(given, 0), side_of(given, 1)
+        before, after = side_of(job.border, given.number, 0), side_of(job.border, given.number, 1)
         axis.period_before, axis.mirror_before = rule_for(before, size)
-        axis.period_after, axis.mirror_after = rule_for(after, size)
-        axis.fill_before, axis.fill_after = job.call + before.fill, job.call + after.fill
+        axis.period_after, axis.mirror_after = (
+            Rule(size, 0) if given.wraps else rule_for(after, size)
+        )
+        axis.fill_before, axis.fill_after = job.border + before.fill, job.border + after.fill
 
 
 @inlined
@@ -86,8 +92,7 @@ def _absorb(job: Job, nest: Nest, axis: Axis) -> bool:
     if nest.rank == 0:
         continues_colour = axis.fill_stride == nest.item and nest.fill_period == nest.item
         is_dense = axis.stride == nest.item and axis.target_stride == nest.item
-        needs_elements = job.kernel == CONVERT or job.kernel == BLEND
-        if needs_elements or not (is_dense and (axis.fill_stride == 0 or continues_colour)):
+        if job.kernel == CONVERT or not (is_dense and (axis.fill_stride == 0 or continues_colour)):
             return False
         nest.item *= axis.size
         nest.fill_period = nest.item if axis.fill_stride else nest.fill_period
@@ -138,7 +143,7 @@ def lay_out(job: Job, nest: Nest, piece: int, largest_item: int) -> bool:
     nest.source = word(own_source, 0) if own_source else job.source
     nest.target = job.target + piece * call_of(job).slot_stride
     nest.axes, nest.rank = buffer_at(nest, job.axes_at) + AXIS_BYTES, 0
-    nest.item = nest.fill_period = call_of(job).itemsize
+    nest.item = nest.fill_period = border_of(job).itemsize
     nest.tail_steps, nest.channels, nest.channel_stride = 0, 1, 0
     nest.steps, nest.level, nest.unit_items, nest.upcoming = 0, 0, 1, nest.source
     for level in range(call_of(job).rank):

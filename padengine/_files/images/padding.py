@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+from padengine._call.border import Padding
+from padengine._call.call import dense_call
+from padengine._call.layout import c_order
 from padengine._files.images.colours import Filled, fill_for
 from padengine._files.images.picture import Picture, Pixels
 from padengine._files.request import Request
 from padengine._ops.gather import gather_array
-from padengine._planning.call import Padding, dense_call
-from padengine._planning.layout import c_order
 
 
 def padded(picture: Picture, request: Request, kind: str) -> Picture:

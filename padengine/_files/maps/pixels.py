@@ -13,6 +13,9 @@ from rasterio.io import MemoryFile
 from rasterio.windows import Window
 from tifffile import PHOTOMETRIC, TiffPage
 
+from padengine._arguments.lazy import narrowed
+from padengine._call.layout import Shape, tiles
+from padengine._call.pieces import padding_over
 from padengine._files import tile_sizes
 from padengine._files.images.padding import gathered
 from padengine._files.images.picture import Model, Picture, Pixels
@@ -21,8 +24,6 @@ from padengine._files.maps.description import BAND, HOW_TO_SHOW, as_dataset
 from padengine._files.maps.fills import is_transparent
 from padengine._files.maps.source import mask_bands
 from padengine._files.request import Request
-from padengine._planning.layout import Shape, tiles
-from padengine._planning.regions import narrowed, padding_over
 
 _LOSSLESS = (
     None,

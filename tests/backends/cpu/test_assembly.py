@@ -10,8 +10,8 @@ from helpers import run_isolated
 def _one_shuffle():
     from numba import njit
 
-    from padengine_cpu._native.machine import TRIPLE
-    from padengine_cpu._native.vectors import load_vector, shuffle, store_vector
+    from padengine_cpu._native.machine.operations import TRIPLE
+    from padengine_cpu._native.machine.vectors import load_vector, shuffle, store_vector
 
     @njit("void(int64, int64, int64)")
     def step(data, picks, fill):

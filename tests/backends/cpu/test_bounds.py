@@ -48,7 +48,7 @@ def _between_protected_pages(path):
         assert_same_bytes(y, want)
         if dtype in "ef":
             call = call_of(shape, y.dtype, pairs, mode)
-            array_adjoint(call, y, shape, call.order)
+            array_adjoint(call, y, np.empty(shape, y.dtype), call.order)
 
     with forcing(path, PAD, GRADIENT):
         properties.check(stays_inside, 200)

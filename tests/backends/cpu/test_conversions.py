@@ -11,8 +11,8 @@ import padengine as pe
 import properties
 from cpu_paths import PATHS, on_slices, watching
 from helpers import MODES, assert_same_bytes, random_bits
-from padengine_cpu import _slices
 from padengine_cpu._records import CONVERT, Path
+from padengine_cpu._slices import pad as _slices
 
 MEAN, STD = np.float32([[[123.7]], [[116.3]], [[103.5]]]), np.float32([[[58]], [[57]], [[56]]])
 STREAMED = PATHS["streamed runs"].settings

@@ -10,7 +10,7 @@ import properties
 from cpu_paths import PATHS, forcing, watching
 from helpers import assert_same_bytes, numpy_pad, random_bits, run_isolated
 from padengine_cpu import _tuning
-from padengine_cpu._records import ADD, GRADIENT, LOOKUP, PAD, Path, as_struct
+from padengine_cpu._records import ADD, CONVERT, GRADIENT, PAD, Path, as_struct
 
 PROPERTIES = {PAD: properties.OF_THE_PAD, GRADIENT: properties.OF_THE_GRADIENT}
 
@@ -37,7 +37,7 @@ def test_elementwise_kernels_stream_and_share(dtype):
         assert_same_bytes(pe.grad(lambda t: [t.clone(), t.clone()])(x), 2 * x)
         moved = stored.pad(0, output_quantization=pe.Quantization(1, 1))
     assert_same_bytes(moved, np.minimum(stored.numpy(), 32766) + 1)
-    assert Path.STREAMED in seen[ADD][0] and Path.STREAMED in seen[LOOKUP][0]
+    assert Path.STREAMED in seen[ADD][0] and Path.STREAMED in seen[CONVERT][0]
 
 
 @pytest.mark.parametrize(
@@ -129,9 +129,10 @@ def test_the_thresholds_suit_the_cpu(name, features, streams, calls_memcpy, monk
 def _fallbacks():
     from numba import njit
 
-    from padengine_cpu._native import lanes, vectors
-    from padengine_cpu._native.machine import has_feature
-    from padengine_cpu._native.vectors import load_vector, shuffle, store_vector
+    from padengine_cpu._native.gradient import lanes
+    from padengine_cpu._native.machine import vectors
+    from padengine_cpu._native.machine.operations import has_feature
+    from padengine_cpu._native.machine.vectors import load_vector, shuffle, store_vector
 
     assert vectors.VECTOR == 16 and not has_feature("ssse3") and not has_feature("f16c")
 

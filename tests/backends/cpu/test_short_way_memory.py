@@ -16,7 +16,7 @@ import padengine as pe
 import properties
 import strategies as some
 from cpu_paths import calling
-from helpers import assert_same_bytes, random_bits, run_isolated, run_python
+from helpers import assert_same_bytes, forget_plans, random_bits, run_isolated, run_python
 from padengine.numpy import pad, pad_batch
 from short_way_helpers import CALLS, is_taken_and_agrees, outcome, recording
 
@@ -47,6 +47,7 @@ def test_an_exception_in_what_it_calls_arrives_and_leaks_nothing(name, error):
             with pytest.raises(error):
                 function()
     del function
+    forget_plans()  # A border keeps its dtype.
     assert (sys.getrefcount(x), sys.getrefcount(x.dtype)) == before
 
 
@@ -55,20 +56,25 @@ def test_every_allocation_may_fail():
     run_python(
         """
         import _testcapi, sysconfig, numpy as np, padengine as pe
-        from padengine._runtime.short_way import OPEN
+        from padengine._arguments.sides import border_of
+        from padengine_cpu._loading.stage import STAGE
         pe.set_backend("cpu"), pe.warm_up()
         x, failures = np.ones((3, 300)), 0
         many, widths = [x] * 40, np.array([[300, 1], [2, 300]])
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             widths = widths.tolist()  # There, `tolist` itself crashes if it cannot allocate.
         far, floats = np.int64(299), []
+        way, fit = STAGE.short_way, ({0: 400}, None, None, "end", "error")
+        def reading(*options):
+            return border_of, "test", *options
         for entry, *arguments in [
-            (OPEN.window, x, (0, far), (1, 1), "constant", far, None),
-            (OPEN.window, x, (0, -1), (1, 2), "constant", True, None),
-            (OPEN.pad, x, widths, "wrap", None, {}),
-            (OPEN.pad_batch, many, "edge", None, [400, None], None, "end", "error", None),
-            (OPEN.pad_batch, many, "edge", None, None, None, "end", "error", np.dtype("f4")),
+            (way.window, x, (0, far), (1, 1), reading("constant", far), None),
+            (way.window, x, (0, -1), (1, 2), reading({0: "edge", 1: "edge"}, None), None),
+            (way.pad, x, widths, reading("wrap", None, None, np.zeros(1)), None),
+            (way.pad_batch, many, fit, reading("edge", None, np.dtype("f4")), None, None),
+            (way.pad_batch, [[1] * 30] * 30, fit, reading("edge", None), None, None),
         ]:
+            assert (entry(*arguments)[0] == 1).all()
             for first in range(40):
                 floats += map(float, range(200))  # This empties Python's list of spare floats.
                 _testcapi.set_nomemory(first, first + 1)
@@ -77,7 +83,7 @@ def test_every_allocation_may_fail():
                         result = entry(*arguments)
                     finally:
                         _testcapi.remove_mem_hooks()
-                    assert (result[0] == 1).all()
+                    assert result is NotImplemented or (result[0] == 1).all()
                 except MemoryError:
                     failures += 1
         assert failures > 6

@@ -12,12 +12,12 @@ import psutil
 import pytest
 
 from helpers import ROOT, run_python
-from padengine_cpu._cache import CacheFile
+from padengine_cpu._loading.cache import CacheFile
 
 PRELUDE = """
 import os, sys, time
 import numpy as np, padengine as pe, psutil
-from padengine_cpu import _stage
+from padengine_cpu._loading import stage as _stage
 X = np.arange(1e6).reshape(1000, 1000)
 def stage():
     run = pe.profile(lambda: pe.numpy.pad(X, 2, "wrap"))
@@ -47,7 +47,7 @@ from pathlib import Path
 
 def object_file():
     import timeit
-    from padengine_cpu._cache import CacheFile
+    from padengine_cpu._loading.cache import CacheFile
     notes = Path(os.environ["NOTES"])
     streams = [os.readlink(f"/proc/self/fd/{n}") for n in range(3)]
     with open(notes / "compiles", "a") as file:
@@ -262,7 +262,7 @@ def test_the_key_follows_the_source_and_the_cpu(tmp_path):
     shutil.copytree(ROOT / "backends/padengine_cpu", tmp_path / "padengine_cpu")
 
     def key(**env):
-        code = "from padengine_cpu._cache import CacheFile; print(CacheFile().path.name)"
+        code = "from padengine_cpu._loading.cache import CacheFile; print(CacheFile().path.name)"
         return run_python(code, env={"PYTHONPATH": str(tmp_path), **env}).stdout.strip()
 
     assert key() == CacheFile().path.name != key(NUMBA_CPU_NAME="other")
@@ -352,7 +352,7 @@ def test_a_fork_waits_for_the_code_to_load_but_not_for_ever(cache, is_stuck):
                 loading.set()
                 resume.wait()
         sys.addaudithook(pause)
-        _stage._LONGEST_FORK_WAIT = 0.1 if {is_stuck} else 100
+        stage._LONGEST_FORK_WAIT = 0.1 if {is_stuck} else 100
         os.register_at_fork(**{{"after_in_parent" if {is_stuck} else "before": resume.set}})
         threading.Thread(target=pe.warm_up).start()
         loading.wait()

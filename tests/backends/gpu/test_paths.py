@@ -295,6 +295,7 @@ def test_wgpu_holds_no_more_buffers_after_a_thousand_pads():
         return wgpu.diagnostics.wgpu_native_counts.get_dict()["Buffer"]["count"]
 
     with pe.use_backend("webgpu"):
+        pe.pad([1], 1).numpy()  # From now on the device has a buffer for reads.
         before = native_buffers()
         held = pe.tensor([1])
         assert native_buffers() == before + 1

@@ -173,14 +173,7 @@ def test_a_table_of_too_many_colours_is_left_to_the_host(name):
 @pytest.mark.parametrize("prop", conversions.ALL)
 def test_conversions_are_cut_to_lowered_limits(name, prop):
     with launching(name, binding=2**14, groups=12) as seen:
-
-        def unless_the_table_is_too_large(rng):
-            try:
-                prop(rng, [np.dtype("u1")])
-            except pe.BackendError as error:
-                assert "conversion needs bindings" in str(error)
-
-        properties.check(unless_the_table_is_too_large, examples=30)
+        properties.check(lambda rng: prop(rng, [np.dtype("u1")]), examples=30)
     assert seen["at an offset"] and seen["stack"] > 20
 
 
@@ -217,35 +210,13 @@ def test_a_stack_past_the_largest_buffer_goes_slot_by_slot(name, call, monkeypat
     assert seen.downloads == [want[0].nbytes] * 2
 
 
-@pytest.mark.parametrize("own", [["Pad"], ["Pad", "PadRegions"], ["PadRegions"]], ids=str)
-def test_other_peoples_kernels_see_no_new_form_of_call(name, own):
-    def theirs(backend, call, x, out):
-        assert not (call.conversion or call.views or isinstance(x, tuple))
-        calls.append(call)
-        built_in(backend, call, x, out)
-
+def test_a_wrapper_of_the_kernel_gets_the_same_single_launch(name):
     with launching(name):
         backend, built_in, calls = pe.find_backend("temporary"), pe.get_kernel("Pad", name), []
     with temporary_backend(lambda: backend):
-        for kernel in own:
-            pe.register_kernel(kernel, "temporary", theirs)
+        pe.register_kernel("Pad", "temporary", lambda *given: calls.append(built_in(*given)))
         for call, _ in TRIPS.values():
-            want = on_reference(call)
-            assert_same_bytes(call(), want)
-            if "PadRegions" in own:
-                out, read = users(np.zeros_like(want))
-                call(out=out)
-                assert read() == want.tobytes()
-    assert calls
-
-
-def test_the_users_buffer_needs_a_kernel_that_stops_at_its_end(name):
-    x, built_in = np.uint8([1, 2, 3]), pe.get_kernel("Pad", name)
-    with launching(name):
-        backend = pe.find_backend("temporary")
-    with temporary_backend(lambda: backend):
-        pe.register_kernel("Pad", "temporary", lambda *arguments: built_in(*arguments))
-        for op, call in {"pad": partial(pe.pad, x[None], 0), "pad_batch": batch_of([x])}.items():
-            out, _ = users(np.zeros((1, 3), "f4"))
-            with pytest.raises(pe.BackendError, match=f"^{op}: .* no kernel 'PadRegions'"):
-                call(mean=1, out=out)
+            out, read = users(np.zeros_like(want := on_reference(call)))
+            call(out=out)
+            assert read() == want.tobytes()
+    assert len(calls) == len(TRIPS)

@@ -1,0 +1,1 @@
+"""Getting the machine code: compiling, caching and loading it."""

@@ -1,0 +1,358 @@
+"""Converting a run, a tile at a time: make its rows dense, and hand them to a vector loop.
+
+An item is a pixel of `nest.channels` elements. A tile stays in the first-level cache.
+"""
+
+import numpy as np
+
+from padengine_cpu._native.convert.lanes import LANES
+from padengine_cpu._native.convert.loops import PICKED_BYTES, Rows, convert_dense, convert_planar
+from padengine_cpu._native.layouts import (
+    Nest,
+    border_of,
+    buffer_at,
+    conversion_of,
+    limits_of,
+    size_of,
+)
+from padengine_cpu._native.machine.copies import Grid, copy_grid, distance_ahead
+from padengine_cpu._native.machine.operations import (
+    CACHE_LINE,
+    address_of,
+    divide,
+    inlined,
+    layout_of,
+    native,
+    prefetch,
+    store,
+    view,
+)
+from padengine_cpu._native.machine.vectors import (
+    FROM_FILL,
+    VECTOR,
+    load_vector,
+    merge,
+    shuffle,
+    store_vector,
+    zeros,
+)
+from padengine_cpu._native.nest import MOST_CHANNELS
+from padengine_cpu._records import Job, Path
+
+_CONVERTED, _SHUFFLED, _DOUBTFUL = int(Path.CONVERTED), int(Path.SHUFFLED), int(Path.DOUBTFUL)
+_PLANAR = int(Path.PLANAR)
+_WIDEST_ELEMENT = 8
+_LONGEST_SHORT_ROW = 512
+_FEWEST_SHUFFLED = 3  # elements: for fewer, a shuffle is no quicker than a copy of each
+
+
+class Gather:
+    """How shuffles make pixels dense. A vector of picks for each load follows it."""
+
+    stride: int  # these three say which pixels it was made for
+    channel_stride: int
+    channels: int
+    pixels: int  # of one step, or 0 if copies are quicker
+    loads: int  # of one step: one, or one for each channel
+    lowest: int  # from the step's first pixel to its first load
+
+
+_GATHER = layout_of(Gather)
+_PICKS_AT = CACHE_LINE
+assert size_of(_GATHER) <= _PICKS_AT
+GATHER_BYTES = _PICKS_AT + MOST_CHANNELS * VECTOR
+DIRECTIONS = 3  # A run goes forwards, backwards or nowhere, and each has its own `Gather`.
+
+
+@inlined
+def tile_lanes(job: Job) -> int:
+    """How many elements a tile has at most."""
+    return max(limits_of(job).converted_tile, MOST_CHANNELS * LANES) & -LANES
+
+
+@inlined
+def tile_bytes(job: Job) -> int:
+    """The size of each of the four buffers: for the source, the result, the means and the stds."""
+    return (tile_lanes(job) + LANES) * _WIDEST_ELEMENT + CACHE_LINE
+
+
+@inlined
+def begin_converting(job: Job, nest: Nest) -> None:
+    """Forget what an earlier job left in the workspace, if this is the thread's first piece."""
+    if not nest.paths & _CONVERTED:
+        for direction in range(DIRECTIONS):
+            view(_GATHER, buffer_at(nest, job.gathers_at) + direction * GATHER_BYTES).channels = 0
+    nest.paths |= _CONVERTED
+    nest.spread_colour, nest.streams_conversions = -1, 0
+
+
+@inlined
+def _fitting(span: int, stride: int, most: int) -> int:
+    """How many things of `span` bytes, `stride` apart, one vector can load."""
+    if span > VECTOR:
+        return 0
+    return min(divide(VECTOR - span, abs(stride))[0] + 1, most) if stride else most
+
+
+@native
+def _plan_gather(gather: Gather, width: int) -> None:
+    channels, reach = gather.channels, (gather.channels - 1) * gather.channel_stride
+    most = divide(VECTOR, channels * width)[0]
+    together = _fitting(abs(reach) + width, gather.stride, most)
+    apart = _fitting(width, gather.stride, most)
+    gather.loads = 1 if together * channels >= apart else channels
+    pixels = together if gather.loads == 1 else apart
+    gather.pixels = pixels if pixels * channels >= _FEWEST_SHUFFLED * gather.loads else 0
+    gather.lowest = min((pixels - 1) * gather.stride, 0)
+    gather.lowest += min(reach, 0) if gather.loads == 1 else 0
+    picks = address_of(gather) + _PICKS_AT
+    for byte in range(gather.loads * VECTOR):
+        store(np.int8, picks, byte, FROM_FILL)
+    for channel in range(channels):
+        own = picks + channel * width + (channel * VECTOR if gather.loads > 1 else 0)
+        first = (channel * gather.channel_stride if gather.loads == 1 else 0) - gather.lowest
+        for pixel in range(gather.pixels):
+            for byte in range(width):
+                pick = first + pixel * gather.stride + byte
+                store(np.int8, own, pixel * channels * width + byte, pick)
+
+
+@inlined
+def _gather_for(job: Job, nest: Nest, stride: int) -> Gather:
+    direction = (stride > 0) + (stride >= 0)
+    gather = view(_GATHER, buffer_at(nest, job.gathers_at) + direction * GATHER_BYTES)
+    is_alike = gather.channels == nest.channels and gather.channel_stride == nest.channel_stride
+    if not (is_alike and gather.stride == stride):
+        gather.stride, gather.channel_stride = stride, nest.channel_stride
+        gather.channels = nest.channels
+        _plan_gather(gather, conversion_of(job).source_itemsize)
+    return gather
+
+
+@native
+def _copy_pixels(job: Job, nest: Nest, dense: Grid, source: Grid, rows: int, columns: int) -> None:
+    width = conversion_of(job).source_itemsize
+    if nest.channel_stride == width:
+        copy_grid(job, dense, source, rows, columns, dense.column)
+        return
+    for channel in range(nest.channels):
+        write = Grid(dense.address + channel * width, dense.row, dense.column)
+        read = Grid(source.address + channel * nest.channel_stride, source.row, source.column)
+        copy_grid(job, write, read, rows, columns, width)
+
+
+@native
+def _shuffle_pixels(
+    job: Job, nest: Nest, gather: Gather, dense: Grid, source: Grid, rows: int, columns: int
+) -> None:
+    """Make pixels dense by shuffles. A row whose loads would leave the source is copied."""
+    steps = divide(columns + gather.pixels - 1, gather.pixels)[0]
+    along, across = gather.pixels * source.column, gather.pixels * dense.column
+    loads, apart, picks = gather.loads, nest.channel_stride, address_of(gather) + _PICKS_AT
+    lowest = nest.source_begin - min((steps - 1) * along, 0) - min((loads - 1) * apart, 0)
+    highest = nest.source_end - VECTOR - max((steps - 1) * along, 0) - max((loads - 1) * apart, 0)
+    ahead = distance_ahead(job, source.row, columns * abs(source.column))
+    first_picks = load_vector(picks)
+    for row in range(rows):
+        write, first = dense.address + row * dense.row, source.address + row * source.row
+        read = first + gather.lowest
+        if not lowest <= read <= highest:
+            _copy_pixels(
+                job, nest, Grid(write, 0, dense.column), Grid(first, 0, source.column), 1, columns
+            )
+        elif loads == 1:
+            for _ in range(steps):
+                prefetch(read + ahead)
+                store_vector(write, shuffle(load_vector(read), first_picks, zeros()))
+                write, read = write + across, read + along
+        else:
+            for _ in range(steps):
+                values = zeros()
+                for load in range(loads):
+                    own = load_vector(picks + load * VECTOR)
+                    values = merge(values, shuffle(load_vector(read + load * apart), own, zeros()))
+                store_vector(write, values)
+                write, read = write + across, read + along
+    nest.paths |= _SHUFFLED
+
+
+@inlined
+def _made_dense(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> Grid:
+    """The rows of a tile, where a loop can read whole vectors of them."""
+    width = conversion_of(job).source_itemsize
+    pixel, pitch = nest.channels * width, (columns * nest.channels + LANES - 1 & -LANES) * width
+    is_dense = source.column == pixel and (nest.channels == 1 or nest.channel_stride == width)
+    if is_dense and source.address + max((rows - 1) * source.row, 0) + pitch <= nest.source_end:
+        return source
+    dense = Grid(buffer_at(nest, job.tiles_at), pitch, pixel)
+    if not is_dense and _gather_for(job, nest, source.column).pixels:
+        gather = _gather_for(job, nest, source.column)
+        _shuffle_pixels(job, nest, gather, dense, source, rows, columns)
+    else:
+        _copy_pixels(job, nest, dense, source, rows, columns)
+    return dense
+
+
+@native
+def _is_planar(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> bool:
+    """Whether a planar loop can read this tile, and its loads stay within the source."""
+    conversion = conversion_of(job)
+    width = conversion.source_itemsize
+    if not (conversion.has_planar_loop and nest.channels == 1 and source.column):
+        return False
+    across, down = (max(columns, LANES) - 1) * source.column, (rows - 1) * source.row
+    return (
+        (3 if width == 1 else 1) * abs(source.column) + width <= PICKED_BYTES
+        and source.address + min(across, 0) + min(down, 0) >= nest.source_begin
+        and source.address + max(across, 0) + max(down, 0) + PICKED_BYTES <= nest.source_end
+    )
+
+
+@native
+def _spread_parameters(job: Job, nest: Nest, colour: int, step: int, pixels: int) -> None:
+    """Give each lane of `pixels` its mean and its std. `colour` and `step` are as for a fill."""
+    conversion, itemsize = conversion_of(job), border_of(job).itemsize
+    size, pixel = conversion.parameter_bytes, nest.channels * conversion.parameter_bytes
+    first, step = divide(colour, itemsize)[0] * size, divide(step, itemsize)[0] * size
+    across = size if nest.fill_period > itemsize else 0
+    for turn in range(2 if conversion.stds else 1):
+        lanes = buffer_at(nest, job.tiles_at) + (2 + turn) * tile_bytes(job)
+        given = job.border + (conversion.stds if turn else conversion.means) + first
+        copy_grid(
+            job, Grid(lanes, pixel, size), Grid(given, step, across), pixels, nest.channels, size
+        )
+        for lane in range(LANES):  # A row's last vector may look these up.
+            store(np.int32, lanes + pixels * pixel, lane, 0)
+
+
+@inlined
+def _prefetch_short_rows(source: Grid, rows: int, columns: int) -> None:
+    """Prefetch all of a small crop. The loop's own prefetches would arrive too late."""
+    reach = (columns - 1) * source.column
+    if 2 * abs(reach) < min(abs(source.row), 2 * _LONGEST_SHORT_ROW):
+        for row in range(rows):
+            first = source.address + row * source.row + min(reach, 0)
+            for line in range(first & -CACHE_LINE, first + abs(reach) + 1, CACHE_LINE):
+                prefetch(line)
+
+
+@inlined
+def _is_streamed(nest: Nest, target: Grid, nbytes: int) -> bool:
+    """Whether a loop should stream rows of `nbytes`. They must be whole cache lines."""
+    return (
+        nest.streams_conversions != 0 and (target.address | target.row | nbytes) % CACHE_LINE == 0
+    )
+
+
+@native
+def _convert_plane(
+    job: Job, nest: Nest, target: Grid, source: Grid, colour: int, rows: int, columns: int
+) -> None:
+    """Convert a tile that `_is_planar`. Rows that are short, or have gaps, go through a buffer."""
+    conversion, lanes, result = conversion_of(job), max(columns, LANES), target
+    is_buffered = target.column != nest.item or lanes > columns
+    if is_buffered:
+        result = Grid(buffer_at(nest, job.tiles_at) + tile_bytes(job), lanes * nest.item, nest.item)
+    parameters = job.border + divide(colour, nest.item)[0] * conversion.parameter_bytes
+    work = Rows(
+        target=result.address,
+        target_row=result.row,
+        source=source.address,
+        source_row=source.row,
+        stride=source.column,
+        height=rows,
+        lanes=lanes,
+        means=parameters + conversion.means,
+        stds=parameters + conversion.stds,
+        period=LANES,
+        write_ahead=distance_ahead(job, result.row, lanes * nest.item),
+        read_ahead=distance_ahead(job, source.row, lanes * abs(source.column)),
+        is_streamed=not is_buffered and _is_streamed(nest, target, lanes * nest.item),
+    )
+    nest.paths |= _PLANAR | _DOUBTFUL * convert_planar(work, job.border, address_of(conversion))
+    if is_buffered:
+        copy_grid(job, target, result, rows, columns, nest.item)
+
+
+@native
+def _convert_tile(
+    job: Job, nest: Nest, target: Grid, source: Grid, colour: Grid, rows: int, columns: int
+) -> None:
+    """Convert any tile. A target with gaps goes through a buffer."""
+    conversion, spread = conversion_of(job), columns if colour.column else LANES
+    is_spread = nest.spread_colour == colour.address and nest.spread_pixels == spread
+    if conversion.means and not is_spread:
+        _spread_parameters(job, nest, colour.address, colour.column, spread)
+        nest.spread_colour, nest.spread_pixels = colour.address, spread
+    dense, result = _made_dense(job, nest, source, rows, columns), target
+    buffer, size = buffer_at(nest, job.tiles_at), tile_bytes(job)
+    is_buffered = target.column != nest.item
+    if is_buffered:
+        result = Grid(buffer + size, columns * nest.item, nest.item)
+    work = Rows(
+        target=result.address,
+        target_row=result.row,
+        source=dense.address,
+        source_row=dense.row,
+        stride=conversion.source_itemsize,
+        height=rows,
+        lanes=columns * nest.channels,
+        means=buffer + 2 * size,
+        stds=buffer + 3 * size,
+        period=0 if colour.column else spread * nest.channels,
+        write_ahead=distance_ahead(job, result.row, columns * nest.item),
+        read_ahead=distance_ahead(job, dense.row, columns * dense.column),
+        is_streamed=not is_buffered and _is_streamed(nest, target, columns * nest.item),
+    )
+    nest.paths |= _DOUBTFUL * convert_dense(work, job.border, address_of(conversion))
+    if is_buffered:
+        copy_grid(job, target, result, rows, columns, nest.item)
+
+
+@inlined
+def _at(grid: Grid, row: int, column: int) -> Grid:
+    return Grid(grid.address + row * grid.row + column * grid.column, grid.row, grid.column)
+
+
+@inlined
+def _rows_of_tile(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> int:
+    """How many of `rows` the next tile takes.
+
+    A planar loop would read past an end of the source in its first or last row. Such a row gets a
+    tile of its own, so that the others can still use that loop.
+    """
+    if rows < 3 or _is_planar(job, nest, source, rows, columns):
+        return rows
+    if _is_planar(job, nest, source, rows - 1, columns):
+        return rows - 1
+    return 1 if _is_planar(job, nest, _at(source, 1, 0), rows - 2, columns) else rows
+
+
+@native
+def convert_grid(
+    job: Job, nest: Nest, target: Grid, source: Grid, colour: Grid, rows: int, columns: int
+) -> None:
+    """`copy_grid`, converting. `colour` gives each pixel's offset in a fill."""
+    most = tile_lanes(job)
+    # A transposed source is read a few columns at a time, so that its lines stay in the cache.
+    is_transposed = rows > 1 and abs(source.column) > max(abs(source.row), CACHE_LINE - 1)
+    width = min(columns, 2 * LANES if is_transposed else most)
+    if width * nest.channels > most:
+        width = divide(most, nest.channels)[0] & -LANES
+    height = 1
+    if rows > 1 and not colour.row:
+        height = divide(most, width * nest.channels + LANES - 1 & -LANES)[0]
+    row = 0
+    while row < rows:
+        count = _rows_of_tile(job, nest, _at(source, row, 0), min(height, rows - row), columns)
+        column = 0
+        while column < columns:
+            write, read = _at(target, row, column), _at(source, row, column)
+            own, length = _at(colour, row, column), min(width, columns - column)
+            _prefetch_short_rows(read, count, length)
+            if not colour.column and _is_planar(job, nest, read, count, length):
+                _convert_plane(job, nest, write, read, own.address, count, length)
+            else:
+                _convert_tile(job, nest, write, read, own, count, length)
+            column += width
+        row += count

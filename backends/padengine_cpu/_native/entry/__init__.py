@@ -1,0 +1,1 @@
+"""What Python calls: the launch, and the short way."""

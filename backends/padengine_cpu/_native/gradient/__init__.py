@@ -1,0 +1,1 @@
+"""The paths that sum gradients."""

@@ -1,0 +1,157 @@
+"""Reading and writing the four float types, by the engine's rules for sums.
+
+A loop takes its type as a sample value, which picks the code at compile time.
+uint16 stands for float16 and int16 for bfloat16. They convert with integer steps, unless the
+CPU has instructions for them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.extending import overload
+
+from padengine_cpu._native.machine.operations import (
+    CALLED,
+    INLINED,
+    extend_half,
+    has_feature,
+    inlined,
+    linked_later,
+    load,
+    reinterpret,
+    round_to_half,
+    store,
+)
+from padengine_cpu._records import LANE_TYPES
+
+FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = map(
+    LANE_TYPES.index, ("float16", "bfloat16", "float32", "float64")
+)
+_SAMPLES: dict[str, Any] = {
+    "float16": np.uint16(0),
+    "bfloat16": np.int16(0),
+    "float32": np.float32(0),
+    "float64": np.float64(0),
+}
+
+
+@inlined
+def _as_float(bits: Any) -> Any:
+    return reinterpret(np.float32, np.uint32(bits))
+
+
+@inlined
+def _from_float16(bits: Any) -> Any:
+    magnitude = np.uint32((bits & 0x7FFF) << 13)
+    if magnitude < 0x00800000:
+        wide = reinterpret(np.uint32, _as_float(magnitude + 0x38800000) - np.float32(2.0**-14))
+    else:
+        wide = np.uint32(magnitude + (0x70000000 if magnitude >= 0x0F800000 else 0x38000000))
+    return _as_float(wide | np.uint32((bits & 0x8000) << 16))
+
+
+@inlined
+def _to_float16(value: Any) -> Any:
+    bits = reinterpret(np.uint32, value)
+    magnitude = np.uint32(bits & 0x7FFFFFFF)
+    if magnitude < 0x38800000:  # Adding 0.5 rounds to the spacing of float16's subnormals.
+        half = np.uint32(reinterpret(np.uint32, abs(value) + np.float32(0.5)) - 0x3F000000)
+    else:
+        half = np.uint32(np.uint32(magnitude - 0x37FFF001 + (magnitude >> 13 & 1)) >> 13)
+    signed = np.uint16(min(half, np.uint32(0x7C00)) | np.uint32(bits >> 16 & 0x8000))
+    return np.uint16(0x7E00) if value != value else signed
+
+
+@inlined
+def _float32_bits(value: Any) -> Any:
+    return np.uint32(0x7FC00000) if value != value else reinterpret(np.uint32, value)
+
+
+@inlined
+def _float64_bits(value: Any) -> Any:
+    return 0x7FF8 << 48 if value != value else reinterpret(np.int64, value)
+
+
+@inlined
+def _to_bfloat16(value: Any) -> Any:
+    bits = _float32_bits(value)
+    return np.uint32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+
+
+@inlined
+def _to_float16_natively(value: Any) -> Any:
+    return round_to_half(reinterpret(np.float32, _float32_bits(value)))
+
+
+_widen_half = extend_half if has_feature("f16c") else _from_float16
+_narrow_half = _to_float16_natively if has_feature("f16c") else _to_float16
+
+
+def _by_lane(**versions: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for compiled code that takes a sample first, and has a version for each type."""
+    names = {str(sample.dtype): name for name, sample in _SAMPLES.items()}
+
+    def function(*args: Any) -> Any:
+        raise TypeError("only compiled code can call this")
+
+    @overload(function, strict=False, jit_options=INLINED)
+    def choose(*args: Any) -> Any:
+        return versions.get(names[str(args[0])]) or versions["others"]
+
+    return function
+
+
+# +0 in the type that a lane sums in.
+zero = _by_lane(float64=lambda _: np.float64(0), others=lambda _: np.float32(0))
+# A stored lane, widened for summing.
+read = _by_lane(
+    float16=lambda _, at, index: _widen_half(load(np.uint16, at, index)),
+    bfloat16=lambda _, at, index: _as_float(load(np.uint16, at, index) << 16),
+    float32=lambda _, at, index: load(np.float32, at, index),
+    float64=lambda _, at, index: load(np.float64, at, index),
+)
+# Store a partial sum as it is.
+write_sum = _by_lane(
+    float64=lambda _, at, index, value: store(np.float64, at, index, value),
+    others=lambda _, at, index, value: store(np.float32, at, index, value),
+)
+# Round a finished sum and store it, with one NaN for all.
+write = _by_lane(
+    float16=lambda _, at, index, value: store(np.uint16, at, index, _narrow_half(value)),
+    bfloat16=lambda _, at, index, value: store(np.uint16, at, index, _to_bfloat16(value)),
+    float32=lambda _, at, index, value: store(np.uint32, at, index, _float32_bits(value)),
+    float64=lambda _, at, index, value: store(np.int64, at, index, _float64_bits(value)),
+)
+
+
+def for_each_lane(loop: Callable[..., None]) -> Callable[..., None]:
+    """Compile `loop(sample, *integers)` for each type, to be called with a lane's number."""
+    typed = inlined(loop)
+
+    def by_number(lane: int, integers: Any) -> None:
+        if lane == FLOAT32:
+            typed(np.float32(0), *integers)
+        elif lane == FLOAT64:
+            typed(np.float64(0), *integers)
+        elif lane == FLOAT16:
+            typed(np.uint16(0), *integers)
+        else:
+            typed(np.int16(0), *integers)
+
+    row = types.UniTuple(types.int64, loop.__code__.co_argcount - 1)
+    chosen = linked_later(njit([(types.int64, row)], **CALLED)(by_number))
+    return njit(**INLINED)(lambda lane, *integers: chosen(lane, integers))  # type: ignore[no-any-return]
+
+
+@inlined
+def stored_bytes(lane: int) -> int:
+    """The size of a lane in an array."""
+    return 8 if lane == FLOAT64 else 4 if lane == FLOAT32 else 2
+
+
+@inlined
+def sum_bytes(lane: int) -> int:
+    """The size of the type that a lane sums in."""
+    return 8 if lane == FLOAT64 else 4

@@ -1,0 +1,96 @@
+"""Calls into the process that loads the code: Python, NumPy and the C library."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba import types
+
+from padengine_cpu._native.machine.operations import I32, I64, call, inlined, operation
+
+_VOID, _DOUBLE = ir.VoidType(), ir.DoubleType()
+_COLLECTS_WHILE_ALLOCATING = sys.version_info < (3, 12)
+
+
+def _function(name: str, result: Any = I64) -> Callable[..., Any]:
+    """A C function of pointers and integers, which every ABI passes alike."""
+    if name.startswith("PyArray_"):
+        llvm.add_symbol(name, 1)  # numba links what it compiles, though this process never runs it.
+
+    @operation
+    def invoke(_: Any, *arguments: Any) -> Any:
+        kinds = types.StarArgTuple.from_types([types.int64] * len(arguments))
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = [builder.extract_value(args[0], i) for i in range(len(arguments))]
+            outcome = call(builder, name, result, *values)
+            if result == I32:
+                return builder.sext(outcome, I64)
+            return I64(0) if result == _VOID else outcome
+
+        return (types.float64 if result == _DOUBLE else types.int64)(kinds), emit
+
+    return invoke
+
+
+Function = Callable[..., int]
+# These return 0 or -1 and set an exception if they fail.
+as_integer: Function = _function("PyLong_AsLongLong")
+as_integer_or_overflow: Function = _function("PyLong_AsLongLongAndOverflow")
+from_integer: Function = _function("PyLong_FromLongLong")
+as_float: Callable[[int], float] = _function("PyFloat_AsDouble", _DOUBLE)
+new_tuple: Function = _function("PyTuple_New")
+_as_tuple: Function = _function("PySequence_Tuple")
+set_tuple_item: Function = _function("PyTuple_SetItem", I32)
+dict_item: Function = _function("PyDict_GetItem")
+dict_length: Function = _function("PyDict_Size")
+dict_pairs: Function = _function("PyDict_Items")
+get_item: Function = _function("PyObject_GetItem")
+set_item: Function = _function("PyObject_SetItem", I32)
+as_bytes: Function = _function("PyObject_Bytes")
+new_bytes: Function = _function("PyBytes_FromStringAndSize")
+as_utf8: Function = _function("PyUnicode_AsUTF8AndSize")
+call_with: Function = _function("PyObject_Vectorcall")
+copy_into: Function = _function("PyArray_CopyInto", I32)
+call_with_nothing: Function = _function("PyObject_CallNoArgs")
+call_with_one: Function = _function("PyObject_CallOneArg")
+new_array: Function = _function("PyArray_NewFromDescr")
+set_base: Function = _function("PyArray_SetBaseObject", I32)
+array_to_list: Function = _function("PyArray_ToList")
+# The next two accept a null pointer.
+add_reference: Function = _function("Py_IncRef", _VOID)
+drop_reference: Function = _function("Py_DecRef", _VOID)
+_pause_collector: Function = _function("PyGC_Disable", I32)  # 1 if it was running
+_resume_collector: Function = _function("PyGC_Enable", I32)
+raised_error: Function = _function("PyErr_Occurred")
+clear_error: Function = _function("PyErr_Clear", _VOID)
+raise_no_memory: Function = _function("PyErr_NoMemory")
+release_gil: Function = _function("PyEval_SaveThread")
+take_gil: Function = _function("PyEval_RestoreThread", _VOID)
+# None of the rest needs the GIL.
+start_thread: Function = _function("PyThread_start_new_thread", I32)  # -1 if it fails
+new_lock: Function = _function("PyThread_allocate_lock")
+acquire: Function = _function("PyThread_acquire_lock", I32)
+acquire_within: Function = _function("PyThread_acquire_lock_timed", I32)
+release: Function = _function("PyThread_release_lock", _VOID)
+malloc: Function = _function("malloc")
+free: Function = _function("free", _VOID)
+memcpy: Function = _function("memcpy")
+get_float_mode: Function = _function("fegetenv", I32)
+set_float_mode: Function = _function("fesetenv", I32)
+
+
+@inlined
+def as_tuple(values: int) -> int:
+    """A new reference to a tuple of the items of a list or a tuple, or 0 with an exception set.
+
+    Python 3.11 may collect garbage after it has found a list's items and before it copies them. A
+    finaliser, or another thread, could then free them.
+    """
+    was_running = _pause_collector() if _COLLECTS_WHILE_ALLOCATING else 0
+    items = _as_tuple(values)
+    if was_running:
+        _resume_collector()
+    return items

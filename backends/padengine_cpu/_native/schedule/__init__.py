@@ -1,0 +1,1 @@
+"""Running a job: its threads, its working memory, and the choice of a path."""

@@ -1,0 +1,67 @@
+"""Producing any range of any kernel's output, by the path that suits it."""
+
+from padengine_cpu._native.blend import blend_cells
+from padengine_cpu._native.convert.tiles import begin_converting
+from padengine_cpu._native.fold import mark_sole_cells
+from padengine_cpu._native.gradient.add import add_bytes
+from padengine_cpu._native.gradient.lanes import stored_bytes
+from padengine_cpu._native.gradient.microtile_sums import choose_summed_microtiles, sum_microtiles
+from padengine_cpu._native.gradient.sums import SUM_LANES, sum_items
+from padengine_cpu._native.layouts import Nest, axis_at, limits_of, packed_axis
+from padengine_cpu._native.machine.operations import inlined, native
+from padengine_cpu._native.nest import lay_out, lengths_product
+from padengine_cpu._native.pad.microtiles import (
+    choose_microtiles,
+    has_many_small_planes,
+    write_microtiles,
+)
+from padengine_cpu._native.pad.rows import choose_rows, write_rows
+from padengine_cpu._native.pad.runs import choose_band, write_items
+from padengine_cpu._records import BLEND, CONVERT, GRADIENT, PAD, Job
+
+
+@native
+def prepare(job: Job, nest: Nest, piece: int) -> None:
+    """Describe `piece` in `nest`, and choose its path."""
+    limits = limits_of(job)
+    largest_item = limits.largest_item
+    if job.kernel == GRADIENT:
+        largest_item = min(largest_item, SUM_LANES * stored_bytes(job.lane_type))
+    if job.kernel == BLEND:
+        nest.units, nest.tail_steps = packed_axis(job.call, 0).length, 0
+    elif not lay_out(job, nest, piece, largest_item):
+        nest.units = 0
+    elif job.kernel == GRADIENT:
+        nest.units = 1
+        for level in range(nest.rank):
+            mark_sole_cells(axis_at(nest.axes, level))
+            nest.units *= axis_at(nest.axes, level).size
+        choose_summed_microtiles(job, nest, limits)
+    else:
+        nest.units = lengths_product(nest, 0, nest.rank)
+        if job.kernel == PAD:
+            if has_many_small_planes(nest, limits) or not choose_rows(job, nest):
+                choose_microtiles(job, nest, limits)
+        elif job.kernel == CONVERT:
+            begin_converting(job, nest)
+        if job.kernel == PAD or job.kernel == CONVERT:
+            choose_band(job, nest)
+
+
+@inlined
+def produce(job: Job, nest: Nest, shift: int, room: int, first: int, stop: int) -> None:
+    """Write units `first` to `stop` of a prepared nest, `shift` bytes from their places."""
+    if nest.tail_steps:
+        write_rows(job, nest, shift, first, stop)
+    elif job.kernel == PAD and nest.steps:
+        write_microtiles(job, nest, shift, room, first, stop)
+    elif job.kernel == PAD or job.kernel == CONVERT:
+        write_items(job, nest, shift, first, stop)
+    elif job.kernel == GRADIENT and nest.steps:
+        sum_microtiles(job, nest, shift, first, stop)
+    elif job.kernel == GRADIENT:
+        sum_items(job, nest, shift, first, stop)
+    elif job.kernel == BLEND:
+        blend_cells(job, first, stop)
+    else:
+        add_bytes(job, nest, shift, first * nest.item, stop * nest.item)

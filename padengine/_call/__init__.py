@@ -1,0 +1,1 @@
+"""What a kernel is asked to do: boxes, borders and calls."""

@@ -1,0 +1,121 @@
+"""The border: the part of a call that does not depend on shapes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from padengine._call.box import Box, Pairs, pad_box, window_box
+from padengine._call.conversion import Conversion
+from padengine._call.layout import Shape
+from padengine._call.modes import Modes, on_every_side
+from padengine._errors import ArgumentError
+
+T = TypeVar("T")
+_MOST_DERIVED = 64
+
+
+class Fill(NamedTuple):
+    """A fill in the result's dtype: row-major bytes, and a shape that broadcasts to the result."""
+
+    data: bytes
+    shape: Shape = ()
+
+
+Fills = tuple[tuple[Fill, Fill], ...]  # those before and after each axis
+
+
+class Derives:
+    """A frozen object on which backends may keep what they work out from it."""
+
+    _derived: dict[Callable[[Any], Any], Any]
+
+    def derived(self, derive: Callable[[Self], T]) -> T:
+        """`derive(self)`, computed once."""
+        try:
+            return self._derived[derive]  # type: ignore[no-any-return]
+        except KeyError:
+            if len(self._derived) >= _MOST_DERIVED:
+                self._derived.clear()
+        return self._derived.setdefault(derive, derive(self))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Border(Derives):
+    """What lies past the ends of each axis, and what becomes of the cells that are read.
+
+    `modes` and `fills` have a (before, after) pair for each axis. Where fills meet, the later axis
+    wins. All the fills have one shape, and the result's `dtype`. `conversion`, unless it is `None`,
+    applies to each cell that is read. The caller gave no mode for the axes in `left_out`.
+    """
+
+    dtype: np.dtype[Any]
+    modes: Modes
+    fills: Fills
+    conversion: Conversion | None = None
+    left_out: tuple[int, ...] = ()
+    _derived: dict[Callable[[Any], Any], Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def zeros(cls, dtype: np.dtype[Any], rank: int, conversion: Conversion | None = None) -> Self:
+        """The border whose cells have no bit set."""
+        dtype = conversion.dtype if conversion else dtype
+        fills = on_every_side(Fill(bytes(dtype.itemsize)), rank)
+        return cls(dtype, on_every_side("constant", rank), fills, conversion)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave out what was derived, which may be a device's."""
+        return type(self), (self.dtype, self.modes, self.fills, self.conversion, self.left_out)
+
+    @cached_property
+    def _colours(self) -> dict[str, Shape]:
+        """The shape of each argument that varies along some axis, by the argument's name."""
+        shapes = {"constant_value": self.fills[0][0].shape} if self.fills else {}
+        shapes |= self.conversion._shapes() if self.conversion else {}
+        return {name: shape for name, shape in shapes.items() if max(shape, default=1) != 1}
+
+
+class Padding(NamedTuple):
+    """A box, and the border of the array that it is cut from."""
+
+    box: Box
+    border: Border
+
+
+def checked(op: str, box: Box, border: Border) -> Padding:
+    """Refuse a box that pads an axis which has no mode, or along which a colour varies."""
+    for axis in border.left_out:
+        if box[axis].is_padded:
+            raise ArgumentError(f"{op}: 'mode' leaves out axis {axis}, which is padded")
+    for name, shape in border._colours.items():
+        for axis, (count, span) in enumerate(zip(shape, box, strict=True)):
+            if count != 1 and (span.is_padded or count != span.length):
+                allowed = "1, as that axis is padded" if span.is_padded else f"1 or {span.length}"
+                raise ArgumentError(
+                    f"{op}: '{name}', read as shape {shape}, has length {count} "
+                    f"on axis {axis}; it must be {allowed}{_colour_remedy(count, axis, box)}"
+                )
+    return Padding(box, border)
+
+
+def padded(op: str, shape: Shape, pairs: Pairs, border: Border) -> Padding:
+    """The padding of an array of `shape` by a pair of widths for each axis."""
+    return checked(op, pad_box(op, shape, pairs, border.modes), border)
+
+
+def windowed(op: str, shape: Shape, window: Pairs, border: Border) -> Padding:
+    """The padding that gives a window, which has a (start, length) pair for each axis."""
+    return checked(op, window_box(op, shape, window, border.modes), border)
+
+
+def _colour_remedy(count: int, axis: int, box: Box) -> str:
+    """How to give `count` values, one for each channel, that do not fit `axis`."""
+    for channels, span in enumerate(box):
+        if span.length == count and not span.is_padded:
+            shape = tuple(count if number == channels else 1 for number in range(len(box)))
+            return f"; for a value for each cell of axis {channels}, give it shape {shape}"
+    if box[axis].size == count:
+        return f"; to leave axis {axis} unpadded, give widths for the other axes alone"
+    return ""

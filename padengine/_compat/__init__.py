@@ -1,1 +1,0 @@
-"""What other people's backends were promised: `Plan`, and that `Pad` alone will do."""

@@ -1,1 +1,0 @@
-"""From arguments to a plan. Nothing here knows a backend."""

@@ -1,0 +1,81 @@
+"""Tiled inference on tensors."""
+
+from __future__ import annotations  # or `help` would spell out each alias
+
+from collections.abc import Callable, Sequence
+from typing import Any, Never
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from padengine._arguments.lazy import readable
+from padengine._arguments.spellings import refuse_keywords
+from padengine._call.layout import Shape, c_order
+from padengine._errors import check_function
+from padengine._ops.tiles import TileJob, named_parts, rebuilt
+from padengine.torch._arrays import borrow, on_the_host, on_torchs_threads, tensor_of, torch_dtype
+from padengine.torch._conventions import check_tensor
+from padengine.torch._sides import Mode, check_mode, engine_modes
+from padengine.torch._storages import new_tensor, strides_in
+
+_OP = "map_tiles"
+
+
+def map_tiles(
+    function: Callable[[torch.Tensor], Any],
+    array: Any,
+    tile: Sequence[int] | int,
+    *,
+    overlap: Sequence[float] | float = 0,
+    halo: Sequence[int | Sequence[int]] | int = 0,
+    mode: Mode = "reflect",
+    constant_value: Any = None,
+    weights: Any = "gaussian",
+    axes: Sequence[int] | int | None = None,
+    batch_size: int = 1,
+    out: Any = None,
+    progress: bool = False,
+    device: torch.device | str | None = None,
+    **unknown: Never,
+) -> Any:
+    """`padengine.numpy.map_tiles` for a model: it gives and returns tensors, under `no_grad`.
+
+    `array` is a tensor, or any array that the other takes. The batches go to `device`, by default
+    that of `array`. The results are blended on the CPU, and returned on the device of `array`.
+    `mode` takes torch's names, as `pad` does.
+
+    >>> map_tiles(torch.nn.Upsample(scale_factor=2), torch.tensor([[1.0, 2, 3]]), (2,))
+    tensor([[1., 1., 2., 2., 3., 3.]])
+    """
+    if unknown:
+        refuse_keywords(_OP, unknown)
+    check_function(_OP, "function", function)
+    check_mode(_OP, mode, None)
+    home = array.device if isinstance(array, torch.Tensor) else torch.device("cpu")
+    source, value, weights = map(_as_array, (array, constant_value, weights))
+    source = readable(_OP, "array", source)
+    job = TileJob(source, tile, overlap, halo, engine_modes(mode), value, weights, axes, batch_size)
+
+    def run(batch: NDArray[Any]) -> Any:
+        return _each(_as_array, function(tensor_of(batch).to(home if device is None else device)))
+
+    with torch.no_grad(), on_torchs_threads():
+        outputs = job.run(run, out, progress, _new)
+    return _each(lambda part: tensor_of(part).to(home), outputs) if out is None else out
+
+
+def _each(function: Callable[[Any], Any], results: Any) -> Any:
+    return rebuilt(results, {key: function(part) for key, part in named_parts(results).items()})
+
+
+def _as_array(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    check_tensor(_OP, "array", value)
+    return on_the_host(value)
+
+
+def _new(shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
+    own = torch_dtype(_OP, "an array has dtype", dtype)
+    return borrow(new_tensor(own, shape, strides_in(c_order(len(shape)), shape)))
