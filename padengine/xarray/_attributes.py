@@ -17,8 +17,8 @@ _CF_NAMES = ("axis", "standard_name")
 
 def steps(obj: Any) -> dict[Hashable, float]:
     """The step along the rows and along the columns, if a transform states them."""
-    for attrs in (part.attrs for part in _parts(obj)):
-        if (both := places.steps(attrs)) and len(dims := _grid(obj, attrs)) == 2:
+    for part in _parts(obj):
+        if (both := places.steps(part.attrs)) and len(dims := _grid(obj, part.attrs)) == 2:
             return dict(zip(dims, both, strict=True))
     return {}
 
@@ -64,6 +64,5 @@ def _grid(obj: Any, attrs: dict[str, Any]) -> list[Hashable]:
     last = max((list(array.dims) for array in arrays), key=len, default=[])
     dims = [dim for dim in obj.dims if dim not in last] + last
     names = [{dim, *map(obj[dim].attrs.get, _CF_NAMES)} for dim in dims]
-    return [dims[axis] for axis in places.grid_axes(names, [obj.sizes[d] for d in dims], attrs)][
-        -2:
-    ]
+    axes = places.grid_axes(names, [obj.sizes[dim] for dim in dims], attrs)
+    return [dims[axis] for axis in axes[-2:]]

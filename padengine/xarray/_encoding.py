@@ -1,68 +1,63 @@
 """A variable's missing value, and the encoding with which its padded values are saved as shown."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from padengine._codecs import doubtful_codecs
+from padengine._places import MALFORMED
 
 _MISSING_KEYS = ("_FillValue", "missing_value")
 _NAN = {"f": np.nan, "c": np.nan, "M": np.datetime64("NaT"), "m": np.timedelta64("NaT")}
-# These describe the old shape, or round each value again.
-_STALE = {"chunks", "chunksizes", "original_shape", "preferred_chunks", "shards"}
+# These describe the old shape or dtype, or round each value again.
+_STALE = {"chunks", "chunksizes", "original_shape", "preferred_chunks", "shards", "serializer"}
 _STALE |= {"least_significant_digit", "significant_digits", "quantize_mode"}
-_CODECS = ("filters", "compressor", "compressors", "serializer")
+_CODECS = ("filters", "compressor", "compressors")
 _PACKING = {"dtype", "rasterio_dtype", "scale_factor", "add_offset", "_Unsigned", *_MISSING_KEYS}
 _VALID = ("valid_range", "valid_min", "valid_max")
 
 
-def declared_missing(variable: xr.Variable) -> Any:
-    """The value that `variable` says marks a missing cell, or `None`."""
-    attrs = (variable.attrs.get(key) for key in (*_MISSING_KEYS, "nodata", "nodatavals"))
-    stated = next((value for value in attrs if value is not None), None)
-    encoded = [
-        variable.encoding[key] for key in _MISSING_KEYS if variable.encoding.get(key) is not None
-    ]
-    if encoded and variable.dtype.kind in _NAN:  # It was decoded, so the number is gone.
-        return _NAN[variable.dtype.kind]
-    given: Any = next(iter(encoded), None) if stated is None else stated
-    value = np.ravel(given)[0]
-    if variable.dtype.kind not in "iuf" or not isinstance(value, np.number):
-        return None
-    with np.errstate(all="ignore"):
-        cast = value.astype(variable.dtype)
-    return cast if variable.dtype.kind == "f" or cast == value else None
+def is_nan(value: Any) -> bool:
+    """Whether `value` is a single NaN."""
+    return isinstance(value, float | np.floating) and bool(np.isnan(value))
 
 
-def missing_value(variable: xr.Variable) -> Any:
-    """The value for a missing cell: the declared one, or NaN, NaT or an empty string.
+def fill_of(variable: xr.Variable, given: Any) -> Any:
+    """The fill for `variable`, if the caller's is `given`. `None` is zero, or missing for objects.
 
-    It is NaN for integers and booleans too, which must then become floats.
+    NaN stays NaN for integers and booleans that declare no missing value.
     """
-    declared = declared_missing(variable)
-    is_numbers = variable.dtype.kind in "biu" and isinstance(variable.dtype, np.dtype)
-    return _NAN.get("f" if is_numbers else variable.dtype.kind) if declared is None else declared
+    kind = variable.dtype.kind
+    if given is not None and not is_nan(given):
+        return given
+    if kind in _NAN and any(variable.encoding.get(key) is not None for key in _MISSING_KEYS):
+        return _NAN[kind]  # It was decoded, so the number is gone.
+    fields = variable.encoding | variable.attrs
+    for key in (*_MISSING_KEYS, "nodata", "nodatavals") if kind in "iuf" else ():
+        with suppress(*MALFORMED), np.errstate(all="ignore"):
+            stated = np.ravel(fields[key])[:1]
+            if float(stated[0]) == float(cast := stated.astype(variable.dtype)[0]) or kind == "f":
+                return cast
+    if kind == "T":
+        return ""
+    return given if given is None or kind in "biu" else _NAN.get(kind)
 
 
 def fit(variable: xr.Variable, added: list[Any]) -> None:
     """Drop from the padded `variable` what would change the `added` values when it is saved."""
-    encoding = {key: value for key, value in variable.encoding.items() if key not in _STALE}
-    for key in encoding.keys() & _CODECS:
-        codecs = encoding[key] if isinstance(encoding[key], tuple | list) else [encoding[key]]
-        if doubtful_codecs(map(_as_json, codecs)):
-            del encoding[key]
-    variable.encoding = encoding
+    variable.encoding = {k: v for k, v in variable.encoding.items() if not _is_stale(k, v)}
     if not added or not isinstance(variable.dtype, np.dtype):
         return
     default = np.nan if variable.dtype.kind == "O" else np.zeros((), variable.dtype)
     parts = (np.asarray(default if part is None else part, variable.dtype) for part in added)
     new = np.concatenate([*map(np.ravel, parts)])
     if new.dtype.kind in "SUT" or any(isinstance(value, str | bytes) for value in new[:1]):
-        encoding.pop("dtype", None)  # Its width may cut a string.
-        variable.encoding = encoding
+        variable.encoding.pop("dtype", None)  # Its width may cut a string.
         return
+    encoding = variable.encoding
     for dropped in (set(), _PACKING, {*_PACKING, "units"}):
         variable.encoding = {key: value for key, value in encoding.items() if key not in dropped}
         if (stored := _stored(variable, new)) is not None:
@@ -71,8 +66,13 @@ def fit(variable: xr.Variable, added: list[Any]) -> None:
         variable.encoding["_FillValue"] = np.nan
     # netCDF4 and GDAL hide values outside the valid range, which is in the packed numbers.
     was_packed = dropped and encoding.keys() & {"scale_factor", "add_offset"}
-    if variable.attrs.keys() & _VALID and (was_packed or not _is_valid(variable, new, stored)):
+    if was_packed or _is_hidden(variable, new, stored):
         variable.attrs = {key: value for key, value in variable.attrs.items() if key not in _VALID}
+
+
+def _is_stale(key: str, value: Any) -> bool:
+    codecs = (value if isinstance(value, tuple | list) else [value]) if key in _CODECS else ()
+    return key in _STALE or bool(doubtful_codecs(map(_as_json, codecs)))
 
 
 def _as_json(codec: Any) -> Any:
@@ -85,7 +85,9 @@ def _stored(variable: xr.Variable, values: Any) -> Any:
     sample = xr.Variable("cell", values, encoding=variable.encoding)
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            stored = xr.conventions.encode_cf_variable(sample)
+            # xarray picks finer units for times that need them, but not for those in Dask.
+            lazy = xr.conventions.encode_cf_variable(sample.chunk() if variable.chunks else sample)
+            stored = lazy.compute(scheduler="sync").astype(lazy.dtype)
             times: Any = xr.coders.CFDatetimeCoder(use_cftime=values.dtype.kind == "O")
             options: Any = {"decode_times": times, "decode_timedelta": values.dtype.kind == "m"}
             read = xr.conventions.decode_cf_variable("", stored, **options).values
@@ -98,10 +100,10 @@ def _stored(variable: xr.Variable, values: Any) -> Any:
     return stored.values if is_same else None
 
 
-def _is_valid(variable: xr.Variable, values: Any, stored: Any) -> bool:
-    if stored is None or stored.dtype.kind not in "iuf":
-        return True
-    least, most = np.ravel(variable.attrs.get("valid_range", [-np.inf, np.inf]))[[0, -1]]
-    least, most = variable.attrs.get("valid_min", least), variable.attrs.get("valid_max", most)
-    data = stored[(values == values) & (values != declared_missing(variable))]
-    return bool(((least <= data) & (data <= most)).all())
+def _is_hidden(variable: xr.Variable, values: Any, stored: Any) -> bool:
+    with suppress(*MALFORMED):  # Readers ignore a range that is not made of numbers.
+        least, most = np.ravel(variable.attrs.get("valid_range", [-np.inf, np.inf]))[[0, -1]]
+        least, most = variable.attrs.get("valid_min", least), variable.attrs.get("valid_max", most)
+        data = stored[(values == values) & (values != fill_of(variable, None))]
+        return bool(((data < least) | (most < data)).any())
+    return False

@@ -1,168 +1,121 @@
 """Extending a sequence of labels past its ends. A `ValueError` says why that cannot be done."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from datetime import timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd  # type: ignore[import-untyped]
 import xarray as xr
 
-_TURN = 360
-_MOST_DECIMALS = 8
 _NOISE = 0.01  # Labels this share of a step from a straight line still form an even grid.
-_DAY = np.timedelta64(1, "D")
+_STEADY = 0.9  # A series with this share of equal steps is even, but for a few gaps.
 
 
-class Ends(NamedTuple):
-    """The new labels before and after, in order."""
+def extended(labels: Any, before: int, after: int, is_longitude: bool = False) -> tuple[Any, bool]:
+    """`labels` with the new ones, and whether those follow a step or a calendar.
 
-    head: Any
-    tail: Any
-    is_regular: bool  # False if they only repeat the spacing at each end.
-
-
-def beyond(index: Any, before: int, after: int, is_longitude: bool = False) -> Ends:
-    """The labels that continue the pandas `index`."""
-    counts = np.arange(-before, 0), np.arange(1, after + 1)
-    if isinstance(index, pd.DatetimeIndex) and index.freq:
-        return _by_offset(index, before, after, index.freq)
-    if isinstance(index, pd.PeriodIndex):
-        head, tail, is_regular = _by_step(index.asi8, counts)
-        periods = (pd.PeriodIndex.from_ordinals(end, freq=index.freq) for end in (head, tail))
-        return Ends(next(periods), next(periods), is_regular)
+    If they do not, they only repeat the spacing at each end.
+    """
+    index = xr.Variable("label", labels).to_index().infer_objects()
+    if index.inferred_type == "date":
+        whole, is_regular = extended(pd.DatetimeIndex(index), before, after)
+        return whole.date, is_regular
+    is_pandas = isinstance(index, pd.DatetimeIndex)
+    if is_pandas and index.freq and len(index):
+        return _by_offset(index, before, after, index.freq), True
     if len(index) < 2:
         raise ValueError(f"it has {'one value' if len(index) else 'no values'}, and no step")
     if index.hasnans:
         raise ValueError("it has missing values")
-    if isinstance(index, pd.DatetimeIndex | xr.CFTimeIndex):
-        return _times(index, counts)
-    if index.dtype.kind == "m":
-        head, tail, is_regular = _by_step(index.asi8, counts)
-        return Ends(head.view(index.dtype), tail.view(index.dtype), is_regular)
-    if index.dtype.kind not in "iuf" or index.nlevels > 1:
+    if is_pandas or isinstance(index, xr.CFTimeIndex):
+        if (whole := _by_months(index, before, after)) is not None:
+            return whole, True
+        if freq := is_pandas and len(index) > 2 and xr.infer_freq(index):  # type: ignore[no-untyped-call]
+            return _by_offset(index, before, after, pd.tseries.frequencies.to_offset(freq)), True
+    if isinstance(index, xr.CFTimeIndex):
+        ticks = (index.values - index[0]).astype("m8[us]").view(np.int64)
+        ticks, is_regular = _by_step(ticks, before, after)
+        return index[0] + ticks.view("m8[us]").astype(object), is_regular
+    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex):
+        ticks, is_regular = _by_step(index.asi8, before, after)
+        if isinstance(index, pd.PeriodIndex):
+            return pd.PeriodIndex.from_ordinals(ticks, freq=index.freq), is_regular
+        return pd.Index(ticks, dtype=index.dtype), is_regular
+    if index.dtype.kind not in "iuf":
         raise ValueError(f"values such as {index[:1].tolist()[0]!r} have no step")
-    return _by_step(index.to_numpy(), counts, is_longitude)
+    return _by_step(index.to_numpy(), before, after, is_longitude)
 
 
-def _by_step(values: Any, counts: tuple[Any, Any], is_longitude: bool = False) -> Ends:
+def _by_step(values: Any, before: int, after: int, is_longitude: bool = False) -> tuple[Any, bool]:
     """Go on by the step of an even grid, and otherwise by the spacing at each end."""
-    if len(values) < 2 or not np.isfinite(values).all():
-        raise ValueError("its values give no step")
     is_float = values.dtype.kind == "f"
-    # Python's integers cannot overflow.
-    line = values.astype(float if is_float else object)
-    if is_longitude and not _is_sorted(line):
-        line = np.unwrap(values.astype(float if is_float else int), period=_TURN).astype(line.dtype)
-    steps, ends = [line[1] - line[0], line[-1] - line[-2]], values[[0, -1]].tolist()
-    if not (_is_sorted(line) and all(steps)):
+    line = values.astype(float if is_float else np.int64)
+    gaps = np.diff(line)
+    if is_longitude:  # On a coarse grid, a sorted step of over half a turn is no jump.
+        gaps = np.diff(np.unwrap(line, 270 if gaps.min() * gaps.max() > 0 else 180, period=360))
+    if not (gaps[0] and gaps[-1] and (gaps * np.sign(gaps[0]) >= 0).all()):
         raise ValueError("its values do not steadily rise or fall")
-    offsets, places = (line - line[0]).astype(float), np.arange(len(line))
-    step = offsets[-1] / places[-1]
-    error = np.abs(offsets - step * places).max()
-    is_regular = error <= max(_NOISE * abs(step), _rounding(values, step) if is_float else 0)
-    if is_regular and not is_float:
-        steps = [round((line[-1] - line[0]) // (len(line) - 1))] * 2 if error else steps
-    elif is_regular and error <= 2 * np.spacing(np.abs(values).max()):
-        steps = [step, step]  # The last step's rounding error would add up.
-    elif is_regular:
-        step, origin = np.polyfit(places, offsets, 1)
-        steps, ends = (
-            [step, step],
-            [ends[0] + origin, ends[1] + origin + step * places[-1] - offsets[-1]],
-        )
-    head, tail = (_stepped(*side, values.dtype) for side in zip(ends, steps, counts, strict=True))
-    for part in (np.append(head, values[0]), np.append(values[-1], tail)):
-        if not np.isfinite(part).all() or (part[1:] == part[:-1]).any():
-            raise ValueError(f"{values.dtype} cannot hold the new values")
-    return Ends(head, tail, is_regular)
+    places = np.arange(-before, len(values) + after)
+    nearest = places.clip(0, len(gaps))
+    steps, step = np.where(places < 0, gaps[0], gaps[-1]), gaps.mean()
+    errors = np.append(0, np.cumsum(gaps - step))
+    error, grain = np.abs(errors).max(), min(_grain(line) if is_float else 1, abs(step) / 4)
+    is_even = error <= _NOISE * abs(step) or max(error, np.ptp(gaps)) <= grain
+    if is_even and np.ptp(gaps):  # The rounding error of one step would add up.
+        steps = step + np.polyfit(np.arange(len(errors)), errors, 1)[0]
+    moves = steps * (places - nearest)
+    moves = moves if is_float else moves.round().astype(np.int64)
+    whole = (line[nearest] + moves).astype(values.dtype)
+    # An integer that overflows goes back, and a float that is too coarse stands still.
+    goes_on = (np.greater if gaps[0] > 0 else np.less)(whole[1:], whole[:-1])
+    if not (np.isfinite(whole).all() and goes_on[np.diff(nearest) == 0].all()):
+        raise ValueError(f"{values.dtype} cannot hold the new values")
+    return whole, is_even or _is_steady(gaps)
 
 
-def _is_sorted(values: Any) -> bool:
-    return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
+def _is_steady(gaps: Any) -> bool:
+    return bool(0 != gaps[0] == gaps[-1] and (gaps == gaps[0]).mean() >= _STEADY)
 
 
-def _rounding(values: Any, step: float) -> float:
-    """How far the labels of an even grid may be from their places, if they look rounded."""
-    grain = float(np.spacing(np.abs(values).max().astype(np.float32)))
-    for unit in 10.0 ** -np.arange(_MOST_DECIMALS):
-        if np.abs(values - np.round(values.astype(float) / unit) * unit).max() <= grain:
-            return float(min(unit + 2 * grain, abs(step) / 4))
-    return min(2 * grain, abs(step) / 4)
+def _grain(values: Any) -> float:
+    """How far rounding, to float32 or to a few decimals, may have moved `values` from a line."""
+    grain = 2 * float(np.spacing(np.float32(np.abs(values).max())))
+    units = (10.0**-n for n in range(8) if np.abs(values - values.round(n)).max() <= grain / 2)
+    return grain + next(units, 0)
 
 
-def _stepped(end: Any, step: Any, counts: Any, dtype: np.dtype[Any]) -> Any:
-    if dtype.kind == "f":
-        return (end + step * counts).astype(dtype)
-    for count in counts[:1].tolist() + counts[-1:].tolist():
-        np.array(end + step * count, dtype)  # This raises on an overflow.
-    # Unsigned arithmetic wraps, so it is right for any result that fits.
-    return (np.uint64(end % 2**64) + np.uint64(step % 2**64) * counts.astype(np.uint64)).astype(
-        dtype
-    )
+def _by_offset(index: Any, before: int, after: int, freq: Any) -> Any:
+    first = pd.date_range(index[0], periods=before + 1, freq=-freq, unit=index.unit)[-1]
+    whole = pd.date_range(first, periods=before + len(index) + after, freq=freq, unit=index.unit)
+    if not whole[before : len(whole) - after].equals(index):
+        raise ValueError(f"its frequency, {freq}, does not lead back to the same times")
+    return whole
 
 
-def _by_offset(index: Any, before: int, after: int, offset: Any) -> Ends:
-    head = pd.date_range(index[0], periods=before + 1, freq=-offset, unit=index.unit)
-    tail = pd.date_range(index[-1], periods=after + 1, freq=offset, unit=index.unit)
-    return Ends(head[:0:-1], tail[1:], True)
-
-
-def _times(index: Any, counts: tuple[Any, Any]) -> Ends:
-    """Go on by whole months, or by the frequency that pandas finds, or by a fixed step."""
+def _by_months(index: Any, before: int, after: int) -> Any:
+    """Go on by whole months, if each time has the same place in its month or its period."""
     is_pandas = isinstance(index, pd.DatetimeIndex)
     months = np.asarray(index.year, np.int64) * 12 + np.asarray(index.month) - 1
-    if (period := months[1] - months[0]) and (np.diff(months) == period).all():
-        local = index.tz_localize(None).to_numpy() if is_pandas else index.to_numpy()
-        for stamp in _stamps(local, months[0], abs(period)):
-            if (stamp(months) == local).all():
-                ends = [
-                    stamp(at + period * n) for at, n in zip(months[[0, -1]], counts, strict=True)
-                ]
-                if is_pandas:
-                    ends = [pd.DatetimeIndex(end).as_unit(index.unit) for end in ends]
-                    ends = [end.tz_localize(index.tz) for end in ends]
-                return Ends(ends[0], ends[1], True)
-    if is_pandas:
-        if name := len(index) > 2 and xr.infer_freq(index):  # type: ignore[no-untyped-call]
-            offset = pd.tseries.frequencies.to_offset(name)
-            return _by_offset(index, len(counts[0]), len(counts[1]), offset)
-        head, tail, is_regular = _by_step(index.asi8, counts)
-        ends = [pd.DatetimeIndex(end.view(f"M8[{index.unit}]")) for end in (head, tail)]
-        ends = [end.tz_localize("UTC").tz_convert(index.tz) if index.tz else end for end in ends]
-        return Ends(ends[0], ends[1], is_regular)
-    first, values = index[0], index.to_numpy()
-    head, tail, is_regular = _by_step((values - first).astype("m8[us]").view(np.int64), counts)
-    ends = [first + end.view("m8[us]").astype(object) for end in (head, tail)]
-    return Ends(ends[0], ends[1], is_regular)
-
-
-def _stamps(times: Any, first_month: int, period: int) -> list[Callable[[Any], Any]]:
-    """The usual ways to put one time in each `period` of months, fitted to the first of `times`.
-
-    Each takes months since the year 0. They give the middle of the period, a fixed time after the
-    month's start or before its end, and a fixed time on the middle day.
-    """
-    first, is_numpys = times[0], times.dtype.kind == "M"
+    if not _is_steady(np.diff(months)):
+        return None
+    period, (months, _) = abs(months[1] - months[0]), _by_step(months, before, after)
+    times = index.tz_localize(None) if is_pandas else index.values
 
     def start(months: Any) -> Any:
-        if is_numpys:
-            return (months - 1970 * 12).astype("M8[M]").astype("M8[s]")
-        midnight = first.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+        if is_pandas:  # pandas refuses a time that its unit cannot hold, where NumPy would wrap.
+            return pd.DatetimeIndex((months - 1970 * 12).astype("M8[M]")).as_unit(index.unit)
+        midnight = times[0].replace(day=1, hour=0, minute=0, second=0, microsecond=0)
         return np.array([midnight.replace(year=n // 12, month=n % 12 + 1) for n in months.tolist()])
 
-    def middle(months: Any, unit: Any) -> Any:
-        low = start(months - period // 2)
-        unit = unit if is_numpys else unit.astype("m8[us]").item()
-        return low + (start(months - period // 2 + period) - low) // (2 * unit) * unit
-
-    def fitted(anchor: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        lag = first - anchor(np.array([first_month]))[0]
-        # pandas refuses a time that its unit cannot hold, where NumPy would wrap.
-        kind = pd.DatetimeIndex if is_numpys else np.array
-        return lambda months: kind(anchor(months)) + lag if len(months) else times[:0]
-
-    def exact_middle(months: Any) -> Any:
-        return middle(months, np.timedelta64(1, "s")) if len(months) else times[:0]
-
-    anchors = (start, lambda months: start(months + 1), lambda months: middle(months, _DAY))
-    return [exact_middle, *map(fitted, anchors)]
+    first, following, low = start(months), start(months + 1), start(months - period // 2)
+    half, day = (start(months - period // 2 + period) - low) // 2, timedelta(1)
+    # The 30th is more likely a month's last day than a date that February lacks.
+    ends = (following, first) if times[0].day > 29 else (first, following)
+    for number, anchors in enumerate((low + half, *ends, low + half // day * day)):
+        lags = times - anchors[before : len(months) - after]
+        if (lags == lags[0]).all() and (number or not lags[0]):  # The middle must be exact.
+            whole = anchors + lags[0]
+            if number and not ((first <= whole) & (whole < following)).all():
+                raise ValueError(f"some of the new months have no day {times[0].day}")
+            return whole.as_unit(index.unit).tz_localize(index.tz) if is_pandas else whole
+    return None

@@ -5,7 +5,6 @@ from __future__ import annotations  # or `help` would spell out each alias
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, NamedTuple, Never, TypeVar
 
 import numpy as np
@@ -19,15 +18,16 @@ from padengine._planning.sides import ModeEntry, ModeName, as_modes, fill_mode, 
 from padengine._planning.spellings import refuse_keywords
 from padengine.numpy import window
 from padengine.xarray import _attributes
-from padengine.xarray._encoding import declared_missing, fit, missing_value
+from padengine.xarray._encoding import fill_of, fit, is_nan
 from padengine.xarray._indexes import bounds_of, continued
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
 _ARRAY = "<the array>"  # The name of a DataArray while it is handled as a Dataset.
+_EDGE = ("edge", "edge")
 
 
 class _Border(NamedTuple):
-    """What one dimension gains. Negative widths crop."""
+    """What one dimension gains, after any crop."""
 
     before: int
     after: int
@@ -43,8 +43,7 @@ def pad(
 ) -> Labelled:
     """Pad a DataArray or Dataset by the names of its dimensions, and return a new one.
 
-    - `obj`: the DataArray or Dataset. A variable that has none of the padded dimensions passes
-      through.
+    - `obj`: the DataArray or Dataset. A variable that has none of the padded dimensions is copied.
     - `widths`: `{dim: n}` or `{dim: (before, after)}`. Negative widths crop.
     - `mode`: `constant`, `reflect`, `symmetric`, `edge` or `wrap`, or
       `{dim: name or (before, after)}`.
@@ -65,61 +64,50 @@ def pad(
     """
     if unknown:
         refuse_keywords("pad", unknown)
-    borders = _read_borders(obj, widths, mode, constant_value)
+    pairs, borders = _read_borders(obj, widths, mode, constant_value)
     is_array = isinstance(obj, xr.DataArray)
     data: Any = obj.to_dataset(name=_ARRAY) if is_array else obj
-    growing = {d: border for d, border in borders.items() if max(border.before, border.after) > 0}
-    labels = _labels(data, growing, _attributes.steps(obj))
+    labels = _labels(data, borders, _attributes.steps(obj))
     owners = {bounds_of(variable): variable for variable in data.variables.values()}
-    crops = {
-        d: slice(max(-b.before, 0), obj.sizes[d] + min(b.after, 0)) for d, b in borders.items()
-    }
-    # The copy keeps the result's attributes apart from those of `obj`.
-    result = data.isel(crops).copy(deep=False)
-    new: dict[Hashable, xr.Variable] = {}
-    for key, x in result.variables.items():
-        own = {dim: growing[dim] for dim in x.dims if dim in growing}
+    crops = {dim: slice(max(-a, 0), min(b, 0) or None) for dim, (a, b) in pairs.items()}
+    cropped, new = data.isel(crops), {}
+    for key, x in cropped.variables.items():
+        own = {dim: borders[dim] for dim in x.dims if dim in borders}
         # Bounds are the same all along a dimension that their coordinate lacks.
-        edges = {
-            d: own[d]._replace(modes=("edge", "edge")) for d in own.keys() - owners.get(key, x).dims
-        }
+        edges = {d: own[d]._replace(modes=_EDGE) for d in own if d not in owners.get(key, x).dims}
+        if key in labels or key in data.xindexes:
+            own = {}
         if key in labels:
-            x = xr.Variable(x.dims, labels[key], x.attrs, x.encoding)
-            new[key] = _padded(key, x, edges, None)
-            fit(new[key], [labels[key]])
-        elif own:
-            is_data = key in data.data_vars and key not in owners
-            fill, name = constant_value if is_data else np.nan, obj.name if key == _ARRAY else key
-            new[key] = _padded(name, x, own | edges, fill, may_promote=key != _ARRAY)
-        elif not widths.keys().isdisjoint(x.dims):
-            fit(x, [])
-            if x._in_memory and key not in result.xindexes:  # An index cannot be written to.
-                x.data = x.data.copy()
-    coords: dict[Hashable, Any] = {key: new.pop(key) for key in result.coords if key in new}
-    order = list(result.data_vars)
-    result = result.drop_vars([*coords, *new]).assign_coords(coords).assign(new)
-    result = xr.Dataset({key: result.variables[key] for key in order}, result.coords, data.attrs)
-    result.encoding = data.encoding
-    for key in coords.keys() & data.xindexes.keys() - result.xindexes.keys():
+            x = labels[key].isel(crops, missing_dims="ignore")
+        fill = constant_value if key in data.data_vars and key not in owners else np.nan
+        name = obj.name if key == _ARRAY else key
+        new[key] = _padded(name, x, own | edges, fill, may_promote=key != _ARRAY)
+    indexes = {key: index for key, index in cropped.xindexes.items() if key not in labels}
+    coords = xr.Coordinates({key: new.pop(key) for key in data.coords}, indexes)
+    result: Any = xr.Dataset(new, coords, data.attrs)
+    for key in labels.keys() & data.xindexes.keys():
         result = result.set_xindex(key)
+    result.encoding = data.encoding
     if is_array:
         result = result[_ARRAY].rename(obj.name)
-    _attributes.move(result, {dim: border[:2] for dim, border in borders.items()})
+    _attributes.move(result, pairs)
     return result  # type: ignore[no-any-return]
 
 
-def _labels(data: Any, borders: dict[Hashable, _Border], steps: Any) -> dict[Hashable, Any]:
-    """The new values of each index on a dimension that grows, and of its bounds."""
-    labels: dict[Hashable, Any] = {}
-    for key, variable in data.variables.items():
-        if (key in data.xindexes or variable.dims == (key,)) and borders.keys() & variable.dims:
-            if variable.ndim > 1:
-                raise ArgumentError(f"pad: the index {key!r} has several dimensions; drop it first")
-            labels |= continued(key, data.variables, borders[variable.dims[0]][:2], steps.get(key))
+def _labels(data: Any, borders: dict[Hashable, _Border], steps: Any) -> dict[Hashable, xr.Variable]:
+    """Each index on a dimension that grows, and its bounds, with the new cells and no crop."""
+    labels: dict[Hashable, xr.Variable] = {}
+    for key, x in data.variables.items():
+        widths = [borders[dim][:2] for dim in x.dims if dim in borders]
+        if (key in data.xindexes or x.dims == (key,)) and np.any(widths):
+            if x.ndim > 1 or len(data.xindexes.get_all_coords(key, "ignore")) > 1:
+                raise ArgumentError(f"pad: the index {key!r} has several levels or axes; drop it")
+            labels |= continued(key, data.variables, *widths[0], steps.get(key))
     return labels
 
 
-def _read_borders(obj: Any, widths: Any, mode: Any, fill: Any) -> dict[Hashable, _Border]:
+def _read_borders(obj: Any, widths: Any, mode: Any, fill: Any) -> tuple[Any, Any]:
+    """The widths of each dimension that changes, and its `_Border`."""
     if not isinstance(obj, xr.DataArray | xr.Dataset):
         raise ArgumentTypeError(f"pad: 'obj' is a {type(obj).__name__}, not a DataArray or Dataset")
     dims = list(obj.sizes)
@@ -137,10 +125,13 @@ def _read_borders(obj: Any, widths: Any, mode: Any, fill: Any) -> dict[Hashable,
         modes = as_modes("pad", _by_axis(mode, dims), len(dims))
     if fill is not None and fill_mode(modes) != "constant":
         raise ArgumentError(f"pad: 'constant_value' goes with mode 'constant', not with {mode!r}")
+    borders = {}
     for dim, pair, names in zip(dims, pairs, modes, strict=True):
         if max(pair) > 0 and not names:
             raise ArgumentError(f"pad: 'mode' leaves out {dim!r}, which is padded")
-    return {d: _Border(*p, m) for d, p, m in zip(dims, pairs, modes, strict=True) if any(p)}
+        if any(pair):
+            borders[dim] = _Border(max(pair[0], 0), max(pair[1], 0), names or _EDGE)
+    return {dim: pairs[dims.index(dim)] for dim in borders}, borders
 
 
 def _by_axis(given: Any, dims: Sequence[Hashable]) -> Any:
@@ -156,73 +147,56 @@ def _naming(dims: Sequence[Hashable], variable: Hashable = None) -> Iterator[Non
         yield
     except PadEngineError as error:
         text = re.sub(r"axis (\d+)", lambda axis: f"dimension {dims[int(axis[1])]!r}", str(error))
-        text = re.sub("^(window|pad)(, dimension .+?)?:", "pad:", text).replace(
-            "'paddings'", "'widths'"
-        )
+        text = re.sub("^(window|pad)(, dimension .+?)?:", "pad:", text)
+        text = text.replace("'paddings'", "'widths'")
         kind = ArgumentError if isinstance(error, ArgumentError) else type(error)
         raise kind(text if variable is None else f"{text} (in {variable!r})") from None
 
 
 def _padded(
-    name: Hashable, x: Any, borders: dict[Hashable, _Border], fill: Any, may_promote: bool = False
-) -> xr.Variable:
-    """`x`, which is already cropped, with its borders.
+    name: Hashable, x: Any, borders: dict[Hashable, _Border], fill: Any, may_promote: bool
+) -> Any:
+    """A copy of `x`, which is already cropped, with its borders.
 
     With `may_promote`, integers that are to be missing and have no value for that become floats.
     """
     if not borders:
-        return x  # type: ignore[no-any-return]
+        return x.copy(deep=x._in_memory)
     if not x._in_memory and x.chunks is None:  # Still in its file.
         x = x.chunk()
-    fills: dict[Hashable, list[Any]] = {}
+    fills: dict[Hashable, list[Any]] = {dim: [None, None] for dim in borders}
     used = []
-    for dim, (before, after, modes) in borders.items():
-        given = two_sides(fill.get(dim)) if isinstance(fill, Mapping) else [fill] * 2
-        fills[dim] = [None, None]
-        for side, width in enumerate((before, after)):
-            if modes[side] == "constant" and width > 0:
-                fills[dim][side] = _fill_of(x, given[side])
+    for dim, border in borders.items():
+        sides = two_sides(fill.get(dim)) if isinstance(fill, Mapping) else [fill] * 2
+        for side, given in enumerate(sides):
+            if border.modes[side] == "constant" and border[side]:
+                fills[dim][side] = fill_of(x, given)
                 used.append(fills[dim][side])
     with _naming(x.dims, name):
-        if may_promote and x.dtype.kind in "biu" and any(map(_is_nan, used)):
-            floats = np.promote_types(x.dtype, np.float32)
-            cast = partial(_exactly, floats=floats)
-            x = x.copy(data=x.data.map_blocks(cast, dtype=floats) if x.chunks else cast(x.data))
-        result = xr.Variable(x.dims, _padded_data(x, borders, fills), x.attrs, x.encoding)
+        if may_promote and x.dtype.kind in "biu" and any(map(is_nan, used)):
+            x = x.copy(data=x.data.map_blocks(_as_floats) if x.chunks else _as_floats(x.data))
+        is_plain = isinstance(x.dtype, np.dtype) and x.dtype.kind not in "OT"
+        data = (_by_kernel if is_plain else _by_positions)(x, borders, fills)
+    result = xr.Variable(x.dims, data, x.attrs, x.encoding)
     fit(result, used)
-    return result
-
-
-def _is_nan(value: Any) -> bool:
-    return isinstance(value, float | np.floating) and bool(np.isnan(value))
-
-
-def _fill_of(x: xr.Variable, given: Any) -> Any:
-    """The fill for one side of `x`. `None` is zero, or missing for objects."""
-    return declared_missing(x) if given is None else missing_value(x) if _is_nan(given) else given
-
-
-def _exactly(integers: Any, floats: np.dtype[Any]) -> Any:
-    if integers.size and max(-int(integers.min()), int(integers.max())) > 2**53:
-        raise ArgumentError(f"pad: a missing value needs {floats}, which would round the integers")
-    return integers.astype(floats)
-
-
-def _padded_data(x: Any, borders: dict[Hashable, _Border], fills: dict[Hashable, Any]) -> Any:
-    if not isinstance(x.dtype, np.dtype) or x.dtype.kind in "OT":
-        return _by_positions(x, borders, fills)
-    pairs = [np.maximum(borders[d][:2], 0).tolist() if d in borders else [0, 0] for d in x.dims]
-    modes = _by_axis({dim: border.modes for dim, border in borders.items()}, x.dims)
-    if x.chunks is None:
-        shape = [length + sum(pair) for length, pair in zip(x.shape, pairs, strict=True)]
-        return window(
-            x.data, [-before for before, _ in pairs], shape, modes, _by_axis(fills, x.dims)
-        )
     # Zarr takes only chunks of one size.
-    sizes = {
-        axis: max(own) if len(own) > 1 else -1 for axis, own in enumerate(x.chunks) if axis in modes
-    }
-    return padengine.dask.pad(x.data, pairs, modes, _by_axis(fills, x.dims)).rechunk(sizes)
+    sizes = {d: max(own) if len(own) > 1 else -1 for d, own in x.chunksizes.items() if d in borders}
+    return result.chunk(sizes) if sizes else result
+
+
+def _as_floats(integers: Any) -> Any:
+    if integers.size and max(-int(integers.min()), int(integers.max())) > 2**53:
+        raise ArgumentError("pad: a missing value needs float64, which would round the integers")
+    return integers.astype(np.promote_types(integers.dtype, np.float32))
+
+
+def _by_kernel(x: Any, borders: dict[Hashable, _Border], fills: dict[Hashable, Any]) -> Any:
+    pairs = [borders[dim][:2] if dim in borders else (0, 0) for dim in x.dims]
+    modes = _by_axis({dim: border.modes for dim, border in borders.items()}, x.dims)
+    if x.chunks is not None:
+        return padengine.dask.pad(x.data, pairs, modes, _by_axis(fills, x.dims))
+    shape = [length + sum(pair) for length, pair in zip(x.shape, pairs, strict=True)]
+    return window(x.data, [-before for before, _ in pairs], shape, modes, _by_axis(fills, x.dims))
 
 
 def _by_positions(x: Any, borders: dict[Hashable, _Border], fills: dict[Hashable, Any]) -> Any:
@@ -231,12 +205,12 @@ def _by_positions(x: Any, borders: dict[Hashable, _Border], fills: dict[Hashable
     The default fill is the missing value.
     """
     for dim, (before, after, modes) in borders.items():
-        before, after, length = max(before, 0), max(after, 0), x.sizes[dim]
+        length = x.sizes[dim]
+        x = x.isel({dim: window(np.arange(length), [-before], [before + length + after], [modes])})
         places = np.arange(-before, length + after)
-        x = x.isel({dim: window(np.arange(length), [-before], [len(places)], [modes])})
-        for mode, value, is_kept in zip(
+        for mode, value, kept in zip(
             modes, fills[dim], (places >= 0, places < length), strict=True
         ):
-            if mode == "constant":
-                x = x.where(xr.Variable([dim], is_kept), *([] if value is None else [value]))
+            if mode == "constant" and not kept.all():
+                x = x.where(xr.Variable([dim], kept), *([] if value is None else [value]))
     return x.data

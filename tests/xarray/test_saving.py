@@ -59,6 +59,49 @@ def test_new_days_read_back(saved):
     assert list(saved(pad(data, {"t": (0, 6)})).indexes["t"]) == list(days)
 
 
+@pytest.mark.parametrize("fill", ["NaT", "2001-01-01T06"])
+def test_a_border_of_times_that_are_still_in_their_file(saved, fill):
+    days = pd.date_range("2001-01-01", periods=2, unit="ns")
+    data = saved(xr.Dataset({"v": ("x", days)}), encoding={"v": {"dtype": "i4"}})
+    result = saved(pad(data, {"x": (0, 1)}, constant_value=np.datetime64(fill, "ns")))
+    assert result.v.to_index().equals(pd.DatetimeIndex([*days, fill]))
+
+
+@pytest.mark.parametrize(
+    ("cell", "encoding", "fill", "border"),
+    [
+        (np.array(["ab"], object), {}, None, ""),
+        (np.array(["ab"], object), {"dtype": "S1"}, "longer", "longer"),
+        ([True], {}, np.nan, np.nan),
+    ],
+)
+def test_a_border_that_changes_the_stored_type(saved, cell, encoding, fill, border):
+    data = saved(xr.Dataset({"v": ("x", cell)}), encoding={"v": encoding})
+    result = saved(pad(data, {"x": (0, 1)}, constant_value=fill))
+    np.testing.assert_equal(result.v.values.tolist(), [cell[0], border])
+
+
+@pytest.mark.parametrize("widths", [{"x": (-1, 0)}, {"x": (-1, 0), "y": 1}])
+def test_a_crop_of_chunks_can_be_saved(saved, widths):
+    data = saved(xr.Dataset({"v": (("y", "x"), np.arange(20).reshape(2, 10))})).chunk(x=4)
+    result = pad(data, widths)
+    xr.testing.assert_equal(saved(result), result)
+
+
+@pytest.mark.parametrize(
+    ("attrs", "border"),
+    [
+        ({"nodata": "-9"}, -9),
+        ({"nodatavals": ()}, 0),
+        ({"nodatavals": (None,)}, 0),
+        ({"valid_range": "1, 5"}, 0),
+    ],
+)
+def test_attributes_in_other_forms(attrs, border):
+    result = pad(xr.DataArray([1.0], dims="x", attrs=attrs), {"x": 1})
+    assert (result.values[0], result.attrs) == (border, attrs)
+
+
 def test_a_valid_range_hides_no_new_label(tmp_path):
     data = xr.Dataset(coords={"lon": ("lon", [0.0, 180], {"valid_range": [0, 360]})})
     assert "valid_range" in pad(data, {"lon": (0, 1)}).lon.attrs
@@ -138,6 +181,7 @@ def test_extents_go_with_the_axes_that_change():
 
 @pytest.mark.parametrize("width", [-1, 0])
 def test_a_crop_shares_no_memory(width):
-    data = xr.DataArray(KELVINS, {"depth": ("x", KELVINS[0])}, ("y", "x"))
+    coords = {"depth": ("x", KELVINS[0]), "height": ("y", KELVINS[:, 0])}
+    data = xr.DataArray(KELVINS, coords, ("y", "x"))
     result = pad(data, {"x": width})
-    assert not any(np.shares_memory(x.values, KELVINS) for x in (result, result.depth))
+    assert not any(np.shares_memory(x.values, KELVINS) for x in (result, *result.coords.values()))
