@@ -24,6 +24,7 @@ _CONVOLUTIONS: dict[Any, Any] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv3d
 _CONVOLUTIONS |= {ours: ours for ours in _CONVOLUTIONS.values()}
 _POOLS = POOLS | {ours: ours for ours in POOLS.values()}
 _SCATTERING = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d, nn.Fold)
+_WINDOWED = (*POOLS, *_SCATTERING, nn.LPPool1d, nn.LPPool2d, nn.LPPool3d)
 
 
 def convert(model: Model, mode: Mode | None = None) -> Model:
@@ -35,8 +36,8 @@ def convert(model: Model, mode: Mode | None = None) -> Model:
 
     With a `mode` other than `constant`, padded pools and `Unfold` take it too. If a layer would be
     left with a seam, nothing is changed, and the error names it: a transposed convolution or `Fold`
-    whose windows overlap or are cropped, or a subclass of torch's layers. Calls of `F.pad` and of
-    other functions in a `forward` stay as they are.
+    whose windows overlap or are cropped, an `Upsample` that interpolates under `circular`, or a
+    subclass of torch's layers. Calls of functions, such as `F.pad`, stay as they are.
 
     >>> model = torch.nn.Sequential(torch.nn.ZeroPad1d(1), torch.nn.ReLU())
     >>> convert(model, "circular")(torch.tensor([[1.0, 2.0]]))
@@ -62,9 +63,13 @@ def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | N
         new = mode or _LAYERS.get(kind) or module.mode
         value = getattr(module, "value", None) if "constant" in repr(new) else None
         return partial(_become_pad, module, Pad(module.padding, new, value))
-    if isinstance(module, (*POOLS, *_SCATTERING)):
-        is_default = mode is None or (mode == "constant" and not hasattr(module, "padder"))
-        return None if is_default else _change_of_windows(name, module, mode)
+    if isinstance(module, _WINDOWED) and mode not in (None, "constant"):
+        return _change_of_windows(name, module, mode)
+    if kind in POOLS.values() and mode == "constant":
+        return partial(_restore, module)
+    interpolates = isinstance(module, nn.Upsample) and module.mode.endswith(("linear", "cubic"))
+    if interpolates and "circular" in repr(mode):
+        raise _cannot(name, module, mode, "it does not interpolate across the edge")
     if isinstance(module, tuple(_CONVOLUTIONS)) and any(widths := _widths(module)):
         if kind in _CONVOLUTIONS or (hasattr(module, "padder") and _is_plain(module)):
             return partial(_give_padder, module, widths, mode)
@@ -87,49 +92,46 @@ def _cannot(name: str, module: Any, mode: Any, cause: str) -> TorchArgumentError
 
 def _change_of_windows(name: str, module: Any, mode: Any) -> Callable[[], None] | None:
     """The change to a pool, a transposed convolution, `Fold` or `Unfold`."""
-    rank = next((n for n in (1, 3) if any(f"{n}d" in k.__name__ for k in type(module).__mro__)), 2)
-    size, stride, padding, dilation = (
-        np.broadcast_to(getattr(module, option, 1) or default, rank)
-        for option, default in [
-            ("kernel_size", 1),
-            ("stride", module.kernel_size),
-            ("padding", 0),
-            ("dilation", 1),
-        ]
-    )
-    reach = (size - 1) * dilation + 1
+    base = next(kind.__name__ for kind in _WINDOWED if isinstance(module, kind))
+    rank = {"1d": 1, "3d": 3}.get(base[-2:], 2)
+    size = np.broadcast_to(module.kernel_size, rank)
+    stride, padding = np.asarray(module.stride or size), np.asarray(getattr(module, "padding", 0))
+    reach = (size - 1) * getattr(module, "dilation", 1) + 1
+    overlaps = (reach > stride).any()
     if isinstance(module, _SCATTERING):
-        if padding.any() or (reach > stride).any():
+        if padding.any() or overlaps or np.any(getattr(module, "output_padding", 0)):
             raise _cannot(name, module, mode, "its outermost cells would keep a seam")
         return None
     # With `ceil_mode` the last window may hang over the edge, by less than a stride.
-    after = padding + (stride - 1) * getattr(module, "ceil_mode", False) * (reach > 1)
-    if not after.any():
+    hangs = getattr(module, "ceil_mode", False) & (overlaps or padding.any()) & (reach > 1)
+    if not (after := padding + (stride - 1) * hangs).any():
         return None
-    is_constant, is_max = "constant" in repr(mode), hasattr(module, "return_indices")
+    is_constant, is_max = "constant" in repr(mode), "Max" in base
+    is_short = not getattr(module, "count_include_pad", True) or (after > padding).any()
     causes = {
-        "its class is not torch's own": type(module) not in _POOLS,
+        "its class has no padded form": type(module) not in _POOLS,
         "its indices would count the border": getattr(module, "return_indices", False),
         "it drops a last window that starts in the border": (after >= reach).any(),
-        "its mean leaves out a constant border": is_constant
-        and not is_max
-        and (not getattr(module, "count_include_pad", True) or (after > padding).any()),
+        "its mean leaves out a constant border": is_constant and not is_max and is_short,
     }
     if cause := next((cause for cause, holds in causes.items() if holds), None):
         raise _cannot(name, module, mode, cause)
-    widths = np.stack([padding, after], 1)[::-1].ravel().tolist()
-    return partial(
-        _pad_first, module, Pad(widths, mode, -math.inf if is_constant and is_max else None)
-    )
+    widths = np.stack(np.broadcast_arrays(padding, after), 1)[::-1].ravel().tolist()
+    value = -math.inf if is_constant and is_max else None
+    return partial(_pad_first, module, Pad(widths, mode, value))
 
 
 def _pad_first(module: Any, padder: Pad) -> None:
-    if not hasattr(module, "unpadded"):
-        kind = type(module)
-        options = {key: getattr(module, key) for key in inspect.signature(kind).parameters}
-        unpadded = {"padding": 0} | ({"ceil_mode": False} if "ceil_mode" in options else {})
-        module.__class__, module.unpadded = _POOLS[kind], kind(**options | unpadded)
-    module.padder = padder.train(module.training)
+    if (kind := type(module)) in POOLS:
+        keys = inspect.signature(kind).parameters.keys() - {"padding", "ceil_mode"}
+        module.unpadded = kind(**{key: getattr(module, key) for key in keys})
+    module.__class__, module.padder = _POOLS[kind], padder.train(module.training)
+
+
+def _restore(pool: Any) -> None:
+    """torch's own pool pads with a constant, and knows which cells to count."""
+    pool.__class__ = type(pool.unpadded)
+    del pool.unpadded, pool.padder
 
 
 def _is_plain(convolution: Any) -> bool:

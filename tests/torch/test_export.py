@@ -235,13 +235,37 @@ def test_a_converted_pool_has_no_seam(layer):
     for pool in (model, pickle.loads(pickle.dumps(model)), scripted):
         assert pool(x).shape == shape
         torch.testing.assert_close(pool(x.roll(4, -1)), pool(x).roll(2, -1))
-    if kind is nn.MaxPool2d:  # A constant border never wins.
-        assert torch.equal(convert(model, "constant")(x), layer(x))
+    assert torch.equal(convert(model, "constant")(x), layer(x)) and type(model) is kind
+
+
+def test_a_constant_border_never_wins_a_maximum():
+    x, pool = -1 - torch.rand(1, 5, 6), nn.MaxPool2d((3, 2), 2, (1, 0))
+    want = pool(x)
+    assert torch.equal(convert(pool, {-1: "circular", -2: "constant"})(x), want)
+
+
+def test_pools_whose_windows_tile_stay_as_they_are():
+    shortcut = nn.AvgPool2d(2, ceil_mode=True, count_include_pad=False)  # As in ResNet-D.
+    model = nn.Sequential(shortcut, nn.MaxPool2d(2, return_indices=True, ceil_mode=True))
+    convert(model, {-1: "circular", -2: "constant"})
+    assert [type(layer) for layer in model] == [nn.AvgPool2d, nn.MaxPool2d]
+
+
+def test_a_pool_keeps_its_last_windows_along_every_dim():
+    x, pool = torch.rand(1, 8, 7), nn.MaxPool2d((3, 2), 2, ceil_mode=True)
+    assert pool(x).shape == convert(pool, "circular")(x).shape
 
 
 @pytest.mark.parametrize(
     "layer",
-    [nn.ConvTranspose2d(1, 1, 3, 2), nn.Fold(4, 3, padding=1), nn.MaxPool1d(3, 1, 1, 1, True)],
+    [
+        nn.ConvTranspose2d(1, 1, 3, 2),
+        nn.ConvTranspose2d(1, 1, 2, 2, output_padding=1),
+        nn.Fold(4, 3, padding=1),
+        nn.MaxPool1d(3, 1, 1, 1, True),
+        nn.LPPool2d(2, 3, 2, ceil_mode=True),
+        nn.UpsamplingBilinear2d(scale_factor=2),
+    ],
 )
 def test_a_layer_that_would_keep_a_seam_is_refused(layer):
     model = nn.Sequential(nn.ZeroPad1d(1), nn.ConvTranspose2d(1, 1, 2, 2), layer)
