@@ -156,7 +156,7 @@ def test_kernels_that_another_backend_borrows_reach_the_machine_code(cache):
         borrower.kernels = CpuBackend().kernels
         pe.register_backend("borrower", lambda: borrower, priority=0)
         pe.set_backend("borrower")
-        _stage.STAGE.warm_up()
+        _stage.STAGE.warm_up(compiles=True, waits=True)
         assert pe.profile(lambda: pe.numpy.pad(X, 1)).kernels[0].stage == "machine code"
     """)
 
