@@ -9,9 +9,9 @@ from typing import Any
 from padengine._runtime.backends import available_backends, backend_names
 from padengine.graph import Graph
 from padengine.graph._check import Verdict, check
-from padengine.graph._load import load_with_bodies
-from padengine.graph._model import Model
-from padengine.graph._printer import Printer, Summary
+from padengine.graph._graph import Model
+from padengine.graph._load import read_model
+from padengine.graph._summary import Summary, summaries
 from padengine.graph._text import plain
 
 
@@ -20,21 +20,20 @@ class _Entry:
     """One pad node of the report. `where` is None in the main graph."""
 
     where: str | None
-    printer: Printer
     summary: Summary
     verdict: Verdict | None
 
     def record(self) -> dict[str, Any]:
         return {
             **({"where": self.where} if self.where else {}),
-            **self.printer.record(self.summary),
+            **self.summary.record(),
             **({"check": asdict(self.verdict)} if self.verdict else {}),
         }
 
 
 def report(path: Path, *, is_checked: bool, as_json: bool) -> int:
     """Print the report on one model, and return the exit status."""
-    model = load_with_bodies(path)
+    model = read_model(path, with_bodies=True)
     started = available_backends() if is_checked else None
     unavailable = [] if started is None else [n for n in backend_names() if n not in started]
     entries = list(_entries(model.main, None, started))
@@ -59,11 +58,8 @@ def report(path: Path, *, is_checked: bool, as_json: bool) -> int:
 
 
 def _entries(graph: Graph, where: str | None, backends: Sequence[str] | None) -> Iterator[_Entry]:
-    printer = Printer(graph.operands)
-    for node in graph.nodes:
-        summary = node.accept(printer)
-        verdict = None if backends is None else check(graph, summary, backends)
-        yield _Entry(where, printer, summary, verdict)
+    for summary in summaries(graph):
+        yield _Entry(where, summary, None if backends is None else check(summary, backends))
 
 
 def _lines(model: Model, entries: list[_Entry]) -> Iterator[str]:
@@ -71,7 +67,7 @@ def _lines(model: Model, entries: list[_Entry]) -> Iterator[str]:
     nested = f", {count - len(main.nodes)} in subgraphs" if model.bodies else ""
     yield f"{plain(main.name)}: {count} pad node{'s' * (count != 1)}{nested}"
     for number, entry in enumerate(entries):
-        yield from entry.printer.lines(number, entry.summary, entry.where)
+        yield from entry.summary.lines(number, entry.where)
         if entry.verdict:
             yield from _verdict_lines(entry.summary, entry.verdict)
     counts = ", ".join(f"{plain(kind)} x{n}" for kind, n in sorted(main.other_ops.items()))

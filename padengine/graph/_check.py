@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from padengine._errors import PadEngineError
-from padengine._planning.layout import Shape, raw_items
-from padengine._runtime.backends import use_backend
-from padengine.graph._feeds import outdated
-from padengine.graph._graph import Graph
-from padengine.graph._nodes import reads
+from padengine import PadEngineError, use_backend
+from padengine.graph._executor import run_node
 from padengine.graph._operands import Array
-from padengine.graph._printer import Summary
+from padengine.graph._summary import Summary
 from padengine.graph._text import plain
 
 # A file can claim any size, and `reference` builds several index arrays as long as each axis.
@@ -26,7 +22,7 @@ _MAX_LENGTH = 2**23
 class Verdict:
     """The input shape that was tried and each backend's outcome, or why nothing was run."""
 
-    shape: Shape | None = None
+    shape: tuple[int, ...] | None = None
     backends: dict[str, str] = field(default_factory=dict)
     skipped: str | None = None
 
@@ -36,7 +32,7 @@ class Verdict:
         return any(outcome != "ok" for outcome in self.backends.values())
 
 
-def check(graph: Graph, summary: Summary, backends: Sequence[str]) -> Verdict:
+def check(summary: Summary, backends: Sequence[str]) -> Verdict:
     """Run one node on seeded data, on each of `backends`."""
     node, dtype, widths = summary.node, summary.dtype, summary.widths
     if summary.problem:
@@ -56,17 +52,12 @@ def check(graph: Graph, summary: Summary, backends: Sequence[str]) -> Verdict:
         return Verdict(skipped="it is too large: over 256 MiB, or 2**23 cells along an axis")
     rng = np.random.default_rng(node.outputs[0])
     feeds = {node.inputs[0]: _seeded(rng, shape, dtype)}
-    for index in outdated(graph.operands, feeds).intersection(reads(node)):
-        # The random data replaces a constant that this operand was computed from, so feed its old
-        # value.
-        feeds[index] = np.asarray(graph.operands[index].value)
-    if node.fill is not None and not (fill := graph.operands[node.fill]).is_constant:
-        ones = (1,) * len(fill.shape or ())
-        feeds[node.fill] = _seeded(rng, ones, dtype)
+    if node.fill is not None and not summary.operands[node.fill].is_constant:
+        feeds[node.fill] = _seeded(rng, (), dtype)
 
     def run(backend: str) -> Array:
         with use_backend(backend):
-            return graph.run(feeds, [node])[node.outputs[0]].numpy()
+            return run_node(node, summary.operands, feeds).numpy()
 
     try:
         want = run("reference")
@@ -81,7 +72,7 @@ def check(graph: Graph, summary: Summary, backends: Sequence[str]) -> Verdict:
     return Verdict(shape, outcomes)
 
 
-def _seeded(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
+def _seeded(rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Random test data. It is made of raw bits, so that it includes NaN payloads and subnormals."""
     if dtype.hasobject:
         return rng.integers(0, 10_000, shape).astype("U4")
@@ -93,6 +84,6 @@ def _seeded(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Arr
 def _compared(got: Array, want: Array) -> str:
     if got.tobytes() == want.tobytes():
         return "ok"
-    wrong = raw_items(got) != raw_items(want)
+    wrong = got.view(f"V{got.itemsize}") != want.view(f"V{want.itemsize}")
     first = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     return f"differs in {np.count_nonzero(wrong)} of {wrong.size} elements, first at {first}"

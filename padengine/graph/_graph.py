@@ -1,13 +1,11 @@
 """The graph: an operand table, and the pad nodes that index it."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._tensors.scopes import tidy
-from padengine._tensors.tensor import Tensor
+from padengine import ArgumentError, ArgumentTypeError, Tensor, tidy
 from padengine.graph._executor import execute
-from padengine.graph._feeds import bind
+from padengine.graph._feeds import bind, check_fed
 from padengine.graph._nodes import PadNode, integers, reads
 from padengine.graph._operands import Operand
 from padengine.graph._text import label, located, plain
@@ -84,6 +82,7 @@ class Graph:
         with located(plain(self.name)):
             chosen = self._chosen(nodes)
             bound = bind(feeds, self.operands, self.nodes)
+            check_fed(self.operands, chosen.values(), set(bound))
             others = (node for number, node in enumerate(self.nodes) if number not in chosen)
             kept = self.outputs.union(*(reads(node) for node in others))
             return tidy(lambda: execute(self.operands, chosen, bound, kept))
@@ -115,6 +114,14 @@ class Graph:
         if not all(0 <= number < len(self.nodes) for number in integers("run", "nodes", numbers)):
             raise ArgumentError(f"'nodes' must be among the graph's {len(self.nodes)} pad nodes")
         return {number: self.nodes[number] for number in sorted(numbers)}
+
+
+class Model(NamedTuple):
+    """All that `inspect` shows of a file."""
+
+    main: Graph
+    bodies: list[Graph]  # each branch or loop body that has pads, named for its place
+    unread: list[str]  # a line for each pad that is in none of these graphs
 
 
 def check_range(indices: Iterable[int], count: int) -> None:

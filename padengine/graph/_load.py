@@ -3,10 +3,9 @@
 import os
 from pathlib import Path
 
-from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine import ArgumentError, ArgumentTypeError
 from padengine._extras import needs_extra
-from padengine.graph._graph import Graph
-from padengine.graph._model import Model
+from padengine.graph._graph import Graph, Model
 from padengine.graph._text import located, plain
 
 
@@ -21,18 +20,13 @@ def load(path: str | os.PathLike[str]) -> Graph:
     Traceback (most recent call last):
     padengine._errors.ArgumentError: absent.onnx: there is no such file
     """
-    return _model(path, with_bodies=False).main
-
-
-def load_with_bodies(path: str | os.PathLike[str]) -> Model:
-    """As `load`, with the pads in ONNX branches and loops too."""
-    return _model(path, with_bodies=True)
-
-
-def _model(path: str | os.PathLike[str], *, with_bodies: bool) -> Model:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"load: 'path' is a {type(path).__name__}; it must be a path")
-    file = Path(path)
+    return read_model(Path(path), with_bodies=False).main
+
+
+def read_model(file: Path, *, with_bodies: bool) -> Model:
+    """The file's main graph and, if `with_bodies`, the graphs of its ONNX branches and loops."""
     with located(plain(str(file), limit=4096)):
         try:
             return _read(file, with_bodies)
@@ -56,7 +50,7 @@ def _read(file: Path, with_bodies: bool) -> Model:
         with needs_extra("models"):
             from padengine.graph._tflite import read_tflite
         main = read_tflite(file)
-        return Model(main, (), main.unreached)
+        return Model(main, [], [*main.unreached])
     if suffix == ".tflite":
         raise ArgumentError("not a TFLite model: bytes 4 to 8 are not 'TFL3'")
     raise ArgumentError("not a model: it must be a .tflite or .onnx file")

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-from padengine._errors import ArgumentError
-from padengine._planning.box import Pairs
+from padengine import ArgumentError
 from padengine._planning.modes import MODES, check_mode
 from padengine.graph._operands import MAX_RANK, Array, Dims
 
 T = TypeVar("T")
+Pairs = tuple[tuple[int, int], ...]  # the widths before and after each axis
 
 
 class Visitor(ABC, Generic[T]):
@@ -70,19 +70,16 @@ class PadNode:
     def __post_init__(self) -> None:
         kind = type(self).__name__
         check_mode(kind, self.mode, self._modes)
-        inputs, outputs = integers(kind, "inputs", self.inputs), self.outputs
+        inputs = integers(kind, "inputs", self.inputs)
+        outputs = integers(kind, "outputs", self.outputs)
         if len(inputs) not in (2, 2 + self._takes_fill):
-            wanted = "data, paddings and an optional fill" if self._takes_fill else None
-            raise ArgumentError(
-                f"{kind}: 'inputs' has {len(inputs)} entries; "
-                f"it takes {wanted or 'data and paddings'}"
-            )
-        inputs = inputs[:2] if inputs[2:] == (-1,) else inputs
-        outputs = integers(kind, "outputs", outputs)
+            wanted = "data and paddings" + ", and an optional fill" * self._takes_fill
+            raise ArgumentError(f"{kind}: 'inputs' has {len(inputs)} entries; it takes {wanted}")
         if len(outputs) != 1:
             raise ArgumentError(f"{kind}: 'outputs' has {len(outputs)} entries; it takes one")
-        object.__setattr__(self, "inputs", inputs)
+        object.__setattr__(self, "inputs", inputs[:2] if inputs[2:] == (-1,) else inputs)
         object.__setattr__(self, "outputs", outputs)
+        integers(kind, "axes", self.width_inputs[1:])
         if (least := min(*reads(self), *outputs)) < 0:
             raise ArgumentError(f"{kind}: operand index {least} is out of range; it is negative")
         if outputs[0] in reads(self):
@@ -112,16 +109,19 @@ class PadNode:
         >>> PadNode((0, 1), (2,)).widths((None, 3), np.array([[0, 0], [1, 2]]))
         ((0, 0), (1, 2))
         """
-        pairs = self._pairs(None if shape is None else len(shape), *values)
-        for axis, (size, pair) in enumerate(zip(shape or [None] * len(pairs), pairs, strict=True)):
+        if shape is None:
+            if values[1:]:
+                raise ArgumentError("'axes' needs the data's rank, which is unknown")
+            shape = (None,) * min(values[0].size // 2, MAX_RANK)
+        pairs = self._pairs(len(shape), *values)
+        for axis, (size, pair) in enumerate(zip(shape, pairs, strict=True)):
             if problem := self._objection(size, *pair):
                 length = "" if size is None else f", of length {size}"
                 raise ArgumentError(f"the paddings are {pair} on axis {axis}{length}; {problem}")
         return pairs
 
-    def _pairs(self, rank: int | None, *values: Array) -> Pairs:
+    def _pairs(self, rank: int, *values: Array) -> Pairs:
         (paddings,) = values
-        rank = min(paddings.size // 2, MAX_RANK) if rank is None else rank
         return tuple(map(tuple, _listed("paddings", paddings, (rank, 2))))
 
     def _objection(self, size: int | None, before: int, after: int) -> str | None:
@@ -179,11 +179,6 @@ class OnnxPadNode(PadNode):
 
     _modes = ("constant", "reflect", "edge", "wrap")
 
-    def __post_init__(self) -> None:
-        if self.axes is not None:
-            integers("OnnxPadNode", "axes", [self.axes])
-        super().__post_init__()
-
     @property
     def width_inputs(self) -> tuple[int, ...]:
         """The operand index of the paddings, then that of the axes if the node has them."""
@@ -193,11 +188,8 @@ class OnnxPadNode(PadNode):
         """Return `visitor.visit_onnx_pad(self)`."""
         return visitor.visit_onnx_pad(self)
 
-    def _pairs(self, rank: int | None, *values: Array) -> Pairs:
+    def _pairs(self, rank: int, *values: Array) -> Pairs:
         paddings, *named = values
-        if rank is None and named:
-            raise ArgumentError("'axes' needs the data's rank, which is unknown")
-        rank = min(paddings.size // 2, MAX_RANK) if rank is None else rank
         axes = _listed("axes", named[0], (min(named[0].size, rank),)) if named else range(rank)
         if not all(-rank <= axis < rank for axis in axes):
             raise ArgumentError(f"the axes are {axes}; allowed are {-rank} to {rank - 1}")

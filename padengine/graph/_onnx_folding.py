@@ -1,26 +1,26 @@
-"""Running one node on constants with ONNX's evaluator, if its cost is known to be small."""
+"""Computing what follows from constants with ONNX's evaluator, if its cost is known to be small."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
+from padengine.graph._onnx_operands import read_if_small
 from padengine.graph._onnx_walk import kind_of
-from padengine.graph._operands import Array, Dims
+from padengine.graph._operands import Array, Dims, Operand
 
 _MAX_CELLS = 2**16  # The most elements in one node's inputs, and in its result.
-_FILE_CELLS = 2**21  # The budget for a whole file, in elements and in nodes.
-_FILE_NODES = 10_000
 
 # The ops that may run, grouped by what bounds the size of their result. No random op is listed, and
 # no op with a subgraph.
 _NO_LARGER_THAN_INPUTS = """
     Abs ArgMax ArgMin BitwiseNot Cast CastLike Ceil Concat Cos CumSum Erf Exp EyeLike Flatten Floor
     Identity IsInf IsNaN Log Neg Not Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Relu
-    Reshape ReverseSequence Round Shape Sigmoid Sign Sin Size Slice Split Sqrt Squeeze Tanh TopK
-    Transpose Trilu Unsqueeze
+    Reshape ReverseSequence Round Sigmoid Sign Sin Slice Split Sqrt Squeeze Tanh TopK Transpose
+    Trilu Unsqueeze
 """
 _BROADCASTING = """
     Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Clip Div Equal Greater GreaterOrEqual Less
@@ -30,25 +30,14 @@ _PRODUCT_OF_INPUTS = """
     Compress DequantizeLinear Gather GatherElements GatherND MatMul QuantizeLinear ScatterElements
     ScatterND
 """
-_BOUNDS = {
-    **dict.fromkeys(_NO_LARGER_THAN_INPUTS.split(), "sum"),
-    **dict.fromkeys(_BROADCASTING.split(), "broadcast"),
-    **dict.fromkeys(_PRODUCT_OF_INPUTS.split(), "product"),
-    **dict.fromkeys(["ConstantOfShape", "Expand", "Tile"], "repeats"),
-    "NonZero": "indices",
-    "Range": "range",
-}
-SHAPE_READERS = ("Shape", "Size")
 
 
-def can_fold(node: onnx.NodeProto) -> bool:
-    """Whether the op is one whose cost can be told beforehand."""
-    return kind_of(node) in _BOUNDS
+class _Step(NamedTuple):
+    """A node, and the operands of its named inputs and outputs."""
 
-
-def _cells(shape: Dims) -> int:
-    """The element count, with an empty axis counted as 1, since a reduction can make it 1."""
-    return math.prod(length or 1 for length in shape)
+    node: onnx.NodeProto
+    inputs: list[Operand]
+    outputs: list[Operand]
 
 
 class ConstantFolder:
@@ -56,50 +45,64 @@ class ConstantFolder:
 
     def __init__(self, opset: int) -> None:
         self.opset = opset
-        self.nodes_left, self.cells_left = _FILE_NODES, _FILE_CELLS
+        self.nodes_left, self.cells_left = 10_000, 2**21
+        self.untried: dict[Operand, _Step] = {}
 
-    @property
-    def is_spent(self) -> bool:
-        """Whether no more nodes will run."""
-        return self.nodes_left <= 0 or self.cells_left <= 0
+    def add(self, node: onnx.NodeProto, inputs: list[Operand], outputs: list[Operand]) -> None:
+        """Note that `node` computes `outputs`. It runs only if `fold` needs one of them."""
+        self.untried |= dict.fromkeys(outputs, _Step(node, inputs, outputs))
 
-    def may_read(self, shapes: Iterable[Dims]) -> bool:
-        """Whether a node's inputs are small enough. If so, their size is taken from the budget."""
-        count = sum(map(_cells, shapes))
-        if count <= _MAX_CELLS:
-            self.cells_left -= count
-        return count <= _MAX_CELLS
+    def fold(self, wanted: Operand) -> None:
+        """Make `wanted` a constant, if it can be computed from constants."""
+        # No recursion, as a chain may be of any length. Each node is tried once, so a cycle ends.
+        stack: list[Operand | _Step] = [wanted]
+        while stack and self.nodes_left > 0 and self.cells_left > 0:
+            if isinstance(top := stack.pop(), Operand):
+                if step := self.untried.get(top):
+                    stack += [step, *step.inputs]  # Its inputs come off the stack before it.
+                    for output in step.outputs:
+                        del self.untried[output]
+            elif all(operand.is_constant for operand in top.inputs):
+                read_if_small(top.inputs)
+                with suppress(Exception):  # The evaluator lets any of NumPy's errors through.
+                    self._run(*top)
 
-    def fold(self, node: onnx.NodeProto, inputs: Sequence[Array]) -> list[Array] | None:
-        """The value of each named output, given that of each named input, or None if it fails."""
+    def _run(self, node: onnx.NodeProto, inputs: list[Operand], outputs: list[Operand]) -> None:
+        """Make `outputs` constants, unless the node is too costly."""
         self.nodes_left -= max(len(node.output), len(node.input) // 16, 1)
-        try:
-            # The evaluator lets any error of NumPy's or its own through.
-            with np.errstate(all="raise", over="ignore", under="ignore"):
-                return self._evaluated(node, inputs)
-        except Exception:
-            return None
-
-    def _evaluated(self, node: onnx.NodeProto, inputs: Sequence[Array]) -> list[Array] | None:
-        kind = kind_of(node)
         if self.nodes_left < 0 or not _has_plain_attributes(node, self.opset):
-            return None
-        if kind not in SHAPE_READERS:
-            if not all(map(_is_real, inputs)):
-                return None
-            if not (bound := _largest_result(kind, inputs)) <= _MAX_CELLS:
-                return None
-            self.cells_left -= math.ceil(bound)
+            return
+        if kind_of(node) in ("Shape", "Size"):  # They need no data, so the input may be large.
+            arrays = [np.broadcast_to(0, [n or 0 for n in each.shape or ()]) for each in inputs]
+        else:
+            if not self._spend(sum(_cells(each.shape or ()) for each in inputs)):
+                return
+            arrays = [np.asarray(each.value) for each in inputs]
+            if not (all(map(_is_real, arrays)) and self._spend(_bound(kind_of(node), arrays))):
+                return
         from onnx.reference import ReferenceEvaluator  # Slow to import, and few models need it.
 
         graph = onnx.GraphProto(node=[node])
         graph.node[0].domain = ""
-        feeds = dict(zip(filter(None, node.input), inputs, strict=True))
         evaluator = ReferenceEvaluator(graph, opsets={"": self.opset})
-        results = [np.array(r) for r in evaluator.run(list(filter(None, node.output)), feeds)]
-        return (
-            results if all(_is_real(r) and _cells(r.shape) <= _MAX_CELLS for r in results) else None
-        )
+        feeds = {operand.name: array for operand, array in zip(inputs, arrays, strict=True)}
+        with np.errstate(all="raise", over="ignore", under="ignore"):
+            results = evaluator.run([output.name for output in outputs], feeds)
+        for output, value in zip(outputs, map(np.array, results), strict=True):
+            if _is_real(value) and _cells(value.shape) <= _MAX_CELLS:
+                output.shape, output.dtype = value.shape, value.dtype
+                output._read, output._sources = value.view, inputs
+
+    def _spend(self, cells: float) -> bool:
+        """Whether one node may read or write `cells` elements. If so, the budget pays for them."""
+        if cells <= _MAX_CELLS:
+            self.cells_left -= math.ceil(cells)
+        return cells <= _MAX_CELLS
+
+
+def _cells(shape: Dims) -> int:
+    """The element count, with an empty axis counted as 1, since a reduction can make it 1."""
+    return math.prod(length or 1 for length in shape)
 
 
 def _is_real(array: Array) -> bool:
@@ -112,37 +115,31 @@ def _has_plain_attributes(node: onnx.NodeProto, opset: int) -> bool:
     It would load any graph or file that an attribute holds, and allocate for any count in one.
     """
     known: Any = onnx.defs.get_schema(kind_of(node), opset).attributes
-    for attribute in node.attribute:
-        if attribute.name not in known or attribute.type != int(known[attribute.name].type):
-            return False
-        if attribute.t.data_location == onnx.TensorProto.EXTERNAL:
-            return False
-        if attribute.t.data_type == onnx.TensorProto.STRING or set(attribute.t.dims) - {1}:
-            return False
-        if attribute.name == "num_outputs" and attribute.i != len(node.output):
-            return False
-        if attribute.name == "block_size" and attribute.i:
-            return False
-    return True
+    return not any(
+        attribute.name not in known
+        or attribute.type != int(known[attribute.name].type)
+        or attribute.t.data_location == onnx.TensorProto.EXTERNAL
+        or attribute.t.data_type == onnx.TensorProto.STRING
+        or set(attribute.t.dims) - {1}
+        or (attribute.name == "num_outputs" and attribute.i != len(node.output))
+        or (attribute.name == "block_size" and attribute.i)
+        for attribute in node.attribute
+    )
 
 
-def _largest_result(kind: str, inputs: Sequence[Array]) -> float:
+def _bound(kind: str, inputs: Sequence[Array]) -> float:
+    """The most elements that the op can write. It is infinite for an op that may not run."""
     sizes = [_cells(array.shape) for array in inputs]
-    match _BOUNDS[kind]:
-        case "sum":
-            return sum(sizes)
-        case "broadcast":
-            # Each input takes a pass over the result.
-            shapes = [[length or 1 for length in array.shape] for array in inputs]
-            return _cells(np.broadcast_shapes(*shapes)) * max(len(inputs) - 1, 1)
-        case "product":
-            return math.prod(sizes)
-        case "indices":
-            return sizes[0] * inputs[0].ndim
-        case "repeats":
-            *data, counts = inputs
-            repeats = math.prod(max(abs(float(count)), 1) for count in counts.flat)
-            return repeats * math.prod(sizes[: len(data)])
-    # In Python's own numbers, where neither the span nor the step can overflow or round away.
-    start, limit, step = (array.item() for array in inputs)
-    return float(abs((limit - start) / step))
+    if kind in _NO_LARGER_THAN_INPUTS.split():
+        return sum(sizes)
+    if kind in _BROADCASTING.split():  # Each input takes a pass over the result.
+        shapes = [[length or 1 for length in array.shape] for array in inputs]
+        return _cells(np.broadcast_shapes(*shapes)) * max(len(inputs) - 1, 1)
+    if kind in _PRODUCT_OF_INPUTS.split():
+        return math.prod(sizes)
+    if kind in ("ConstantOfShape", "Expand", "Tile"):  # The last input holds counts.
+        return math.prod(sizes[:-1]) * math.prod(max(abs(float(n)), 1) for n in inputs[-1].flat)
+    if kind == "Range":  # Python's own numbers cannot overflow.
+        start, limit, step = (array.item() for array in inputs)
+        return float(abs((limit - start) / step))
+    return sizes[0] * inputs[0].ndim if kind == "NonZero" else math.inf

@@ -13,17 +13,18 @@ from pathlib import Path
 import onnx
 from onnx import onnx_cpp2py_export
 
-from padengine._errors import ArgumentError
+from padengine import ArgumentError
 
 _MIB = 2**20
 _LARGEST_READ = 4096  # Inference reads shapes, axes and the like, never weights.
+_TYPED_FIELDS = ("node", "input", "output", "value_info")  # Nodes hold the subgraphs.
 
 
-def inferred(model: onnx.ModelProto) -> onnx.GraphProto | None:
-    """The main graph with inferred types and no weights, or None if ONNX cannot work them out."""
+def infer_shapes(model: onnx.ModelProto) -> None:
+    """Add to `model` the types that ONNX can work out. If it finds none, the nodes still run."""
     # If a program embeds Python, `sys.executable` may be that program. Do not start it again.
     if not Path(sys.executable or "").name.lower().startswith("python"):
-        return None
+        return
     request = _outline(model).SerializeToString()
     memory, seconds = 256 * _MIB + 64 * len(request), 2 + len(request) // _MIB
     limits = (memory, seconds, 4 * _MIB + 16 * len(request))
@@ -45,27 +46,27 @@ def inferred(model: onnx.ModelProto) -> onnx.GraphProto | None:
     except subprocess.TimeoutExpired:
         raise refusal from None
     except OSError:
-        return None
+        return
     has_started, answer = child.stdout[:1], child.stdout[1:]
     if has_started and child.returncode:
         raise refusal
-    return onnx.load_model_from_string(answer).graph if answer else None
+    if answer:
+        typed = onnx.load_model_from_string(answer).graph
+        for field in _TYPED_FIELDS:
+            model.graph.ClearField(field)
+            getattr(model.graph, field).extend(getattr(typed, field))
 
 
 def _outline(model: onnx.ModelProto) -> onnx.ModelProto:
     """The model without its weights, or its functions: inference would expand each call."""
-    main = model.graph
     outline = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
-    for field in ("node", "input", "output", "value_info", "sparse_initializer"):
-        getattr(outline.graph, field).extend(getattr(main, field))
-    for tensor in main.initializer:
-        if math.prod(tensor.dims) <= _LARGEST_READ:
-            outline.graph.initializer.append(tensor)
-        else:
-            outline.graph.initializer.add(
-                name=tensor.name,
-                dims=tensor.dims,
-                data_type=tensor.data_type,
-                data_location=onnx.TensorProto.EXTERNAL,
+    for field in (*_TYPED_FIELDS, "sparse_initializer"):
+        getattr(outline.graph, field).extend(getattr(model.graph, field))
+    for tensor in model.graph.initializer:
+        if math.prod(tensor.dims) > _LARGEST_READ:
+            tensor = onnx.TensorProto(
+                name=tensor.name, dims=tensor.dims, data_type=tensor.data_type
             )
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+        outline.graph.initializer.append(tensor)
     return outline

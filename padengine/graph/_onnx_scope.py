@@ -1,84 +1,109 @@
-"""The values of one ONNX graph, main or nested, and those that follow from constants."""
+"""The values and the Pad nodes of one ONNX graph, main or nested."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import ChainMap, Counter
+from collections.abc import Iterable
+from typing import Any
 
-import numpy as np
 import onnx
 
-from padengine._errors import ArgumentError
-from padengine.graph._onnx_external import Home
-from padengine.graph._onnx_folding import SHAPE_READERS, ConstantFolder, can_fold
-from padengine.graph._onnx_operands import declared, of_constant_node, of_tensor, read_if_small
-from padengine.graph._onnx_walk import kind_of
-from padengine.graph._operands import Array, Operand, computed
+from padengine import ArgumentError
+from padengine.graph._graph import Graph
+from padengine.graph._nodes import OnnxPadNode, reads
+from padengine.graph._onnx_folding import ConstantFolder
+from padengine.graph._onnx_operands import DataFolder, operand_of, read_if_small
+from padengine.graph._onnx_walk import kind_of, node_label, walk
+from padengine.graph._operands import Operand
 from padengine.graph._text import decoded, label, located, plain
-
-
-@dataclass(eq=False)
-class Definition:
-    """A named value. `producer` is the node that computes it, or None once folding has tried it."""
-
-    operand: Operand
-    scope: "Scope"
-    producer: onnx.NodeProto | None = None
 
 
 class Scope:
     """A graph's operand table: inputs, initialisers, node outputs, then any added later."""
 
-    def __init__(self, graph: onnx.GraphProto, home: Home, outer: "Scope | None" = None) -> None:
-        self.graph, self.outer = graph, outer
-        self.operands: list[Operand] = []
-        self.indices: dict[str, int] = {}
-        self.own: dict[str, Definition] = {}
-        types = _types(graph)
-        for index, (stored, source) in enumerate(_sources(graph).items()):
-            name, producer = decoded(stored), None
-            with located(label("operand", index, name)):
-                if isinstance(source, onnx.TensorProto):
-                    operand = of_tensor(index, name, source, home)
-                elif source is not None and kind_of(source) == "Constant":
-                    operand = of_constant_node(index, name, source, home)
-                else:
-                    operand, producer = declared(name, types.get(name)), source
-            self.indices[name] = self.add(operand)
-            self.own[name] = Definition(operand, self, producer)
+    def __init__(
+        self,
+        graph: onnx.GraphProto,
+        data_folder: DataFolder,
+        constant_folder: ConstantFolder,
+        outer: "Scope | None" = None,
+    ) -> None:
+        self.graph, self.data_folder, self.constant_folder = graph, data_folder, constant_folder
+        self.visible: ChainMap[str, Operand] = outer.visible.new_child() if outer else ChainMap()
+        self.indices: dict[Operand, int] = {}
+        types = {
+            value.name: value.type for value in (*graph.output, *graph.value_info, *graph.input)
+        }
+        for index, (name, source) in enumerate(_sources(graph).items()):
+            with located(where := label("operand", index, decoded(name))):
+                operand = operand_of(decoded(name), source, types.get(name), data_folder, where)
+            self.visible[name], self.indices[operand] = operand, index
 
-    def add(self, operand: Operand) -> int:
-        """Put an operand at the end of the table."""
-        self.operands.append(operand)
-        return len(self.operands) - 1
+    def read(self, name: str, unreached: Iterable[str] = ()) -> Graph:
+        """The graph of the Pad nodes, with the widths and fills that follow from constants."""
+        nodes, others = [], Counter[str]()
+        needed = [self._find(output.name) for output in self.graph.output]
+        for number, node in enumerate(self.graph.node):
+            with located(node_label(number, node)):
+                if kind_of(node) == "Pad":
+                    nodes.append(self._pad(node))
+                    continue
+                others[kind_of(node)] += 1
+                self.constant_folder.add(
+                    node, self._find_all(node.input), self._find_all(node.output)
+                )
+            names = (name for _, inner in walk([node], "") for name in inner.input)
+            needed += [self.visible[name] for name in names if name in self.visible]
+        operands = list(self.indices)
+        outputs = [self.indices[operand] for operand in needed if operand in self.indices]
+        graph = Graph(operands, nodes, outputs, name=name, other_ops=others, unreached=unreached)
+        for pad in nodes:
+            for index in (*pad.width_inputs, pad.fill):
+                if index is not None:
+                    self.constant_folder.fold(operands[index])
+            read_if_small(operands[index] for index in reads(pad))
+        return graph
 
-    def find(self, name: str | bytes) -> Definition | None:
+    def _find(self, name: str) -> Operand:
         """The value called `name`, in this graph or else in the nearest graph that encloses it."""
-        return self.own.get(decoded(name)) or (self.outer.find(name) if self.outer else None)
+        if name not in self.visible:
+            raise ArgumentError(f"the value '{plain(decoded(name))}' is never defined")
+        return self.visible[name]
 
-    def index(self, stored: str | bytes) -> int:
-        """The index of the operand called `stored`. An outer graph's is added on first use."""
-        if (name := decoded(stored)) not in self.indices:
-            if not (definition := self.find(name)):
-                raise ArgumentError(f"the value '{plain(name)}' is never defined")
-            self.indices[name] = self.add(definition.operand)
-        return self.indices[name]
+    def _find_all(self, names: Iterable[str]) -> list[Operand]:
+        return [self._find(name) for name in names if name]
 
-    def adopt_types(self, inferred: onnx.GraphProto) -> None:
-        """Take shapes and dtypes from `inferred`, the copy of this graph after shape inference."""
-        for name, kind in _types(inferred).items():
-            if name in self.own and not (operand := self.own[name].operand).is_constant:
-                with located(label("operand", self.indices[name], name)):
-                    known = declared(name, kind)
-                operand.shape, operand.dtype = known.shape, known.dtype
+    def _index(self, operand: Operand) -> int:
+        """The operand's place in the table. It is added at the end if it is not there yet."""
+        return self.indices.setdefault(operand, len(self.indices))
+
+    def _pad(self, node: onnx.NodeProto) -> OnnxPadNode:
+        if (opset := self.constant_folder.opset) < 1:
+            raise ArgumentError("truncated or corrupt: the model imports no standard opset")
+        least, most = (1, 1) if opset < 11 else (2, 3 if opset < 18 else 4)
+        if not least <= len(node.input) <= most:
+            raise ArgumentError(
+                f"it has {len(node.input)} inputs; opset {opset} allows {least} to {most}"
+            )
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        inputs = [self._index(self._find(name)) for name in node.input[:least]]
+        optional = [self._index(self._find(name)) if name else None for name in node.input[least:]]
+        fill, axes = [*optional, None, None][:2]
+        outputs = tuple(self._index(self._find(name)) for name in node.output)
+        if opset < 11:
+            # An attribute gets an operand of its own, so that every opset makes the same node.
+            key = "paddings" if opset == 1 else "pads"
+            if key not in attributes:
+                raise ArgumentError(f"it has no '{key}' attribute, which opset {opset} needs")
+            inputs.append(self._index(Operand(dtype="int64", value=list(attributes[key].ints))))
+            if "value" in attributes:
+                fill = self._index(Operand(dtype="float32", value=attributes["value"].f))
+        mode = plain(decoded(attributes["mode"].s)) if "mode" in attributes else "constant"
+        inputs += [] if fill is None else [fill]
+        return OnnxPadNode(tuple(inputs), outputs, mode, axes=axes, name=decoded(node.name))
 
 
-def _types(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
-    return {decoded(v.name): v.type for v in (*graph.output, *graph.value_info, *graph.input)}
-
-
-def _sources(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto | onnx.NodeProto | None]:
-    sources: dict[str, onnx.TensorProto | onnx.NodeProto | None]
-    sources = {value.name: None for value in graph.input}
+def _sources(graph: onnx.GraphProto) -> dict[str, Any]:
+    """The initialiser or the node that gives each value. An input has None."""
+    sources: dict[str, Any] = {value.name: None for value in graph.input}
     sources |= {tensor.name: tensor for tensor in graph.initializer}
     sources |= {sparse.values.name: None for sparse in graph.sparse_initializer}
     for node in graph.node:
@@ -87,57 +112,3 @@ def _sources(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto | onnx.NodePr
                 raise ArgumentError(f"the value '{plain(decoded(name))}' is defined twice")
             sources[name] = node
     return sources
-
-
-@dataclass(frozen=True)
-class _Pending:
-    """A node that waits for its inputs."""
-
-    node: onnx.NodeProto
-    scope: Scope
-    unvisited: Iterator[str]
-
-
-def fold_constants(wanted: Definition, folder: ConstantFolder) -> None:
-    """Make `wanted` a constant, if it can be computed from constants within the file's budget."""
-    # No recursion, as a chain may be of any length. Each node is begun once, which ends a cycle.
-    waiting: list[_Pending] = []
-
-    def begin(definition: Definition | None) -> None:
-        if definition and (node := definition.producer) and can_fold(node):
-            for name in filter(None, node.output):
-                definition.scope.own[decoded(name)].producer = None
-            waiting.append(_Pending(node, definition.scope, filter(None, node.input)))
-
-    begin(wanted)
-    while waiting and not folder.is_spent:
-        pending = waiting[-1]
-        if (name := next(pending.unvisited, None)) is not None:
-            begin(pending.scope.find(name))
-        else:
-            _fold(waiting.pop(), folder)
-
-
-def _fold(pending: _Pending, folder: ConstantFolder) -> None:
-    found = [pending.scope.find(name) for name in pending.node.input if name]
-    sources = [each.operand for each in found if each and each.operand.is_constant]
-    if len(sources) < len(found) or (inputs := _inputs(pending.node, sources, folder)) is None:
-        return
-    names = frozenset(source.name for source in sources)
-    results = folder.fold(pending.node, inputs) or ()
-    for name, value in zip(filter(None, pending.node.output), results, strict=False):
-        computed(pending.scope.own[decoded(name)].operand, value, names)
-
-
-def _inputs(
-    node: onnx.NodeProto, sources: list[Operand], folder: ConstantFolder
-) -> list[Array] | None:
-    if kind_of(node) in SHAPE_READERS:
-        return [np.broadcast_to(0, [n or 0 for n in source.shape or ()]) for source in sources]
-    if not folder.may_read(source.shape or () for source in sources):
-        return None
-    for source in sources:
-        read_if_small(source)
-    with suppress(ArgumentError):  # As with a weight, the absence of large data stops no load.
-        return [np.asarray(source.value) for source in sources]
-    return None

@@ -1,34 +1,12 @@
 """Walking ONNX nodes and the graphs inside them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 
 import onnx
 
-from padengine.graph._text import decoded, plain
+from padengine.graph._text import decoded, label, plain
 
 STANDARD = ("", "ai.onnx")
-
-
-@dataclass(frozen=True)
-class Body:
-    """A branch or a loop's body, and the attribute that holds it."""
-
-    attribute: str
-    graph: onnx.GraphProto
-
-
-@dataclass(frozen=True)
-class Placed:
-    """A node outside the main graph, and the body or function that it is directly in."""
-
-    where: str
-    node: onnx.NodeProto
-
-    def unreached(self, reason: str = "only the main graph is read") -> str:
-        """The line that says why this node is not read."""
-        name = f" '{plain(decoded(self.node.name))}'" if self.node.name else ""
-        return f"{kind_of(self.node)}{name} in {self.where}: {reason}"
 
 
 def kind_of(node: onnx.NodeProto) -> str:
@@ -37,36 +15,22 @@ def kind_of(node: onnx.NodeProto) -> str:
     return domain + decoded(node.op_type)
 
 
-def bodies(node: onnx.NodeProto) -> Iterator[Body]:
-    """The graphs directly inside `node` that have any nodes."""
+def node_label(number: int, node: onnx.NodeProto) -> str:
+    """How a message refers to a node of any op."""
+    return f"{label('node', number, decoded(node.name))} ({plain(kind_of(node))})"
+
+
+def bodies(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
+    """Each branch or loop body directly inside `node`, with the quoted name of its attribute."""
     for attribute in node.attribute:
         for graph in (attribute.g, *attribute.graphs):
             if graph.node:
-                yield Body(plain(decoded(attribute.name)), graph)
+                yield f"'{plain(decoded(attribute.name))}'", graph
 
 
-def nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[Placed]:
-    """Each node in the bodies of `nodes`, at any depth."""
+def walk(nodes: Collection[onnx.NodeProto], place: str) -> Iterator[tuple[str, onnx.NodeProto]]:
+    """`nodes`, which are in `place`, then those in their bodies at any depth, with their places."""
+    yield from ((place, node) for node in nodes)
     for node in nodes:
-        for body in bodies(node):
-            yield from inside(body, node)
-
-
-def inside(body: Body, owner: onnx.NodeProto) -> Iterator[Placed]:
-    """Each node in one body, at any depth."""
-    where = f"subgraph '{body.attribute}' of {plain(kind_of(owner))}"
-    yield from (Placed(where, node) for node in body.graph.node)
-    yield from nested(body.graph.node)
-
-
-def in_functions(model: onnx.ModelProto) -> Iterator[Placed]:
-    """Each node in the model's own functions, at any depth."""
-    for function in model.functions:
-        where = f"function '{plain(decoded(function.name))}'"
-        yield from (Placed(where, node) for node in function.node)
-        yield from nested(function.node)
-
-
-def pads(placed: Iterable[Placed]) -> list[Placed]:
-    """The Pad nodes among `placed`."""
-    return [entry for entry in placed if kind_of(entry.node) == "Pad"]
+        for name, body in bodies(node):
+            yield from walk(body.node, f"subgraph {name} of {plain(kind_of(node))}")

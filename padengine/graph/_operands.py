@@ -4,18 +4,18 @@ import math
 import numbers
 import reprlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._planning.quantization import Quantization, check_quantization
+from padengine import ArgumentError, ArgumentTypeError, Quantization, Tensor
+from padengine._planning.quantization import check_quantization
 from padengine._planning.values import as_array
 
 Array = NDArray[Any]
+Value = Tensor | Array
 Dims = tuple[int | None, ...]
 
 MAX_RANK = 64  # NumPy's limit
@@ -57,7 +57,7 @@ class Operand:
             raise ArgumentTypeError(f"Operand: 'dtype' is {dtype!r}: {error}") from None
         self._read: Callable[[], Array] | None = None
         self._fault: str | None = None  # Why the file's format forbids the node that writes this.
-        self._origin: Origin | None = None
+        self._sources: Iterable[Operand] = ()  # The constants that `load` computed this from.
         if value is not None:
             array = as_array("Operand", "value", value, self.dtype).copy()
             if not fits(array.shape, self.shape):
@@ -89,20 +89,6 @@ class Operand:
         if self.quantization:
             facts += f", quantization={self.quantization}"
         return f"Operand({facts}{', constant' * self.is_constant})"
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The constants that an operand was computed from, and what the file says of it."""
-
-    sources: frozenset[str]
-    stated: Operand
-
-
-def computed(operand: Operand, value: Array, sources: frozenset[str]) -> None:
-    """Make `operand` the constant that other ops compute from `sources`."""
-    operand._origin = Origin(sources, Operand(operand.name, operand.shape, operand.dtype))
-    operand.shape, operand.dtype, operand._read = value.shape, value.dtype, value.view
 
 
 def stored_in(operand: Operand, read: Callable[[], Array]) -> Operand:

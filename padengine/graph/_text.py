@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from padengine._errors import PadEngineError
+from padengine import PadEngineError
 
 
 def decoded(name: str | bytes | None) -> str:
@@ -24,9 +24,9 @@ def label(kind: str, index: int, name: str) -> str:
 
 @contextmanager
 def located(where: str) -> Iterator[None]:
-    """Begin the message of any padengine error in the block with `where`."""
+    """Begin the message of any padengine error in the block with `where`, unless it does."""
     try:
         yield
     except PadEngineError as error:
-        error.args = (f"{where}: {error}",)
+        error.args = (f"{where}: {str(error).removeprefix(f'{where}: ')}",)
         raise

@@ -3,7 +3,8 @@
 import math
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,10 @@ import ml_dtypes
 import numpy as np
 import tflite
 
-from padengine._errors import ArgumentError, PadEngineError
-from padengine._planning.quantization import Quantization, check_quantization
+from padengine import ArgumentError, PadEngineError, Quantization
 from padengine.graph._graph import Graph, check_range
 from padengine.graph._nodes import MirrorPadNode, PadNode
-from padengine.graph._operands import Array, Dims, Operand, checked_shape, stored_in
+from padengine.graph._operands import Array, Operand, stored_in
 from padengine.graph._text import decoded, label, located, plain
 
 _TYPE_NAMES = (
@@ -25,10 +25,6 @@ _TYPE_NAMES = (
 _DTYPES = {getattr(tflite.TensorType, name.upper()): np.dtype(name) for name in _TYPE_NAMES.split()}
 _DTYPES[tflite.TensorType.BFLOAT16] = np.dtype(ml_dtypes.bfloat16)
 _QUANTISED = (tflite.TensorType.INT8, tflite.TensorType.UINT8, tflite.TensorType.INT16)
-_MIRROR_MODES = {
-    tflite.MirrorPadMode.REFLECT: "reflect",
-    tflite.MirrorPadMode.SYMMETRIC: "symmetric",
-}
 _PADS = ("PAD", "PADV2", "MIRROR_PAD")
 _BUILTIN_CODE_SLOT = 10
 
@@ -75,7 +71,7 @@ class _Reader:
         self.model = model = tflite.Model.GetRootAs(data)
         if model.Version() != 3:
             raise ArgumentError(f"its schema version is {model.Version()}; only 3 is known")
-        model.Description()  # Read for the sake of the bounds check.
+        model.Description()  # Reading it finds a file that is cut short there.
         self.op_names = list(map(_op_name, self._vector(model, "OperatorCodes")))
         self.buffers = list(map(self._buffer, self._vector(model, "Buffers")))
 
@@ -101,9 +97,12 @@ class _Reader:
         operands = [self._operand(i, tensor, i in padded) for i, tensor in enumerate(tensors)]
         for node in nodes:
             if node.fill is not None:
-                (output,) = node.outputs
-                fault = _fill_fault(tensors[node.inputs[0]], tensors[node.fill], tensors[output])
-                operands[output]._fault = fault
+                data, fill, output = (
+                    operands[i] for i in (node.inputs[0], node.fill, *node.outputs)
+                )
+                output._fault = _fill_fault(
+                    data, fill, output, _scales(tensors[node.inputs[0]]) > 0
+                )
         unreached = self._unreached(subgraphs)
         return Graph(
             operands, nodes, needed - {-1}, name=name, other_ops=others, unreached=unreached
@@ -134,41 +133,37 @@ class _Reader:
         return np.asarray(buffer.DataAsNumpy() if buffer.DataLength() else (), np.uint8)
 
     def _operand(self, index: int, tensor: Any, is_padded: bool) -> Operand:
-        name = decoded(tensor.Name())
+        name, dtype = decoded(tensor.Name()), _DTYPES.get(tensor.Type())
         with located(label("operand", index, name)):
-            stored = checked_shape(_signed(self._vector(tensor, "Shape")))
-            dtype = _DTYPES.get(tensor.Type())
-            quantization = _quantization(tensor, is_padded)
-            read = self._constant(tensor, stored, dtype)
-            if read:
-                return stored_in(Operand(name, stored, dtype, quantization), read)
-            shape = checked_shape(_signed(self._vector(tensor, "ShapeSignature"))) or stored
+            operand = Operand(name, self._shape(tensor, "Shape"), dtype)
+            if _scales(tensor) == 1:  # LiteRT pads a per-channel tensor as if it had no scales.
+                # A bad quantisation that no pad depends on is no reason to refuse the model.
+                with nullcontext() if is_padded else suppress(ArgumentError):
+                    operand = Operand(name, operand.shape, dtype, _quantization(tensor))
+            # Buffer 0 is the empty one by convention, and a file without constants may omit it.
+            raw = _entry("its buffer", self.buffers or [np.empty(0, np.uint8)], tensor.Buffer())
+            if raw.size and dtype is not None and not tensor.Sparsity():
+                return _constant(operand, raw, dtype)
+            shape = self._shape(tensor, "ShapeSignature") or operand.shape
             # An unknown rank is stored as a scalar is, and old files do not set `has_rank`.
             is_unknown = is_padded and not shape and not tensor.HasRank()
-            return Operand(name, None if is_unknown else shape, dtype, quantization)
+            return Operand(name, None if is_unknown else shape, dtype, operand.quantization)
 
-    def _constant(
-        self, tensor: Any, shape: Dims, dtype: np.dtype[Any] | None
-    ) -> Callable[[], Array] | None:
-        # Buffer 0 is the empty one by convention, and a file without constants may leave it out.
-        raw = _entry("its buffer", self.buffers or [np.empty(0, np.uint8)], tensor.Buffer())
-        if not raw.size or dtype is None or tensor.Sparsity():
-            return None
-        lengths = [n or 0 for n in shape]
-        nbytes = math.prod(lengths) * dtype.itemsize
-        if raw.size < nbytes or None in shape:
-            raise ArgumentError(f"its buffer has {raw.size} bytes, too few for {dtype} {shape}")
-        return lambda: raw[:nbytes].view(dtype).reshape(lengths)
+    def _shape(self, tensor: Any, field: str) -> list[int | None]:
+        return [None if length == -1 else length for length in self._vector(tensor, field)]
+
+
+def _constant(operand: Operand, raw: Array, dtype: np.dtype[Any]) -> Operand:
+    shape: Any = operand.shape
+    if None in shape or raw.size < math.prod(shape) * dtype.itemsize:
+        raise ArgumentError(f"its buffer has {raw.size} bytes, too few for {dtype} {shape}")
+    return stored_in(operand, lambda: np.ndarray(shape, dtype, raw))
 
 
 def _entry(what: str, table: list[Any], index: int) -> Any:
     if index >= len(table):
         raise ArgumentError(f"{what} index {index} is out of range; there are {len(table)}")
     return table[index]
-
-
-def _signed(lengths: Iterator[int]) -> Iterator[int | None]:
-    return (None if length == -1 else length for length in lengths)
 
 
 def _op_name(code: Any) -> str:
@@ -184,59 +179,41 @@ def _op_name(code: Any) -> str:
 def _node(kind: str, op: Any, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> PadNode:
     if kind != "MIRROR_PAD":
         return PadNode(inputs, outputs)
-    mode = tflite.MirrorPadMode.REFLECT
+    mode = 0
     if op.BuiltinOptionsType() == tflite.BuiltinOptions.MirrorPadOptions and op.BuiltinOptions():
         options, table = tflite.MirrorPadOptions(), op.BuiltinOptions()
         options.Init(table.Bytes, table.Pos)
         mode = options.Mode()
-    if mode not in _MIRROR_MODES:
+    if mode not in (0, 1):
         raise ArgumentError(f"its mode is {mode}; it must be 0 (reflect) or 1 (symmetric)")
-    return MirrorPadNode(inputs, outputs, _MIRROR_MODES[mode])
+    return MirrorPadNode(inputs, outputs, "symmetric" if mode else "reflect")
 
 
-def _fill_fault(data: Any, fill: Any, output: Any) -> str | None:
+def _fill_fault(data: Operand, fill: Operand, output: Operand, is_quantised: bool) -> str | None:
     """Why LiteRT would refuse this fill, or None.
 
     The fill's stored value is copied as it is, so it must mean the same in the output.
     """
-    if fill.Type() != data.Type():
-        return f"the fill is {_type_name(fill)}, but the data is {_type_name(data)}"
-    stored = data.Quantization()
-    is_quantised = data.Type() in _QUANTISED and stored and stored.ScaleLength()
-    if (is_quantised or data.Type() == tflite.TensorType.UINT8) and _scaling(fill) != _scaling(
-        output
-    ):
+    if str(fill.dtype) != str(data.dtype):  # NumPy takes None to be equal to float64.
+        return f"the fill is {fill.dtype or 'of an unknown type'}, but the data is {data.dtype}"
+    if (is_quantised or data.dtype == np.uint8) and fill.quantization != output.quantization:
         return f"the fill has {_scaling(fill)}, but the output has {_scaling(output)}"
     return None
 
 
-def _type_name(tensor: Any) -> str:
-    return str(_DTYPES.get(tensor.Type(), f"of type {tensor.Type()}"))
-
-
-def _scaling(tensor: Any) -> str:
-    """The stored per-tensor quantisation as text. Unequal numbers always give unequal text."""
-    stored = tensor.Quantization()
-    if stored and stored.ScaleLength() == 1:
-        scale, zero_point = stored.Scale(0), stored.ZeroPoint(0) if stored.ZeroPointLength() else 0
-        if scale or zero_point:
-            return f"scale {np.float32(scale)!s} and zero point {zero_point}"
+def _scaling(operand: Operand) -> str:
+    if q := operand.quantization:
+        return f"scale {np.float32(q.scale)!s} and zero point {q.zero_point}"
     return "no per-tensor quantisation"
 
 
-def _quantization(tensor: Any, is_padded: bool) -> Quantization | None:
-    """The per-tensor quantisation. LiteRT fills a per-channel tensor with 0, as if it had none."""
+def _scales(tensor: Any) -> int:
+    """How many scales a tensor has: none, one, or one for each channel."""
     stored = tensor.Quantization()
-    if not stored or stored.ScaleLength() != 1 or tensor.Type() not in _QUANTISED:
-        return None
+    return stored.ScaleLength() if stored and tensor.Type() in _QUANTISED else 0
+
+
+def _quantization(tensor: Any) -> Quantization | None:
+    stored = tensor.Quantization()
     scale, zero_point = stored.Scale(0), stored.ZeroPoint(0) if stored.ZeroPointLength() else 0
-    if scale == zero_point == 0:
-        return None
-    try:
-        quantization = Quantization(scale, zero_point)
-        check_quantization("tensor", "quantization", quantization, _DTYPES[tensor.Type()])
-    except ArgumentError:
-        if is_padded:
-            raise
-        return None  # No pad depends on it, so it is no reason to refuse the model.
-    return quantization
+    return Quantization(scale, zero_point) if scale or zero_point else None

@@ -12,7 +12,7 @@ import padengine as pe
 from model_builders import mixed_onnx, mixed_tflite, one_onnx_pad, one_tflite_pad, save_onnx
 from padengine import graph
 from padengine.graph._check import check
-from padengine.graph._printer import Printer
+from padengine.graph._summary import summaries
 
 SAMPLES = {
     "model.tflite": lambda: mixed_tflite().to_bytes(),
@@ -194,9 +194,7 @@ def test_a_mutant_is_refused_by_name_or_can_be_described(tmp_path, name):
         assert peak < 2**20
     assert 25 < len(survivors) < 475
     for g in survivors:
-        printer = Printer(g.operands)
-        for node in g.nodes:
-            summary = node.accept(printer)
-            assert all(line.isprintable() for line in printer.lines(0, summary))
+        for summary in summaries(g):
+            assert all(line.isprintable() for line in summary.lines(0))
             if (summary.bytes_moved or 0) < 10**6:
-                assert not check(g, summary, ["reference"]).failed
+                assert not check(summary, ["reference"]).failed
