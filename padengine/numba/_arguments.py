@@ -8,19 +8,19 @@ import inspect
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numba import errors, literal_unroll, types
+from numba import errors, types
 from numba.core import ir
 from numba.core.ir_utils import mk_unique_var
 from numba.core.rewrites.registry import Rewrite, register_rewrite
 from numba.extending import overload
 
-from padengine._errors import ArgumentError
+from padengine import ArgumentError
 from padengine._planning.modes import MODES
 from padengine._planning.spellings import mode_hint
 from padengine.numba._operations import Compiled, counted, mode_number
 
 _CONSTANT = MODES.index("constant")
-LEFT_OUT = -1  # the mode of an axis that a dict does not name
+_LEFT_OUT = -1  # the mode of an axis that a dict does not name
 LONGEST = 2**60  # No sum of a few such numbers overflows.
 _SEQUENCES = (types.BaseTuple, types.List, types.ListType, types.LiteralList, types.Array)
 _PARAMETERS: dict[int, list[str]] = {}  # Those of each overloaded function, by its id.
@@ -45,9 +45,7 @@ class Argument(NamedTuple):
     @property
     def is_given(self) -> bool:
         """Whether it is anything but a default or `None`."""
-        return isinstance(self.kind, types.Type) and not isinstance(
-            self.kind, types.Omitted | types.NoneType
-        )
+        return not isinstance(self.kind, types.Omitted | types.NoneType | str | int | None)
 
     def refused(self, wanted: str) -> Exception:
         """The error for a type that cannot be compiled."""
@@ -96,11 +94,8 @@ class _ReturnOut(Rewrite):
         return False
 
     def apply(self) -> Any:
-        statement, body = self._statement, self._block.body
-        result, statement.target = (
-            statement.target,
-            ir.Var(statement.target.scope, mk_unique_var(_UNUSED), statement.loc),
-        )
+        statement, body, result = self._statement, self._block.body, self._statement.target
+        statement.target = ir.Var(result.scope, mk_unique_var(_UNUSED), statement.loc)
         self._typemap[statement.target.name] = self._typemap[result.name]
         body.insert(body.index(statement) + 1, ir.Assign(self._out, result, statement.loc))
         return self._block
@@ -116,7 +111,7 @@ def _check_literals(op: str, kind: Any) -> None:
     if isinstance(kind, types.StringLiteral) and kind.literal_value not in MODES:
         hint = mode_hint(kind.literal_value, MODES)
         raise Argument(op, "mode", kind).refused(f"one of {', '.join(MODES)}{hint}")
-    for entry in _entries(kind) or ():
+    for entry in _entries(kind):
         _check_literals(op, entry)
 
 
@@ -129,49 +124,38 @@ def check_array(given: Argument, is_written: bool = False) -> None:
         raise given.refused("writable")
 
 
-def _entries(kind: Any) -> list[Any] | None:
-    """The types in a sequence, or `None` for anything else."""
+def _entries(kind: Any) -> list[Any]:
+    """The types in a sequence. Anything else has none."""
     if not isinstance(kind, _SEQUENCES) or getattr(kind, "ndim", 1) == 0:
-        return None
+        return []
     if isinstance(kind, types.Array):
         return [kind.copy(ndim=kind.ndim - 1) if kind.ndim > 1 else kind.dtype]
     return list(getattr(kind, "types", None) or [getattr(kind, "dtype", None)])
 
 
-def _check_entries(given: Argument, leaves: tuple[Any, ...], wanted: str) -> None:
-    """Refuse an argument unless it is a leaf, or a sequence or dict of leaves or pairs of them.
+def _reader(
+    given: Argument, put: Compiled, leaves: Any, wanted: str, *, flat: str, may_broadcast: bool
+) -> Compiled:
+    """`read(argument, table)`, which calls `put(leaf, table, axis, side)` for each side.
 
-    A leaf is a single value. `leaves` holds the numba types that it may have, or classes of them.
+    The argument is a leaf, or a sequence or dict of leaves or of pairs of them. `leaves` holds the
+    numba types that a leaf may have, or classes of them, and `wanted` says that in words. `flat`
+    is what a sequence of leaves runs over: "sides" or "axes".
     """
-    kind = given.kind
-    is_dict = isinstance(kind, types.DictType) and isinstance(kind.key_type, types.Integer)
-    for entry in [kind.value_type] if is_dict else _entries(kind) or [kind]:
-        for leaf in _entries(entry) or [entry]:
-            if not any(own in leaves for own in (leaf, *type(leaf).__mro__)):
-                raise given.refused(wanted)
-
-
-def _reader(given: Argument, put: Compiled, is_flat_a_pair: bool, may_broadcast: bool) -> Compiled:
-    """`read(argument, table)`, which calls `put(leaf, table, axis, side)` for each side."""
     not_a_pair = f"{given.label} must have one entry, or a (before, after) pair, for an axis"
     wrong_count = f"{given.label} must have one entry for each axis"
     wrong_axis = f"{given.label} names an axis that the array lacks, or names one twice"
+    put = counted(put)
 
-    def put_sides(entry: Any, table: Any, axis: int) -> None: ...
+    def both(entry: Any, table: Any, axis: int) -> None:
+        put(entry, table, axis, 0)
+        put(entry, table, axis, 1)
 
-    @overload(put_sides, cast(Any, {"_nrt": True, "forceinline": True}), strict=False)
-    def _(entry: Any, table: Any, axis: Any) -> Compiled:
-        def both(entry: Any, table: Any, axis: int) -> None:
-            put(entry, table, axis, 0)
-            put(entry, table, axis, 1)
-
-        def each(entry: Any, table: Any, axis: int) -> None:
-            if not 2 - may_broadcast <= len(entry) <= 2:
-                raise ArgumentError(not_a_pair)
-            put(entry[0], table, axis, 0)
-            put(entry[-1], table, axis, 1)
-
-        return both if _entries(entry) is None else each
+    def each(entry: Any, table: Any, axis: int) -> None:
+        if not 2 - may_broadcast <= len(entry) <= 2:
+            raise ArgumentError(not_a_pair)
+        put(entry[0], table, axis, 0)
+        put(entry[-1], table, axis, 1)
 
     def for_all_axes(argument: Any, table: Any) -> None:
         for axis in range(len(table)):
@@ -183,12 +167,20 @@ def _reader(given: Argument, put: Compiled, is_flat_a_pair: bool, may_broadcast:
         for axis in range(len(table)):
             put_sides(argument[min(axis, len(argument) - 1)], table, axis)
 
+    def by_key(argument: Any, table: Any) -> None:
+        rank = len(table)
+        for axis, entry in argument.items():
+            if not -rank <= axis < rank or axis + rank in argument:
+                raise ArgumentError(wrong_axis)
+            put_sides(entry, table, axis % rank)
+
     def from_axis(axis: int) -> Compiled:
         """A reader of the entries from `axis` on, for a tuple whose entries differ in type.
 
         numba can index such a tuple only by a constant, so each axis gets its own function.
         """
-        rest = from_axis(axis + 1) if axis + 1 < len(given.kind) else _read_nothing
+        rest = from_axis(axis + 1) if axis + 1 < len(entries) else _read_nothing
+        put_sides = for_sides[axis]
 
         def read(argument: Any, table: Any) -> None:
             if len(argument) != len(table):
@@ -198,19 +190,18 @@ def _reader(given: Argument, put: Compiled, is_flat_a_pair: bool, may_broadcast:
 
         return counted(read)
 
-    def by_key(argument: Any, table: Any) -> None:
-        rank = len(table)
-        for axis, entry in argument.items():
-            if not -rank <= axis < rank or axis + rank in argument:
-                raise ArgumentError(wrong_axis)
-            put_sides(entry, table, axis % rank)
-
-    kind, entries = given.kind, _entries(given.kind)
-    if isinstance(kind, types.DictType):
-        return counted(by_key)
-    if entries is None or (is_flat_a_pair and not any(map(_entries, entries))):
-        return counted(for_all_axes)
-    return from_axis(0) if isinstance(kind, _MIXED) else counted(by_axis)
+    kind, entries, read = given.kind, _entries(given.kind), by_axis
+    if isinstance(kind, types.DictType) and isinstance(kind.key_type, types.Integer):
+        entries, read = [kind.value_type], by_key
+    elif not entries or (flat == "sides" and not any(map(_entries, entries))):
+        entries, read = [kind], for_all_axes
+    for leaf in (leaf for entry in entries for leaf in _entries(entry) or [entry]):
+        if not any(own in leaves for own in (leaf, *type(leaf).__mro__)):
+            raise given.refused(wanted)
+    for_leaf, for_pair = counted(both), counted(each)
+    for_sides = [for_pair if _entries(entry) else for_leaf for entry in entries]
+    put_sides = for_sides[0]
+    return from_axis(0) if read is by_axis and isinstance(kind, _MIXED) else counted(read)
 
 
 @counted
@@ -218,28 +209,55 @@ def _read_nothing(argument: Any, table: Any) -> None:
     pass
 
 
-def widths_reader(given: Argument, may_broadcast: bool) -> Compiled:
-    """A reader of widths into a table of zeros. With `may_broadcast`, as in `numpy.pad`."""
-    _check_entries(given, (types.Integer,), "an integer, a pair, or a pair for each axis")
+def widths_reader(given: Argument, is_halo: bool) -> Compiled:
+    """A reader of widths into a table of axes. A halo lies inside the array, and a pad outside."""
     out_of_range = f"{given.label} must be from 0 to 2**60"
+    no_interior = f"{given.label} leaves an axis no cell as its interior"
 
-    @counted
-    def put(width: int, table: Any, axis: int, side: int) -> None:
+    def put(width: int, axes: Any, number: int, side: int) -> None:
         if not 0 <= width <= LONGEST:
             raise ArgumentError(out_of_range)
-        table[axis, side] = width
+        axis, cells = axes[number], np.int64(width)
+        if side == 0:
+            axis.start = -cells
+        if is_halo:
+            axis.size -= cells
+            if cells and axis.size <= 0:
+                raise ArgumentError(no_interior)
+        else:
+            axis.length += cells
 
-    return _reader(given, put, True, may_broadcast)
+    wanted = "an integer, a pair, or a pair for each axis"
+    return _reader(given, put, [types.Integer], wanted, flat="sides", may_broadcast=not is_halo)
+
+
+def integers_reader(given: Argument, array: Any, field: str, bounds: range, rule: str) -> Compiled:
+    """A reader of an integer for each axis, or one for all, into `field` of a table of axes."""
+    wanted, out_of_range = "an integer for each axis", f"{given.label} must be {rule}"
+    if not all(isinstance(entry, types.Integer) for entry in _entries(given.kind) or [given.kind]):
+        raise given.refused(wanted)
+    if isinstance(given.kind, types.BaseTuple) and len(given.kind) != array.ndim:
+        raise given.refused(wanted)
+    least, most = bounds[0], bounds[-1]
+
+    def put(number: Any, axes: Any, axis: int, side: int) -> None:
+        signed = axes[axis][field] = np.int64(number)
+        if not least <= signed <= most or signed < 0 < number:  # A large uint64 turns negative.
+            raise ArgumentError(out_of_range)
+
+    return _reader(given, put, [types.Integer], wanted, flat="axes", may_broadcast=False)
 
 
 def sides_reader(mode: Argument, fill: Argument, dtype: Any, is_numpys: bool) -> Compiled:
     """`read(mode, fill, modes, fills)`, which parses the first two into two tables of zeros."""
     read_modes, read_fills = _modes_reader(mode), _fills_reader(fill, dtype, is_numpys)
     needless = f"{fill.label} is given, but no side has mode 'constant'"
-    has_fill = fill.is_given
+    has_fill, may_omit_axes = fill.is_given, isinstance(mode.kind, types.DictType)
     may_be_zero = not is_numpys and isinstance(dtype, types.Number | types.Boolean)
 
     def read(mode: Any, fill: Any, modes: Any, fills: Any) -> None:
+        if may_omit_axes:
+            modes[:] = _LEFT_OUT
         read_modes(mode, modes)
         read_fills(fill, fills)
         is_used, is_zero = False, may_be_zero
@@ -258,22 +276,15 @@ def _modes_reader(given: Argument) -> Compiled:
     """A reader of modes into a table of zeros, as indices in `MODES`. Zero is `constant`."""
     if not given.is_given and given.kind != types.none:
         return _read_nothing
-    _check_entries(given, _NAMES, "a name, or for each axis a name or a pair of them")
     unknown = f"{given.label} must be one of {', '.join(MODES)}"
 
-    @counted
     def put(name: str, table: Any, axis: int, side: int) -> None:
         table[axis, side] = mode_number(name)
         if table[axis, side] < 0:
             raise ArgumentError(unknown)
 
-    read = _reader(given, put, False, False)
-
-    def read_some(argument: Any, table: Any) -> None:
-        table[:] = LEFT_OUT
-        read(argument, table)
-
-    return counted(read_some) if isinstance(given.kind, types.DictType) else read
+    wanted = "a name, or for each axis a name or a pair of them"
+    return _reader(given, put, _NAMES, wanted, flat="axes", may_broadcast=False)
 
 
 def _fills_reader(given: Argument, dtype: Any, is_numpys: bool) -> Compiled:
@@ -283,75 +294,29 @@ def _fills_reader(given: Argument, dtype: Any, is_numpys: bool) -> Compiled:
     """
     if not given.is_given:
         return _read_nothing
-    if not is_numpys and _entries(given.kind) is not None:
+    if not is_numpys and _entries(given.kind):
         raise given.refused("one value or {axis: value or (before, after)}, and not a colour")
-    _check_entries(given, _leaves_for(dtype), f"made of values that can be stored as {dtype}")
     must_be_equal = not is_numpys and isinstance(dtype, types.Integer | types.Boolean)
     must_be_finite = not is_numpys and isinstance(dtype, types.Float | types.Complex)
+    is_truncated = is_numpys and isinstance(dtype, types.Integer)
+    least, most = getattr(dtype, "minval", 0), getattr(dtype, "maxval", 0)
     too_much = f"{given.label} holds a value that {dtype} cannot hold"
 
     def put(value: Any, table: Any, axis: int, side: int) -> None:
         table[axis, side] = value
-
-    def put_whole(value: Any, table: Any, axis: int, side: int) -> None:
-        table[axis, side] = value
-        if table[axis, side] != value or (table[axis, side] < 0) != (value < 0):
+        stored, is_lost = table[axis, side], False
+        if must_be_equal:
+            is_lost = stored != value or (stored < 0) != (value < 0)
+        elif must_be_finite:
+            is_lost = np.isfinite(value) and not np.isfinite(stored)
+        elif is_truncated:  # An integer may wrap, as in NumPy. A float must be in range.
+            is_lost = isinstance(value, (np.float32, np.float64))
+            is_lost &= not least - 1.0 < value < most + 1.0
+        if is_lost:
             raise ArgumentError(too_much)
 
-    def put_rounded(value: Any, table: Any, axis: int, side: int) -> None:
-        table[axis, side] = value
-        if np.isfinite(value) and not np.isfinite(table[axis, side]):
-            raise ArgumentError(too_much)
-
-    def put_truncated(value: Any, table: Any, axis: int, side: int) -> None:
-        # An integer may wrap, as in NumPy. A float that is out of range has no defined cast.
-        if isinstance(value, (np.float32, np.float64)) and not least - 1.0 < value < most + 1.0:
-            raise ArgumentError(too_much)
-        table[axis, side] = value
-
-    least, most = getattr(dtype, "minval", 0), getattr(dtype, "maxval", 0)
-    chosen = put_whole if must_be_equal else put_rounded if must_be_finite else put
-    chosen = put_truncated if is_numpys and isinstance(dtype, types.Integer) else chosen
-    return _reader(given, counted(chosen), True, is_numpys)
-
-
-def _leaves_for(dtype: Any) -> tuple[Any, ...]:
-    if isinstance(dtype, types.NPDatetime | types.NPTimedelta):
-        return (dtype,)  # numba cannot store a time of another unit.
-    reals = (types.Integer, types.Float, types.Boolean)
-    return (*reals, types.Complex) if isinstance(dtype, types.Complex) else reals
-
-
-def integers_reader(given: Argument, rank: int) -> Compiled:
-    """`read(argument, axis)`, which gives an axis's integer. A single integer serves all axes."""
-    entries = _entries(given.kind)
-    if not all(isinstance(entry, types.Integer) for entry in entries or [given.kind]):
-        raise given.refused("an integer for each axis")
-    wrong_count = f"{given.label} must have one entry for each axis"
-    if isinstance(given.kind, types.BaseTuple) and len(given.kind) != rank:
-        raise given.refused(f"{rank} integers, one for each axis")
-    too_large = f"{given.label} must be under 2**63 in compiled code"
-
-    @counted
-    def signed(number: Any) -> Any:
-        if number > 0 and np.int64(number) < 0:
-            raise ArgumentError(too_large)
-        return np.int64(number)
-
-    def bare(argument: Any, axis: int) -> Any:
-        return signed(argument)
-
-    def alike(argument: Any, axis: int) -> Any:
-        if len(argument) != rank:
-            raise ArgumentError(wrong_count)
-        return signed(argument[axis])
-
-    def unrolled(argument: Any, axis: int) -> Any:
-        found = place = 0
-        for entry in literal_unroll(argument):
-            found = signed(entry) if place == axis else found
-            place += 1  # noqa: SIM113
-        return found
-
-    chosen = bare if entries is None else unrolled if isinstance(given.kind, _MIXED) else alike
-    return counted(chosen)
+    leaves = [dtype]  # numba cannot store a time of another unit.
+    if isinstance(dtype, types.Number | types.Boolean):
+        leaves += [types.Integer, types.Float, types.Boolean, type(dtype)]
+    wanted = f"made of values that can be stored as {dtype}"
+    return _reader(given, put, leaves, wanted, flat="sides", may_broadcast=is_numpys)

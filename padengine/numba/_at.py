@@ -6,13 +6,13 @@ from typing import Any, Never
 import numpy as np
 from numba import errors
 
-from padengine._errors import PadEngineError
+from padengine import PadEngineError
 from padengine._planning.paddings import int_per_axis
 from padengine._planning.sides import ModeLike
 from padengine._planning.spellings import keyword_hint, refuse_keywords
 from padengine.numba._arguments import Argument, check_array, integers_reader, sides_reader, teach
-from padengine.numba._gather import FILL, check_side, run_at
-from padengine.numba._operations import for_each_side, uncounted, with_item
+from padengine.numba._gather import AXIS, FILL, check_side, run_at
+from padengine.numba._operations import for_each_axis, for_each_side, uncounted, with_item
 from padengine.numpy import window
 
 
@@ -53,7 +53,10 @@ def _at(
         raise errors.TypingError(f"at() got an unexpected keyword argument {name!r}{hint}")
     check_array(Argument("at", "array", array))
     rank, fill = array.ndim, Argument("at", "constant_value", constant_value)
-    read_index = integers_reader(Argument("at", "index", index), rank)
+    bounds = range(-(2**63), 2**63)
+    read_index = integers_reader(
+        Argument("at", "index", index), array, "start", bounds, "under 2**63"
+    )
     read_sides = sides_reader(Argument("at", "mode", mode), fill, array.dtype, is_numpys=False)
 
     @uncounted
@@ -66,16 +69,18 @@ def _at(
                 check_side(array.shape[axis], modes[axis, int(place[axis] >= 0)])
         for axis in range(rank - 1, -1, -1):  # In a corner, the later axis's fill wins.
             side = int(place[axis] >= 0)
-            cell = run_at(place[axis], array.shape[axis], modes[axis, side]).first
+            cell = run_at(place[axis], array.shape[axis], modes[axis, side])[0]
             if cell == FILL:
                 return fills[axis, side]
             place = with_item(place, axis, cell)
         return array[place]
 
     def compiled(array: Any, index: Any, mode: Any = "constant", constant_value: Any = 0) -> Any:
+        axes = for_each_axis(AXIS, array)
+        read_index(index, axes)
         place, is_inside = array.shape, True
         for axis in range(rank):
-            place = with_item(place, axis, read_index(index, axis))
+            place = with_item(place, axis, axes[axis].start)
             is_inside &= 0 <= place[axis] < array.shape[axis]
         return array[place] if is_inside else outside(array, place, mode, constant_value)
 

@@ -1,10 +1,10 @@
 """Writing a box in compiled code. Each axis is a few runs, and each choice of runs is one copy."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from padengine._errors import ArgumentError
+from padengine import ArgumentError
 from padengine._planning.modes import MODE_TABLE
 from padengine.numba._operations import address, copy_bytes, inlined, item_bytes, uncounted
 
@@ -24,14 +24,6 @@ _FIELDS = (
 AXIS = np.dtype([(name, np.int64) for name in _FIELDS], align=True)
 
 
-class Run(NamedTuple):
-    """`cells` outputs, whose source index moves from `first` by `direction`."""
-
-    first: int
-    cells: int
-    direction: int
-
-
 @inlined
 def check_side(size: int, mode: int) -> None:
     """Raise if `mode` is missing, or needs cells to copy and the axis has none."""
@@ -42,32 +34,35 @@ def check_side(size: int, mode: int) -> None:
 
 
 @inlined
-def run_at(position: int, size: int, mode: int) -> Run:
-    """The run that begins at `position` of the endlessly padded axis, by `backend.rule`."""
+def run_at(position: int, size: int, mode: int) -> tuple[int, int, int]:
+    """The run that begins at `position` of the endlessly padded axis, by `backend.rule`.
+
+    A run is the first cell that it reads, its length, and its direction in the source: 1, 0 or -1.
+    """
     if 0 <= position < size:
-        return Run(position, size - position, 1)
+        return position, size - position, 1
     row = _MODES[mode]
     period = row.period_scale * size + row.period_shift
     mirror = row.mirror_scale * size + row.mirror_shift
     most = _ENDLESS if position >= 0 else -max(position, -_ENDLESS)
     if not row.period_scale or size == 1:
         cell = 0 if row.period_scale else mirror
-        return Run(min(cell, 0) if position < 0 else cell, most, 0)
+        return min(cell, 0) if position < 0 else cell, most, 0
     phase = position + period if position < 0 else position - (position >= period) * period
     if not 0 <= phase < period:  # A division takes longer than a small border does.
         phase = position % period
     if phase < size:
-        return Run(phase, min(size - phase, most), 1)
-    return Run(mirror - phase, min(period - phase, most), -1)
+        return phase, min(size - phase, most), 1
+    return mirror - phase, min(period - phase, most), -1
 
 
 @inlined
 def _begin_run(axes: Any, modes: Any, number: int, output: int) -> None:
     axis = axes[number]
     position = axis.start + output
-    run = run_at(position, axis.size, modes[number, int(position >= 0)])
-    axis.output, axis.first, axis.direction = output, run.first, run.direction
-    axis.cells = min(run.cells, axis.length - output)
+    mode = modes[number, int(position >= 0)]
+    axis.first, cells, axis.direction = run_at(position, axis.size, mode)
+    axis.output, axis.cells = output, min(cells, axis.length - output)
 
 
 @inlined
@@ -86,12 +81,8 @@ def _list_loops(axes: Any, is_filled: bool) -> int:
             inner.count *= axis.cells
         elif axis.cells > 1:
             loop, loops = axes[loops], loops + 1
-            loop.count, loop.done, loop.step, loop.target_step = (
-                axis.cells,
-                0,
-                step,
-                axis.target_stride,
-            )
+            loop.count, loop.done = axis.cells, 0
+            loop.step, loop.target_step = step, axis.target_stride
     return loops
 
 
@@ -101,7 +92,7 @@ def _copy_runs(axes: Any, fills: Any, side: int, target: int, source: int) -> No
 
     If `side` is -1, copy it from `source`. Otherwise fill it with `fills.flat[side]`.
 
-    It is one function, since numba compiles a loop again for each call that leads to it.
+    Do not split this function: numba optimises a callee again in each of its callers.
     """
     width, row = item_bytes(fills), axes[0]
     for number in range(len(axes)):
@@ -144,7 +135,7 @@ def check_sides(axes: Any, modes: Any) -> None:
 
 @inlined
 def _first_output(axis: Any) -> int:
-    """Where the data begins. Written first, it fills each new page while that is in the cache."""
+    """Where the data begins. It is copied before the borders, which then find the pages mapped."""
     return int(-axis.start if 0 < -axis.start < axis.length else 0)
 
 

@@ -3,8 +3,10 @@
 import math
 import mmap
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -13,9 +15,8 @@ from numba.extending import intrinsic
 
 from padengine._planning.modes import MODES
 
-F = TypeVar("F", bound=Callable[..., Any])
 Compiled = Callable[..., Any]
-_BYTES = ir.IntType(8).as_pointer()
+Decorator = Callable[[Compiled], Compiled]
 _HUGE_PAGES, _PAGE = getattr(mmap, "MADV_HUGEPAGE", 0), mmap.PAGESIZE
 _SMALLEST_HUGE = 4 * 2**20  # as in NumPy
 _madvise: Compiled = types.ExternalFunction(
@@ -23,30 +24,17 @@ _madvise: Compiled = types.ExternalFunction(
 )
 _ALIGNMENT = 16
 with_item: Compiled = tuples.tuple_setitem
+_operation: Decorator = intrinsic
 
-
-def _helper(function: F, **options: Any) -> F:
-    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "fastmath": False}
-    return cast(F, njit(**options)(function))
-
-
-def uncounted(function: F) -> F:
-    """Compile `function` with no reference counts, which cost more than a small halo does."""
-    return _helper(function, _nrt=False, forceinline=False)
-
-
-def inlined(function: F) -> F:
-    """Compile `function` with no reference counts, and inline it into each caller."""
-    return _helper(function, _nrt=False, forceinline=True)
-
-
-def counted(function: F) -> F:
-    """As `inlined`, but with reference counts: `function` may allocate, or read a list or dict."""
-    return _helper(function, _nrt=True, forceinline=True)
-
-
-def _operation(define: Compiled) -> Compiled:
-    return cast(Compiled, intrinsic(define))
+_helper = partial(njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=False)
+uncounted: Decorator = _helper(_nrt=False, forceinline=False)
+"""Compile a function with no reference counts, which cost more than a small halo does."""
+inlined: Decorator = _helper(_nrt=False, forceinline=True)
+"""Compile a function with no reference counts, and inline it into each caller."""
+counted: Decorator = _helper(_nrt=True, forceinline=True)
+"""As `inlined`, but with reference counts: the function may allocate, or read a list or dict."""
+pasted: Decorator = _helper(inline="always")
+"""Paste a function into its caller before typing, so that the two are compiled as one."""
 
 
 def _on_the_stack(*inner: int) -> Compiled:
@@ -85,7 +73,7 @@ def copy_bytes(_: Any, target: Any, source: Any, nbytes: Any) -> Any:
     """`memcpy` between two addresses. A small constant `nbytes` makes it one load and one store."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        to, origin = (builder.inttoptr(address, _BYTES) for address in args[:2])
+        to, origin = (builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2])
         cgutils.raw_memcpy(builder, to, origin, args[2], 1)
 
     return types.void(types.intp, types.intp, types.intp), emit
@@ -123,16 +111,10 @@ def mode_number(_: Any, name: Any) -> Any:
     return types.intp(types.unicode_type), emit
 
 
-@_operation
-def address(_: Any, array: Any) -> Any:
-    """The address of the array's first element."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ptrtoint(
-            context.make_array(array)(context, builder, args[0]).data, cgutils.intp_t
-        )
-
-    return types.intp(array), emit
+@pasted
+def address(array: Any) -> Any:
+    """The address of the array's first element, signed so that strides can be added to it."""
+    return np.intp(array.ctypes.data)
 
 
 @inlined
