@@ -41,20 +41,20 @@ def bind(
 
 def check_fed(operands: Sequence[Operand], nodes: Collection[PadNode], fed: set[int]) -> None:
     """Refuse a run of `nodes` unless each operand that they need has exactly one source."""
+
+    def named(indices: set[int]) -> str:
+        return ", ".join(label("operand", i, operands[i].name) for i in sorted(indices))
+
     results = {node.outputs[0] for node in nodes}
     needed = {i for n in nodes for i in (n.inputs[0], *n.width_inputs, n.fill) if i is not None}
-    faults = {
-        "{}: fed, but also computed; remove the feed, or leave its node out of 'nodes'": (
-            results & fed
-        ),
-        "missing feed for {}": {i for i in needed - results - fed if not operands[i].is_constant},
-        "missing feed for {}: computed from a constant that is fed, so it must be fed too": (
-            _outdated(operands, fed) & (needed - fed)
-        ),
-    }
-    for message, indices in faults.items():
-        if names := ", ".join(label("operand", i, operands[i].name) for i in sorted(indices)):
-            raise ArgumentError(message.format(names))
+    if both := results & fed:
+        raise ArgumentError(
+            f"{named(both)}: fed, but also computed; remove the feed, or leave that node out"
+        )
+    if missing := {i for i in needed - results - fed if not operands[i].is_constant}:
+        raise ArgumentError(f"missing feed for {named(missing)}")
+    if stale := _outdated(operands, fed) & (needed - fed):
+        raise ArgumentError(f"feed {named(stale)} too: computed from a constant that is fed")
 
 
 def _outdated(operands: Sequence[Operand], fed: set[int]) -> set[int]:

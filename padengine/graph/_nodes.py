@@ -73,7 +73,7 @@ class PadNode:
         inputs = integers(kind, "inputs", self.inputs)
         outputs = integers(kind, "outputs", self.outputs)
         if len(inputs) not in (2, 2 + self._takes_fill):
-            wanted = "data and paddings" + ", and an optional fill" * self._takes_fill
+            wanted = "data and paddings" + (", and an optional fill" if self._takes_fill else "")
             raise ArgumentError(f"{kind}: 'inputs' has {len(inputs)} entries; it takes {wanted}")
         if len(outputs) != 1:
             raise ArgumentError(f"{kind}: 'outputs' has {len(outputs)} entries; it takes one")

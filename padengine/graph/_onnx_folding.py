@@ -30,6 +30,8 @@ _PRODUCT_OF_INPUTS = """
     Compress DequantizeLinear Gather GatherElements GatherND MatMul QuantizeLinear ScatterElements
     ScatterND
 """
+_OTHERS = "ConstantOfShape Expand NonZero Range Shape Size Tile"
+_FOLDABLE = (_NO_LARGER_THAN_INPUTS + _BROADCASTING + _PRODUCT_OF_INPUTS + _OTHERS).split()
 
 
 class _Step(NamedTuple):
@@ -50,7 +52,8 @@ class ConstantFolder:
 
     def add(self, node: onnx.NodeProto, inputs: list[Operand], outputs: list[Operand]) -> None:
         """Note that `node` computes `outputs`. It runs only if `fold` needs one of them."""
-        self.untried |= dict.fromkeys(outputs, _Step(node, inputs, outputs))
+        if kind_of(node) in _FOLDABLE:
+            self.untried |= dict.fromkeys(outputs, _Step(node, inputs, outputs))
 
     def fold(self, wanted: Operand) -> None:
         """Make `wanted` a constant, if it can be computed from constants."""
@@ -128,7 +131,7 @@ def _has_plain_attributes(node: onnx.NodeProto, opset: int) -> bool:
 
 
 def _bound(kind: str, inputs: Sequence[Array]) -> float:
-    """The most elements that the op can write. It is infinite for an op that may not run."""
+    """The most elements that the op can write."""
     sizes = [_cells(array.shape) for array in inputs]
     if kind in _NO_LARGER_THAN_INPUTS.split():
         return sum(sizes)
@@ -137,9 +140,10 @@ def _bound(kind: str, inputs: Sequence[Array]) -> float:
         return _cells(np.broadcast_shapes(*shapes)) * max(len(inputs) - 1, 1)
     if kind in _PRODUCT_OF_INPUTS.split():
         return math.prod(sizes)
-    if kind in ("ConstantOfShape", "Expand", "Tile"):  # The last input holds counts.
-        return math.prod(sizes[:-1]) * math.prod(max(abs(float(n)), 1) for n in inputs[-1].flat)
+    if kind == "NonZero":
+        return sizes[0] * inputs[0].ndim
     if kind == "Range":  # Python's own numbers cannot overflow.
         start, limit, step = (array.item() for array in inputs)
         return float(abs((limit - start) / step))
-    return sizes[0] * inputs[0].ndim if kind == "NonZero" else math.inf
+    # The last input of ConstantOfShape, Expand and Tile holds lengths or repeats.
+    return math.prod(sizes[:-1]) * math.prod(max(abs(float(n)), 1) for n in inputs[-1].flat)

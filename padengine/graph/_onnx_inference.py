@@ -64,9 +64,8 @@ def _outline(model: onnx.ModelProto) -> onnx.ModelProto:
         getattr(outline.graph, field).extend(getattr(model.graph, field))
     for tensor in model.graph.initializer:
         if math.prod(tensor.dims) > _LARGEST_READ:
-            tensor = onnx.TensorProto(
-                name=tensor.name, dims=tensor.dims, data_type=tensor.data_type
-            )
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-        outline.graph.initializer.append(tensor)
+            stub = outline.graph.initializer.add(name=tensor.name, dims=tensor.dims)
+            stub.data_type, stub.data_location = tensor.data_type, onnx.TensorProto.EXTERNAL
+        else:
+            outline.graph.initializer.append(tensor)
     return outline

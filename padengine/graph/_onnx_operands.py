@@ -90,7 +90,7 @@ def operand_of(
 def read_if_small(operands: Iterable[Operand]) -> None:
     """Read small external constants now, so that `load` reports a fault in them."""
     for operand in operands:
-        if math.prod(length or 0 for length in operand.shape or ()) <= 128:
+        if operand.is_constant and math.prod(n or 0 for n in operand.shape or ()) <= 128:
             _ = operand.value
 
 
@@ -107,13 +107,13 @@ def _literal(name: str, attribute: onnx.AttributeProto) -> Operand:
     if attribute.name in _NUMBERS:
         value = onnx.helper.get_attribute_value(attribute)
         return Operand(name, dtype=_NUMBERS[attribute.name], value=value)
-    if attribute.name in ("value_string", "value_strings"):
-        is_one = attribute.name == "value_string"
-        array = np.array(
-            decoded(attribute.s) if is_one else [*map(decoded, attribute.strings)], "O"
-        )
-        return stored_in(Operand(name, array.shape, object), array.view)
-    return Operand(name)
+    if attribute.name == "value_string":
+        array = np.array(decoded(attribute.s), object)
+    elif attribute.name == "value_strings":
+        array = np.array(list(map(decoded, attribute.strings)), object)
+    else:
+        return Operand(name)
+    return stored_in(Operand(name, array.shape, object), array.view)
 
 
 def _array_of(tensor: onnx.TensorProto, folder: str = "") -> Array:

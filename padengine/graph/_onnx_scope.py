@@ -29,9 +29,7 @@ class Scope:
         self.graph, self.data_folder, self.constant_folder = graph, data_folder, constant_folder
         self.visible: ChainMap[str, Operand] = outer.visible.new_child() if outer else ChainMap()
         self.indices: dict[Operand, int] = {}
-        types = {
-            value.name: value.type for value in (*graph.output, *graph.value_info, *graph.input)
-        }
+        types = {info.name: info.type for info in (*graph.output, *graph.value_info, *graph.input)}
         for index, (name, source) in enumerate(_sources(graph).items()):
             with located(where := label("operand", index, decoded(name))):
                 operand = operand_of(decoded(name), source, types.get(name), data_folder, where)
@@ -47,9 +45,10 @@ class Scope:
                     nodes.append(self._pad(node))
                     continue
                 others[kind_of(node)] += 1
-                self.constant_folder.add(
-                    node, self._find_all(node.input), self._find_all(node.output)
-                )
+                inputs = [self._find(name) for name in node.input if name]
+            results = [self.visible[name] for name in node.output if name]
+            self.constant_folder.add(node, inputs, results)
+            # A body may read any value of the graphs around it.
             names = (name for _, inner in walk([node], "") for name in inner.input)
             needed += [self.visible[name] for name in names if name in self.visible]
         operands = list(self.indices)
@@ -67,9 +66,6 @@ class Scope:
         if name not in self.visible:
             raise ArgumentError(f"the value '{plain(decoded(name))}' is never defined")
         return self.visible[name]
-
-    def _find_all(self, names: Iterable[str]) -> list[Operand]:
-        return [self._find(name) for name in names if name]
 
     def _index(self, operand: Operand) -> int:
         """The operand's place in the table. It is added at the end if it is not there yet."""

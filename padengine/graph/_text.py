@@ -24,7 +24,7 @@ def label(kind: str, index: int, name: str) -> str:
 
 @contextmanager
 def located(where: str) -> Iterator[None]:
-    """Begin the message of any padengine error in the block with `where`, unless it does."""
+    """Begin the message of any padengine error in the block with `where`, once."""
     try:
         yield
     except PadEngineError as error:

@@ -71,7 +71,7 @@ class _Reader:
         self.model = model = tflite.Model.GetRootAs(data)
         if model.Version() != 3:
             raise ArgumentError(f"its schema version is {model.Version()}; only 3 is known")
-        model.Description()  # Reading it finds a file that is cut short there.
+        model.Description()  # Unused, but reading it shows whether the file is cut short.
         self.op_names = list(map(_op_name, self._vector(model, "OperatorCodes")))
         self.buffers = list(map(self._buffer, self._vector(model, "Buffers")))
 
@@ -96,13 +96,8 @@ class _Reader:
         padded = {index for node in nodes for index in (node.inputs[0], *node.outputs)}
         operands = [self._operand(i, tensor, i in padded) for i, tensor in enumerate(tensors)]
         for node in nodes:
-            if node.fill is not None:
-                data, fill, output = (
-                    operands[i] for i in (node.inputs[0], node.fill, *node.outputs)
-                )
-                output._fault = _fill_fault(
-                    data, fill, output, _scales(tensors[node.inputs[0]]) > 0
-                )
+            is_quantised = _scales(tensors[node.inputs[0]]) > 0
+            operands[node.outputs[0]]._fault = _fill_fault(node, operands, is_quantised)
         unreached = self._unreached(subgraphs)
         return Graph(
             operands, nodes, needed - {-1}, name=name, other_ops=others, unreached=unreached
@@ -189,13 +184,17 @@ def _node(kind: str, op: Any, inputs: tuple[int, ...], outputs: tuple[int, ...])
     return MirrorPadNode(inputs, outputs, "symmetric" if mode else "reflect")
 
 
-def _fill_fault(data: Operand, fill: Operand, output: Operand, is_quantised: bool) -> str | None:
-    """Why LiteRT would refuse this fill, or None.
+def _fill_fault(node: PadNode, operands: list[Operand], is_quantised: bool) -> str | None:
+    """Why LiteRT would refuse the node's fill, or None.
 
     The fill's stored value is copied as it is, so it must mean the same in the output.
     """
-    if str(fill.dtype) != str(data.dtype):  # NumPy takes None to be equal to float64.
-        return f"the fill is {fill.dtype or 'of an unknown type'}, but the data is {data.dtype}"
+    if node.fill is None:
+        return None
+    data, fill, output = operands[node.inputs[0]], operands[node.fill], operands[node.outputs[0]]
+    fill_type, data_type = (str(each.dtype or "of an unknown type") for each in (fill, data))
+    if fill_type != data_type:
+        return f"the fill is {fill_type}, but the data is {data_type}"
     if (is_quantised or data.dtype == np.uint8) and fill.quantization != output.quantization:
         return f"the fill has {_scaling(fill)}, but the output has {_scaling(output)}"
     return None
@@ -210,7 +209,8 @@ def _scaling(operand: Operand) -> str:
 def _scales(tensor: Any) -> int:
     """How many scales a tensor has: none, one, or one for each channel."""
     stored = tensor.Quantization()
-    return stored.ScaleLength() if stored and tensor.Type() in _QUANTISED else 0
+    count: int = stored.ScaleLength() if stored else 0
+    return count if tensor.Type() in _QUANTISED else 0
 
 
 def _quantization(tensor: Any) -> Quantization | None:

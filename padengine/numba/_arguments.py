@@ -57,7 +57,7 @@ class Argument(NamedTuple):
 def teach(function: Compiled, typer: Compiled, **options: Any) -> None:
     """Register `typer` as numba's overload of `function`.
 
-    `typer` takes the arguments' types and returns the code to compile. It must have a `mode`.
+    `typer` takes the arguments' types and returns the code to compile.
     """
     overload(function, cast(Any, options), strict=False)(typer)
     _PARAMETERS[id(function)] = list(inspect.signature(typer).parameters)

@@ -53,10 +53,8 @@ def _at(
         raise errors.TypingError(f"at() got an unexpected keyword argument {name!r}{hint}")
     check_array(Argument("at", "array", array))
     rank, fill = array.ndim, Argument("at", "constant_value", constant_value)
-    bounds = range(-(2**63), 2**63)
-    read_index = integers_reader(
-        Argument("at", "index", index), array, "start", bounds, "under 2**63"
-    )
+    position = Argument("at", "index", index)
+    read_index = integers_reader(position, array, "start", range(-(2**63), 2**63), "under 2**63")
     read_sides = sides_reader(Argument("at", "mode", mode), fill, array.dtype, is_numpys=False)
 
     @uncounted

@@ -74,6 +74,17 @@ def test_widths_that_are_not_worked_out(tmp_path, nodes):
     assert np.array_equal(run(g, pads=[1, 1, 1, 1]), np.pad(X, 1))
 
 
+def test_one_pads_data_may_give_a_later_pads_widths(tmp_path):
+    nodes = [
+        node("Neg", ["minus"], ["pads"]),
+        node("Pad", ["pads", "pair"], ["z"]),
+        node("Pad", ["x", "pads"], ["y"]),
+    ]
+    model = onnx_model(nodes, INPUTS, {"minus": [-1] * 4, "pair": [0, 1]})
+    (y,) = graph.load(save_onnx(model, tmp_path)).run({"x": X}, [1]).values()
+    assert np.array_equal(y.numpy(), np.pad(X, 1))
+
+
 def test_a_chain_longer_than_the_stack(tmp_path):
     nodes = [node("Neg", [f"v{n}"], [f"v{n + 1}"]) for n in range(1500)]
     model = onnx_model([*nodes, node("Pad", ["x", "v1500"], ["y"])], INPUTS, {"v0": [1] * 4})
