@@ -11,9 +11,9 @@ import pandas as pd  # type: ignore[import-untyped]
 import xarray as xr
 from xarray.coding.times import decode_cf_datetime, encode_cf_datetime
 
+from padengine._call.call import check_host_fits
 from padengine._errors import ArgumentError
 from padengine._places import MALFORMED
-from padengine._runtime.base import check_host_fits
 from padengine.xarray._encoding import fit
 from padengine.xarray._labels import extended
 
