@@ -17,7 +17,7 @@ _STATISTICS = re.compile(r"STATISTICS_.*|actual_(range|min|max)|data_m(in|ax)(im
 _EXTENTS = re.compile(
     r"geospatial_\w+_m(in|ax)|geospatial_bounds|time_coverage_(start|end|duration)"
     r"|(north|south|east|west)(ernmost|_?bound(ing)?)_?(l\w+itude|\w+ing|coordinate)|bbox|bounds|extent"
-    r"|GRIB_(N[xy]|numberOfPoints|\w+GridPointInDegrees)",
+    r"|m(in|ax)_?l(at|on)|GRIB_(N[xy]|numberOfPoints|\w+GridPointInDegrees)",
     re.IGNORECASE,
 )
 

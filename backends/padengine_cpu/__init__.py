@@ -5,7 +5,7 @@ import sys
 
 from padengine.backend import Call, HostBackend
 from padengine_cpu._kernels import KERNELS
-from padengine_cpu._loading.stage import STAGE
+from padengine_cpu._stage import STAGE
 
 __all__ = ["CpuBackend"]
 

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine.backend import Backend, Blend, Call, Elements, lane_of
-from padengine_cpu._loading.stage import MACHINE_CODE, SLICES, STAGE
 from padengine_cpu._packing import packed_border, packed_call, packed_row
 from padengine_cpu._records import ADD, BLEND, CONVERT, GRADIENT, LANE_TYPES, PAD
 from padengine_cpu._slices import pad, sums
+from padengine_cpu._stage import MACHINE_CODE, SLICES, STAGE
 
 Array = NDArray[Any]
 _LEAST_SHARED_AXIS = 16  # Threads share a blend along its first axis with this many cells.

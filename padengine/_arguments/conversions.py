@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._arguments.values import fixed_dtype, plain_values, with_rank
+from padengine._arguments.values import MOST_AXES, fixed_dtype, plain_values, with_rank
 from padengine._call.casts import BFLOAT16_BITS, held_in, is_number
 from padengine._call.conversion import Conversion
 from padengine._call.float_mode import in_ieee_mode
@@ -115,5 +115,7 @@ def _by_table(op: str, x: Shaped, given: Any, dtype: np.dtype[Any] | None) -> Co
         raise ArgumentError(
             f"{op}: 'dtype' is {dtype}, but the result has the dtype of 'table', {table.dtype}"
         )
+    if len(x.shape) == MOST_AXES:
+        raise ArgumentError(f"{op}: with 'table', the input may have {MOST_AXES - 1} axes at most")
     own = raw_items(table).copy().view(table.dtype)  # The call may be cached.
     return Conversion(op, x.dtype, table.dtype, table=with_rank(op, "table", own, len(x.shape) + 1))

@@ -13,7 +13,7 @@ from padengine._call.casts import held_in
 from padengine._call.layout import Shape
 from padengine._errors import ArgumentError, ArgumentTypeError, PadEngineError
 
-_MOST_AXES = 64
+MOST_AXES = 64
 _NUMBERS = frozenset((bool, int, float, complex))
 _READ_RIGHTLY = _NUMBERS | {np.ndarray}
 _HOST_MEMORY = (1, 3, 11)  # DLPack's codes for plain memory, and for that pinned by CUDA or ROCm
@@ -64,23 +64,30 @@ def check_paddable(op: str, name: str, shape: Shape, dtype: np.dtype[Any]) -> No
         raise ArgumentError(f"{op}: '{name}' is a scalar; it needs rank 1 or more")
 
 
-def loaded(values: Any, op: str, name: str, depth: int = _MOST_AXES) -> Any:
-    """`values`, with each array read that `numpy.asarray` would get wrong.
+def needs_loading(values: Any) -> bool:
+    """Whether `numpy.asarray` would get `values` wrong.
 
-    It would drop the mask of a Dask array or a netCDF4 variable, and take an array on a device or
-    one that has only DLPack for an object.
+    It drops the mask of a Dask array or a netCDF4 variable, and takes an array on a device, or one
+    that has only DLPack, for an object.
     """
     kind = type(values)
-    if kind in (list, tuple):
+    is_dask = hasattr(kind, "__dask_graph__") and hasattr(values, "_meta")
+    is_only_dlpack = hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__")
+    return is_dask or is_only_dlpack or hasattr(kind, "set_auto_mask") or is_on_a_device(values)
+
+
+def loaded(values: Any, op: str, name: str, depth: int = MOST_AXES) -> Any:
+    """`values`, with each array read that `needs_loading`."""
+    if (kind := type(values)) in (list, tuple):
         is_plain = not depth or set(map(type, values)) <= _READ_RIGHTLY
         return values if is_plain else kind(loaded(v, op, name, depth - 1) for v in values)
-    if hasattr(kind, "__dask_graph__") and hasattr(values, "_meta"):
-        return values.compute()
+    if not needs_loading(values):
+        return values
     if is_on_a_device(values):
         return device_readers[0](op, name, values).numpy()
-    if hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__"):
-        return np.from_dlpack(values)
-    return values[...] if hasattr(kind, "set_auto_mask") else values
+    if hasattr(kind, "__dask_graph__"):
+        return values.compute()
+    return np.from_dlpack(values) if hasattr(kind, "__dlpack__") else values[...]
 
 
 def is_on_a_device(values: Any) -> bool:
@@ -96,7 +103,7 @@ def is_on_a_device(values: Any) -> bool:
 def check_nothing_is_lost(op: str, name: str, values: Any) -> None:
     """Refuse an array, or a list of them, with a unit or masked cells, which NumPy would drop."""
     level = [values]
-    for _ in range(_MOST_AXES):
+    for _ in range(MOST_AXES):
         if not (kinds := set(map(type, level)) - _READ_RIGHTLY):
             return
         for value in level if kinds - {list, tuple} else ():

@@ -10,7 +10,12 @@ from padengine._arguments.conversions import KEYWORDS, Keywords, given_keywords,
 from padengine._arguments.plan import plan
 from padengine._arguments.sides import GivenModes, ModeLike, as_modes, border_from, fill_mode
 from padengine._arguments.spellings import COMPUTED_MODES, keyword_hint, mode_hint
-from padengine._arguments.values import check_paddable, loaded, overrides_numpy, plain_array
+from padengine._arguments.values import (
+    check_paddable,
+    needs_loading,
+    overrides_numpy,
+    plain_array,
+)
 from padengine._call.border import Border, padded
 from padengine._call.box import EmptyAxisError
 from padengine._call.call import Call, copy_call, dense_call
@@ -134,8 +139,8 @@ def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: dict[str,
                 kind, name = type(array).__name__, next(iter(keywords))
                 raise ArgumentTypeError(f"pad: a {kind} has its own pad, with no {name!r}")
             return its_own_pad(pad, array, (pad_width, mode), out, kwargs)
-        array = loaded(array, "pad", "array", 0)
-        array = plain_array("pad", "array", array) if keywords else asarray(array)
+        is_numpys = not keywords and not needs_loading(array)
+        array = asarray(array) if is_numpys else plain_array("pad", "array", array)
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
         pad_width = pad_width.tolist()
     call = plan(_read, array, pad_width, mode, kwargs, keywords)

@@ -249,3 +249,46 @@ def test_same_paddings_are_the_least_that_give_a_cell_for_each_stride():
         last_start = range(0, length + 1, stride + 1)[-1]
         assert before + after == max(last_start + kernel * (dilation + 1) - length, 0)
         assert after - before in (0, 1)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "bfloat16"])
+def test_sixteen_bits_are_summed_in_float32(dtype):
+    dtype = getattr(pytest.importorskip("ml_dtypes"), dtype, dtype)
+    starts, patch = tile_starts((24, 24), 16, overlap=15), np.full((16, 16), 0.7, dtype)
+    out = stitch((patch for _ in starts), starts, np.empty((24, 24), dtype), weights="mean")
+    assert (out == patch[0, 0]).all()
+
+
+def test_a_cell_of_weight_0_adds_nothing(backend):
+    weights = np.pad(np.ones(38), 1)
+    patches = np.stack([np.where(weights > 0, 7, np.nan)] * 2).astype("f4")
+    out = stitch(patches, [0, 20], np.zeros(60, "f4"), weights=weights)
+    assert (out[1:-1] == 7).all() and np.isnan(out[[0, -1]]).all()
+
+
+@pytest.mark.parametrize("length", [4, 2**16])
+@pytest.mark.parametrize("weights", [None, "mean"])
+def test_an_iterable_may_reuse_one_buffer(length, weights):
+    class Predictions:
+        def __iter__(self):
+            buffer = np.empty(length, "f4")
+            for number in range(3):
+                buffer[...] = number
+                yield buffer
+
+    out = stitch(Predictions(), np.arange(3) * length, np.empty(3 * length, "f4"), weights=weights)
+    assert (out == np.arange(3).repeat(length)).all()
+
+
+def test_bfloat16_tensors():
+    torch = pytest.importorskip("torch")
+    patches = torch.tensor([[1.0, 1], [2, 2]]).bfloat16()
+    for out in (torch.empty(3), torch.empty(3, dtype=torch.bfloat16)):
+        assert stitch(patches, [0, 1], out, weights="mean").tolist() == [1, 1.5, 2]
+        assert stitch(list(patches), [0, 1], out).tolist() == [1, 2, 2]
+
+
+def test_patches_of_other_shapes_reach_a_lazy_out():
+    out = Lazy(np.zeros(9))
+    stitch([[1, 1], [2, 2, 2], [3]], [0, 1, 8], out)
+    assert out.values.tolist() == [1, 2, 2, 2, 0, 0, 0, 0, 3]

@@ -13,8 +13,8 @@ import strategies as some
 from cpu_paths import calling, job_at, on_the_long_way
 from helpers import MODES, random_bits
 from padengine.numpy import fill_halo, pad, pad_batch, unpad, window
-from padengine_cpu._loading.stage import STAGE
 from padengine_cpu._records import BorderAxis, PackedBorder, PackedCall, PackedSide, struct_of
+from padengine_cpu._stage import STAGE
 
 call_at = struct_of(PackedCall).from_address
 BORDER_BYTES = ctypes.sizeof(struct_of(PackedBorder))
@@ -95,19 +95,32 @@ def written(rng, values):
 
 def draw_widths(rng, shape):
     pairs = some.widths(rng, shape)
-    return rng.choice([pairs[0][0], written(rng, pairs[0]), *[written(rng, pairs)] * 3])
+    by_axis = {axis - rng.choice([0, len(shape)]): pair for axis, pair in enumerate(pairs[1:], 1)}
+    return rng.choice([pairs[0][0], by_axis, written(rng, pairs[0]), *[written(rng, pairs)] * 3])
 
 
-def draw_sides(rng):
+def draw_sides(rng, rank=0):
+    """A mode and a fill. Given a rank, they may differ by side."""
+    if rank and rng.random() < 0.4:
+        axes = [axis for axis in range(rank) if rng.random() < 0.9]
+        modes = {axis: [rng.choice(MODES), rng.choice(MODES)] for axis in axes}
+        filled = [axis for axis in axes if "constant" in modes[axis]]
+        return modes, {axis: (rng.randint(0, 1), 1) for axis in filled} or None
     mode = rng.choice(MODES)
-    return mode, rng.choice(NUMBERS) if rng.random() < (
-        0.5 if mode == "constant" else 0.05
-    ) else None
+    has_fill = rng.random() < (0.5 if mode == "constant" else 0.05)
+    return mode, rng.choice(NUMBERS) if has_fill else None
+
+
+def draw_conversion(rng, x):
+    colour = np.arange(1, 1 + rng.choice([1, x.shape[-1]]), dtype=rng.choice("fd"))
+    table = {"table": np.arange(256, dtype="i2")}
+    return rng.choice([{}, {}, {"mean": colour, "std": colour.tolist()}, {"dtype": "f8"}, table])
 
 
 def a_pad(rng, x):
-    widths, (mode, value) = draw_widths(rng, x.shape), draw_sides(rng)
-    return partial(pad, x, widths, mode, **{} if value is None else {"constant_values": value})
+    widths, (mode, value) = draw_widths(rng, x.shape), draw_sides(rng, x.ndim)
+    fill = {} if value is None else {"constant_values": value}
+    return partial(pad, x, widths, mode, **fill, **draw_conversion(rng, x))
 
 
 def an_unpad(rng, x):
@@ -118,17 +131,17 @@ def an_unpad(rng, x):
 
 def a_window(rng, x):
     start, shape = some.window(rng, x.shape)
-    arguments = x, written(rng, start), written(rng, shape), *draw_sides(rng)
+    arguments = x, written(rng, start), written(rng, shape), *draw_sides(rng, x.ndim)
     order = rng.choice("CF")
     if some.coin(rng):
         return lambda: window(*arguments, out=np.zeros(shape, x.dtype, order))
-    return partial(window, *arguments)
+    return partial(window, *arguments, **draw_conversion(rng, x))
 
 
 def a_halo(rng, x):
     pairs, seed = some.widths(rng, x.shape), some.seed(rng)
     shape, axes = np.add(x.shape, np.sum(pairs, 1)), rng.sample(range(x.ndim), x.ndim)
-    arguments = written(rng, pairs), *draw_sides(rng)
+    arguments = written(rng, pairs), *draw_sides(rng, x.ndim)
 
     def run():
         grid = random_bits(shape[axes], x.dtype, seed).transpose(np.argsort(axes))[::-1]
@@ -137,26 +150,35 @@ def a_halo(rng, x):
     return run
 
 
-def a_batch(rng, x):
+def a_batch(rng, x, converts=True):
     cuts = [[slice(rng.randint(rng.random() < 0.9, n)) for n in x.shape] for _ in range(4)]
     members = [x[tuple(cut)] for cut in cuts[: rng.randint(1, 4)]]
     members[-1] = rng.choice([members[-1], pickle.loads(pickle.dumps(members[-1]))])
     sizes = [rng.choice([None, n + 3, n, n - 1]) for n in x.shape]
     options = {
-        "size": rng.choice([None, None, max(x.shape), sizes, rng.choice(ODD)]),
+        "size": rng.choice([None, None, max(x.shape), sizes, {-1: 3}, rng.choice(ODD)]),
+        "max_size": rng.choice([None, None, None, 2, {0: 3}]),
         "multiple": rng.choice([None, None, 4, [3, *[None] * (x.ndim - 1)]]),
         "align": rng.choice(["start", "center", "end"]),
         "overflow": rng.choice(["error", "crop", "keep"]),
     }
-    mode, value = draw_sides(rng)
+    mode, value = draw_sides(rng, x.ndim)
+    options |= draw_conversion(rng, x) if converts else {}
     return partial(pad_batch, members, mode=mode, constant_value=value, **options)
+
+
+def a_token_batch(rng, _):
+    numbers = [0, 1, 200, -5, 70000] * 20 + [2**60, 2**64, 1.5, True, np.int64(3)]
+    lists = [rng.choices(numbers, k=rng.randint(0, 5)) for _ in range(rng.randint(1, 4))]
+    dtype, max_size = rng.choice([None, None, "i4", "i2", np.float32]), rng.choice([None, 3])
+    return partial(pad_batch, lists, dtype=dtype, max_size=max_size, overflow="crop")
 
 
 def a_cast_batch(rng, x):
     source, result = (np.dtype(rng.choice("?bBhHiIlQefd")) for _ in "ab")
     values = np.random.default_rng(some.seed(rng)).integers(0, rng.choice([2, 99, 70000]), x.shape)
     with np.errstate(over="ignore"):
-        return partial(a_batch(rng, values.astype(source)), dtype=result)
+        return partial(a_batch(rng, values.astype(source), False), dtype=result)
 
 
 def a_torch_pad(rng, _):
@@ -177,4 +199,4 @@ def a_torch_pad(rng, _):
     return lambda: padengine.torch.pad(x, widths, mode, value).view(bits).numpy()
 
 
-CALLS = [a_pad, an_unpad, a_window, a_halo, a_batch, a_cast_batch, a_torch_pad]
+CALLS = [a_pad, an_unpad, a_window, a_halo, a_batch, a_cast_batch, a_token_batch, a_torch_pad]

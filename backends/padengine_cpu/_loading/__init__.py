@@ -1,1 +1,1 @@
-"""Getting the machine code: compiling, caching and loading it."""
+"""Getting the machine code: compiling it in a child process, and loading it."""

@@ -32,9 +32,10 @@ class CodeSource:
             mmap.mmap(-1, _ROOM_FOR_LLVM).close()  # LLVM aborts the process if it runs short.
         except OSError:
             raise BackendError("there is too little memory to load the machine code") from None
-        from padengine_cpu._loading import cache, loader
+        from padengine_cpu import _cache
+        from padengine_cpu._loading import loader
 
-        self._cache, self._loader, self._file = cache, loader, cache.CacheFile()
+        self._cache, self._loader, self._file = _cache, loader, _cache.CacheFile()
         self._next_start = time.monotonic()
 
     def load(self, short_way: Any) -> Callable[..., None] | None:

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from padengine_cpu._loading.cache import BACKGROUND, CacheFile, Code
+from padengine_cpu._cache import BACKGROUND, CacheFile, Code
 
 _LONGEST_COMPILE = 4 * 3600  # Then it has hung, and must not keep its lock for ever.
 _IDLE_PRIORITY_CLASS = 0x40

@@ -14,7 +14,7 @@ from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-
 
 from padengine import BackendError, get_num_threads
 from padengine.backend import ShortWay, at_fork
-from padengine_cpu._loading.cache import Code, cpu_features
+from padengine_cpu._cache import Code, cpu_features
 from padengine_cpu._packing import packed_border
 from padengine_cpu._records import (
     ENTRIES,

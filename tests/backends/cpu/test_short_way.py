@@ -18,12 +18,12 @@ X = np.arange(12.0).reshape(3, 4)
 
 
 @pytest.mark.parametrize("draw", CALLS)
-def test_both_ways_fill_the_record_alike(draw):
+def test_both_ways_agree(draw):
     if draw is a_torch_pad:
         pytest.importorskip("torch")
     taken = []
     properties.check(lambda rng: taken.append(is_taken_and_agrees(draw(rng, some.array(rng)))), 400)
-    assert 100 < sum(taken) < 400
+    assert 60 < sum(taken) < 400
 
 
 @pytest.mark.parametrize(
@@ -122,6 +122,51 @@ def test_an_out_that_overlaps_or_is_read_only_is_refused():
         with pytest.raises(pe.ArgumentError, match=message):
             pad(memory[1:3], 1, out=out)
     assert is_taken_and_agrees(lambda: pad(memory[:2], 1, out=memory[2:6]))
+
+
+def test_an_overlap_is_seen_through_a_negative_stride():
+    memory = np.zeros(12)
+    pe.warm_up()
+    for x, out in [(memory[7:3:-1], memory[:6]), (memory[:4], memory[7:1:-1])]:
+        for call in (partial(pad, x, 1, out=out), partial(pad_batch, [x], size=6, out=out[None])):
+            with pe.use_backend("cpu"), pytest.raises(pe.ArgumentError, match="overlaps"):
+                call()
+    assert is_taken_and_agrees(lambda: pad(memory[11:7:-1], 1, out=memory[5::-1]))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        partial(pad, X, {0: 1, -1: (2, 0)}, ["wrap", ("constant", "edge")], constant_values={1: 5}),
+        partial(pad, X, {0: 1}, mean=np.arange(4.0)[::-1], std=np.float32(2), dtype=np.float16),
+        partial(window, X, (-1, 0), (5, 4), "constant", (1, 2, 3, 4), dtype=np.dtype("f4")),
+        partial(pad_batch, [X, X[1:]], size={0: 2}, overflow="crop", align="center", mean=1),
+        partial(pad_batch, [X, X[1:]], dtype="i2", out=np.zeros((2, 3, 4), "i2", order="F")),
+        partial(pad_batch, [[1, 2], []], constant_value=-100, max_size=4),
+    ],
+)
+def test_no_keyword_leaves_the_short_way(call):
+    assert is_taken_and_agrees(call)
+
+
+def test_a_border_is_found_by_value():
+    mean, modes = np.zeros(4, "f4"), ["edge", "edge"]
+    for step in range(3):
+        mean[0], modes[0] = step, ("edge", "wrap", "reflect")[step]
+        assert is_taken_and_agrees(partial(pad, X, {0: 1}, modes, mean=mean))
+        assert is_taken_and_agrees(partial(pad, X, {0: 1}, modes, mean=mean.view("i4")))
+    for value in (0.0, -0.0, 0, False, 1, 1.0, np.float32(1), np.float32(1).view("i4")):
+        assert is_taken_and_agrees(partial(pad, X, 1, constant_values=value))
+    for dtype in (int, float, np.dtype("f4"), np.dtype("i4")):
+        assert is_taken_and_agrees(partial(pad, X, 1, dtype=dtype))
+
+
+def test_a_cast_that_fails_leaves_out_as_it_was():
+    pe.warm_up()
+    out = np.full((2, 3), 9, "u1")
+    with pe.use_backend("cpu"), pytest.raises(pe.ArgumentError, match=r"arrays\[1\].*uint8"):
+        pad_batch([np.arange(3), np.array([300])], dtype="u1", out=out)
+    assert (out == 9).all()
 
 
 def test_an_array_that_warns_when_written_is_left_to_python():

@@ -57,7 +57,7 @@ def test_every_allocation_may_fail():
         """
         import _testcapi, sysconfig, numpy as np, padengine as pe
         from padengine._arguments.sides import border_of
-        from padengine_cpu._loading.stage import STAGE
+        from padengine_cpu._stage import STAGE
         pe.set_backend("cpu"), pe.warm_up()
         x, failures = np.ones((3, 300)), 0
         many, widths = [x] * 40, np.array([[300, 1], [2, 300]])

@@ -12,12 +12,12 @@ import psutil
 import pytest
 
 from helpers import ROOT, run_python
-from padengine_cpu._loading.cache import CacheFile
+from padengine_cpu._cache import CacheFile
 
 PRELUDE = """
 import os, sys, time
 import numpy as np, padengine as pe, psutil
-from padengine_cpu._loading import stage as _stage
+from padengine_cpu import _stage
 X = np.arange(1e6).reshape(1000, 1000)
 def stage():
     run = pe.profile(lambda: pe.numpy.pad(X, 2, "wrap"))
@@ -47,7 +47,7 @@ from pathlib import Path
 
 def object_file():
     import timeit
-    from padengine_cpu._loading.cache import CacheFile
+    from padengine_cpu._cache import CacheFile
     notes = Path(os.environ["NOTES"])
     streams = [os.readlink(f"/proc/self/fd/{n}") for n in range(3)]
     with open(notes / "compiles", "a") as file:
@@ -262,7 +262,7 @@ def test_the_key_follows_the_source_and_the_cpu(tmp_path):
     shutil.copytree(ROOT / "backends/padengine_cpu", tmp_path / "padengine_cpu")
 
     def key(**env):
-        code = "from padengine_cpu._loading.cache import CacheFile; print(CacheFile().path.name)"
+        code = "from padengine_cpu._cache import CacheFile; print(CacheFile().path.name)"
         return run_python(code, env={"PYTHONPATH": str(tmp_path), **env}).stdout.strip()
 
     assert key() == CacheFile().path.name != key(NUMBA_CPU_NAME="other")
@@ -391,3 +391,15 @@ def test_the_machine_code_needs_only_python_and_the_c_library():
     allowed = {"malloc", "free", "memcpy", "fegetenv", "fesetenv"}
     assert {name for name in CacheFile().read().imports if not name.startswith("Py")} <= allowed
     assert Path(CacheFile().path).stat().st_mode & 0o022 == 0
+
+
+def test_code_for_the_generic_cpu_is_found_on_another(monkeypatch):
+    def paths():
+        found = [CacheFile().path]
+        with monkeypatch.context() as patch:
+            patch.setattr("llvmlite.binding.get_host_cpu_name", lambda: "another")
+            return {*found, CacheFile().path}
+
+    assert len(paths()) == 2
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    assert len(paths()) == 1

@@ -130,7 +130,7 @@ def _is_trusted(status: os.stat_result) -> bool:
 
 
 def _key() -> str:
-    package, numba = Path(__file__).parents[1], find_spec("numba")
+    package, numba = Path(__file__).parent, find_spec("numba")
     if not (numba and numba.origin):
         raise BackendError("numba is not installed")
     files = [*sorted(package.glob("_native/**/*.py")), package / "_records.py"]
