@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,16 +35,13 @@ class Change(NamedTuple):
     orientation: int = 1
 
     @property
-    def old_height(self) -> int:
-        return self.height - self.top - self.bottom
-
-    @property
-    def old_width(self) -> int:
-        return self.width - self.left - self.right
-
-    @property
     def is_turned(self) -> bool:
         return self.orientation != 1
+
+    @property
+    def is_transposed(self) -> bool:
+        """Whether the rows are the source's columns."""
+        return self.orientation > 4
 
     @property
     def has_moved(self) -> bool:
@@ -125,49 +123,31 @@ def moved(attrs: Fields, change: Change) -> dict[str, Any]:
     return {key: value for key, value in new.items() if attrs[key] is not None}
 
 
-def _with_new_origin(matrix: Sequence[float], change: Change) -> list[float]:
-    """A matrix, row by row, that takes (column, row, 1) to a place."""
-    a, b, x, d, e, y, *rest = np.asarray(matrix).tolist()
-    x, y = x - (a * change.left + b * change.top), y - (d * change.left + e * change.top)
-    return [a, b, x, d, e, y, *rest]
-
-
-def _affine(value: Sequence[float], change: Change, fields: Fields) -> Sequence[float] | None:
-    """GeoZarr's transform."""
+def _transform(value: Any, change: Change, fields: Fields, is_gdals: bool = False) -> Any:
+    """A matrix that takes (column, row, 1) to a place. GDAL's has each origin before its steps."""
     if not change.has_moved:
         return value
-    return _with_new_origin(value, change) if _is_affine(value, fields) else None
+    if isinstance(value, Mapping) or not _is_affine(numbers := _numbers(value), fields):
+        return None
+    for across, down, origin in ((1, 2, 0), (4, 5, 3)) if is_gdals else ((0, 1, 2), (3, 4, 5)):
+        numbers[origin] -= numbers[across] * change.left + numbers[down] * change.top
+    if type(value).__name__ == "Affine":
+        return type(value)(*numbers[:6])
+    if isinstance(value, str):  # As netCDF and rioxarray hold it.
+        return " ".join(map(repr, numbers))
+    return np.reshape(numbers, np.shape(value)).tolist()
 
 
 def _is_affine(value: Sequence[float], fields: Fields) -> bool:
     return fields.get("spatial:transform_type", "affine") == "affine" and len(value) in (6, 9)
 
 
-def _gdal_transform(value: Any, change: Change, fields: Fields) -> Any:
-    """GDAL's order, with each origin before its steps. netCDF and rioxarray hold it as text."""
-    x, a, b, y, d, e = _numbers(value)
-    _, _, x, _, _, y = _with_new_origin([a, b, x, d, e, y], change)
-    new = [x, a, b, y, d, e]
-    return " ".join(map(repr, new)) if isinstance(value, str) else new
-
-
 def _bare_transform(value: Any, change: Change, fields: Fields) -> Any:
-    """`transform`: in rasterio's order, or else in GDAL's."""
+    """`transform`: in rasterio's order, or else in GDAL's. A word such as "log10" is no place."""
     numbers: list[float] = []
     with suppress(*MALFORMED):
         numbers = _numbers(value)
-    if len(numbers) < 4:
-        return value  # A word such as "log10" is no place.
-    if isinstance(value, Mapping) or (new := _affine(numbers, change, fields)) is None:
-        return None
-    new = _gdal_transform(numbers, change, fields) if _is_gdals(numbers) else new
-    if type(value).__name__ == "Affine":
-        return type(value)(*new[:6])
-    return (
-        " ".join(map(repr, new))
-        if isinstance(value, str)
-        else np.reshape(new, np.shape(value)).tolist()
-    )
+    return value if len(numbers) < 4 else _transform(value, change, fields, _is_gdals(numbers))
 
 
 def _shape(value: Sequence[int], change: Change, fields: Fields) -> list[int]:
@@ -183,7 +163,8 @@ def _bounding_box(value: Sequence[float], change: Change, fields: Fields) -> lis
         steps = np.reshape(transform, (-1, 3))[:2, :2]
     elif change.top == change.bottom:  # Then it does not matter which way the rows run.
         is_node = fields.get("spatial:registration") == "node"
-        columns, rows = change.old_width - is_node, change.old_height - is_node
+        columns = change.width - change.left - change.right - is_node
+        rows = change.height - change.top - change.bottom - is_node
         steps = np.diag([(east - west) / columns, (north - south) / rows])
     else:
         return None
@@ -212,10 +193,10 @@ def _rpcs(value: Any, change: Change, fields: Fields) -> Any:
 # Each function takes the stated value, the change, and the attributes that were stated with it.
 # `proj:` is STAC's older spelling.
 ATTRIBUTES: dict[str, Callable[[Any, Change, Fields], Any]] = {
-    **dict.fromkeys(("spatial:transform", "proj:transform"), _affine),
+    **dict.fromkeys(("spatial:transform", "proj:transform"), _transform),
     **dict.fromkeys(("spatial:shape", "proj:shape"), _shape),
     **dict.fromkeys(("spatial:bbox", "proj:bbox"), _bounding_box),
-    **dict.fromkeys(("GeoTransform", "geotransform"), _gdal_transform),
+    **dict.fromkeys(("GeoTransform", "geotransform"), partial(_transform, is_gdals=True)),
     "transform": _bare_transform,
     "gcps": _control_points,
     "rpcs": _rpcs,

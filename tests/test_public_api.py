@@ -61,8 +61,7 @@ def surface():
             for member in sorted(name for name in members if not name.startswith("_")):
                 yield f"{name}.{member}{signature(members[member])}"
     commands = argparse.ArgumentParser().add_subparsers()
-    for command in _cli._COMMANDS:
-        command.add_parser(commands)
+    _cli._add_commands(commands)
     for name, parser in commands.choices.items():
         for action in parser._actions:
             yield f"$ padengine {name} {' '.join(action.option_strings) or action.dest}"

@@ -1,17 +1,17 @@
-"""The `padengine` command. Each subcommand is a module with `add_parser`, which sets `run`."""
+"""The `padengine` command. Each subcommand sets `run` in its arguments."""
 
 import argparse
 import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from padengine import PadEngineError, __version__
-from padengine._cli import devices, inspect, pad, warm_up
+from padengine import PadEngineError, __version__, warm_up
+from padengine._cli import devices, pad
+from padengine._cli.pad_options import local_path
 from padengine._cli.terminal import one_line
 
-_COMMANDS = (pad, devices, inspect, warm_up)
 _SIGNALLED = 128  # An exit status is this plus the number of the signal.
 
 
@@ -21,13 +21,39 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
 
+def _add_commands(commands: Any) -> None:
+    def add(name: str, run: Any, summary: str) -> Any:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(run=run, usage_error=parser.error)
+        return parser
+
+    pad.add_arguments(add("pad", pad.run, "pad .npy files, Zarr arrays or images"))
+    add("devices", devices.run, "list each backend with its device and limits, or why it fails")
+    summary = "show the pad nodes of a TFLite or ONNX model, and check them on each backend"
+    parser = add("inspect", _inspect, summary)
+    parser.add_argument("model", metavar="MODEL", type=local_path, help="a .tflite or .onnx file")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="run each node on random data on every backend that starts, and compare the bytes "
+        "with the 'reference' backend's; the exit status is 1 if any differ or fail",
+    )
+    summary = "compile the cpu backend's machine code now, for later processes to load"
+    add("warm-up", lambda args: warm_up(), summary)
+
+
+def _inspect(args: argparse.Namespace) -> int:
+    from padengine._cli.model_report import report  # Late, so other commands start fast.
+
+    return report(args.model, is_checked=args.check, as_json=args.json)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     parser = _Parser(prog="padengine", description="Fast, exact tensor padding.")
     parser.add_argument("--version", action="version", version=f"padengine {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in _COMMANDS:
-        command.add_parser(commands)
+    _add_commands(parser.add_subparsers(required=True, metavar="COMMAND"))
     args = parser.parse_args(_with_lower_case_flags(sys.argv[1:] if argv is None else argv))
     try:
         return int(args.run(args) or 0)

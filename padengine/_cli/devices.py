@@ -1,19 +1,13 @@
 """`padengine devices`."""
 
 import argparse
-from typing import Any
 
-from padengine._errors import BackendError
+from padengine import BackendError
 from padengine._runtime.backends import backend_names, start
 
 
-def add_parser(commands: Any) -> None:
-    """Add the subcommand."""
-    summary = "list each backend with its device and limits, or why it fails"
-    commands.add_parser("devices", help=summary, description=summary).set_defaults(run=_run)
-
-
-def _run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> None:
+    """Print each backend's device and limits, or why it fails."""
     for name in backend_names():
         try:
             backend = start(name).backend

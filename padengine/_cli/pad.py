@@ -8,19 +8,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-from padengine._cli.pad_options import add_options, request_of
-from padengine._cli.paths import local_path
+from padengine import ArgumentError, set_pool_limit, use_backend
+from padengine._cli.pad_options import add_options, local_path, request_of
 from padengine._cli.terminal import one_line, progress_bar, stopping_once
-from padengine._errors import ArgumentError
 from padengine._files.batch import Batch
 from padengine._files.image_formats import FORMAT_BY_EXTENSION, LOSSY
 from padengine._files.notices import summary
 from padengine._files.request import FileJob, Request
 from padengine._files.sidecars import Finder
-from padengine._runtime.backends import active_device, use_backend
-from padengine._runtime.pool import set_pool_limit
+from padengine._runtime.backends import active_device
 
 _POOL_BYTES = 128 * 2**20
 _USAGE = "%(prog)s SRC DST [options]\n       %(prog)s SRC... --out-dir FOLDER [options]"
@@ -37,17 +34,10 @@ _EXAMPLES = """examples:
 An image has two axes: height, then width. So --size 1080,1920 is --size 1920x1080."""
 
 
-def add_parser(commands: Any) -> None:
-    """Add the subcommand."""
-    summary = "pad .npy files, Zarr arrays or images"
-    parser = commands.add_parser(
-        "pad",
-        help=summary,
-        usage=_USAGE,
-        description=summary,
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the subcommand's arguments and help."""
+    parser.usage, parser.epilog = _USAGE, _EXAMPLES
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     add = parser.add_argument
     add("source", metavar="SRC", type=local_path, help="the file or Zarr folder to read")
     # Not nargs="?", with which an option could not stand between the two names.
@@ -61,10 +51,10 @@ def add_parser(commands: Any) -> None:
     )
     add_options(parser)
     add("--force", action="store_true", help="replace a destination that exists")
-    parser.set_defaults(run=_run, usage_error=parser.error)
 
 
-def _run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int:
+    """Pad the files, and return the exit status."""
     if not args.out_dir and not args.destination:
         args.usage_error("the following arguments are required: DST, or else --out-dir")
     if not args.out_dir and args.more:

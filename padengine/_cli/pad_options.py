@@ -5,9 +5,10 @@ import ast
 import re
 from contextlib import suppress
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from padengine._errors import ArgumentError
+from padengine import ArgumentError
 from padengine._files.request import Request, WidthByHeight
 from padengine._planning.modes import MODES
 from padengine._planning.paddings import ALIGNMENTS, OVERFLOWS
@@ -15,6 +16,8 @@ from padengine._planning.spellings import MIRROR_ADVICE, OTHER_MODE_NAMES
 from padengine._runtime.backends import backend_names
 
 _DECIMAL = r"\s*(\d{0,9}\.?\d{1,9})\s*"
+# A scheme of one letter would be a Windows drive.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.:-]+://")
 
 
 class _GivenModes(NamedTuple):
@@ -88,6 +91,15 @@ def request_of(args: argparse.Namespace) -> Request:
         mode = "zeros" if args.mode.names_zeros else request.mode
         raise ArgumentError(f"--value goes with --mode constant, but the mode is {mode}")
     return request
+
+
+def local_path(text: str) -> Path:
+    """An argparse `type` that returns `text` as a path, and refuses a URL with a clear message."""
+    if _URL.match(text) and not Path(text).parent.is_dir():
+        raise argparse.ArgumentTypeError(
+            f"{text} is a URL, and only local files are read or written"
+        )
+    return Path(text)
 
 
 def _word(text: str) -> str:

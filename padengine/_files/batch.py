@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from padengine._errors import PadEngineError
+from padengine import PadEngineError
 from padengine._files.destination import Staging
 from padengine._files.formats import is_image, pad_file
 from padengine._files.notices import Notice, collecting
@@ -81,22 +81,24 @@ class Batch:
 
     def _pad(self, job: FileJob, progress: Progress) -> None:
         is_alone = len(self.jobs) == 1
+        job = job._replace(progress=progress) if is_alone else job
         try:
             with collecting() as notices:
-                beside = self._sidecars.get(job.source)
-                pad_file(
-                    job._replace(progress=progress) if is_alone else job, self._staging, beside
-                )
-            self.notices[job.source] = notices
-        except PadEngineError as error:
-            self.failures[job.source] = str(error)
-        except MemoryError as error:
-            self.failures[job.source] = f"not enough memory to pad {job.source}. {error}"
-        except Exception as error:
-            # An OSError's own text would name the hidden staging folder, or no file at all.
-            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-            is_full = getattr(error, "errno", None) in _NO_ROOM
-            action = "write" if is_full else f"pad {job.source} into"
-            self.failures[job.source] = f"cannot {action} {job.destination}: {cause}"
+                pad_file(job, self._staging, self._sidecars.get(job.source))
+            self.notices[job.source] = set() if job.request.strip else notices
+        except Exception as error:  # Codecs raise anything from OSError to SyntaxError.
+            self.failures[job.source] = _message(job, error)
         if not is_alone:
             progress(1, len(self.jobs))
+
+
+def _message(job: FileJob, error: Exception) -> str:
+    if isinstance(error, PadEngineError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"not enough memory to pad {job.source}. {error}"
+    if isinstance(error, OSError) and error.errno:  # Its own text would name the staging folder.
+        action = "write" if error.errno in _NO_ROOM else f"pad {job.source} into"
+        return f"cannot {action} {job.destination}: {error.strerror}"
+    cause = error.__cause__ if "See previous exception" in str(error) else error  # rasterio's.
+    return f"cannot pad {job.source}: {cause}"

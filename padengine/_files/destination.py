@@ -1,20 +1,34 @@
 """A destination that appears whole, with the files that go with it, or not at all."""
 
 import filecmp
+import io
 import json
 import os
 import shutil
 import threading
 import time
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from padengine._errors import ArgumentError, PadEngineError
+from padengine import ArgumentError, PadEngineError
 
 _REMOVAL_TRIES, _REMOVAL_PAUSE_SECONDS = 200, 0.05
+
+
+class Output(io.BufferedRandom):
+    """A new file that hides its file descriptor.
+
+    Given one, Pillow's encoders and `ndarray.tofile` write to it themselves, and can miss that a
+    full disk took only some of the bytes. Without one they call `write`, which raises.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(str(path), "w+"))
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
 
 
 class Staged(NamedTuple):
@@ -67,9 +81,6 @@ class Staging:
                 self._check_open()
                 _check(source, destination, target, self._force)  # It may have appeared since.
                 self._move_all(_moves(staged, target), folder)
-        except BaseException as error:
-            _release_frames(error)
-            raise
         finally:
             if folder in self._folders:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -130,16 +141,6 @@ def _moves(staged: Staged, target: Path) -> list[tuple[Path, Path]]:
         (path, staged.path.with_name(f"old-{n}-{path.name[-40:]}")) for n, path in enumerate(old)
     ]
     return [*away, *((new, path) for path, new in others.items() if new), (staged.path, target)]
-
-
-def _release_frames(error: BaseException | None) -> None:
-    """Clear the local variables in the tracebacks of `error` and of the errors before it.
-
-    They keep the result's memory map open, and Windows cannot delete a mapped file.
-    """
-    while error:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__context__
 
 
 def _check(source: Path, name: Path, target: Path, force: bool) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from numpy.lib.format import MAGIC_PREFIX
 
-from padengine._errors import ArgumentError, PadEngineError
+from padengine import ArgumentError
 from padengine._files import npy
 from padengine._files.destination import Staged, Staging
 from padengine._files.notices import Fate, notify
@@ -38,20 +38,12 @@ def _pad_image(job: FileJob, staged: Staged, beside: Sidecars) -> None:
 
     if beside.own.keys() & OVERVIEWS:
         notify(Fate.DROPPED, "the overviews")
-    try:
-        if beside.own.keys() & MAKE_A_MAP or images.is_map(job.source):
-            from padengine._files import maps
+    if beside.own.keys() & MAKE_A_MAP or images.is_map(job.source):
+        from padengine._files import maps
 
-            maps.pad_file(job, staged, beside)
-        else:
-            images.pad_file(job, staged.path)
-    except (PadEngineError, MemoryError):
-        raise
-    except Exception as error:  # Codecs raise anything from OSError to SyntaxError.
-        if isinstance(error, OSError) and error.errno:
-            raise
-        cause = error.__cause__ if "See previous exception" in str(error) else error  # rasterio's.
-        raise ArgumentError(f"cannot pad {job.source}: {cause}") from error
+        maps.pad_file(job, staged, beside)
+    else:
+        images.pad_file(job, staged.path)
 
 
 def is_image(source: Path) -> bool:

@@ -1,4 +1,4 @@
-"""`.npy` files, from one memory map to another."""
+"""`.npy` files, from a memory map to a file that is written from start to end."""
 
 import errno
 import math
@@ -12,30 +12,32 @@ import numpy as np
 from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
-from padengine._errors import ArgumentError
-from padengine._files import tile_sizes
+from padengine import ArgumentError
+from padengine._files.padding import TILE_BYTES
 from padengine._files.request import FileJob
 from padengine._planning.layout import slab, tiles
-from padengine._planning.regions import padding_over
-from padengine.numpy._out import gather
 
 
 def pad_file(job: FileJob, target: Path) -> None:
     """Write the padded array to `target`, with the same dtype and memory order."""
     array = _open(job.source)
-    padding = job.request.resolve(array.shape, array.dtype)
-    shape = tuple(span.length for span in padding.box)
-    out = _create(target, shape, array.dtype, array.flags.fnc)
-    if not out.size:
-        return
-    # Tiles follow the file's own order, so that each is contiguous in the file.
-    step = -1 if array.flags.fnc else 1
-    for cells in tiles(shape[::step], slab(shape[::step], out.itemsize, tile_sizes.TILE_BYTES)):
-        region = cells[::step]
-        tile = out[region]
-        gather("pad", array, padding_over(padding, region), tile)
-        out.flush()  # Ctrl-C could not interrupt one flush of gigabytes at the end.
-        job.progress(tile.nbytes, out.nbytes)
+    padding = job.request.of_array(array.shape, array.dtype)
+    shape, step = padding.shape, -1 if array.flags.fnc else 1
+    total = math.prod(shape) * array.itemsize
+    free = shutil.disk_usage(target.parent).free
+    if total > free or math.prod(filter(None, shape)) * array.itemsize > 2**62:
+        raise OSError(errno.ENOSPC, f"the result needs {total:,} bytes, and {free:,} are free")
+    start = open_memmap(target, "w+", array.dtype, shape, array.flags.fnc).offset
+    with target.open("rb+") as file:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, start + total)
+        file.seek(start)
+        # Tiles follow the file's own order, so that each is contiguous in the file.
+        for cells in tiles(shape[::step], slab(shape[::step], array.itemsize, TILE_BYTES)):
+            tile = padding.of(array.__getitem__, cells[::step])
+            file.write(tile.ravel("F" if array.flags.fnc else "C").view(np.uint8).data)
+            os.fsync(file.fileno())  # Ctrl-C could not interrupt one sync of gigabytes at the end.
+            job.progress(tile.nbytes, total)
 
 
 def _open(source: Path) -> NDArray[Any]:
@@ -48,25 +50,3 @@ def _open(source: Path) -> NDArray[Any]:
                 "save it with a fixed-size dtype"
             ) from None
         raise ArgumentError(f"{source} is cut short or is not a .npy file: {error}") from None
-
-
-def _create(
-    target: Path, shape: tuple[int, ...], dtype: np.dtype[Any], is_fortran: bool
-) -> np.memmap[Any, Any]:
-    """Create the `.npy` file, reserve its disk space, and return its memory map.
-
-    Writing to the map of a sparse file on a full disk would kill the process with SIGBUS.
-    """
-    needed = math.prod(max(length, 1) for length in shape) * dtype.itemsize
-    free = shutil.disk_usage(target.parent).free
-    if needed > (free if all(shape) else 2**62):
-        raise OSError(errno.ENOSPC, f"the result needs {needed:,} bytes, and {free:,} are free")
-    out: np.memmap[Any, Any] = open_memmap(target, "w+", dtype, shape, is_fortran)
-    with target.open("rb+") as file:
-        end = out.offset + out.nbytes
-        if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(file.fileno(), 0, end)
-        else:  # macOS and Windows
-            for at in range(file.seek(out.offset), end, tile_sizes.TILE_BYTES):
-                file.write(bytes(min(tile_sizes.TILE_BYTES, end - at)))
-    return out

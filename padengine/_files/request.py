@@ -2,32 +2,23 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from padengine._errors import ArgumentError, PadEngineError
-from padengine._files.image_formats import check_size
+from padengine import ArgumentError, paddings_for
+from padengine._files.image_formats import check_size, format_of
+from padengine._files.padding import FLAGS, Padding, Pairs, Shape, naming
 from padengine._places import Change
-from padengine._planning.box import Pairs, pad_box
-from padengine._planning.call import Padding
-from padengine._planning.layout import Outline, Shape, Shaped
-from padengine._planning.paddings import aligned, as_pairs, grown
-from padengine._planning.sides import ModeLike, as_fills, as_modes, sided_box
-from padengine._planning.values import check_paddable
+from padengine._planning.paddings import as_pairs
+from padengine._planning.sides import as_modes
 
 # Called with the amount just finished and the amount in all.
 Progress = Callable[[int, int], None]
-_FLAGS = {
-    "'paddings'": "--width",
-    "'constant_value'": "--value",
-    "'source'": "the source",
-    **{f"'{name}'": f"--{name}" for name in ("size", "multiple", "overflow", "mode")},
-}
 _IMAGE_AXES = {
     "axis 0": "the height",
     "axis 1": "the width",
@@ -51,7 +42,7 @@ class Request(NamedTuple):
     aspect: Fraction | None
     align: str
     overflow: str
-    mode: ModeLike
+    mode: Any
     value: str | None
     backend: str | None
     scheduler: str | None
@@ -60,13 +51,18 @@ class Request(NamedTuple):
 
     def pairs(self, shape: Shape) -> Pairs:
         """The widths for an array of `shape`."""
-        if self.width is not None:
-            return as_pairs("pad", self.width, len(shape))
-        size = _with_ratio(*shape, ratio=self.aspect) if self.aspect else self.size
-        target = grown("pad", shape, size, self.multiple, self.overflow)
-        return aligned("pad", shape, target, self.align)
+        if self.width is None:
+            size = _with_ratio(*shape, ratio=self.aspect) if self.aspect else self.size
+            return paddings_for(
+                shape, size=size, multiple=self.multiple, align=self.align, overflow=self.overflow
+            )
+        pairs = as_pairs("pad", self.width, len(shape))
+        for axis, (length, pair) in enumerate(zip(shape, pairs, strict=True)):
+            if (cut := -sum(min(width, 0) for width in pair)) > length:
+                raise ArgumentError(f"--width crops {cut} cells from axis {axis}, of {length}")
+        return pairs
 
-    def resolve(self, shape: Shape, dtype: np.dtype[Any]) -> Padding:
+    def of_array(self, shape: Shape, dtype: np.dtype[Any]) -> Padding:
         """The padding of an array."""
         if self.aspect:
             raise ArgumentError("--aspect is for images; give an array its --size")
@@ -77,35 +73,31 @@ class Request(NamedTuple):
                     f"{flag} {sides.width}x{sides.height} is for images; "
                     "give an array one length per axis, with commas between them"
                 )
-        with _naming(_FLAGS):
-            check_paddable("pad", "source", shape, dtype)
-            if not dtype.itemsize:
-                raise ArgumentError(f"the source has dtype {dtype}, whose elements hold no bytes")
-            value: Any = self.value
-            if value is not None and dtype.kind not in "SU":
-                value = value.upper() if dtype.kind == "M" else numbers(value)
-            return self._padding(Outline(shape, dtype), range(len(shape)), value)
+        if not shape or dtype.hasobject or not dtype.itemsize:
+            found = f"has dtype {dtype}" if shape else "is a scalar"
+            raise ArgumentError(f"the source {found}; it needs an axis and a fixed-size dtype")
+        value: Any = self.value
+        if value is not None and dtype.kind not in "SU":
+            value = value.upper() if dtype.kind == "M" else numbers(value)
+        padding = self.along(range(len(shape)), shape, dtype, value)
+        if not isinstance(value, list | dict if dtype.names else list | dict | tuple):
+            return padding
+        cells = np.array(value, object)
+        if cells.shape != padding.shape[-1:] or max(padding.pairs[-1]) > 0:
+            raise ArgumentError(
+                f"--value is {self.value}; give one number, "
+                "or one for each cell of the last axis, which must then not be padded"
+            )
+        return padding._replace(value=cells)
 
-    def change(self, shape: Shape, kind: str) -> Change:
-        """What becomes of an image of `shape`. Raise if format `kind` cannot hold the result."""
-        rows, columns = self.of_image(Outline(shape, np.dtype("u1")), (0, 1), None).box
-        check_size(kind, rows.length, columns.length)
-        above, beside = self.pairs(shape)
-        return Change(rows.length, columns.length, *above, *beside)
-
-    def of_image(self, x: Shaped, axes: tuple[int, int], value: Any) -> Padding:
-        """The padding of an image whose height and width are `axes`, with the fill `value`."""
-        with _naming(_FLAGS | _IMAGE_AXES if axes == (0, 1) else _FLAGS):
-            return self._padding(x, axes, value)
-
-    def _padding(self, x: Shaped, axes: Sequence[int], value: Any) -> Padding:
-        """The padding of `x`, with the options applied to `axes` and the other axes unpadded."""
-        rank, modes = len(x.shape), as_modes("pad", self.mode, len(axes))
-        modes = tuple(map(dict(zip(axes, modes, strict=True)).get, range(rank)))
-        widths = dict(zip(axes, self.pairs(tuple(x.shape[axis] for axis in axes)), strict=True))
-        pairs = tuple(widths.get(axis, (0, 0)) for axis in range(rank))
-        fill = as_fills("pad", value, x.dtype, rank, modes)
-        return sided_box("pad", pad_box, x, pairs, modes, fill)
+    def along(self, axes: Any, shape: Shape, dtype: np.dtype[Any], value: Any) -> Padding:
+        """The padding of an array's `axes`, with the fill `value`. The other axes stay."""
+        with naming(FLAGS):
+            modes = zip(axes, as_modes("pad", self.mode, len(axes)), strict=True)
+            widths = dict(zip(axes, self.pairs(tuple(shape[axis] for axis in axes)), strict=True))
+        pairs = tuple(widths.get(axis, (0, 0)) for axis in range(len(shape)))
+        grown = tuple(length + sum(pair) for length, pair in zip(shape, pairs, strict=True))
+        return Padding(grown, dtype, pairs, {axis: pair for axis, pair in modes if pair}, value)
 
     @property
     def has_fill(self) -> bool:
@@ -121,23 +113,25 @@ class FileJob(NamedTuple):
     request: Request
     progress: Progress = lambda part, whole: None
 
+    @property
+    def kind(self) -> str:
+        """The format of a result that is an image."""
+        return format_of(self.destination)
+
+    def change(self, shape: Shape, orientation: int = 1) -> Change:
+        """What becomes of an image of `shape`. Raise if the format cannot hold the result."""
+        with naming(FLAGS | _IMAGE_AXES):
+            rows, columns = self.request.pairs(shape)
+        change = Change(shape[0] + sum(rows), shape[1] + sum(columns), *rows, *columns, orientation)
+        check_size(self.kind, change.height, change.width)
+        return change
+
 
 def _with_ratio(height: int, width: int, *, ratio: Fraction) -> Shape:
     """The shape with one side grown to `ratio`, to the nearest pixel, unless it already has it."""
     if height == round(width / ratio) or width == round(height * ratio):
         return height, width
     return max(height, round(width / ratio)), max(width, round(height * ratio))
-
-
-@contextmanager
-def _naming(names: dict[str, str]) -> Iterator[None]:
-    """Reword the engine's errors by `names`, so they name options, not Python arguments."""
-    try:
-        yield
-    except PadEngineError as error:
-        text = re.sub(r"^pad[:,] ", "", str(error))
-        text = re.sub("|".join(map(re.escape, names)), lambda name: names[name[0]], text)
-        raise type(error)(text) from None
 
 
 def numbers(text: str) -> Any:

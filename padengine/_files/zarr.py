@@ -1,4 +1,4 @@
-"""Zarr arrays, as Dask tasks that each read, pad and write one tile of whole chunks.
+"""Zarr arrays, as tasks that each read, pad and write one tile of whole chunks.
 
 No task waits for another and no two write one chunk. Memory therefore does not grow with the
 array, nothing needs a lock, and a task that dies with its worker can simply run again.
@@ -9,7 +9,8 @@ import math
 import os
 import shutil
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -18,30 +19,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from padengine import ArgumentError, OutOfMemoryError, PadEngineError, use_backend
 from padengine._codecs import doubtful_codecs
-from padengine._errors import ArgumentError, OutOfMemoryError, PadEngineError
 from padengine._extras import needs_extra
-from padengine._files import tile_sizes
 from padengine._files.destination import Staged, is_zarr_array
-from padengine._files.request import FileJob, Progress
-from padengine._planning.call import Padding
-from padengine._planning.layout import Region, Shape, tiles
-from padengine._planning.regions import padding_over, reading
+from padengine._files.padding import Padding, Region, Shape
+from padengine._files.request import FileJob
+from padengine._planning.layout import tiles
 
 with needs_extra("zarr"):
-    import dask.threaded
     import zarr
-    from dask.callbacks import Callback
     from dask.system import CPU_COUNT
-    from dask.task_spec import Task
 
-    from padengine._files import zarr_attributes, zarr_metadata
-    from padengine.dask._chunk import Window
-    from padengine.dask._pad import MOST_CHUNKS
+    from padengine._files import zarr_metadata
 
 # Each thread holds a few tiles, so this bounds the memory.
 _MOST_THREADS = 4
-_TASKS_AT_ONCE = 4096
+_TASKS_AT_ONCE, _MOST_TASKS = 4096, 2**25
 _MOST_LISTED = 12
 # Borders compress well, so only a result far beyond the disk or the source must be a mistake.
 _BEST_COMPRESSION = 100
@@ -65,11 +59,9 @@ class _TileWriter:
 
     def __call__(self, region: Region) -> int:
         source = zarr.open_array(self.source, mode="r")
-        part = padding_over(self.padding, region)
-        axes = tuple(map(reading, part.box, part.modes))
-        window = Window(axes, source.dtype, part.fills, self.backend)
         try:
-            tile = window(*[source] * math.prod(len(axis.parts) for axis in axes))
+            with use_backend(self.backend) if self.backend else nullcontext():
+                tile = self.padding.of(source.__getitem__, region)
         except PadEngineError:
             raise
         except Exception as error:  # Each codec has errors of its own.
@@ -115,25 +107,21 @@ def pad_file(job: FileJob, staged: Staged) -> None:
     """Write the padded array. Metadata is copied, with a new shape and attributes."""
     source, request = job.source, job.request
     array = _open(source)
-    padding = request.resolve(array.shape, array.dtype)
-    shape, itemsize = tuple(span.length for span in padding.box), array.dtype.itemsize
+    padding = request.of_array(array.shape, array.dtype)
+    shape, itemsize = padding.shape, array.dtype.itemsize
     total = math.prod(shape) * itemsize
     _check_room(staged.path, total, math.prod(array.shape) * itemsize)
-    tile = tile_sizes.of_whole_chunks(shape, _file_shape(array, source), itemsize)
-    if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > MOST_CHUNKS:
-        raise OutOfMemoryError(f"a result of shape {shape} needs over {MOST_CHUNKS:,} tasks")
-    attributes = zarr_attributes.after_pad(array, source, request.pairs(array.shape), request.strip)
-    documents = zarr_metadata.documents(source, array.metadata.zarr_format, shape, attributes)
-    zarr_metadata.write(documents, staged, job.destination)
-    own = documents.get("zarr.json") or documents[".zarray"]
+    tile = padding.tile_of(_file_shape(array, source))
+    if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > _MOST_TASKS:
+        raise OutOfMemoryError(f"a result of shape {shape} needs over {_MOST_TASKS:,} tasks")
+    own = zarr_metadata.create(job, staged, array, padding)
     doubtful = doubtful_codecs(own.get("codecs") or [*(own["filters"] or ()), own["compressor"]])
     write = _TileWriter(source.resolve(), staged.path, padding, request.backend, doubtful)
     regions = tiles(shape, tile)
-    batches = iter(lambda: list(islice(regions, _TASKS_AT_ONCE)), [])
-    if request.scheduler:
-        _run_on_cluster(request.scheduler, write, batches, job.progress, total)
-    else:
-        _run_on_threads(write, batches, job.progress, total)
+    with _cluster(request.scheduler) if request.scheduler else _threads(write) as workers:
+        while batch := list(islice(regions, _TASKS_AT_ONCE)):
+            for size in workers.map(write, batch):
+                job.progress(size, total)
 
 
 def _check_room(target: Path, total: int, source_bytes: int) -> None:
@@ -157,31 +145,20 @@ def _file_shape(array: Any, source: Path) -> Shape:
     return shape
 
 
-def _run_on_threads(
-    write: _TileWriter, batches: Iterator[list[Region]], progress: Progress, total: int
-) -> None:
-    # Leaving the pool waits for running tasks, which would otherwise write after the clean-up.
-    with (
-        ThreadPoolExecutor(min(CPU_COUNT, _MOST_THREADS)) as pool,
-        Callback(posttask=lambda key, nbytes, *state: progress(nbytes, total)),
-    ):
-        try:
-            for regions in batches:
-                graph = {("pad", i): Task(("pad", i), write, r) for i, r in enumerate(regions)}
-                dask.threaded.get(graph, list(graph), pool=pool)
-        finally:
-            write.is_stopped = True
+@contextmanager
+def _threads(write: _TileWriter) -> Iterator[Executor]:
+    pool = ThreadPoolExecutor(min(CPU_COUNT, _MOST_THREADS))
+    try:
+        yield pool
+    finally:
+        write.is_stopped = True
+        pool.shutdown(cancel_futures=True)  # Running tasks must not write after the clean-up.
 
 
-def _run_on_cluster(
-    address: str,
-    write: _TileWriter,
-    batches: Iterator[list[Region]],
-    progress: Progress,
-    total: int,
-) -> None:
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
     with needs_extra("zarr"):
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client, KilledWorker
 
     try:
         client = Client(address, set_as_default=False)
@@ -189,10 +166,7 @@ def _run_on_cluster(
         raise ArgumentError(f"--scheduler: cannot connect to {address}: {error}") from None
     with client:
         try:
-            for regions in batches:
-                futures = client.map(write, regions, key="pad-tile", pure=False)
-                for future in as_completed(futures, loop=client.loop):
-                    progress(future.result(), total)
+            yield client.get_executor(pure=False)
         except (KilledWorker, CancelledError, ImportError) as error:
             raise PadEngineError(f"the cluster at {address} did not finish: {error}") from error
 

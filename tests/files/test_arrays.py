@@ -16,14 +16,15 @@ from distributed import LocalCluster
 from cli_helpers import pad_command  # noqa: F401
 from helpers import MODES, assert_same_bytes, random_bits
 from padengine._cli import main
-from padengine._files import tile_sizes
+from padengine._files import npy, padding
 
 X = random_bits((7, 10), "i2")
 
 
 @pytest.fixture(autouse=True)
 def _many_tiles(monkeypatch):
-    monkeypatch.setattr(tile_sizes, "TILE_BYTES", 100)
+    for module in (npy, padding):
+        monkeypatch.setattr(module, "TILE_BYTES", 100)
 
 
 def save_zarr(name, x, chunks=(3, 4), **options):

@@ -15,8 +15,8 @@ from PIL import Image, ImageFile
 
 from cli_helpers import pad_command  # noqa: F401
 from helpers import random_bits
-from padengine._files.images import jpeg_writing
-from padengine._files.output import Output
+from padengine._files.destination import Output
+from padengine._files.images import jpeg
 
 GREY = random_bits((150, 150), "u1")
 DEEP = random_bits((50, 50, 3), "u2")
@@ -94,5 +94,5 @@ def test_a_jpeg_takes_one_write_by_the_encoder_itself(monkeypatch):
     with Output(Path("a.jpg")) as target:
         Image.preinit()
         before = psutil.Process().io_counters().write_count
-        jpeg_writing.save(image, target, options)
+        jpeg.save(image, target, options)
         assert psutil.Process().io_counters().write_count == before + 1

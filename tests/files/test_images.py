@@ -308,7 +308,7 @@ def test_results_that_cannot_be_kept(pad, mode, saved_with, rest, message):
 
 
 def test_a_size_is_refused_before_any_pixel_is_padded(pad, monkeypatch):
-    monkeypatch.setattr("padengine._files.images.padding.gathered", pytest.fail)
+    monkeypatch.setattr("padengine._files.padding.window", pytest.fail)
     two_frames("a.gif")
     pad.refuses("a.gif b.webp --size 17000x800", "WEBP allows 16,383")
 

@@ -1,9 +1,7 @@
 """The destination appears whole or not at all, and the source is never harmed."""
 
-import errno
 import os
 import pty
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +15,7 @@ from PIL import Image
 
 from cli_helpers import pad_command, snapshot  # noqa: F401
 from helpers import random_bits
-from padengine._files import npy
+from padengine._files import padding
 
 X = random_bits((64, 64), "u1")
 SUFFIXES = ("npy", "zarr", "png")
@@ -83,9 +81,9 @@ def test_a_failed_swap_puts_the_old_array_back(pad, monkeypatch):
 SIGNAL_AFTER_ONE_TILE = """
 import contextlib, os, signal
 from padengine._cli import pad
-from padengine._files import tile_sizes
+from padengine._files import npy, padding
 signal.signal(signal.SIGINT, signal.default_int_handler)
-tile_sizes.TILE_BYTES = 512
+npy.TILE_BYTES = padding.TILE_BYTES = 512
 pad.progress_bar = lambda files: contextlib.nullcontext(lambda *args: os.kill(os.getpid(), {}))
 """
 SIGNAL_AGAIN_IN_THE_CLEAN_UP = """
@@ -139,24 +137,6 @@ def test_ctrl_c_does_not_wait_for_a_codec():
     assert snapshot() == before
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_result_is_unmapped_before_it_is_removed(pad, monkeypatch):
-    """Windows removes no file that is mapped."""
-    is_mapped, remove = [], shutil.rmtree
-
-    def look():
-        is_mapped.append(".partial" in Path("/proc/self/maps").read_text())
-
-    def fail(*args):
-        look()
-        raise OSError(errno.EIO, "Input/output error")
-
-    monkeypatch.setattr(npy, "gather", fail)
-    monkeypatch.setattr(shutil, "rmtree", lambda *args, **kw: (look(), remove(*args, **kw)))
-    pad.refuses("a.npy b.npy --width 1", "Input/output error")
-    assert is_mapped == [True, False]
-
-
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("mask", [0o002, 0o077])
 def test_permissions_are_those_of_any_new_file(pad, monkeypatch, suffix, mask):
@@ -188,12 +168,14 @@ def test_a_write_that_the_system_refuses(suffix):
     assert snapshot() == before
 
 
-@pytest.mark.parametrize("has_fallocate", [True, False])
-def test_space_is_reserved_before_the_map_is_written(pad, monkeypatch, has_fallocate):
-    if not has_fallocate:
-        monkeypatch.delattr(os, "posix_fallocate", raising=False)
+@pytest.mark.skipif(not hasattr(os, "posix_fallocate"), reason="cannot reserve space")
+def test_space_is_reserved_before_the_cells_are_written(pad, monkeypatch):
+    def look(*args, window=padding.window):
+        seen.extend(path.stat() for path in Path().glob(".*.partial/*"))
+        return window(*args)
+
     seen = []
-    monkeypatch.setattr(npy, "gather", lambda *args: seen.append(os.stat(args[-1].filename)))
+    monkeypatch.setattr(padding, "window", look)
     pad("a.npy b.npy --width 500")
     assert seen[0].st_blocks * 512 >= seen[0].st_size > 10**6
 

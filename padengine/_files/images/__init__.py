@@ -3,21 +3,21 @@
 import logging
 from pathlib import Path
 from types import ModuleType
-from typing import IO, cast
+from typing import IO
 
 from padengine._extras import needs_extra
-from padengine._files.image_formats import format_of
-from padengine._files.output import Output
+from padengine._files.destination import Output
 from padengine._files.request import FileJob
 from padengine._places import Change
 
 with needs_extra("images"):
     from PIL import Image, ImageFile
 
-    from padengine._files.images import jpeg2000, pillow_reading, pillow_writing, png, pnm
-    from padengine._files.images.metadata import Metadata, check_carried
-    from padengine._files.images.padding import padded
+    from padengine._files.images import animations, avif, jpeg, jpeg2000, pillow_writing, png, pnm
+    from padengine._files.images.colours import padded
+    from padengine._files.images.metadata import Metadata, carried
     from padengine._files.images.picture import Picture
+    from padengine._files.images.pillow_reading import Loaded, read
 
 _MAGIC = {
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
@@ -45,55 +45,52 @@ def is_map(source: Path) -> bool:
     return bool(kind and (_tiff() if kind == "TIFF" else jpeg2000).is_map(source))
 
 
-def pad_file(job: FileJob, target: Path, *, is_turned: bool = True) -> Change:
-    """Write the padded image to `target`, in the format that the job's destination names.
-
-    With `is_turned`, EXIF's orientation is applied first.
-    """
-    kind, container = format_of(job.destination), container_of(job.source)
-    if container == "TIFF" == kind:
+def pad_file(job: FileJob, target: Path) -> None:
+    """Write the padded image to `target`, in the format that the job's destination names."""
+    if container_of(job.source) == "TIFF" == job.kind:
         with Output(target) as output:
-            return cast(Change, _tiff().pad_stack(job, output, is_turned))
-    if container == "TIFF":
-        with _tiff().only_frame(job, kind, is_turned) as (picture, metadata):
-            return pad_picture(job, target, pillow_reading.Loaded(picture, metadata))
-    if container:
-        loaded = pillow_reading.Loaded(jpeg2000.read(job.source), jpeg2000.metadata_of(job.source))
-        return pad_picture(job, target, loaded)
-    return pad_picture(job, target, pillow_reading.read(job.source, is_turned=is_turned))
+            _tiff().pad_stack(job, output)
+    else:
+        pad_picture(job, target, load(job, is_turned=True))
 
 
-def pad_picture(job: FileJob, target: Path, loaded: pillow_reading.Loaded) -> Change:
+def load(job: FileJob, *, is_turned: bool) -> Loaded:
+    """The job's source. With `is_turned`, EXIF's orientation is applied."""
+    if (container := container_of(job.source)) == "JPEG2000":
+        return Loaded(jpeg2000.read(job.source), jpeg2000.metadata_of(job.source))
+    return _tiff().read(job, is_turned) if container else read(job.source, is_turned=is_turned)
+
+
+def pad_picture(job: FileJob, target: Path, loaded: Loaded) -> Change:
     """Pad a picture or an animation that is in memory, and write it to `target`."""
-    kind, metadata = (
-        format_of(job.destination),
-        Metadata() if job.request.strip else loaded.metadata,
-    )
-    change = job.request.change(loaded.picture.pixels.shape[:2], kind)
-    check_carried(metadata, kind)
+    change = job.change(loaded.picture.pixels.shape[:2], loaded.orientation)
+    metadata = carried(loaded.metadata, job, change)
     with Output(target) as output:
         if loaded.animation:
-            from padengine._files.images import animations
-
-            animations.pad(job, output, kind, loaded._replace(metadata=metadata))
+            animations.pad(job, output, loaded._replace(metadata=metadata), change)
         else:
-            write(job, output, padded(loaded.picture, job.request, kind), metadata)
+            _write(job, output, padded(loaded.picture, job.request), metadata, change)
     return change
 
 
-def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
-    """Save a padded picture in the format that the job's destination names."""
-    kind = format_of(job.destination)
+def _write(
+    job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata, change: Change
+) -> None:
+    kind, quality = job.kind, job.request.quality
     if kind == "TIFF":
-        _tiff().write(target, picture, metadata)
+        _tiff().tiff_writing.write_picture(target, picture, metadata)
     elif kind == "PNG":
-        png.write(target, picture, metadata)
+        png.write(target, png.encoded(picture), metadata, change)
+    elif kind == "JPEG":
+        jpeg.write(target, picture, metadata, change, quality)
+    elif kind == "AVIF":
+        avif.write(target, picture, metadata, quality)
     elif kind in ("JPEG2000", "J2K"):
-        jpeg2000.write(target, kind, picture, metadata)
+        jpeg2000.write(target, kind, picture, metadata, change)
     elif kind == "PPM" and pnm.takes(picture):
         pnm.write(target, picture)
     else:
-        pillow_writing.write(target, kind, picture, metadata, job.request.quality)
+        pillow_writing.write(target, kind, picture, metadata, quality)
 
 
 def _tiff() -> ModuleType:

@@ -4,23 +4,27 @@ import io
 from dataclasses import replace
 from typing import IO, Any
 
-from padengine._errors import ArgumentError
-from padengine._files.images import gif_writing, pillow_writing, png
-from padengine._files.images.colours import fill_for
-from padengine._files.images.metadata import options_for
-from padengine._files.images.padding import padded
-from padengine._files.images.picture import OPAQUE, Picture
-from padengine._files.images.pillow_images import as_image
+import numpy as np
+from PIL import GifImagePlugin, Image
+
+from padengine import ArgumentError
+from padengine._files.images import png
+from padengine._files.images.colours import fill_for, padded
+from padengine._files.images.picture import OPAQUE, Picture, Pixels, cannot_keep
 from padengine._files.images.pillow_reading import ANIMATED, Loaded
+from padengine._files.images.pillow_writing import as_image, settings_for
 from padengine._files.notices import Fate, notify
 from padengine._files.request import FileJob, Request
+from padengine._places import Change
 
 _MOST_WEBP_PLAYS = 65535
+_KEEP, _ERASE = 1, 2  # What becomes of a GIF's frame before the next is drawn.
+_CLEAR = 0  # Transparent, as `_packed` gives it.
 
 
-def pad(job: FileJob, target: IO[bytes], kind: str, loaded: Loaded) -> None:
-    """Write the padded animation in format `kind`."""
-    first, metadata, animation = loaded
+def pad(job: FileJob, target: IO[bytes], loaded: Loaded, change: Change) -> None:
+    """Write the padded animation."""
+    kind, (first, metadata, _, animation) = job.kind, loaded
     assert animation
     frames, durations, plays, poster = animation
     if kind not in ANIMATED:
@@ -34,21 +38,19 @@ def pad(job: FileJob, target: IO[bytes], kind: str, loaded: Loaded) -> None:
     elif poster:
         notify(Fate.NOT_CARRIED, "the still image beside the animation")
     for number, frame in enumerate(frames):  # In place, so that only one frame is held twice.
-        frames[number] = padded(frame, request, kind)
+        frames[number] = padded(frame, request)
         job.progress(frame.pixels.nbytes, len(frames) * frame.pixels.nbytes)
     if kind == "GIF":
-        comment = options_for(frames[0], metadata, kind).get("comment")
-        gif_writing.write(target, frames, durations, plays, comment)
+        _write_gif(target, frames, durations, plays, metadata.comment)
         return
     head, *rest = (as_image(frame, kind) for frame in frames)
     options: dict[str, Any] = {"append_images": rest, "duration": durations, "loop": plays}
     if kind == "PNG":
-        with io.BytesIO() as file:
-            head.save(file, kind, save_all=True, default_image=bool(poster), **options)
-            png.write(target, frames[0], metadata, png.chunks_of(file))
+        head.save(file := io.BytesIO(), kind, save_all=True, default_image=bool(poster), **options)
+        png.write(target, png.chunks_of(file), metadata, change)
     else:
-        options |= options_for(frames[0], metadata, kind) | {"loop": min(plays, _MOST_WEBP_PLAYS)}
-        options |= pillow_writing.settings_for(kind, metadata, job.request.quality)
+        options |= settings_for(kind, metadata, job.request.quality)
+        options["loop"] = min(plays, _MOST_WEBP_PLAYS)
         head.save(target, kind, save_all=True, **options)
 
 
@@ -62,3 +64,59 @@ def _within_palette(request: Request, stored: Picture, shown: Picture) -> Reques
     picture, value = fill_for(replace(stored, palette=palette), request.value)
     levels = value if picture.palette is None else picture.palette[value] >> 8
     return request._replace(value=",".join(map(str, levels)))
+
+
+def _write_gif(
+    target: IO[bytes], frames: list[Picture], durations: list[float], plays: int, comment: Any
+) -> None:
+    """Save `frames` with exact colours. Pillow's own writer would pick new ones."""
+    disposal, previous = _ERASE if frames[0].has_alpha else _KEEP, None
+    for frame, duration in zip(frames, durations, strict=True):
+        colours = _packed(frame)
+        part, offset = _changed_part(colours, previous if disposal == _KEEP else None)
+        image = _indexed(part, with_clear_entry=disposal == _ERASE)
+        if previous is None:
+            # GIF counts the repeats, and plays once if it states none.
+            info: dict[str, Any] = {"loop": None if plays == 1 else max(plays - 1, 0)}
+            image.info["version"] = b"89a"
+            header, _ = GifImagePlugin.getheader(image, info=info | {"comment": comment})
+            target.writelines(header)
+        options: Any = image.info | {"duration": round(duration, -1), "disposal": disposal}
+        data = GifImagePlugin.getdata(image, offset, include_color_table=True, **options)
+        target.writelines(data)
+        previous = colours
+    target.write(b";")
+
+
+def _packed(frame: Picture) -> Pixels:
+    """One number for each pixel's colour."""
+    rgba = np.asarray(as_image(frame, "GIF").convert("RGBA"))
+    if ((rgba[..., 3] != 0) & (rgba[..., 3] != 255)).any():
+        raise cannot_keep("GIF", "transparency", ".png")
+    return np.where(rgba[..., 3], rgba.view("<u4")[..., 0], _CLEAR)
+
+
+def _changed_part(colours: Pixels, previous: Pixels | None) -> tuple[Pixels, tuple[int, int]]:
+    """What to draw over `previous`, and where. A whole frame can have over 256 colours."""
+    choices, offset = [colours], (0, 0)
+    if previous is not None:
+        is_new = colours != previous
+        left, top, right, bottom = Image.fromarray(is_new).getbbox() or (0, 0, 1, 1)
+        box, offset = np.s_[top:bottom, left:right], (left, top)
+        choices = [np.where(is_new[box], colours[box], _CLEAR), colours[box]]
+    for choice in choices:
+        if len(np.unique(choice)) <= 256:
+            return choice, offset
+    raise ArgumentError("a frame would have over 256 colours, which GIF cannot keep; try .png")
+
+
+def _indexed(colours: Pixels, *, with_clear_entry: bool) -> Image.Image:
+    palette = np.unique(colours)
+    # Some readers erase a frame to a colour unless its palette has a transparent entry.
+    if with_clear_entry and len(palette) < 256:
+        palette = np.union1d(palette, np.uint32(_CLEAR))
+    image = Image.fromarray(np.searchsorted(palette, colours).astype(np.uint8))
+    image.putpalette(palette.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].tobytes())
+    if palette[0] == _CLEAR:
+        image.info["transparency"] = 0
+    return image

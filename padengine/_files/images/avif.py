@@ -3,13 +3,16 @@
 import os
 import re
 import struct
-from typing import Any
+from typing import IO, Any
 
+import imagecodecs
 import numpy as np
-from PIL import Image
 
-from padengine._extras import needs_extra
+from padengine._files.images import pillow_writing
 from padengine._files.images.boxes import box, children
+from padengine._files.images.exif import PREFIX
+from padengine._files.images.metadata import Metadata, options_for
+from padengine._files.images.picture import Picture, cannot_keep, with_alpha, without_palette
 
 _DEPTH, _IS_DEEP = re.compile(rb"av1C..(.)", re.S), 0x40
 # BT.2020 and P3 primaries, or the PQ and HLG curves.
@@ -29,22 +32,30 @@ def loss(image: Any, data: bytes) -> str | None:
     return None
 
 
-def encoded(image: Image.Image, options: dict[str, Any]) -> bytes:
-    """The file for `image`, with the profile, EXIF and XMP that are in Pillow's `options`."""
-    with needs_extra("images"):
-        import imagecodecs
+def write(target: IO[bytes], picture: Picture, metadata: Metadata, quality: int | None) -> None:
+    """Save `picture` without loss, or else at `quality`."""
+    picture = with_alpha(picture) if picture.has_transparency else without_palette(picture)
+    mode = (image := pillow_writing.as_image(picture, "AVIF")).mode
+    if mode[0] in "IFC":
+        raise cannot_keep("AVIF", "CMYK inks" if mode == "CMYK" else "bit depth")
+    if quality:
+        image.save(target, "AVIF", quality=quality, **options_for(metadata, "AVIF"))
+    else:
+        pixels = np.asarray(image.convert("L") if mode == "1" else image)
+        threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        bare = imagecodecs.avif_encode(pixels, 100, speed=_SPEED, numthreads=threads)
+        target.write(_with_metadata(bytes(bare), options_for(metadata, "AVIF")))
 
-    pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    file = dict(
-        children(bytes(imagecodecs.avif_encode(pixels, 100, speed=_SPEED, numthreads=threads)))
-    )
+
+def _with_metadata(bare: bytes, options: dict[str, Any]) -> bytes:
+    """A file of libavif's, with the profile, EXIF and XMP that are in Pillow's `options`."""
+    file = dict(children(bare))
     meta, data = dict(children(file[b"meta"][4:])), file[b"mdat"]
     rows = [*_LOCATION.iter_unpack(meta[b"iloc"][8:])]
     first = min(row[3] for row in rows)
     places = {item: (offset - first, length) for item, _, _, offset, length in rows}
     added = {
-        b"Exif\0": "exif" in options and bytes(4) + options["exif"].removeprefix(b"Exif\0\0"),
+        b"Exif\0": "exif" in options and bytes(4) + options["exif"].removeprefix(PREFIX),
         b"mime\0application/rdf+xml\0": options.get("xmp"),
     }
     for kind, payload in ((kind, payload) for kind, payload in added.items() if payload):
@@ -62,9 +73,8 @@ def encoded(image: Image.Image, options: dict[str, Any]) -> bytes:
             _LOCATION.pack(n, 0, 1, start + at, size) for n, (at, size) in places.items()
         )
         parts = meta | {b"iloc": meta[b"iloc"][:6] + struct.pack(">H", len(places)) + rows}
-        return box(b"ftyp", file[b"ftyp"]) + box(
-            b"meta", bytes(4), *map(box, parts, parts.values())
-        )
+        listed = map(box, parts, parts.values())
+        return box(b"ftyp", file[b"ftyp"]) + box(b"meta", bytes(4), *listed)
 
     # The header holds the offsets of the data that follows it, so it is built twice.
     return header(len(header(0)) + 8) + box(b"mdat", data)

@@ -1,4 +1,4 @@
-"""From `--value` to the numbers that a picture stores for that colour."""
+"""A picture's border: from `--value` to the numbers that it stores for that colour."""
 
 import re
 from contextlib import suppress
@@ -8,18 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageColor
 
-from padengine._errors import ArgumentError
+from padengine import ArgumentError
 from padengine._files.images.picture import OPAQUE, Model, Picture, with_alpha
-from padengine._files.request import numbers
+from padengine._files.request import Request, numbers
 
 TRANSPARENT = ("transparent", "none")
-
-
-class Filled(NamedTuple):
-    """A fill, and the picture with whatever it needed to hold that fill."""
-
-    picture: Picture
-    value: Any
+Filled = tuple[Picture, Any]  # The picture with whatever it needed to hold a fill, and that fill.
 
 
 class Colour(NamedTuple):
@@ -27,6 +21,13 @@ class Colour(NamedTuple):
     green: int
     blue: int
     alpha: int = 255
+
+
+def padded(picture: Picture, request: Request) -> Picture:
+    """`picture` with the border that `request` asks for."""
+    picture, value = fill_for(picture, request.value) if request.has_fill else (picture, None)
+    padding = request.along((0, 1), picture.pixels.shape, picture.pixels.dtype, value)
+    return replace(picture, pixels=padding.of(picture.pixels.__getitem__))
 
 
 def fill_for(picture: Picture, text: str | None) -> Filled:
@@ -39,24 +40,24 @@ def fill_for(picture: Picture, text: str | None) -> Filled:
     if text is not None:
         text = _with_hash(picture, text.strip().lower())
     elif picture.nodata is not None:
-        return Filled(picture, picture.nodata)
+        return picture, picture.nodata
     if picture.palette is not None:
         return _palette_entry(picture, text)
     if text is None:
         if picture.model.is_lab:
             return _pixel(picture, "transparent" if picture.has_alpha else "black")
         if picture.model is Model.CMYK and picture.channels == 4:
-            return Filled(picture, (0, 0, 0, picture.top))
-        return Filled(picture, picture.key or 0)
+            return picture, (0, 0, 0, picture.top)
+        return picture, picture.key or 0
     stored = _stored_numbers(picture, text)
-    picture, value = _pixel(picture, text) if stored is None else Filled(picture, stored)
+    picture, value = _pixel(picture, text) if stored is None else (picture, stored)
     if picture.bits == 1 and not np.isin(value, (0, 255)).all():
         raise ArgumentError(f"--value is {text}, but a 1-bit image holds only black and white")
     if (picture.bits % 8 or picture.maximum) and np.max(value) > picture.top:
         raise ArgumentError(f"--value is {text}, but its samples hold 0 to {picture.top}")
     if picture.is_premultiplied:
         value = _premultiplied(picture, value)
-    return Filled(picture, value)
+    return picture, value
 
 
 def _with_hash(picture: Picture, text: str) -> str:
@@ -118,11 +119,11 @@ def _colour(text: str) -> Colour:
 def _pixel(picture: Picture, text: str) -> Filled:
     colour = _colour(text)
     if picture.key is not None and not colour.alpha:
-        return Filled(picture, picture.key)
+        return picture, picture.key
     if picture.model is Model.NUMBERS:
         if colour != Colour(0, 0, 0):
             raise ArgumentError(f"--value is {text}, but this image has no colours; give a number")
-        return Filled(picture, 0)
+        return picture, 0
     if colour.alpha != 255:
         picture = with_alpha(picture)
     levels = _levels(picture, text, colour) + [colour.alpha] * picture.has_alpha
@@ -130,7 +131,7 @@ def _pixel(picture: Picture, text: str) -> Filled:
     value = scaled.tolist() if picture.top == 1 else list(map(round, scaled))
     if tuple(value) == picture.key:
         raise ArgumentError(f"--value is {text}, which this image shows as transparent")
-    return Filled(picture, value + [0] * (picture.channels - len(value)))
+    return picture, value + [0] * (picture.channels - len(value))
 
 
 def _levels(picture: Picture, text: str, colour: Colour) -> list[float]:
@@ -174,20 +175,20 @@ def _palette_entry(picture: Picture, text: str | None) -> Filled:
         index = numbers(text.removeprefix("index:"))
         if type(index) is not int or not 0 <= index < len(table):
             raise ArgumentError(f"--value is {text}; the palette has entries 0 to {len(table) - 1}")
-        return Filled(picture, index)
+        return picture, index
     wanted = _colour(text or ("transparent" if picture.has_transparency else "black"))
     matches = (table == wanted).all(axis=1) if wanted.alpha else table[:, 3] == 0
     if matches.any():
-        return Filled(picture, int(matches.argmax()))
+        return picture, int(matches.argmax())
     if (index := _free_entry(picture, len(table))) is not None:
         entry = np.array([wanted], np.uint16) * (OPAQUE // 255)
         palette = np.concatenate([picture.palette[:index], entry, picture.palette[index + 1 :]])
-        return Filled(replace(picture, palette=palette), index)
+        return replace(picture, palette=palette), index
     nearest = int(np.square(table - wanted).sum(axis=1).argmin())
     if text is None:
-        return Filled(picture, nearest)
+        return picture, nearest
     if wanted.alpha != 255:
-        return Filled(with_alpha(picture), list(wanted))
+        return with_alpha(picture), list(wanted)
     raise ArgumentError(
         f"the palette is full and lacks the colour {tuple(wanted)}; "
         f"the nearest is {tuple(table[nearest].tolist())}: pass --value index:{nearest}"

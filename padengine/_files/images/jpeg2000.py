@@ -8,15 +8,15 @@ import struct
 from pathlib import Path
 from typing import IO
 
+import imagecodecs
 import numpy as np
 
-from padengine._errors import ArgumentError
-from padengine._extras import needs_extra
-from padengine._files.images import rules
+from padengine import ArgumentError
+from padengine._files.images import exif, rules
 from padengine._files.images.boxes import box, boxes_in, children
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import Model, Picture, with_alpha, without_palette
-from padengine._files.images.pillow_images import cannot_keep
+from padengine._files.images.picture import Model, Picture, cannot_keep, with_alpha, without_palette
+from padengine._places import Change
 
 SIGNATURE, CODESTREAM = b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51"
 _DEPTH = re.compile(CODESTREAM + rb".{38}(.)", re.S)
@@ -59,7 +59,7 @@ def metadata_of(source: Path) -> Metadata:
         if name == b"uuid" and data.startswith(_XMP):
             metadata.xmp = data.removeprefix(_XMP)
         elif name == b"uuid" and data.startswith(_EXIF):
-            metadata.exif.load(data.removeprefix(_EXIF))
+            metadata.exif = exif.parsed(data.removeprefix(_EXIF))
         elif name not in _WRITTEN_ANEW and not _is_gdals(name, data):
             metadata.settings["boxes"].append((name, data))
             names = metadata.own_meanings if name == b"jp2i" else metadata.own_details
@@ -73,9 +73,6 @@ def _label(name: bytes) -> str:
 
 def read(source: Path) -> Picture:
     """The pixels, with the numbers that are stored."""
-    with needs_extra("images"):
-        import imagecodecs
-
     data, colours = source.read_bytes(), _colours(boxes := _boxes(source))
     if colours.startswith(_BY_PROFILE):  # Hide the profile, or the decoder would apply it.
         data = data.replace(b"colr" + colours[:1], b"colr" + _UNKNOWN_METHOD, 1)
@@ -96,52 +93,43 @@ def read(source: Path) -> Picture:
     return Picture(pixels, model, bits, has_alpha)
 
 
-def write(target: IO[bytes], kind: str, picture: Picture, metadata: Metadata) -> None:
+def write(
+    target: IO[bytes], kind: str, picture: Picture, metadata: Metadata, change: Change
+) -> None:
     """Save `picture` without loss, as a file of boxes or, for "J2K", as a bare codestream."""
-    with needs_extra("images"):
-        import imagecodecs
-
     picture = with_alpha(picture) if picture.has_transparency else without_palette(picture)
     pixels, bits = np.ascontiguousarray(picture.pixels), 8 if picture.bits == 1 else picture.bits
     if pixels.dtype.kind not in "iu" or pixels.itemsize > 2 or (picture.maximum or 255) < 255:
         raise cannot_keep(kind, "bit depth")
-    if (
-        not picture.is_plain
-        or picture.is_premultiplied
-        or (kind, picture.model) == ("J2K", Model.CMYK)
-    ):
+    is_inks_alone = (kind, picture.model) == ("J2K", Model.CMYK)  # They would pass for RGBA.
+    if not picture.is_plain or picture.is_premultiplied or is_inks_alone:
         raise cannot_keep(kind, "channels")
     stream = imagecodecs.jpeg2k_encode(
         pixels, codecformat="j2k", planar=False, bitspersample=bits, reversible=True
     )
     if kind != "J2K":
-        depth = bits - 1 + _IS_SIGNED * (pixels.dtype.kind == "i")
-        header = [box(b"ihdr", struct.pack(">IIHBBxx", *pixels.shape, depth, 7))]
+        depth, profile = bits - 1 + _IS_SIGNED * (pixels.dtype.kind == "i"), metadata.icc_profile
+        header = box(b"ihdr", struct.pack(">IIHBBxx", *pixels.shape, depth, 7))
         space = _BY_NUMBER + struct.pack(">2xI", _COLOUR_SPACES[picture.model])
-        header.append(
-            box(b"colr", b"\2\0\0" + metadata.icc_profile if metadata.icc_profile else space)
-        )
+        header += box(b"colr", b"\2\0\0" + profile if profile else space)
         if picture.has_alpha:  # Each channel's number, its kind, and the colour that it belongs to.
-            rows = [(n, 0, n + 1) for n in range(picture.channels - 1)] + [
-                (picture.channels - 1, 1, 0)
-            ]
-            header.append(
-                box(b"cdef", struct.pack(">H", len(rows)), np.array(rows, ">u2").tobytes())
-            )
-        target.write(SIGNATURE + box(b"ftyp", b"jp2 \0\0\0\0jp2 ") + box(b"jp2h", *header))
-        target.write(metadata_boxes(picture, metadata))
+            last = picture.channels - 1
+            rows = np.array([*((n, 0, n + 1) for n in range(last)), (last, 1, 0)], ">u2")
+            header += box(b"cdef", struct.pack(">H", len(rows)), rows.tobytes())
+        target.write(SIGNATURE + box(b"ftyp", b"jp2 \0\0\0\0jp2 ") + box(b"jp2h", header))
+        target.write(metadata_boxes(metadata, change))
         target.write(struct.pack(">I4s", 0, b"jp2c"))  # A length of 0 runs to the end of the file.
     target.write(stream)
 
 
-def metadata_boxes(picture: Picture, metadata: Metadata) -> bytes:
+def metadata_boxes(metadata: Metadata, change: Change) -> bytes:
     """The boxes that hold the EXIF and the XMP, and those of the source that are copied."""
-    options, boxes = options_for(picture, metadata, "JPEG2000"), []
+    options, boxes = options_for(metadata, "JPEG2000"), []
     if "exif" in options:
-        boxes.append(box(b"uuid", _EXIF, options["exif"].removeprefix(b"Exif\0\0")))
+        boxes.append(box(b"uuid", _EXIF, options["exif"].removeprefix(exif.PREFIX)))
     if "xmp" in options:
         boxes.append(box(b"uuid", _XMP, options["xmp"]))
     for name, data in metadata.settings.get("boxes", ()):
-        if name == b"jp2i" or rules.is_copied(_label(name), picture.change):
+        if name == b"jp2i" or rules.is_copied(_label(name), change):
             boxes.append(box(name, data))
     return b"".join(boxes)

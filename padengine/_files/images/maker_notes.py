@@ -4,84 +4,76 @@ Many notes hold offsets from the file's header, so a note keeps its own offset w
 """
 
 import io
+import math
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image
-from PIL.ExifTags import IFD
-from PIL.ExifTags import Base as Tag
+from PIL.ExifTags import IFD, Base
 
-from padengine._files.images.directories import SIZES, Entry, Layout
+from padengine._files.images.tags import FORMATS, Layout, Tag, find
 from padengine._files.notices import Fate, notify
 
 _FARTHEST_OFFSET = 2**20  # The gap before the note is wasted.
 _MOST_OVERHANG_BYTES = 1024  # Some cameras state a length that leaves out the last values.
+_SPARE_BYTES = 32  # For the note's row, and alignment.
 _START_OF_JPEG = b"\xff\xd8\xff"
 
 
-class MakerNote(NamedTuple):
-    """`kept` is the source's bytes from `start` on: the note, and what it may point to."""
-
-    entry: Entry
-    data: bytes
-    start: int
-    kept: bytes
+def note_in(tags: list[Tag]) -> Tag | None:
+    """The maker note in the camera's table."""
+    return next((tag for tag in find(tags, IFD.Exif) or () if tag.code == Base.MakerNote), None)
 
 
-def read(source: Image.Exif, block: bytes | None) -> MakerNote | None:
-    """The note of `source`. `block` is the whole of its EXIF, if that may be copied with it."""
-    data = source.get_ifd(IFD.Exif).get(Tag.MakerNote) if IFD.Exif in source else None
-    layout = Layout(source.endian or "<", source.bigtiff)
-    if not isinstance(data, bytes) or len(data) < layout.row.size:
-        return None
-    entry = {row.code: row for row in layout.entries(source.fp, source[IFD.Exif])}[Tag.MakerNote]
-    if block:
-        return MakerNote(entry, data, 0, block)
-    source.fp.seek(entry.value)
-    kept = source.fp.read(max(len(data), reach(data, entry.value)))
-    note = MakerNote(entry, data, entry.value, kept)
-    _check_preview(source, note)
-    return note
+def bytes_after(file: Any, tags: list[Tag], pixel_offsets: Any) -> bytes:
+    """What a TIFF's note points to just past its end. A preview that lies farther off is lost."""
+    if not (note := note_in(tags)):
+        return b""
+    length = max(len(note.data), reach(note))
+    places = {place for value, _ in _possible_rows(note) for place in (value, note.offset + value)}
+    # A TIFF's own strips can be JPEGs, and a small number in the note can equal their offset.
+    for place in places - {*pixel_offsets}:
+        file.seek(place)
+        if not 0 <= place - note.offset < length and file.read(3) == _START_OF_JPEG:
+            notify(Fate.DROPPED, "the maker note's preview")
+    file.seek(note.offset + len(note.data))
+    return bytes(file.read(length - len(note.data)))
 
 
-def write(file: IO[bytes], note: MakerNote, room: float) -> Entry | None:
-    """Add `note` to the end of `file`, within its first `room` bytes. Returns the row for it."""
-    end, offset = file.seek(0, io.SEEK_END), note.entry.value
-    if end <= offset <= _FARTHEST_OFFSET and note.start + len(note.kept) <= room:
-        file.write(note.kept[file.seek(max(end, note.start)) - note.start :])
-        notify(Fate.COPIED, "the maker note")
-        return note.entry
-    if not reach(note.data, offset) and end + len(note.data) <= room:
-        file.write(bytes(end % 2) + note.data)
-        notify(Fate.COPIED, "the maker note")
-        return note.entry._replace(value=end + end % 2)
-    notify(Fate.DROPPED, "the maker note")
-    return None
+def place(file: IO[bytes], tags: list[Tag], after: bytes, room: float = math.inf) -> list[Tag]:
+    """Write the note in `tags` at its old offset, and the bytes `after` it, if that can be done.
+
+    Returns the tags to write next. With them, the file stays within `room` bytes.
+    """
+    if not (note := note_in(tags)):
+        return tags
+    camera = [tag for tag in find(tags, IFD.Exif) if tag.code != Base.MakerNote]
+    tags = [tag._replace(value=camera) if tag.code == IFD.Exif else tag for tag in tags]
+    Layout().append(others := io.BytesIO(), tags)
+    end, room = file.seek(0, io.SEEK_END), room - others.tell() - _SPARE_BYTES
+    length = max(len(note.data), reach(note))
+    if end <= note.offset <= min(_FARTHEST_OFFSET, room - length):
+        # Zeros at the end are padding, or were the thumbnail.
+        kept = (note.data + after).rstrip(b"\0").ljust(length, b"\0")
+        file.write((bytes(note.offset - end) + kept)[: int(min(room - end, 2**62))])
+        camera.append(note._replace(is_written=True))
+    elif not reach(note) and end + length <= room:
+        camera.append(note)
+    notify(Fate.COPIED if note_in(tags) else Fate.DROPPED, "the maker note")
+    return tags
 
 
-def reach(data: bytes, offset: int) -> int:
-    """How far past its start a note at `offset` points, by offsets from the file's header."""
-    spans = ((row.value - offset, row.size) for row in _possible_rows(data))
-    most = len(data) + _MOST_OVERHANG_BYTES
+def reach(note: Tag) -> int:
+    """How far past its start `note` points, by offsets from the file's header."""
+    spans = ((value - note.offset, size) for value, size in _possible_rows(note))
+    most = len(note.data) + _MOST_OVERHANG_BYTES
     return max((at + size for at, size in spans if size >= 4 and 0 <= at <= most - size), default=0)
 
 
-def _check_preview(source: Image.Exif, note: MakerNote) -> None:
-    """Tell the user if the note points to a JPEG that is not kept with it."""
-    # A TIFF's own strips can be JPEGs, and a small number in the note can equal their offset.
-    pixels = {*np.ravel(source.get(Tag.StripOffsets) or source.get(Tag.TileOffsets) or ())}
-    values = {row.value for row in _possible_rows(note.data)}
-    for place in values | {note.entry.value + value for value in values}:
-        if place not in pixels and not 0 <= place - note.start < len(note.kept):
-            source.fp.seek(place)
-            if source.fp.read(len(_START_OF_JPEG)) == _START_OF_JPEG:
-                notify(Fate.DROPPED, "the maker note's preview")
-
-
-def _possible_rows(data: bytes) -> Iterator[Entry]:
-    """Every 12 bytes of `data` that could be a row of tags, as each maker has its own layout."""
+def _possible_rows(note: Tag) -> Iterator[tuple[int, int]]:
+    """The value and size of every 12 bytes that could be a row: each maker has its own layout."""
     for order in "<>":
         row = np.dtype(f"{order}u2,{order}u2,{order}u4,{order}u4")
-        rows = np.ndarray(max(len(data) - row.itemsize + 1, 0), row, data, strides=(1,))
-        yield from map(Entry._make, rows[np.isin(rows["f1"], [*SIZES])].tolist())
+        rows = np.ndarray(max(len(note.data) - row.itemsize + 1, 0), row, note.data, strides=(1,))
+        for _, kind, length, value in rows[np.isin(rows["f1"], [*FORMATS])].tolist():
+            yield value, length * np.dtype(FORMATS[kind]).itemsize

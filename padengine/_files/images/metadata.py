@@ -2,22 +2,23 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from PIL import Image
-from PIL.ExifTags import GPS, IFD
-from PIL.ExifTags import Base as Tag
+from PIL.ExifTags import GPS, IFD, Base, Interop
 
-from padengine._errors import ArgumentError
-from padengine._files.images import jpeg_segments, rules, xmp
-from padengine._files.images.exif import block_for
-from padengine._files.images.picture import Picture
+from padengine import ArgumentError
+from padengine._files.images import exif, rules, xmp
+from padengine._files.images.exif import Exif
+from padengine._files.images.tags import ASCII, Tag, find
 from padengine._files.notices import Fate, notify
+from padengine._files.request import FileJob
+from padengine._places import Change
 
-_EXIF_ROOM = {"JPEG": 65_533, **dict.fromkeys(("PNG", "WEBP", "AVIF", "JPEG2000"), math.inf)}
+# The formats that hold EXIF, XMP and a profile, with their room for EXIF in bytes.
+_ROOM = {"JPEG": 65_533, **dict.fromkeys(("PNG", "TIFF", "WEBP", "AVIF", "JPEG2000"), math.inf)}
 _RIGHTS = re.compile(rb"(?s)<dc:rights.*?>\s*[^<\s].*?</dc:rights>|dc:rights=.\w")
-_ADOBE_RGB = "R03"  # As EXIF's interoperability index.
+_ADOBE_RGB = b"R03\0"  # As EXIF's interoperability index.
 
 
 @dataclass
@@ -25,13 +26,11 @@ class Metadata:
     """`settings` are what only `format`, the source's own, can use when it saves."""
 
     format: str = ""
-    exif: Image.Exif = field(default_factory=Image.Exif)
+    exif: Exif = field(default_factory=Exif)
     icc_profile: bytes | None = None
     dpi: tuple[float, float] | None = None
     xmp: bytes | None = None
     comment: bytes | str | None = None
-    segments: list[tuple[str, bytes]] = field(default_factory=list)  # A JPEG's, by marker.
-    resources: bytes = b""  # Photoshop's, in a JPEG.
     copyright: bytes = b""  # A notice that is not in EXIF or XMP.
     settings: dict[str, Any] = field(default_factory=dict)
     # The names of what only `format` can hold. Without a meaning, the pixels would be misread.
@@ -39,51 +38,49 @@ class Metadata:
     own_meanings: list[str] = field(default_factory=list)
 
 
-def check_carried(metadata: Metadata, kind: str) -> None:
-    """Refuse format `kind` if it cannot hold something that gives the pixels their meaning."""
-    exif, is_other = metadata.exif, kind != metadata.format
-    lost = metadata.own_meanings * is_other
-    if kind not in (*_EXIF_ROOM, "TIFF"):
-        has_index = IFD.Exif in exif and IFD.Interop in exif.get_ifd(IFD.Exif)
+def carried(metadata: Metadata, job: FileJob, change: Change) -> Metadata:
+    """What the job's result holds of `metadata`, which must include all that gives it meaning."""
+    if job.request.strip:
+        return Metadata()
+    kind, tags = job.kind, metadata.exif.tags
+    # Cameras that have no notice write blanks.
+    notice = bytes(find(tags, Base.Copyright) or b"").strip(b"\0 ")
+    lost = metadata.own_meanings * (kind != metadata.format)
+    if kind not in _ROOM:
         stated = {
             "colour profile": metadata.icc_profile,
-            "colour space": has_index and _ADOBE_RGB in exif.get_ifd(IFD.Interop).values(),
-            "copyright": metadata.copyright or _notice(exif) or _RIGHTS.search(metadata.xmp or b""),
-            "GPS position": GPS.GPSLatitude in exif.get_ifd(IFD.GPSInfo),
+            "colour space": find(tags, IFD.Exif, IFD.Interop, Interop.InteropIndex) == _ADOBE_RGB,
+            "copyright": metadata.copyright or notice or _RIGHTS.search(metadata.xmp or b""),
+            "GPS position": find(tags, IFD.GPSInfo, GPS.GPSLatitude) is not None,
         }
         lost += [name for name, value in stated.items() if value]
-        if metadata.xmp or (exif and metadata.format != "TIFF"):
+        if metadata.xmp or (tags and metadata.format != "TIFF"):
             notify(Fate.NOT_CARRIED, "the EXIF or XMP")
+        metadata = replace(metadata, exif=Exif(), xmp=None)
     if lost:
         raise ArgumentError(
             f"{kind} cannot keep this image's {lost[0]}; choose another format, or pass --strip"
         )
-    for what in metadata.own_details * is_other:
-        notify(Fate.NOT_CARRIED, what)
-    if metadata.comment and is_other and kind not in ("JPEG", "GIF"):
-        notify(Fate.NOT_CARRIED, "the comment")
+    tags = [*exif.updated(metadata.exif, change)]
+    if kind != metadata.format:
+        has_no_place = metadata.comment and kind not in ("JPEG", "GIF")
+        for what in metadata.own_details + (["the comment"] if has_no_place else []):
+            notify(Fate.NOT_CARRIED, what)
+        if metadata.copyright and not notice:  # EXIF is the one place that formats share.
+            tags = [tag for tag in tags if tag.code != Base.Copyright]
+            tags.append(Tag(Base.Copyright, ASCII, metadata.copyright + b"\0"))
+    comment, dpi = metadata.comment, metadata.dpi
+    return replace(
+        metadata,
+        exif=metadata.exif._replace(tags=tags),
+        dpi=dpi[::-1] if dpi and change.is_transposed else dpi,
+        xmp=metadata.xmp and xmp.updated(metadata.xmp, change),
+        comment=None if rules.shows_too_much("the comment", comment, change) else comment,
+    )
 
 
-def _notice(exif: Image.Exif) -> str:
-    """EXIF's copyright notice. Cameras that have none write blanks."""
-    return str(exif.get(Tag.Copyright) or "").strip("\0 ")
-
-
-def credit_for(metadata: Metadata, kind: str) -> bytes:
-    """The copyright notice that must move into EXIF, since format `kind` has no other place."""
-    return b"" if kind == metadata.format or _notice(metadata.exif) else metadata.copyright
-
-
-def options_for(picture: Picture, metadata: Metadata, kind: str) -> dict[str, Any]:
-    """The options with which Pillow saves `metadata` in format `kind`, if that has room."""
-    dpi, change, credit = metadata.dpi, picture.change, credit_for(metadata, kind)
-    options: dict[str, Any] = {
-        "exif": kind in _EXIF_ROOM and block_for(picture, metadata.exif, _EXIF_ROOM[kind], credit),
-        "icc_profile": metadata.icc_profile,
-        "dpi": dpi[::-1] if dpi and picture.is_transposed else dpi,
-        "xmp": metadata.xmp and xmp.updated(metadata.xmp, change),
-        "extra": jpeg_segments.carried(metadata.segments, metadata.resources, change, kind),
-    }
-    if not rules.shows_too_much("the comment", metadata.comment, change):
-        options["comment"] = metadata.comment
+def options_for(metadata: Metadata, kind: str) -> dict[str, Any]:
+    """The options with which Pillow saves `metadata` in format `kind`."""
+    options = {name: getattr(metadata, name) for name in ("icc_profile", "dpi", "xmp", "comment")}
+    options["exif"] = exif.as_block(metadata.exif, _ROOM.get(kind, 0))
     return {name: value for name, value in options.items() if value}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._places import Change
+from padengine import ArgumentError
 
 Pixels = NDArray[Any]
 OPAQUE = 65535  # The top level in a palette, which TIFF stores in 16 bits.
@@ -46,16 +46,6 @@ class Picture:
     key: tuple[int, ...] | None = None  # The one colour that is shown as transparent.
     maximum: int | None = None  # The level of white, if `bits` do not give it.
     nodata: list[Any] | None = None  # The pixel that marks a gap in a map.
-    borders: tuple[int, ...] = (0, 0, 0, 0)  # What padding added: top, bottom, left and right.
-    orientation: int = 1  # EXIF's number for the turn that the pixels have been given.
-
-    @property
-    def height(self) -> int:
-        return int(self.pixels.shape[0])
-
-    @property
-    def width(self) -> int:
-        return int(self.pixels.shape[1])
 
     @property
     def channels(self) -> int:
@@ -81,34 +71,18 @@ class Picture:
             return bool((self.palette[:, 3] != OPAQUE).any())
         return self.has_alpha or self.key is not None
 
-    @property
-    def is_transposed(self) -> bool:
-        """Whether its rows are the source's columns."""
-        return self.orientation > 4
 
-    @property
-    def change(self) -> Change:
-        """What has been done to the source's pixels."""
-        top, bottom, left, right = self.borders
-        return Change(self.height, self.width, top, bottom, left, right, self.orientation)
+def cannot_keep(kind: str, what: str, better: str = ".tif") -> ArgumentError:
+    """The error for a format that would lose `what`."""
+    return ArgumentError(f"{kind} cannot keep this image's {what}; try {better}")
 
 
-def changed(picture: Picture, change: Change) -> Picture:
-    """A picture like `picture` after `change`, whose pixels are all zero and take no memory."""
-    shape = (change.height, change.width, picture.channels)
-    pixels = np.broadcast_to(np.zeros((), picture.pixels.dtype), shape)
-    borders = (change.top, change.bottom, change.left, change.right)
-    return replace(picture, pixels=pixels, borders=borders)
-
-
-def upright(picture: Picture, orientation: Any) -> Picture:
-    """`picture` as a viewer shows it."""
-    if orientation not in range(2, 9):
-        return picture
+def upright(picture: Picture, orientation: int) -> Picture:
+    """`picture` as a viewer shows it. `orientation` is EXIF's number for the turn."""
     pixels = picture.pixels.swapaxes(0, 1) if orientation > 4 else picture.pixels
     rows = -1 if orientation in (3, 4, 7, 8) else 1
     columns = -1 if orientation in (2, 3, 6, 7) else 1
-    return replace(picture, pixels=pixels[::rows, ::columns], orientation=int(orientation))
+    return replace(picture, pixels=pixels[::rows, ::columns])
 
 
 def without_palette(picture: Picture) -> Picture:

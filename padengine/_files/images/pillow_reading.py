@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence, JpegImagePlugin, UnidentifiedImageError
-from PIL.ExifTags import Base as Tag
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL.ExifTags import Base
 
-from padengine._errors import ArgumentError
+from padengine import ArgumentError
 from padengine._files.image_formats import FORMATS
-from padengine._files.images import avif, jpeg_segments, photoshop, png, pnm
+from padengine._files.images import avif, exif, jpeg, png, pnm
 from padengine._files.images.metadata import Metadata
 from padengine._files.images.picture import OPAQUE, Model, Picture, upright
 
@@ -37,6 +37,7 @@ class Animation(NamedTuple):
 class Loaded(NamedTuple):
     picture: Picture
     metadata: Metadata
+    orientation: int = 1  # EXIF's number for the turn that the pixels have been given.
     animation: Animation | None = None
 
 
@@ -55,19 +56,18 @@ def read(source: Path, *, is_turned: bool = True) -> Loaded:
             return Loaded(pnm.read(source, image, maximum), Metadata("PPM"))
         image.load()
         metadata = _metadata(image, source)
-        orientation = metadata.exif.get(Tag.Orientation, 1) if is_turned else 1
-        if image.format in ANIMATED and getattr(image, "is_animated", False):
-            first = upright(_picture(image, metadata), orientation)
-            return Loaded(first, metadata, _animation(image, orientation))
-    if image.format == "PNG" and png.is_deep(chunks := metadata.settings["chunks"]):
-        return Loaded(upright(png.read_deep(source, chunks), orientation), metadata)
-    if orientation not in range(2, 9):
-        return Loaded(_picture(image, metadata), metadata)
-    turned: Any = ImageOps.exif_transpose(image)  # Faster than a gather across the rows.
-    return Loaded(replace(_picture(turned, metadata), orientation=orientation), metadata)
+        stated: Any = image.getexif().get(Base.Orientation)
+        orientation = int(stated) if is_turned and stated in range(2, 9) else 1
+        if image.format == "JPEG" and orientation > 1:  # Faster than a gather across the rows.
+            picture = _picture(ImageOps.exif_transpose(image), source, metadata)
+        else:
+            picture = upright(_picture(image, source, metadata), orientation)
+        is_animated = image.format in ANIMATED and getattr(image, "is_animated", False)
+        animation = _animation(image, orientation) if is_animated else None
+    return Loaded(picture, metadata, orientation, animation)
 
 
-def _animation(image: Any, orientation: Any) -> Animation:
+def _animation(image: Any, orientation: int) -> Animation:
     has_poster, loop = image.info.get("default_image", False), image.info.get("loop")
     # GIF counts the repeats, and plays once if it states none.
     plays = 1 if loop is None else loop + (image.format == "GIF" and loop > 0)
@@ -104,7 +104,7 @@ def _loss(image: Any, source: Path) -> str | None:
     return None
 
 
-def _picture(image: Image.Image, metadata: Metadata) -> Picture:
+def _picture(image: Image.Image, source: Path, metadata: Metadata) -> Picture:
     mode = image.mode
     # Pillow widens 16-bit PGM to 32 bits.
     stored = {"1": "L", "I": "I;16"}.get(mode)
@@ -114,7 +114,7 @@ def _picture(image: Image.Image, metadata: Metadata) -> Picture:
     if mode == "P":
         return replace(picture, palette=_palette(image, int(pixels.max())))
     if metadata.format == "PNG":
-        return png.as_stored(picture, metadata.settings["chunks"])
+        return png.as_stored(picture, source, metadata.settings["chunks"])
     key = image.info.get("transparency")  # A grey GIF.
     return picture if key is None else replace(picture, key=(key,))
 
@@ -129,16 +129,9 @@ def _palette(image: Image.Image, last_used: int) -> Any:
 
 def _metadata(image: Any, source: Path) -> Metadata:
     shared = {name: image.info.get(name) for name in ("icc_profile", "dpi", "xmp", "comment")}
-    metadata = Metadata(image.format, image.getexif(), **shared)
-    if isinstance(image, JpegImagePlugin.JpegImageFile):
-        metadata.format, metadata.settings = "JPEG", {
-            "tables": [*image.quantization.values()],
-            "sampling": JpegImagePlugin.get_sampling(image),
-            "progressive": "progressive" in image.info,
-        }  # fmt: skip
-        metadata.segments = jpeg_segments.of(image)
-        metadata.resources = jpeg_segments.resources_of(image)
-        metadata.copyright = photoshop.copyright_in(metadata.resources)
+    metadata = Metadata(image.format, exif.parsed(image.info.get("exif") or b""), **shared)
+    if image.format in ("JPEG", "MPO"):
+        jpeg.add_metadata(metadata, image)
     elif image.format == "GIF":
         data = source.read_bytes()
         metadata.icc_profile = _gif_blocks(data.partition(b"!\xff\x0bICCRGBG1012")[2])

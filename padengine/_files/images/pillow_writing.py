@@ -1,72 +1,35 @@
-"""Saving as JPEG, WebP, AVIF, GIF, BMP or PNM, and checking that the format kept it all."""
+"""Saving through Pillow, and checking that the format kept it all."""
 
-import io
-import struct
 from typing import IO, Any
 
 import numpy as np
 from PIL import Image
 
-from padengine._errors import ArgumentError
 from padengine._files.image_formats import LOSSY
-from padengine._files.images import avif, jpeg_writing
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import Picture, with_alpha, without_palette
-from padengine._files.images.pillow_images import as_image, cannot_keep
+from padengine._files.images.picture import Model, Picture, cannot_keep
 
-_JPEG_QUALITY = 95
-
-
-def _usual_tables() -> list[list[int]]:
-    """libjpeg's quantisation tables at `_JPEG_QUALITY`: for brightness, and for colour."""
-    Image.new("RGB", (1, 1)).save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
-    saved: Any = Image.open(file)
-    return [*saved.quantization.values()]
+_MODES = {Model.GREY: "L", Model.RGB: "RGB", Model.CMYK: "CMYK", Model.PALETTE: "P"}
+_DEEP_GREY = {"uint16": "<u2", "int16": "=i4", "int32": "=i4", "float32": "=f4"}
+_EXACT = {"WEBP": {"lossless": True, "exact": True}, "GIF": {"optimize": False}}
 
 
 def settings_for(kind: str, metadata: Metadata, quality: int | None) -> dict[str, Any]:
-    """Pillow's options for the pixels: as exact as format `kind` can be, or else at `quality`."""
-    if kind != "JPEG":
-        exact = {"WEBP": {"lossless": True, "exact": True}, "GIF": {"optimize": False}}
-        return {"quality": quality} if quality and kind in LOSSY else exact.get(kind, {})
-    settings = {"progressive": metadata.settings.get("progressive", False)}
-    if quality:
-        return settings | {"quality": quality, "subsampling": metadata.settings.get("sampling", -1)}
-    # The source's own tables would lose as much again, as its blocks have moved. Only the entries
-    # that are finer than the usual ones are kept.
-    tables, own = _usual_tables(), metadata.settings.get("tables")
-    if own:
-        tables = [np.min([tables[0], own[0]], 0), np.min([tables[1], *(own[1:] or own)], 0)]
-    return settings | {"qtables": np.asarray(tables).tolist(), "subsampling": 0}
+    """Pillow's options: as exact as format `kind` can be, or else at `quality`."""
+    settings = {"quality": quality} if quality and kind in LOSSY else _EXACT.get(kind, {})
+    return options_for(metadata, kind) | settings
 
 
 def write(
     target: IO[bytes], kind: str, picture: Picture, metadata: Metadata, quality: int | None
 ) -> None:
-    """Save `picture` in format `kind`."""
-    if kind == "JPEG" and picture.has_transparency:
-        raise ArgumentError("JPEG cannot keep transparency (RGBA); try .png")
-    if kind == "AVIF" and picture.has_transparency:
-        picture = with_alpha(picture)
-    image = as_image(without_palette(picture) if kind in ("JPEG", "AVIF") else picture, kind)
-    if kind == "AVIF" and (
-        loss := {"I": "bit depth", "F": "bit depth", "C": "CMYK inks"}.get(image.mode[0])
-    ):
-        raise cannot_keep(kind, loss)
-    options: Any = image.info | options_for(picture, metadata, kind)
-    options |= settings_for(kind, metadata, quality)
-    try:
-        if kind == "JPEG":
-            jpeg_writing.save(image, target, options)
-        elif kind == "AVIF" and not quality:
-            target.write(avif.encoded(image, options))
-        else:
-            image.save(target, kind, **options)
-    except (OSError, ValueError, TypeError, RuntimeError, struct.error) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise ArgumentError(f"cannot save this image as {kind}: {error}") from error
-    if kind != "JPEG" and (loss := _loss(image, target, bool(quality and kind in LOSSY))):
+    """Save `picture` as WebP, GIF, BMP or PNM."""
+    image = as_image(picture, kind)
+    if kind == "GIF" and isinstance(image.info.get("transparency"), bytes):
+        raise cannot_keep(kind, "transparency", ".png")
+    options: Any = image.info | settings_for(kind, metadata, quality)
+    image.save(target, kind, **options)
+    if loss := _loss(image, target, "quality" in options):
         raise cannot_keep(kind, loss)
 
 
@@ -88,3 +51,41 @@ def _loss(image: Image.Image, target: IO[bytes], is_lossy: bool) -> str | None:
     if not np.array_equal(want[..., 3], got[..., 3]):
         return "transparency"
     return "colours" if ((want != got).any(axis=2) & (want[..., 3] > 0)).any() else None
+
+
+def as_image(picture: Picture, kind: str) -> Image.Image:
+    """The image to save in format `kind`, with its palette and transparency."""
+    pixels = picture.pixels
+    if not picture.is_plain or (picture.model is Model.CMYK and picture.has_alpha):
+        raise cannot_keep(kind, "channels")
+    if pixels.dtype == np.uint8 and picture.top < 255 and picture.palette is None:
+        raise cannot_keep(kind, f"levels of 0 to {picture.top}")  # They would look black.
+    if pixels.dtype == np.uint8:
+        image = _eight_bit(picture)
+    elif picture.channels == 1 and picture.palette is None and pixels.dtype.name in _DEEP_GREY:
+        image = Image.fromarray(pixels[..., 0].astype(_DEEP_GREY[pixels.dtype.name], copy=False))
+    else:
+        raise cannot_keep(kind, "bit depth")
+    if picture.palette is not None:
+        image.putpalette((picture.palette[:, :3] >> 8).astype(np.uint8).tobytes())
+    if (transparency := _transparency(picture)) is not None:
+        image.info["transparency"] = transparency
+    return image
+
+
+def _eight_bit(picture: Picture) -> Image.Image:
+    alpha = "a" if picture.is_premultiplied else "A" * picture.has_alpha
+    mode = "1" if picture.bits == 1 else _MODES[picture.model] + alpha
+    data, size = np.ascontiguousarray(picture.pixels).data, picture.pixels.shape[1::-1]
+    image = Image.new(mode, size, None)  # `Image.frombytes` would first fill it with black.
+    image.frombytes(data, "raw", "1;8" if mode == "1" else mode)
+    return image.convert(mode.upper()) if picture.is_premultiplied else image
+
+
+def _transparency(picture: Picture) -> Any:
+    if picture.palette is None:
+        return picture.key[0] if picture.key and picture.channels == 1 else picture.key
+    alphas = (picture.palette[:, 3] >> 8).astype(np.uint8).tobytes()
+    partial = alphas.replace(b"\xff", b"")
+    # GIF takes only the first form: the index of its one transparent entry.
+    return alphas.index(0) if partial == b"\0" else alphas if partial else None

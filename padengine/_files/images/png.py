@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from padengine._extras import needs_extra
-from padengine._files.images import photoshop, rules
+from padengine._files.images import exif, photoshop, rules
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import Model, Picture
-from padengine._files.images.pillow_images import as_image, cannot_keep
+from padengine._files.images.picture import Model, Picture, cannot_keep
+from padengine._files.images.pillow_writing import as_image
 from padengine._files.notices import Fate, notify
 from padengine._places import Change
 
@@ -63,54 +63,44 @@ def _header(chunks: list[Chunk]) -> Header:
     return Header(*chunks[0].data[8:10])
 
 
-def is_deep(chunks: list[Chunk]) -> bool:
-    """Whether the file has more than one channel of 16 bits."""
-    header = _header(chunks)
-    return header.depth == 16 and header.colour_type != 0
-
-
-def _colour_key(chunks: list[Chunk]) -> tuple[int, ...] | None:
-    """The transparent colour, in the levels of the loaded picture."""
-    header, key = _header(chunks), dict(chunks).get(b"tRNS", b"")
-    if len(key) != {0: 2, _COLOUR: 6}.get(header.colour_type):
-        return None
-    top = 2**header.depth - 1
-    return tuple(int(n & top) * (255 if top == 1 else 1) for n in np.frombuffer(key, ">u2"))
-
-
-def as_stored(picture: Picture, chunks: list[Chunk]) -> Picture:
-    """A picture that Pillow read, with its colour key, and without the scaling of 2 or 4 bits."""
-    if (depth := _header(chunks).depth) in (2, 4):
+def as_stored(picture: Picture, source: Path, chunks: list[Chunk]) -> Picture:
+    """A picture that Pillow read, with the file's own depth and its transparent colour."""
+    (depth, kind), key = _header(chunks), dict(chunks).get(b"tRNS", b"")
+    if depth == 16 and kind:
+        model, has_alpha = Model.RGB if kind & _COLOUR else Model.GREY, bool(kind & _ALPHA)
+        # The decoder turns a colour key into one more channel.
+        pixels = imagecodecs.png_decode(source.read_bytes())[..., : model.channels + has_alpha]
+        picture = Picture(pixels, model, depth, has_alpha)
+    elif depth in (2, 4):
         picture = replace(picture, pixels=picture.pixels // (255 // (2**depth - 1)), bits=depth)
-    return replace(picture, key=_colour_key(chunks))
+    if len(key) != {0: 2, _COLOUR: 6}.get(kind):
+        return replace(picture, key=None)
+    levels = np.frombuffer(key, ">u2") & (2**depth - 1)
+    return replace(picture, key=tuple((levels * (255 if depth == 1 else 1)).tolist()))
 
 
-def _raw_profiles(image: Any) -> dict[str, bytes]:
-    """The data of each raw profile, by its name in lower case. Three lines come before the hex."""
-    profiles = {}
-    for key in (key for key in image.info if str(key).startswith(_RAW)):
+def _raw_profiles(texts: dict[str, str]) -> Iterator[tuple[str, bytes]]:
+    """The name in lower case and the data of each raw profile. Three lines come before the hex."""
+    for key in (key for key in texts if key.startswith(_RAW)):
         with suppress(ValueError, IndexError):
-            profiles[key.removeprefix(_RAW).lower()] = bytes.fromhex(
-                image.info[key].split("\n", 3)[3]
-            )
-    return profiles
+            yield key.removeprefix(_RAW).lower(), bytes.fromhex(texts[key].split("\n", 3)[3])
 
 
 def add_metadata(metadata: Metadata, image: Any, source: Path) -> None:
     """Add what Pillow does not find in the PNG file that it has loaded as `image`."""
     with source.open("rb") as file:
         chunks = chunks_of(file, with_pixels=False)
-    named, raw = dict(chunks), _raw_profiles(image)
-    metadata.settings = {"chunks": chunks, "profiles": raw}
+    named, raw = dict(chunks), dict(_raw_profiles(image.text))
+    metadata.settings = {"chunks": chunks, "profiles": raw, "texts": image.text}
     # Pillow sets `info["xmp"]` only for the standard kind of text chunk, so try the others.
     text = image.info.get(_XMP.decode(), "").encode("latin-1", "replace")
     metadata.xmp = metadata.xmp or text or raw.get("xmp")
     metadata.icc_profile = metadata.icc_profile or raw.get("icc") or raw.get("icm")
-    if not metadata.exif and raw.get("app1", b"").startswith(b"Exif"):
-        metadata.exif.load(raw["app1"])
+    if not metadata.exif.tags:
+        blocks = (data for name, data in raw.items() if _is_exif(name, data))
+        metadata.exif = exif.parsed(next(blocks, b""))
     notices = (photoshop.copyright_in(raw.get(name, b"")) for name in _FILTERS)
     metadata.copyright = image.info.get("Copyright", "").encode() or max(notices)
-    metadata.settings["texts"] = image.text
     if any(name in _TEXT and not data.startswith((_XMP, _RAW.encode())) for name, data in chunks):
         metadata.own_details.append("the texts")
     if b"pCAL" in named:
@@ -126,35 +116,21 @@ def _profile_for(info: dict[str, Any], has_colour: bool) -> bytes | None:
     stated = [info.get("gamma") or _SRGB[0], *info.get("chromaticity", _SRGB[1:])]
     if np.allclose(stated, _SRGB, atol=0.01):
         return None
-    with needs_extra("images"):
-        import imagecodecs
-
     kind, options = "rgb" if has_colour else "gray", {"primaries": stated[3:]} if has_colour else {}
     return bytes(
         imagecodecs.cms_profile(kind, gamma=1 / stated[0], whitepoint=stated[1:3], **options)
     )
 
 
-def read_deep(source: Path, chunks: list[Chunk]) -> Picture:
-    """The pixels of a file that `is_deep`."""
-    with needs_extra("images"):
-        import imagecodecs
-
-    kind = _header(chunks).colour_type
-    model, has_alpha = Model.RGB if kind & _COLOUR else Model.GREY, bool(kind & _ALPHA)
-    # The decoder turns a colour key into one more channel.
-    pixels = imagecodecs.png_decode(source.read_bytes())[..., : model.channels + has_alpha]
-    return Picture(pixels, model, 16, has_alpha, key=_colour_key(chunks))
+def _is_exif(name: str, profile: bytes) -> bool:
+    return name == "exif" or profile.startswith(exif.PREFIX)
 
 
-def write(
-    target: IO[bytes], picture: Picture, metadata: Metadata, encoded: list[Chunk] | None = None
-) -> None:
-    """Save `picture`, or an `encoded` animation that starts with it, with updated metadata."""
-    encoded = encoded or _encoded(picture)
-    chunks = _shared_chunks(picture, metadata)
+def write(target: IO[bytes], encoded: list[Chunk], metadata: Metadata, change: Change) -> None:
+    """Save the chunks of an `encoded` picture or animation, with those of the metadata."""
+    chunks = _shared_chunks(metadata)
     if metadata.format == "PNG":
-        chunks = list(_source_chunks(metadata, chunks, picture, encoded))
+        chunks += _source_chunks(metadata, _header(encoded), change)
     places = {b"IHDR": 0, b"PLTE": 2, **dict.fromkeys(_AFTER_THE_PALETTE, 3)}
     places |= dict.fromkeys(_PIXELS, 4)
     target.write(_SIGNATURE)
@@ -163,44 +139,32 @@ def write(
     PngImagePlugin.putchunk(target, b"IEND")
 
 
-def _encoded(picture: Picture) -> list[Chunk]:
+def encoded(picture: Picture) -> list[Chunk]:
     """The chunks that hold the pixels."""
+    pixels, file = picture.pixels, io.BytesIO()
     if picture.model is Model.CMYK:
         raise cannot_keep("PNG", "CMYK inks")
+    key = [Chunk(b"tRNS", np.array(picture.key, ">u2").tobytes())] if picture.key else []
     if picture.bits in (2, 4) and picture.channels == 1 and picture.palette is None:
-        return _packed_grey(picture)
-    if picture.pixels.dtype == np.uint8 or picture.palette is not None or not picture.is_plain:
-        with io.BytesIO() as file:
-            as_image(picture, "PNG").save(file, "PNG")
-            return chunks_of(file)
-    with needs_extra("images"):
-        import imagecodecs
-
-    pixels = picture.pixels
+        # Pillow packs only a palette's indices, which are stored as grey is.
+        Image.fromarray(pixels[..., 0]).convert("P").save(file, "PNG", bits=picture.bits)
+        (_, header), *rest = (chunk for chunk in chunks_of(file) if chunk.name != b"PLTE")
+        return [Chunk(b"IHDR", header[:9] + b"\0" + header[10:]), *key, *rest]
+    if pixels.dtype == np.uint8 or picture.palette is not None or not picture.is_plain:
+        as_image(picture, "PNG").save(file, "PNG")
+        return chunks_of(file)
     is_in_range = pixels.dtype.kind in "iu" and pixels.min() >= 0 and pixels.max() < 2**16
     if not is_in_range or picture.is_premultiplied or (picture.has_alpha and picture.top != 65535):
         raise cannot_keep("PNG", "bit depth")
-    chunks = chunks_of(io.BytesIO(imagecodecs.png_encode(np.ascontiguousarray(pixels, np.uint16))))
-    if picture.key:
-        chunks.append(Chunk(b"tRNS", np.array(picture.key, ">u2").tobytes()))
-    return chunks
+    file.write(imagecodecs.png_encode(np.ascontiguousarray(pixels, np.uint16)))
+    return chunks_of(file) + key
 
 
-def _packed_grey(picture: Picture) -> list[Chunk]:
-    """Grey of 2 or 4 bits. Pillow packs only a palette's indices, which are stored the same way."""
-    with io.BytesIO() as file:
-        Image.fromarray(picture.pixels[..., 0]).convert("P").save(file, "PNG", bits=picture.bits)
-        (_, header), *rest = chunks_of(file)
-    key = [Chunk(b"tRNS", np.array(picture.key, ">u2").tobytes())] if picture.key else []
-    pixels = [chunk for chunk in rest if chunk.name in _PIXELS]
-    return [Chunk(b"IHDR", header[:9] + b"\0" + header[10:]), *key, *pixels]
-
-
-def _shared_chunks(picture: Picture, metadata: Metadata) -> list[Chunk]:
+def _shared_chunks(metadata: Metadata) -> list[Chunk]:
     """Chunks for the metadata that formats share, got by having Pillow save a 1x1 image."""
     if metadata.format == "PNG":
         metadata = replace(metadata, icc_profile=None, dpi=None)
-    options = options_for(picture, metadata, "PNG")
+    options = options_for(metadata, "PNG")
     text, file = PngImagePlugin.PngInfo(), io.BytesIO()
     if "xmp" in options:
         text.add_itxt(_XMP, options["xmp"])
@@ -208,29 +172,29 @@ def _shared_chunks(picture: Picture, metadata: Metadata) -> list[Chunk]:
     return [chunk for chunk in chunks_of(file) if chunk.name[:1].islower()]
 
 
-def _source_chunks(
-    metadata: Metadata, updated: list[Chunk], picture: Picture, encoded: list[Chunk]
-) -> Iterator[Chunk]:
-    """The `updated` chunks (EXIF and XMP), then those of the source that apply to the result."""
-    source = metadata.settings["chunks"]
-    old, new = _header(source), _header(encoded)
-    change = picture.change
-    yield from updated
+def _source_chunks(metadata: Metadata, new: Header, change: Change) -> Iterator[Chunk]:
+    """The chunks of the source that apply to a result with the header `new`."""
+    old = _header(source := metadata.settings["chunks"])
     for name, data in source:
         if name == b"PLTE" and not old.colour_type & _PALETTE:
             yield Chunk(name, data)  # A suggestion, for screens with few colours.
         elif name in _TEXT:
             yield from _text(Chunk(name, data), metadata, change)
-        elif not _is_kept(name, change):
+        elif name in _WRITTEN_ANEW:
             continue
+        elif name not in _STILL_TRUE:
+            if not name[3:].islower():
+                notify(Fate.DROPPED, f"the {name.decode()} chunk")
+            elif rules.is_copied(f"the {name.decode()} chunk", change):
+                yield Chunk(name, data)
         elif name == b"sBIT":
             gains_alpha = new.colour_type & ~old.colour_type & _ALPHA
             yield Chunk(name, data + bytes([new.depth] if gains_alpha else []))
         elif name == b"bKGD":
             yield Chunk(name, _background(data, dict(source).get(b"PLTE", b""), old, new))
-        elif name == b"pHYs" and picture.is_transposed:
+        elif name == b"pHYs" and change.is_transposed:
             yield Chunk(name, data[4:8] + data[:4] + data[8:])
-        elif name == b"sCAL" and picture.is_transposed:
+        elif name == b"sCAL" and change.is_transposed:
             yield Chunk(name, data[:1] + b"\0".join(data[1:].split(b"\0")[::-1]))
         elif name == b"oFFs" and change.has_moved:
             if data[8:] == b"\0" and not change.is_turned:  # Its unit is the pixel.
@@ -255,20 +219,10 @@ def _text(chunk: Chunk, metadata: Metadata, change: Change) -> Iterator[Chunk]:
         kept = _FILTERS["8bim" if data.startswith(b"8BIM") else name](data, change)
         text = f"{key}\0\n{name}\n{len(kept):8}\n{kept.hex()}\n"
         yield chunk if kept == data else Chunk(b"tEXt", text.encode("latin-1"))
-    elif name in ("exif", "xmp") or data.startswith(b"Exif"):
+    elif name == "xmp" or _is_exif(name, data):
         return  # These are written anew.
     elif name in ("icc", "icm") or rules.is_copied(label, change):
         yield chunk
-
-
-def _is_kept(name: bytes, change: Change) -> bool:
-    """Whether to copy a chunk. An unknown one gets a notice, whether copied or dropped."""
-    if name in _WRITTEN_ANEW or name in _STILL_TRUE:
-        return name in _STILL_TRUE
-    label, is_safe_to_copy = f"the {name.decode()} chunk", name[3:].islower()
-    if not is_safe_to_copy:
-        notify(Fate.DROPPED, label)
-    return is_safe_to_copy and rules.is_copied(label, change)
 
 
 def _background(data: bytes, palette: bytes, old: Header, new: Header) -> bytes:

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from padengine._errors import ArgumentError
+from padengine import ArgumentError
 from padengine._files.images.picture import Model, Picture
 
 
@@ -44,5 +44,6 @@ def takes(picture: Picture) -> bool:
 def write(target: IO[bytes], picture: Picture) -> None:
     """Save the numbers of `picture`, under its own maximum."""
     magic = "P6" if picture.model is Model.RGB else "P5"
-    target.write(f"{magic}\n{picture.width} {picture.height}\n{picture.top}\n".encode())
+    height, width, _ = picture.pixels.shape
+    target.write(f"{magic}\n{width} {height}\n{picture.top}\n".encode())
     target.write(np.ascontiguousarray(picture.pixels, picture.pixels.dtype.newbyteorder(">")).data)

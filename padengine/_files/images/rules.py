@@ -7,14 +7,18 @@ and the user is told. Bytes that we do not understand are copied by a pad, and d
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from fractions import Fraction
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from padengine._files.images import positions
+from PIL.ExifTags import Base
+
+from padengine._files.images.tags import as_fraction
 from padengine._files.notices import Fate, notify
 from padengine._places import MALFORMED, Change, Fields
 
 _MOVED, _REFRAMED = attrgetter("has_moved"), attrgetter("is_reframed")
+_X_POSITION, _Y_POSITION = 286, 287
 # The tags of a map. GDAL writes them anew.
 PLACE_TAGS = {33920, 33922, 34264}
 GDAL_TAGS = {*PLACE_TAGS, 33550, 34735, 34736, 34737, 42112, 42113, 50844}
@@ -27,14 +31,6 @@ _ENCODED = re.compile(r"(?a)(?:[\w+/]{60,}+(?:\s|&#\w+;)++){4,}[\w+/=]*|[\w+/]{2
 
 def _always(change: Change) -> bool:
     return True
-
-
-def _panorama(key: str) -> "TagRule":
-    def update(value: Any, change: Change, fields: Fields) -> Any:
-        crop = positions.panorama_crop(change, fields)
-        return crop and crop.get(key, value)
-
-    return TagRule("the panorama's crop", [key], _REFRAMED, update)
 
 
 def _shifted_or_cut(change: Change) -> bool:
@@ -78,15 +74,55 @@ def description(text: str, change: Change) -> str:
 class TagRule(NamedTuple):
     """When some metadata becomes false, and how to update it. With no `update`, it is dropped.
 
-    `keys` are TIFF and EXIF tags by number, and other metadata by name or by `prefix*`.
+    `keys` are TIFF and EXIF tags by number, and other metadata by name or by `prefix*`. `update`
+    takes the key, the fields that were stated with it, and the change. It returns the new value, or
+    None if there is no true one.
     """
 
     what: str  # Its name in a notice. If this is empty, the notice names the key.
     keys: Collection[int | str]
     is_false: Callable[[Change], bool]
-    update: Callable[[Any, Change, Fields], Any] | None = None
+    update: Callable[[Any, Fields, Change], Any] | None = None
 
 
+def _size(key: int | str, fields: Fields, change: Change) -> int:
+    return change.width if key in _WIDTHS else change.height
+
+
+def _centre(key: str, fields: Fields, change: Change) -> float:
+    return float(fields[key]) + (change.left if key.endswith("X") else change.top)
+
+
+def _on_page(key: int, fields: Fields, change: Change) -> Fraction | None:
+    """Where the new corner lies on the page, if TIFF's unsigned number can say so."""
+    added = change.left if key == _X_POSITION else change.top
+    density = fields[Base.XResolution if key == _X_POSITION else Base.YResolution]
+    new = as_fraction(fields[key]) - added / as_fraction(density)
+    return new.limit_denominator((2**32 - 1) // (int(new) + 1)) if 0 <= new < 2**32 else None
+
+
+def _panorama(key: str, fields: Fields, change: Change) -> Any:
+    """The pixels cover a part of a full panorama, unless they now reach outside it."""
+    crop = dict(fields)
+    for length, start, new, added, after in [
+        ("Width", "Left", change.width, change.left, change.right),
+        ("Height", "Top", change.height, change.top, change.bottom),
+    ]:
+        size_key, old = f"GPano:CroppedAreaImage{length}Pixels", new - added - after
+        start_key = f"GPano:CroppedArea{start}Pixels"
+        scale = float(fields.get(size_key, old)) / old  # The photo may have been resized.
+        size, at = round(new * scale), round(float(fields.get(start_key, 0)) - added * scale)
+        full = round(float(fields.get(f"GPano:FullPano{length}Pixels", 2**31)))
+        is_round = length == "Width" and f"GPano:FullPano{length}Pixels" in fields
+        if size > full or not (is_round or 0 <= at <= full - size):
+            return None
+        crop |= {size_key: size, start_key: at % full}
+    return crop[key]
+
+
+_WIDTHS = (40962, "exif:PixelXDimension", "tiff:ImageWidth")
+# ImageHeight is often written for ImageLength.
+_HEIGHTS = (40963, "exif:PixelYDimension", "tiff:ImageLength", "tiff:ImageHeight")
 _GAIN_MAP = ("hdrgm:*", "HDRGainMap:*", "apdi:*", "JPEG APP2 urn:iso:std:iso:ts:21496*")
 _APPENDED = ("JPEG APP2 MPF", "Container:*", "GCamera:MotionPhoto*", "GCamera:MicroVideo*")
 _PREVIEWS = ("xmp:Thumbnails", "JPEG APP0 JFXX", "JPEG APP2 FPXR", "8BIM 1033", "8BIM 1036")
@@ -107,18 +143,12 @@ _FILE_BOUND = {
     *(*range(33628, 33632), 33471, 33560, 34361, 34362, 34412, 37706, 43314),  # Microscopes'.
 }
 RULES = (
-    TagRule("", (40962, "exif:PixelXDimension", "tiff:ImageWidth"), _always, positions.width),
-    TagRule("", (40963, "exif:PixelYDimension", "tiff:ImageLength"), _always, positions.height),
-    TagRule("", ["tiff:ImageHeight"], _always, positions.height),  # Often written for ImageLength.
-    TagRule("the position on the page", [286], _MOVED, positions.x_position),
-    TagRule("the position on the page", [287], _MOVED, positions.y_position),
+    TagRule("", (*_WIDTHS, *_HEIGHTS), _always, _size),
+    TagRule("the position on the page", (_X_POSITION, _Y_POSITION), _MOVED, _on_page),
     TagRule("the georeferencing", GDAL_TAGS, _REFRAMED),  # Here, in a photograph's EXIF.
-    TagRule("the optical centre", ["drone-dji:CalibratedOpticalCenterX"], _MOVED, positions.column),
-    TagRule("the optical centre", ["drone-dji:CalibratedOpticalCenterY"], _MOVED, positions.row),
+    TagRule("the optical centre", ["drone-dji:CalibratedOpticalCenter*"], _MOVED, _centre),
     TagRule("the lens calibration", _CALIBRATION, _REFRAMED),
-    *(_panorama(f"GPano:CroppedArea{part}Pixels") for part in ("Left", "Top")),
-    *(_panorama(f"GPano:CroppedAreaImage{part}Pixels") for part in ("Width", "Height")),
-    _panorama("GPano:*"),
+    TagRule("the panorama's crop", ["GPano:*"], _REFRAMED, _panorama),
     TagRule("the stored statistics", (280, 281, 340, 341), _REFRAMED),
     TagRule("Photoshop's paths, guides or slices", _PHOTOSHOP_POSITIONS, _REFRAMED),
     TagRule("the subject's place", _SUBJECT, _MOVED),
@@ -137,7 +167,7 @@ _BY_KEY = {key: rule for rule in RULES for key in rule.keys}
 _BY_PREFIX = {str(key)[:-1]: rule for key, rule in _BY_KEY.items() if str(key).endswith("*")}
 
 
-def rule_for(key: int | str) -> TagRule | None:
+def _rule_for(key: int | str) -> TagRule | None:
     if key in _BY_KEY or isinstance(key, int):
         return _BY_KEY.get(key)
     return next((rule for prefix, rule in _BY_PREFIX.items() if key.startswith(prefix)), None)
@@ -147,12 +177,12 @@ def updates(fields: Fields, change: Change, name: Callable[[Any], str] = str) ->
     """The new value of each field that `change` makes false. None drops the field."""
     new: dict[Any, Any] = {}
     for key in fields:
-        if (rule := rule_for(key)) and rule.is_false(change):
+        if (rule := _rule_for(key)) and rule.is_false(change):
             new[key] = None
             # If EXIF's orientation turned the pixels, only sizes can still be updated.
             if rule.update and (rule.is_false is _always or not change.is_turned):
                 with suppress(*MALFORMED):
-                    new[key] = rule.update(fields[key], change, fields)
+                    new[key] = rule.update(key, fields, change)
             if new[key] is None:
                 notify(Fate.DROPPED, rule.what or name(key))
     return new

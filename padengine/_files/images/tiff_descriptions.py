@@ -11,19 +11,20 @@ from tifffile import PLANARCONFIG, TiffPage
 from tifffile.tifffile import shaped_description_metadata
 
 from padengine._files.images import rules
-from padengine._files.images.exif_changes import OME_NAMESPACE
+from padengine._files.images.exif import OME_NAMESPACE
 from padengine._files.images.picture import Picture
+from padengine._places import Change
 
 
-def updated(text: bytes, page: TiffPage, picture: Picture, file_name: str) -> bytes:
+def updated(text: bytes, page: TiffPage, picture: Picture, change: Change, file_name: str) -> bytes:
     """One of `page`'s descriptions, for the padded `picture` in a file called `file_name`."""
     if page.is_ome and OME_NAMESPACE.encode() in text:
-        return rules.without_pictures(_ome(text, picture, file_name), picture.change).encode()
+        return rules.without_pictures(_ome(text, change, file_name), change).encode()
     if text.startswith(b"ImageJ="):
-        return _imagej(text, picture)
+        return _imagej(text, change)
     if page.is_shaped and text.strip().decode("latin-1") == page.shaped_description:
-        return _shaped(page, picture)
-    return rules.description(text.decode("latin-1"), picture.change).encode("latin-1")
+        return _shaped(page, picture, change)
+    return rules.description(text.decode("latin-1"), change).encode("latin-1")
 
 
 def shaped(page: TiffPage) -> dict[str, Any]:
@@ -40,13 +41,25 @@ def row_axis(page: TiffPage) -> int | None:
     return None
 
 
-def _shaped(page: TiffPage, picture: Picture) -> bytes:
+def axes_across_pages(page: TiffPage) -> tuple[int, int] | None:
+    """The positions of Y and X in an array that tifffile saved, or None if they are a page's axes.
+
+    For example, a YXC array may be stored as one page of shape XC for each Y.
+    """
+    if not page.is_shaped:
+        return None
+    names, rows = str(shaped(page).get("axes")), row_axis(page)
+    axes = names.find("Y"), names.find("X")
+    return None if rows is None or -1 in axes or axes == (rows, rows + 1) else axes
+
+
+def _shaped(page: TiffPage, picture: Picture, change: Change) -> bytes:
     fields, axis = shaped(page), row_axis(page)
     fields.pop("truncated", None)
     shape = list(fields.pop("shape"))
     if axis is None:
         return json.dumps(fields).encode()
-    shape[axis : axis + 2] = picture.height, picture.width
+    shape[axis : axis + 2] = change.height, change.width
     if picture.channels != page.samplesperpixel:
         if page.samplesperpixel > 1 and page.planarconfig == PLANARCONFIG.SEPARATE:
             shape[axis - 1] = picture.channels
@@ -57,13 +70,13 @@ def _shaped(page: TiffPage, picture: Picture) -> bytes:
     return json.dumps({"shape": shape, **fields}).encode()
 
 
-def _imagej(text: bytes, picture: Picture) -> bytes:
+def _imagej(text: bytes, change: Change) -> bytes:
     """ImageJ's description with its origin moved. That is in pixels, and zero if absent."""
     origins = {key: float(at) for key, at in re.findall(rb"(?m)^([xy])origin=(.+)$", text)}
-    if not origins or not picture.change.has_moved:
+    if not origins or not change.has_moved:
         return text
-    x = origins.get(b"x", 0) + picture.change.left
-    y = origins.get(b"y", 0) + picture.change.top
+    x = origins.get(b"x", 0) + change.left
+    y = origins.get(b"y", 0) + change.top
     rest = re.sub(rb"(?m)^[xy]origin=.+\n?", b"", text).rstrip(b"\n")
     return rest + f"\nxorigin={x}\nyorigin={y}\n".encode()
 
@@ -82,18 +95,18 @@ def names_other_files(description: str) -> bool:
     return len(files) > 1 or bool(_elements(document, "BinaryOnly"))
 
 
-def _ome(text: bytes, picture: Picture, file_name: str) -> str:
+def _ome(text: bytes, change: Change, file_name: str) -> str:
     document = minidom.parseString(text)
     for pixels in _elements(document, "Pixels"):
-        pixels.setAttribute("SizeX", str(picture.width))
-        pixels.setAttribute("SizeY", str(picture.height))
+        pixels.setAttribute("SizeX", str(change.width))
+        pixels.setAttribute("SizeY", str(change.height))
     # Readers find planes by UUID and file name. The old ones would send them to the source file.
     identity = uuid.uuid4().urn
     _elements(document, "OME")[0].setAttribute("UUID", identity)
     for reference in _elements(document, "UUID"):
         reference.setAttribute("FileName", file_name)
         reference.childNodes[:] = [document.createTextNode(identity)]
-    if _elements(document, "ROI") and rules.dropped(["OME ROI"], picture.change):
+    if _elements(document, "ROI") and rules.dropped(["OME ROI"], change):
         for region in _elements(document, "ROI") + _elements(document, "ROIRef"):
             region.parentNode.removeChild(region)
     return document.toxml("UTF-8").decode()

@@ -5,17 +5,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import imagecodecs
 import numpy as np
 from PIL.ExifTags import Base as Tag
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffFileError, TiffPage
 
-from padengine._errors import ArgumentError
-from padengine._files.images import tiff_descriptions, tiff_tags
-from padengine._files.images.exif import Nested
-from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels, upright
+from padengine import ArgumentError
+from padengine._files.images import tiff_descriptions
+from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels
 from padengine._files.notices import Fate, notify
 
 _MODELS = {
@@ -35,15 +34,6 @@ _MOST_SPARE_BYTES = 4096
 
 # Silence the log. Serious faults raise an error, which the command prints as one line.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
-
-
-class Frame(NamedTuple):
-    """A picture, and the page that describes it. A page can describe several."""
-
-    picture: Picture
-    page: TiffPage
-    has_tags: bool = True  # Whether the page's tags are to be written with it.
-    nested: Nested | None = None  # EXIF tables to write in place of the page's own.
 
 
 def open_tiff(source: Path) -> TiffFile:
@@ -83,9 +73,10 @@ def pages_of(tiff: TiffFile) -> Iterator[TiffPage]:
 
 
 def is_unusual_stack(pages: list[TiffPage]) -> bool:
-    """Whether the pages differ, leave out frames, or must lie in the file as ImageJ wants."""
-    is_imagej = pages[0].is_imagej and len(pages) > 1
-    return is_imagej or len({*map(_outline, pages)}) > 1 or max(map(_frames_of, pages)) > 1
+    """Whether the pages differ, are not the frames, or must lie in the file as ImageJ wants."""
+    if (pages[0].is_imagej and len(pages) > 1) or tiff_descriptions.axes_across_pages(pages[0]):
+        return True
+    return len({*map(_outline, pages)}) > 1 or max(map(_frames_of, pages)) > 1
 
 
 def _loss(pages: list[TiffPage]) -> str | None:
@@ -134,19 +125,11 @@ def _frames_of(page: TiffPage) -> int:
     return 1 if is_stale else int(stated)
 
 
-def frames(tiff: TiffFile, count: int, is_turned: bool = True) -> Iterator[Frame]:
-    """Each of the file's `count` frames, and if `is_turned`, as a viewer shows it."""
-    is_scientific = tiff.is_imagej or tiff.is_ome
-    for page in pages_of(tiff):
-        # In an ImageJ or OME stack, pixels are measurements, and a palette is only for display.
-        has_lookup_table = is_scientific and count > 1
-        for number, pixels in enumerate(_planes(page)):
-            picture = _picture(page, pixels, has_lookup_table=has_lookup_table)
-            if (
-                is_turned and not is_scientific
-            ):  # ImageJ and Bio-Formats ignore the orientation tag.
-                picture = upright(picture, tiff_tags.orientation(page))
-            yield Frame(picture, page, not number)
+def frames(page: TiffPage, count: int) -> Iterator[Picture]:
+    """Each frame that `page` describes, in a file of `count` frames."""
+    # In an ImageJ or OME stack, pixels are measurements, and a palette is only for display.
+    has_lookup_table = count > 1 and (page.parent.is_imagej or page.parent.is_ome)
+    return (_picture(page, pixels, has_lookup_table=has_lookup_table) for pixels in _planes(page))
 
 
 def _planes(page: TiffPage) -> Iterator[Pixels]:

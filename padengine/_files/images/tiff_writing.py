@@ -3,35 +3,24 @@
 import io
 from collections.abc import Iterator
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import imagecodecs
 import numpy as np
+import tifffile
 from PIL import Image
-from PIL.ExifTags import Base as Tag
-from tifffile import (
-    COMPRESSION,
-    DATATYPE,
-    EXTRASAMPLE,
-    PHOTOMETRIC,
-    PLANARCONFIG,
-    TIFF,
-    TiffFile,
-    TiffPage,
-    TiffWriter,
-)
+from PIL.ExifTags import Base
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, RESUNIT, TIFF, TiffPage
 
-from padengine._errors import ArgumentError
-from padengine._files.images import tiff_tags
-from padengine._files.images.directories import Layout
-from padengine._files.images.exif import nested_tags, write_nested
+from padengine import ArgumentError
+from padengine._files.images import maker_notes, tags, tiff_tags
+from padengine._files.images.exif import Exif
+from padengine._files.images.metadata import Metadata
 from padengine._files.images.picture import Model, Picture, Pixels, with_alpha
-from padengine._files.images.tiff_reading import Frame, negative, palette_of
-from padengine._files.images.tiff_tags import ExtraTag
-from padengine._places import Change
+from padengine._files.images.tiff_reading import negative, palette_of
 
 CLASSIC_BYTES = 2**32
-LOSSLESS = {"NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD"}
+_LOSSLESS = {"NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD"}
 _FAX = {
     COMPRESSION.CCITTRLE: "tiff_ccitt",
     COMPRESSION.CCITTFAX3: "group3",
@@ -47,46 +36,74 @@ _BUFFER_BYTES = 2**24  # How much tifffile compresses at once. An exit must wait
 _PART_BYTES = 2**20
 
 
-def write(target: IO[bytes], file_name: str, frames: Iterator[Frame], count: int) -> Change:
-    """Save `count` frames that are alike. Returns the change that the first has had."""
+class Frame(NamedTuple):
+    """A padded picture, the page whose layout it takes, and its tags."""
+
+    picture: Picture
+    page: TiffPage
+    exif: Exif
+
+
+def write_picture(target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
+    """Save a picture that came from another format, in strips under Deflate."""
+    order: Any = metadata.exif.byteorder
+    tifffile.imwrite(plain := io.BytesIO(), [[0]], byteorder=order, compression="zlib")
+    page = tifffile.TiffFile(plain, offset=0).pages.first
+    write(target, iter([Frame(picture, page, tiff_tags.as_tags(metadata))]), 1)
+
+
+def write(target: IO[bytes], frames: Iterator[Frame], count: int) -> None:
+    """Save `count` frames that are alike."""
     first = next(frames)
     source, is_compressed = first.page.parent, first.page.compression != COMPRESSION.NONE
-    is_large = (
-        count * first.picture.pixels.nbytes * (1.5 if is_compressed else 1.02) > CLASSIC_BYTES
-    )
+    most_bytes = count * first.picture.pixels.nbytes * (1.5 if is_compressed else 1.02)
     # ImageJ reads no BigTIFF. It takes one page header, and the frames end to end.
-    is_one_run = source.is_imagej and not is_compressed and first.has_tags
+    is_one_run = source.is_imagej and not is_compressed and bool(first.exif.tags)
+    is_large = most_bytes > CLASSIC_BYTES
     is_big = source.is_bigtiff or (is_large and not is_one_run)
     corrections, previous = [], None
-    with TiffWriter(target, bigtiff=is_big, byteorder=source.byteorder, ome=False) as writer:
+    with tifffile.TiffWriter(
+        target, bigtiff=is_big, byteorder=source.byteorder, ome=False
+    ) as writer:
         for frame in chain([first], frames):
             picture, page = _storable(frame), frame.page
             options = _layout(picture, page)
-            options |= tiff_tags.resolution(page, picture) if first.has_tags else {}
-            tags = [*tiff_tags.copied(page, picture, file_name)] if frame.has_tags else []
             corrections.append(_add_pixels(options, picture, page) | _hide_unknown_extras(options))
             is_plain = options["compression"] == COMPRESSION.NONE and "bitspersample" not in options
             is_plain = is_plain and picture.bits != 1 and "tile" not in options
             settings = {key: repr(value) for key, value in options.items() if key != "data"}
-            has_nested = frame.has_tags and (frame.nested or tiff_tags.has_nested(page))
-            is_bare = not tags and not has_nested and settings == previous
-            follows = is_plain and previous is not None and (is_one_run or is_bare)
-            if has_nested and not follows:
-                tags += nested_pointers(target, Layout(source.byteorder, is_big), frame)
+            settings["resolution"] = repr(tiff_tags.resolution(frame.exif.tags))
+            is_bare = all(tag.code in tiff_tags.RESOLUTION for tag in frame.exif.tags)
+            follows = is_plain and previous and (is_one_run or (is_bare and settings == previous))
             if is_plain and not follows:
                 options |= _in_parts(options["data"])
             writer.write(
                 **options,
-                extratags=tags,
-                contiguous=follows,
+                **tag_options(target, Exif() if follows else frame.exif, is_big),
+                contiguous=bool(follows),
                 truncate=is_plain and is_large and not is_big and previous is None,
-                metadata=None,
-                software=False,
                 buffersize=_BUFFER_BYTES,
             )
             previous = settings
     _correct(target, corrections)
-    return first.picture.change
+
+
+def tag_options(target: IO[bytes], exif: Exif, is_big: bool) -> dict[str, Any]:
+    """The writer's options for a page's tags. It cannot write nested tables, so this does."""
+    layout, extra = tags.Layout(exif.byteorder, is_big), []
+    for tag in maker_notes.place(target, exif.tags, exif.after_note):
+        code, kind, value, *_ = layout.linked(target, tag)
+        # By name, as tifffile leaves out a pointer that is given by number.
+        name = TIFF.TAGS[code] if code in tags.POINTERS else code
+        flat = value if isinstance(value, bytes) else np.ravel(value).tolist()
+        extra.append((name, tags.ASCII if kind == tags.UTF8 else kind, len(value), flat, True))
+    options: dict[str, Any] = {"extratags": extra, "metadata": None, "software": False}
+    if densities := tiff_tags.resolution(exif.tags):
+        unit = tags.find(exif.tags, Base.ResolutionUnit)
+        unit = RESUNIT.INCH if unit is None else int(unit[0])
+        options["resolution"] = [density.as_integer_ratio() for density in densities]
+        options["resolutionunit"] = unit if unit in [*RESUNIT] else RESUNIT.NONE
+    return options
 
 
 def _storable(frame: Frame) -> Picture:
@@ -103,7 +120,7 @@ def _storable(frame: Frame) -> Picture:
 
 
 def _is_negative(page: TiffPage) -> bool:
-    return bool(page.tags.valueof(Tag.PhotometricInterpretation) == PHOTOMETRIC.MINISWHITE)
+    return bool(page.tags.valueof(Base.PhotometricInterpretation) == PHOTOMETRIC.MINISWHITE)
 
 
 def _layout(picture: Picture, page: TiffPage) -> dict[str, Any]:
@@ -123,7 +140,7 @@ def _layout(picture: Picture, page: TiffPage) -> dict[str, Any]:
             extras.insert(0, EXTRASAMPLE.UNASSALPHA)
         options["extrasamples"] = extras[:spare]
     can_predict = not picture.bits % 8 and picture.pixels.dtype.kind in "iuf"
-    if getattr(page.compression, "name", None) in LOSSLESS:
+    if getattr(page.compression, "name", None) in _LOSSLESS:
         options["compression"] = page.compression
         if page.compression != COMPRESSION.NONE and page.predictor > 1 and can_predict:
             options["predictor"] = True  # tifffile takes the kind that suits the dtype.
@@ -144,20 +161,20 @@ def _add_pixels(options: dict[str, Any], picture: Picture, page: TiffPage) -> di
     data = pixels if picture.channels > 1 else pixels[..., 0]
     data = np.moveaxis(data, 2, 0) if is_planar else data
     options["data"] = data = data != 0 if picture.bits == 1 else data
-    encoded = {"shape": data.shape, "dtype": data.dtype, "rowsperstrip": picture.height}
+    encoded = {"shape": data.shape, "dtype": data.dtype, "rowsperstrip": len(pixels)}
     if picture.bits == 1 and page.compression in _FAX:
         options |= encoded | {"data": iter([_fax_strip(data, COMPRESSION(page.compression))])}
-        return {Tag.Compression: int(page.compression)}
+        return {Base.Compression: int(page.compression)}
     if picture.bits in (1, 8 * pixels.itemsize):
         return {}
     if options["compression"] == COMPRESSION.NONE:
         options["bitspersample"] = picture.bits
         return {}
     compress = TIFF.COMPRESSORS[options["compression"]]
-    planes = np.ascontiguousarray(data).reshape(len(data) if is_planar else 1, picture.height, -1)
+    planes = np.ascontiguousarray(data).reshape(len(data) if is_planar else 1, len(pixels), -1)
     strips = (imagecodecs.packints_encode(p, picture.bits, runlen=p.shape[1]) for p in planes)
     options |= encoded | {"data": iter([bytes(compress(strip)) for strip in strips])}
-    return {Tag.BitsPerSample: (picture.bits,) * picture.channels}
+    return {Base.BitsPerSample: (picture.bits,) * picture.channels}
 
 
 def _hide_unknown_extras(options: dict[str, Any]) -> dict[int, Any]:
@@ -166,7 +183,7 @@ def _hide_unknown_extras(options: dict[str, Any]) -> dict[int, Any]:
     if {*extras} <= {*EXTRASAMPLE}:
         return {}
     options["extrasamples"] = [EXTRASAMPLE.UNSPECIFIED] * len(extras)
-    return {Tag.ExtraSamples: extras}
+    return {Base.ExtraSamples: extras}
 
 
 def _in_parts(data: Pixels) -> dict[str, Any]:
@@ -179,26 +196,15 @@ def _fax_strip(bits: Pixels, compression: COMPRESSION) -> bytes:
     file = io.BytesIO()
     Image.fromarray(bits).save(file, "TIFF", compression=_FAX[compression], strip_size=2**31 - 1)
     file.seek(0)
-    with TiffFile(file) as tiff:
+    with tifffile.TiffFile(file) as tiff:
         (start,), (length,) = tiff.pages.first.dataoffsets, tiff.pages.first.databytecounts
     return file.getvalue()[start : start + length]
 
 
-def nested_pointers(target: IO[bytes], layout: Layout, frame: Frame) -> Iterator[ExtraTag]:
-    """Write the camera and GPS tables, which tifffile cannot, and give the tags for them."""
-    nested = frame.nested or nested_tags(frame.picture, tiff_tags.exif_of(frame.page))
-    for code, offset in write_nested(target, layout, nested).items():
-        # By name, as tifffile leaves out a pointer that is given by number.
-        yield ExtraTag(
-            TIFF.TAGS[code], DATATYPE.LONG8 if layout.is_big else DATATYPE.LONG, 1, offset
-        )
-    target.seek(0, io.SEEK_END)
-
-
 def _correct(target: IO[bytes], corrections: list[dict[int, Any]]) -> None:
     if any(corrections):
-        with TiffFile(target, offset=0) as tiff:
+        with tifffile.TiffFile(target, offset=0) as tiff:
             # A very large ImageJ stack has one page for all its frames.
-            for page, tags in zip(tiff.pages, corrections, strict=False):
-                for code, value in tags.items():
+            for page, values in zip(tiff.pages, corrections, strict=False):
+                for code, value in values.items():
                     page.aspage().tags[code].overwrite(value)

@@ -18,10 +18,8 @@ from xml.sax.saxutils import escape
 
 import rasterio
 import rasterio.shutil
-from rasterio.abc import FileContainer
 from rasterio.io import MemoryFile
 
-_SYNC_BYTES = 2**26
 _SETTINGS = {
     "GDAL_CACHEMAX": 96 * 2**20,
     "GDAL_NUM_THREADS": min(os.cpu_count() or 1, 4),
@@ -33,8 +31,8 @@ _SETTINGS = {
 }
 # GDAL's /vsisparse/ reads a file that lists such regions as if it held their bytes.
 _REGION = (
-    "<SubfileRegion><Filename>{0}</Filename><SourceOffset>{1}</SourceOffset>"
-    "<DestinationOffset>{1}</DestinationOffset><RegionLength>{2}</RegionLength></SubfileRegion>"
+    "<SubfileRegion><Filename>{0}</Filename><RegionLength>{1}</RegionLength>"
+    "<SourceOffset>0</SourceOffset><DestinationOffset>0</DestinationOffset></SubfileRegion>"
 )
 # rasterio's openers are not safe to register from two threads. And one map's tiles
 # are in memory at a time.
@@ -52,30 +50,28 @@ def using_gdal() -> Iterator[None]:
 
 
 @contextmanager
-def reading(
-    image: Path, driver: str, beside: dict[str, Path | bytes], header: bytes = b""
-) -> Iterator[Any]:
+def reading(image: Path, driver: str, beside: dict[str, Any], header: bytes = b"") -> Iterator[Any]:
     """Yield `image`, opened by `driver` alone, in a folder whose other files are `beside`.
 
-    `header` takes the place of the image's first bytes.
+    Those are paths or bytes. `header` takes the place of the image's first bytes.
     """
     folder = os.urandom(8).hex()
     with ExitStack() as stack:
 
-        def show(name: str, start: bytes, rest: Path | None) -> str:
-            size = rest.stat().st_size if rest else len(start)
-            regions = _REGION.format(stack.enter_context(MemoryFile(start)).name, 0, len(start))
-            regions *= bool(start)
-            if rest:
-                regions += _REGION.format(
-                    escape(os.path.abspath(rest)), len(start), size - len(start)
-                )
-            link = os.fsencode(f"<VSISparseFile><Length>{size}</Length>{regions}</VSISparseFile>")
+        def region(part: Path | bytes) -> str:
+            if isinstance(part, Path):
+                return _REGION.format(escape(os.path.abspath(part)), part.stat().st_size)
+            return _REGION.format(stack.enter_context(MemoryFile(part)).name, len(part))
+
+        def show(name: str, *parts: Path | bytes) -> str:
+            """Where the `parts` overlap, the first counts."""
+            link = os.fsencode(f"<VSISparseFile>{''.join(map(region, parts))}</VSISparseFile>")
             return f"/vsisparse/{stack.enter_context(MemoryFile(link, folder, _plain(name))).name}"
 
         for name, file in beside.items():
-            show(name, b"", file) if isinstance(file, Path) else show(name, file, None)
-        yield stack.enter_context(rasterio.open(show(image.name, header, image), driver=driver))
+            show(name, file)
+        shown = show(image.name, header, image) if header else show(image.name, image)
+        yield stack.enter_context(rasterio.open(shown, driver=driver))
 
 
 def _plain(name: str) -> str:
@@ -84,17 +80,24 @@ def _plain(name: str) -> str:
 
 
 @contextmanager
-def writing(path: Path, mode: str, **options: Any) -> Iterator[tuple[Any, "Writes"]]:
-    """Yield the GeoTIFF at `path`, and its writes, whose errors are raised at the end."""
-    writes = Writes(path.parent)
+def writing(path: Path, mode: str, **options: Any) -> Iterator[tuple[Any, list[OSError]]]:
+    """Yield the GeoTIFF at `path`, and the errors of its writes, which are raised at the end."""
+    errors: list[OSError] = []
+
+    def opener(name: str, mode: str = "r") -> io.FileIO:
+        file = _CheckedFile(path.parent / name, mode.replace("t", ""))
+        file.errors = errors
+        return file
+
     try:
         with (
             rasterio.Env(GTIFF_DIRECT_IO=False),  # It reads many ranges at once; openers cannot.
-            rasterio.open(path.name, mode, driver="GTiff", opener=writes, **options) as dataset,
+            rasterio.open(path.name, mode, driver="GTiff", opener=opener, **options) as dataset,
         ):
-            yield dataset, writes
+            yield dataset, errors
     finally:
-        writes.check()
+        if errors:
+            raise errors[0]
 
 
 def copy(path: Path, name: str, driver: str, **options: Any) -> None:
@@ -104,77 +107,24 @@ def copy(path: Path, name: str, driver: str, **options: Any) -> None:
         rasterio.shutil.copy(dataset, target, driver=driver, **options)
 
 
-class Writes(FileContainer):  # type: ignore[misc]
-    """A folder for GDAL to write in, which keeps the error of a write that fails."""
-
-    def __init__(self, folder: Path) -> None:
-        self.error: OSError | None = None
-        self._folder = folder
-
-    def check(self) -> None:
-        """Raise the error of a write that failed."""
-        if self.error:
-            raise self.error
-
-    def open(self, path: str, mode: str = "r", **options: Any) -> io.FileIO:
-        return _CheckedFile(self._folder / path, mode.replace("b", "").replace("t", ""), self)
-
-    def isfile(self, path: str) -> bool:
-        return (self._folder / path).is_file()
-
-    def isdir(self, path: str) -> bool:
-        return False
-
-    def ls(self, path: str) -> list[str]:
-        return os.listdir(self._folder)
-
-    def mtime(self, path: str) -> int:
-        return 0
-
-    def size(self, path: str) -> int:
-        return (self._folder / path).stat().st_size
-
-    def rm(self, path: str) -> None:
-        (self._folder / path).unlink()
-
-
 class _CheckedFile(io.FileIO):
     """Hides an error from GDAL. Told of it, libtiff would print lines of its own."""
 
-    def __init__(self, path: Path, mode: str, writes: Writes) -> None:
-        self._writes, self._unsynced, self._syncing = writes, 0, threading.Thread()
-        super().__init__(path, mode)
+    errors: list[OSError]
 
     def write(self, data: Any) -> int:
-        rest = whole = memoryview(data)
+        rest = memoryview(data)
         try:
             while rest:
                 rest = rest[super().write(rest) :]
         except OSError as error:
-            self._writes.error = OSError(error.errno, error.strerror)
+            self.errors.append(OSError(error.errno, error.strerror))
             self.seek(len(rest), io.SEEK_CUR)
-        self._unsynced += len(whole)
-        if self._unsynced > _SYNC_BYTES and not self._syncing.is_alive():
-            self._unsynced, self._syncing = 0, threading.Thread(target=self._sync, daemon=True)
-            self._syncing.start()
-        return len(whole)
-
-    def _sync(self) -> None:
-        """Let the disk work while GDAL does. Otherwise the job would wait for it all at the end."""
-        try:
-            with open(self.name, "rb+") as file:
-                os.fsync(file.fileno())
-        except OSError as error:
-            self._writes.error = error
-
-    def close(self) -> None:
-        if self._syncing.is_alive():
-            self._syncing.join()
-        super().close()
+        return len(data)
 
     def truncate(self, size: int | None = None) -> int:
         try:
             return super().truncate(size)
         except OSError as error:
-            self._writes.error = OSError(error.errno, error.strerror)
+            self.errors.append(OSError(error.errno, error.strerror))
             return 0

@@ -4,7 +4,7 @@ GDAL itself moves the place, the control points and the RPCs, and drops the stat
 a window that reaches past the edges.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
@@ -26,6 +26,7 @@ _PIXELS = ("SimpleSource", "ComplexSource", "MaskBand", "OverviewList")
 # Domains of metadata that describe the file, or that pass into the result as its own tags.
 _NOT_CARRIED = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "COLOR_PROFILE", "EXIF")
 HOW_TO_SHOW = ("ColorInterp", "ColorTable")
+NODATA = ("NoDataValue", "MDI[@key='NODATA_VALUES']")
 _FROM_THE_SOURCE = ("NoDataValue", "UnitType", "Description")
 _PER_BAND = {
     "NoDataValue": "nodata",
@@ -45,16 +46,9 @@ def described(dataset: Any, change: Change) -> Element:
         tree = _as_xml(moved)
         # The XML has these to fewer digits than the dataset.
         for node, point in zip(tree.iter("GCP"), moved.gcps[0], strict=True):
-            exact = {
-                "Pixel": point.col,
-                "Line": point.row,
-                "X": point.x,
-                "Y": point.y,
-                "Z": point.z,
-            }
-            node.attrib |= {name: repr(number) for name, number in exact.items()}
-    for node in [*tree.iter()]:
-        node[:] = [c for c in node if c.tag not in _PIXELS and c.get("domain", "RPC") == "RPC"]
+            exact = map(repr, (point.col, point.row, point.x, point.y, point.z))
+            node.attrib.update(zip(("Pixel", "Line", "X", "Y", "Z"), exact, strict=True))
+    remove(tree, [*_PIXELS, "*[@domain][@domain!='RPC']"])
     # A window loses the unit, and rounds a nodata that no pixel could hold to one that some do.
     for band, original in zip(tree.findall(BAND), _as_xml(dataset).findall(BAND), strict=True):
         restored = [node for node in original if node.tag in _FROM_THE_SOURCE]
@@ -90,20 +84,20 @@ def _add_domains(node: Element, dataset: Any, band: int, change: Change) -> None
         notify(Fate.DROPPED, "the stored statistics")
 
 
-def keep_items(tree: Element, is_kept: Any, change: Change) -> None:
-    """Keep the plain items of metadata whose key `is_kept`, unless they may show too much."""
+def keep_items(tree: Element, keys: set[str], change: Change) -> None:
+    """Keep the plain items of metadata that have these `keys`, unless they may show too much."""
     for parent in tree.iter("Metadata"):
         parent[:] = [
             item
             for item in parent
-            if (parent.get("domain") or is_kept(item.get("key")))
+            if (parent.get("domain") or item.get("key") in keys)
             and not rules.shows_too_much(f"GDAL's {item.get('key')}", item.text, change)
         ]
 
 
-def drop_nodata(tree: Element) -> bool:
-    """Remove the nodata values. Returns whether there were any."""
-    found = {*tree.iter("NoDataValue"), *tree.iterfind("Metadata/MDI[@key='NODATA_VALUES']")}
+def remove(tree: Element, paths: Iterable[str]) -> bool:
+    """Remove the nodes that match `paths`, at any depth. Returns whether there were any."""
+    found = {node for path in paths for node in tree.iterfind(f".//{path}")}
     for node in [*tree.iter()]:
         node[:] = [child for child in node if child not in found]
     return bool(found)
@@ -129,7 +123,7 @@ def as_aux_xml(tree: Element) -> bytes:
     tree.tag, tree.attrib = "PAMDataset", {}
     for number, band in enumerate(tree.findall(BAND), 1):
         band.tag, band.attrib = "PAMRasterBand", {"band": str(number)}
-        band[:] = [node for node in band if node.tag not in HOW_TO_SHOW]
+    remove(tree, HOW_TO_SHOW)
     return bytes(ElementTree.tostring(tree, "utf-8"))
 
 

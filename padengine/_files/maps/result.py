@@ -1,51 +1,51 @@
 """What goes beside a map's result, and the check that GDAL finds everything in it."""
 
+import codecs
+import re
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from padengine._errors import ArgumentError
+import affine
+
+from padengine import ArgumentError
 from padengine._files import sidecars
 from padengine._files.destination import Staged
-from padengine._files.image_formats import format_of
-from padengine._files.maps import description, pixels, world_files
-from padengine._files.maps.access import reading, writing
-from padengine._files.maps.source import DRIVERS, mask_bands
+from padengine._files.maps import description
+from padengine._files.maps.access import reading
+from padengine._files.maps.source import DRIVERS, unusable
 from padengine._files.notices import Fate, notify
 from padengine._files.request import FileJob
 from padengine._files.sidecars import Sidecars, sidecar
 from padengine._places import Change
 
-_PER_DATASET = 2  # In GDAL's flags of a mask.
-_MOST_PICTURE_BANDS = 4
-
-
-def write_mask_file(job: FileJob, dataset: Any, path: Path, change: Change) -> None:
-    """Write the padded masks beside the result `path`, as a TIFF that GDAL takes for them."""
-    count, bands = len(mask_bands(dataset)) or 1, max(dataset.count, _MOST_PICTURE_BANDS)
-    flags = {f"INTERNAL_MASK_FLAGS_{n + 1}": _PER_DATASET * (count == 1) for n in range(bands)}
-    options = {"width": change.width, "height": change.height, "count": count, "dtype": "uint8"}
-    options |= {"tiled": True, "compress": "deflate", "bigtiff": "if_safer"}
-    with writing(sidecar(path, sidecars.MASK), "w", **options) as (file, _):
-        file.update_tags(**flags)
-        for tile, window in pixels.mask_tiles(dataset, job.request, file.block_shapes[0]):
-            file.write(tile, window=window)
+# A line of a world file. GDAL would read a word as 0, and stop at the second comma of 1,000,000.
+_NUMBER = rb"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+_LINE = rb"\s*(%b)(?:[ \t]+[^\d\s][^\r\n]*)?[ \t\x1a]*(?:[\r\n]|$)" % _NUMBER
 
 
 def copy_sidecars(staged: Staged, beside: Sidecars, change: Change) -> None:
     """Write the result's world file, and the sidecars that are only copied."""
     for ending, destination in beside.new.items():
         if ending in sidecars.WORLD_FILES:
-            staged.add(destination, world_files.moved(beside.own[ending], change))
+            staged.add(destination, _moved_world_file(beside.own[ending], change))
         else:
             staged.add(destination, beside.own[ending].read_bytes())
             if ending != ".prj":
                 notify(Fate.COPIED, f"the {destination.suffix} file")
 
 
+def _moved_world_file(path: Path, change: Change) -> bytes:
+    lines = re.match(_LINE * 6, path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    place = lines and affine.loadsw(b" ".join(lines.groups()).decode().replace(",", "."))
+    if not place or place.is_degenerate:
+        raise unusable(path, "a world file is six lines of one plain number, in UTF-8 encoding")
+    return str(affine.dumpsw(place * affine.Affine.translation(-change.left, -change.top))).encode()
+
+
 def finish(job: FileJob, staged: Staged, tree: Element) -> None:
     """Check that the result has all that `tree` describes, with an .aux.xml if it needs one."""
-    kind, path = format_of(job.destination), staged.path
+    kind, path = job.kind, staged.path
     written = {ending: sidecar(path, ending) for ending in (sidecars.AUX_XML, sidecars.MASK)}
 
     def missing() -> str | None:
