@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-# Like the command, it keeps each JPEG's tables. Unlike it, it keeps no metadata and never syncs.
+# It writes a JPEG as finely as the command does. Unlike it, it keeps no metadata and never syncs.
 SCRIPT = """
 import sys
 from PIL import Image, ImageOps
 for name in sys.argv[1:]:
     with Image.open(name) as image:
-        tables = {"qtables": image.quantization} if image.format == "JPEG" else {}
-        ImageOps.expand(image, 32, "white").save("out/" + name, **tables)
+        options = {"quality": 95, "subsampling": "4:4:4"} if image.format == "JPEG" else {}
+        ImageOps.expand(image, 32, "white").save("out/" + name, **options)
 """
 COMMANDS = {
     "padengine": shlex.split("-m padengine pad --width 32 --value white --out-dir out --force"),

@@ -34,8 +34,9 @@ def pad_file(job: FileJob, target: Path) -> None:
         file.seek(start)
         # Tiles follow the file's own order, so that each is contiguous in the file.
         for cells in tiles(shape[::step], slab(shape[::step], array.itemsize, TILE_BYTES)):
-            tile = padding.of(array.__getitem__, cells[::step])
-            file.write(tile.ravel("F" if array.flags.fnc else "C").view(np.uint8).data)
+            tile = np.empty([part.stop - part.start for part in cells], array.dtype)
+            padding.of(array.__getitem__, cells[::step], tile.T if array.flags.fnc else tile)
+            file.write(tile.view(np.uint8).data)
             os.fsync(file.fileno())  # Ctrl-C could not interrupt one sync of gigabytes at the end.
             job.progress(tile.nbytes, total)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine import PadEngineError
+from padengine import ArgumentError, PadEngineError
 from padengine.numpy import window
 
 Shape = tuple[int, ...]
@@ -23,6 +23,11 @@ FLAGS = {
     "'paddings'": "--width",
     "'constant_value'": "--value",
     **{f"'{name}'": f"--{name}" for name in ("size", "multiple", "overflow", "mode")},
+}
+IMAGE_AXES = {
+    "axis 0": "the height",
+    "axis 1": "the width",
+    "shape (2, 2)": "as in '(top,bottom),(left,right)'",
 }
 
 
@@ -50,7 +55,7 @@ class Padding(NamedTuple):
     mode: Any
     value: Any  # An array has a number for each cell of the last axis.
 
-    def of(self, read: Reader, region: Region = ()) -> NDArray[Any]:
+    def of(self, read: Reader, region: Region = (), out: Any = None) -> NDArray[Any]:
         """`region` of the result, or all of it. `read` gives a region of the source."""
         region = region or tuple(slice(0, length) for length in self.shape)
         added = np.maximum(self.pairs, 0)
@@ -61,7 +66,7 @@ class Padding(NamedTuple):
         if isinstance(value, np.ndarray):
             value = value[region[-1]].tolist()
         with naming(FLAGS):
-            return window(source, start, shape, self.mode, value)  # type: ignore[call-overload,no-any-return]
+            return window(source, start, shape, self.mode, value, out=out)  # type: ignore[call-overload,no-any-return]
 
     def tile_of(self, chunk: Shape) -> Shape:
         """The shape of a tile of whole chunks that fits in memory.
@@ -86,4 +91,4 @@ def naming(names: dict[str, str]) -> Iterator[None]:
     except PadEngineError as error:
         text = re.sub(r"^(pad|paddings_for|window)[:,] ", "", str(error))
         text = re.sub("|".join(map(re.escape, names)), lambda name: names[name[0]], text)
-        raise type(error)(text) from None
+        raise ArgumentError(text) from None

@@ -12,18 +12,13 @@ import numpy as np
 
 from padengine import ArgumentError, paddings_for
 from padengine._files.image_formats import check_size, format_of
-from padengine._files.padding import FLAGS, Padding, Pairs, Shape, naming
+from padengine._files.padding import FLAGS, IMAGE_AXES, Padding, Pairs, Shape, naming
 from padengine._places import Change
 from padengine._planning.paddings import as_pairs
 from padengine._planning.sides import as_modes
 
 # Called with the amount just finished and the amount in all.
 Progress = Callable[[int, int], None]
-_IMAGE_AXES = {
-    "axis 0": "the height",
-    "axis 1": "the width",
-    "shape (2, 2)": "as in '(top,bottom),(left,right)'",
-}
 
 
 class WidthByHeight(NamedTuple):
@@ -120,7 +115,7 @@ class FileJob(NamedTuple):
 
     def change(self, shape: Shape, orientation: int = 1) -> Change:
         """What becomes of an image of `shape`. Raise if the format cannot hold the result."""
-        with naming(FLAGS | _IMAGE_AXES):
+        with naming(FLAGS | IMAGE_AXES):
             rows, columns = self.request.pairs(shape)
         change = Change(shape[0] + sum(rows), shape[1] + sum(columns), *rows, *columns, orientation)
         check_size(self.kind, change.height, change.width)

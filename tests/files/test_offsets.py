@@ -85,6 +85,12 @@ def test_a_maker_note_stays_readable(pad, first, second, order, overhang):
     assert not tags.get_ifd(IFD.IFD1)
 
 
+def test_a_note_stays_readable_in_exif_that_fills_its_segment(pad):
+    Image.fromarray(X).save("a.jpg", exif=(b"Exif\0\0" + exif()).ljust(65_533, b"\xff"))
+    assert COPIED_NOTE in pad.notes("a.jpg b.jpg --width 1")
+    assert lens("b.jpg") == LENS
+
+
 def test_a_wrong_offset_of_the_thumbnail_harms_no_note(pad):
     save("a.jpg", thumbnail_at=910)
     assert "true: the thumbnail" in pad.notes("a.jpg b.jpg --width 1")

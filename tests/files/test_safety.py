@@ -170,9 +170,9 @@ def test_a_write_that_the_system_refuses(suffix):
 
 @pytest.mark.skipif(not hasattr(os, "posix_fallocate"), reason="cannot reserve space")
 def test_space_is_reserved_before_the_cells_are_written(pad, monkeypatch):
-    def look(*args, window=padding.window):
+    def look(*args, out, window=padding.window):
         seen.extend(path.stat() for path in Path().glob(".*.partial/*"))
-        return window(*args)
+        return window(*args, out=out)
 
     seen = []
     monkeypatch.setattr(padding, "window", look)

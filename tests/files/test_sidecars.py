@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 from PIL import Image
 from PIL.ExifTags import Base as Tag
 
@@ -244,3 +245,18 @@ def test_statistics_beside_a_photograph_do_not_stop_its_turn(pad):
     assert "the stored statistics" in pad.notes("a.jpg b.jpg --width '(1,0),(0,0)'")
     with Image.open("b.jpg") as new:
         assert new.size == (40, 49)
+
+
+def test_a_mask_for_each_band_is_refused(pad):
+    create(x := np.repeat(X, 2, axis=0)).close()
+    with rasterio.open("a.tif.msk", "w", "GTiff", 48, 40, 2, dtype="uint8") as masks:
+        masks.write(x)
+        masks.update_tags(INTERNAL_MASK_FLAGS_1=0, INTERNAL_MASK_FLAGS_2=0)
+    pad.refuses("a.tif b.tif --width 1", "a mask for each band")
+
+
+@pytest.mark.parametrize("options", [{"imagej": True}, {"metadata": {"axes": "YXC"}}])
+def test_a_stack_that_gdal_would_misread_is_refused(pad, options):
+    tifffile.imwrite("a.tif", np.repeat(X, 5, axis=0), **options)
+    Path("a.tfw").write_text(WORLD)
+    pad.refuses("a.tif b.tif --width 1", "an ImageJ or tifffile stack")

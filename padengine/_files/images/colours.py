@@ -10,6 +10,7 @@ from PIL import Image, ImageColor
 
 from padengine import ArgumentError
 from padengine._files.images.picture import OPAQUE, Model, Picture, with_alpha
+from padengine._files.padding import IMAGE_AXES, naming
 from padengine._files.request import Request, numbers
 
 TRANSPARENT = ("transparent", "none")
@@ -27,7 +28,8 @@ def padded(picture: Picture, request: Request) -> Picture:
     """`picture` with the border that `request` asks for."""
     picture, value = fill_for(picture, request.value) if request.has_fill else (picture, None)
     padding = request.along((0, 1), picture.pixels.shape, picture.pixels.dtype, value)
-    return replace(picture, pixels=padding.of(picture.pixels.__getitem__))
+    with naming(IMAGE_AXES):
+        return replace(picture, pixels=padding.of(picture.pixels.__getitem__))
 
 
 def fill_for(picture: Picture, text: str | None) -> Filled:

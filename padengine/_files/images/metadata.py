@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from PIL.ExifTags import GPS, IFD, Base, Interop
+from PIL.ExifTags import GPS, IFD, Base
 
 from padengine import ArgumentError
 from padengine._files.images import exif, rules, xmp
@@ -18,7 +18,7 @@ from padengine._places import Change
 # The formats that hold EXIF, XMP and a profile, with their room for EXIF in bytes.
 _ROOM = {"JPEG": 65_533, **dict.fromkeys(("PNG", "TIFF", "WEBP", "AVIF", "JPEG2000"), math.inf)}
 _RIGHTS = re.compile(rb"(?s)<dc:rights.*?>\s*[^<\s].*?</dc:rights>|dc:rights=.\w")
-_ADOBE_RGB = b"R03\0"  # As EXIF's interoperability index.
+_INDEX, _ADOBE_RGB = 1, b"R03"  # As EXIF's interoperability index.
 
 
 @dataclass
@@ -49,7 +49,7 @@ def carried(metadata: Metadata, job: FileJob, change: Change) -> Metadata:
     if kind not in _ROOM:
         stated = {
             "colour profile": metadata.icc_profile,
-            "colour space": find(tags, IFD.Exif, IFD.Interop, Interop.InteropIndex) == _ADOBE_RGB,
+            "colour space": _ADOBE_RGB in (find(tags, IFD.Exif, IFD.Interop, _INDEX) or b""),
             "copyright": metadata.copyright or notice or _RIGHTS.search(metadata.xmp or b""),
             "GPS position": find(tags, IFD.GPSInfo, GPS.GPSLatitude) is not None,
         }

@@ -25,7 +25,9 @@ def write(
 ) -> None:
     """Save `picture` as WebP, GIF, BMP or PNM."""
     image = as_image(picture, kind)
-    if kind == "GIF" and isinstance(image.info.get("transparency"), bytes):
+    if image.mode == "CMYK":
+        raise cannot_keep(kind, "CMYK inks")
+    if kind == "GIF" and isinstance(image.info.get("transparency"), bytes | tuple):
         raise cannot_keep(kind, "transparency", ".png")
     options: Any = image.info | settings_for(kind, metadata, quality)
     image.save(target, kind, **options)
@@ -43,8 +45,6 @@ def _loss(image: Image.Image, target: IO[bytes], is_lossy: bool) -> str | None:
     if image.mode[0] in "IF":
         is_same = np.array_equal(np.asarray(image), np.asarray(saved), equal_nan=True)
         return None if is_same else "bit depth"
-    if image.mode == "CMYK":
-        return None if saved.mode == "CMYK" else "CMYK inks"
     if is_lossy:
         return None
     want, got = (np.asarray(each.convert("RGBA")) for each in (image, saved))

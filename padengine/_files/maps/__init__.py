@@ -45,7 +45,7 @@ def _pad_by_gdal(job: FileJob, staged: Staged, beside: Sidecars) -> Change:
         first, *rest = source.pages(job, beside, stack)
         if rest and job.kind != "TIFF":
             raise ArgumentError(f"{job.source} has {1 + len(rest)} pages, and {job.kind} keeps one")
-        if not (images.container_of(job.source) and job.kind in fills.WRITTEN_BY_GDAL):
+        if not (images.container_of(job.source) and job.kind in ("TIFF", "JPEG2000", "J2K")):
             needs_mask = _pad_picture(job, staged.path, first, beside)
         elif job.kind == "TIFF":
             writing.write_tiff(job, staged.path, [first, *rest])

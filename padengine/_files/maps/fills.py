@@ -9,6 +9,7 @@ from rasterio.enums import ColorInterp
 from tifffile import EXTRASAMPLE
 
 from padengine import ArgumentError
+from padengine._files.images import container_of
 from padengine._files.images.colours import TRANSPARENT, fill_for
 from padengine._files.images.picture import OPAQUE, Model, Picture
 from padengine._files.maps import description
@@ -16,7 +17,6 @@ from padengine._files.maps.description import BAND
 from padengine._files.maps.source import Page, has_mask
 from padengine._files.request import FileJob, Request, numbers
 
-WRITTEN_BY_GDAL = ("TIFF", "JPEG2000", "J2K")
 _MODELS = {
     (ColorInterp.red, ColorInterp.green, ColorInterp.blue): Model.RGB,
     (ColorInterp.cyan, ColorInterp.magenta, ColorInterp.yellow): Model.CMYK,
@@ -79,7 +79,7 @@ def value_for(job: FileJob, picture: Picture, dataset: Any) -> tuple[str | None,
     text, is_masked = job.request.value, has_mask(dataset)
     if is_transparent(job.request):
         is_hidden = picture.nodata is not None or picture.has_transparency or is_masked
-        has_room = picture.model in (Model.GREY, Model.RGB) or job.kind not in WRITTEN_BY_GDAL
+        has_room = picture.model in (Model.GREY, Model.RGB) or not container_of(job.source)
         if is_hidden or not (picture.is_plain and has_room):  # It gains no alpha.
             return None, not is_hidden or (is_masked and not job.request.strip)
     elif (
