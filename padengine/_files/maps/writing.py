@@ -1,6 +1,8 @@
 """Writing a map's pixels and mask through GDAL, a tile at a time."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -107,15 +109,23 @@ def _write_page(
     fill = np.reshape(np.array(border.value, object), (-1, 1, 1)).tolist()
     shape, dtype = (picture.channels, *dataset.shape), picture.pixels.dtype
     padding = job.request.along((1, 2), shape, dtype, None if border.value is None else fill)
-    with access.writing(path, "r+") as (file, errors):
+    with (
+        path.open("rb+") as written,
+        ThreadPoolExecutor(1) as disk,  # It syncs while GDAL works, and not all at the end.
+        access.writing(path, "r+") as (file, errors),
+    ):
+        syncs = []
         block = file.block_shapes[0]
         for tile, window in _tiles(padding, read, (picture.channels, *block)):
             file.write(tile, window=window)
             if errors:
                 return
+            syncs.append(disk.submit(os.fsync, written.fileno()))
             job.progress(tile.nbytes, int(np.prod(padding.shape)) * tile.itemsize)
         for tile, window in _mask_tiles(job, dataset, block) if border.needs_mask else ():
             file.write_mask(tile, window=window)
+    for sync in syncs:
+        sync.result()
 
 
 def _tiles(padding: Padding, read: Reader, block: Shape) -> Iterator[tuple[Pixels, Window]]:
