@@ -16,14 +16,15 @@ from distributed import LocalCluster
 from cli_helpers import pad_command  # noqa: F401
 from helpers import MODES, assert_same_bytes, random_bits
 from padengine._cli import main
-from padengine._files import tile_sizes
+from padengine._files import npy, padding
 
 X = random_bits((7, 10), "i2")
 
 
 @pytest.fixture(autouse=True)
 def _many_tiles(monkeypatch):
-    monkeypatch.setattr(tile_sizes, "TILE_BYTES", 100)
+    for module in (npy, padding):
+        monkeypatch.setattr(module, "TILE_BYTES", 100)
 
 
 def save_zarr(name, x, chunks=(3, 4), **options):
@@ -120,6 +121,9 @@ def test_empty_arrays(pad):
         ("a.npy b.npy --multiple 0", "1 or more"),
         ("a.npy b.npy --width 1 --mode mean", "there is no mode"),
         ("a.npy b.npy --width 1 --value 70000", "int16 cannot hold"),
+        ("a.npy b.npy --width '{0:1}' --value 1,2", "one for each cell of the last axis"),
+        ("a.npy b.npy --width '(0,0),(-10,2)' --mode edge", "axis 1"),
+        ("a.npy b.npy --width -4", "crops 8 cells from axis 0"),
         ("a.npy b.npy --width 1 --value red", "int16 cannot hold"),
         ("a.npy b.npy --width 1 --value 1 --mode edge", "--mode constant"),
         ("a.npy b.npy --width 1 --backend gpu", "no backend 'gpu'"),
