@@ -74,7 +74,7 @@ def token_lists(given: Sequence[Any]) -> Members | None:
     for tokens in given:
         if type(tokens) is not list or (tokens and type(tokens[0]) is not int):
             return None
-    shapes = np.fromiter(map(len, given), np.int64, len(given))[:, None]
+    shapes = np.fromiter(map(len, given), np.int64, len(given)).reshape(-1, 1)
     flat, done = np.empty(shapes.sum(), np.int64), 0
     with suppress(struct.error):  # The general way names the list at fault.
         for first in range(0, len(given), _LISTS_AT_ONCE):

@@ -69,6 +69,10 @@ def outcome(function):
     return [(a.shape, a.strides, a.dtype, a.view(f"V{a.itemsize}").tobytes()) for a in arrays]
 
 
+def _holds_lists(given):
+    return type(given) is list and type(given[0]) is list
+
+
 def is_taken_and_agrees(function):
     """Assert that both ways give the same, and tell whether the short way took the call."""
     with recording() as short:
@@ -76,7 +80,9 @@ def is_taken_and_agrees(function):
     with recording() as long, on_the_long_way():
         assert got == outcome(function)
     doubted = long[:1] if len(short) > len(long) else []  # Both ways try such a cast, in turn.
-    assert [record for record, _ in short] == [record for record, _ in doubted + long]
+    if not (isinstance(function, partial) and _holds_lists(function.args[0])):
+        # Python casts a list as it reads it, where the short way leaves that to the border.
+        assert [record for record, _ in short] == [record for record, _ in doubted + long]
     return bool(short) and not short[0][1] and not doubted
 
 

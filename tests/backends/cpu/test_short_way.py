@@ -50,7 +50,7 @@ def test_a_number_with_fields_is_not_taken_for_the_plain_one(number):
             partial(pad, x, 1, constant_values=7),
             partial(window, x, [-1], [3], "constant", 7),
             partial(pad_batch, [x], size=3, constant_value=7),
-            partial(pad_batch, [x], dtype="f8"),
+            partial(pad_batch, [x], dtype="u4" if number == "u4" else "f8"),
             partial(pad_batch, [np.ones(2, "u1")], size=3, constant_value=7, dtype=x.dtype),
         ):
             assert is_taken_and_agrees(function) or x is not plain
