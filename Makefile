@@ -35,7 +35,7 @@ wheel: $(VENV)/.dev
 shaders: compilers $(VENV)/.dev
 	$(BIN)/python .ci/check_shaders.py $(CLANG) $(TINT)
 
-PLATFORMS ?= floors torch2.6 python3.14 python3.14t windows aarch64
+PLATFORMS ?= floors torch2.6 python3.13 python3.14 python3.14t windows aarch64
 platforms: $(BIN)/pip
 	for name in $(PLATFORMS); do bash .ci/check-platform $(BIN)/python $$name || exit; done
 
@@ -47,7 +47,7 @@ bench: drivers $(VENV)/.dev $(VENV)/.bench
 	mkdir -p build
 	$(BENCH) bench --benchmark-json=build/bench.json
 	BENCH_ONE_THREAD=1 $(BENCH) bench/test_host.py::test_pad bench/test_model_inputs.py \
-		bench/test_own_code.py::test_blend --benchmark-json=build/one-thread.json
+		bench/test_tiles.py::test_blend --benchmark-json=build/one-thread.json
 	$(BIN)/python bench/report.py build/bench.json build/one-thread.json --write
 
 bench-gpu: $(VENV)/.bench-gpu

@@ -6,6 +6,7 @@ reuse; padengine returns a new one.
 
 from functools import partial
 
+import cv2
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,7 +16,9 @@ import padengine as pe
 MEAN = np.float32([123.675, 116.28, 103.53]).reshape(3, 1, 1)
 STD = np.float32([58.395, 57.12, 57.375]).reshape(3, 1, 1)
 SIDE = 640
-RIVALS = ["NumPy", "PyTorch", "NumPy, gathered", "PyTorch, gathered"]
+RIVALS = ["NumPy", "PyTorch", "OpenCV", "NumPy, gathered", "PyTorch, gathered", "OpenCV, gathered"]
+_LEVELS = (np.arange(256, dtype=np.float32) - MEAN[:, 0]) / STD[:, 0]
+_TABLES = {np.dtype(dtype): _LEVELS.astype(dtype) for dtype in (np.float32, np.float16)}
 _TORCH_MEAN, _TORCH_STD = torch.from_numpy(MEAN), torch.from_numpy(STD)
 
 
@@ -40,6 +43,13 @@ def normalise_by_numpy(pixels, out):
 def normalise_by_torch(pixels, out):
     work = out if out.dtype == torch.float32 else torch.empty(out.shape)
     torch.div(work.copy_(pixels).sub_(_TORCH_MEAN), _TORCH_STD, out=out)
+
+
+def normalise_by_opencv(pixels, out, channels=(0, 1, 2)):
+    """`pixels` is a CHW view of an HWC image, of which `channels` are wanted."""
+    planes = cv2.split(pixels.transpose(1, 2, 0))
+    for channel, table, plane in zip(channels, _TABLES[out.dtype], out, strict=True):
+        cv2.LUT(planes[channel], table, dst=plane)
 
 
 def stack_by(normalise, frames, batch):
@@ -69,11 +79,15 @@ def frames_job(channels=3, source=np.uint8, dtype=np.float32, is_bgr=False):
         tensors = (t.contiguous().flip(0) for t in tensors) if is_bgr else tensors
         return stack_by(normalise_by_torch, tensors, torch.from_numpy(batch))
 
+    def by_opencv():
+        normalise = partial(normalise_by_opencv, channels=(2, 1, 0) if is_bgr else (0, 1, 2))
+        return stack_by(normalise, [frame.transpose(2, 0, 1) for frame in frames], batch)
+
     return {
         "padengine": lambda: stack_by_padengine(views(), dtype),
         "NumPy": lambda: stack_by(normalise_by_numpy, views(), batch),
         "PyTorch": by_torch,
-    }
+    } | ({"OpenCV": by_opencv} if source == np.uint8 else {})
 
 
 def crops_job(side, image_side, border=0):
@@ -101,6 +115,14 @@ def crops_job(side, image_side, border=0):
             normalise(flip(crop) if flips else crop, slot)
         return batch
 
+    def flip_by_opencv(crop):
+        return cv2.flip(crop.transpose(1, 2, 0), 1).transpose(2, 0, 1)
+
+    def planes_by_opencv(crops, out):
+        for channel, table in enumerate(_TABLES[out.dtype]):
+            rows = crops[:, channel].reshape(count, -1), out[:, channel].reshape(count, -1)
+            cv2.LUT(rows[0], table, dst=rows[1])
+
     def gathered(wrap, normalise):
         view = sliding_window_view(bordered(), (side, side), (2, 3))
         crops = np.ascontiguousarray(view[np.arange(count), :, corners[:, 0], corners[:, 1]])
@@ -114,6 +136,8 @@ def crops_job(side, image_side, border=0):
         "padengine": ours,
         "NumPy": by_numpy,
         "PyTorch": by_torch,
+        "OpenCV": partial(in_a_loop, np.asarray, flip_by_opencv, normalise_by_opencv),
+        "OpenCV, gathered": partial(gathered, np.asarray, planes_by_opencv),
         "NumPy, gathered": partial(gathered, np.asarray, normalise_by_numpy),
         "PyTorch, gathered": partial(gathered, torch.from_numpy, normalise_by_torch),
     }

@@ -11,11 +11,13 @@ from statistics import geometric_mean, median
 from contenders import COPIES, CORES, RIVALS
 from model_inputs import RIVALS as PLAIN_CODE
 from pages import ROOT, device_block, markdown, over, table, write_blocks
+from test_loaders import LOADERS
 from varied import FORMS, LAYOUTS, SERIES
 from workloads import ALL, HEADLINE, OTHERS
 
 ONE_THREAD = "pad, one thread"
 WITH_A_BASELINE = ("small", "mixed", "halo", "windows", "computed", "compiled", "recipes", "folder")
+ON_BASELINE = {"speed-up": over("baseline", "padengine")}
 LIBRARIES = ("numpy", "torch", "opencv-python-headless", "jax", "onnxruntime", "numba")
 
 
@@ -106,10 +108,24 @@ def host_blocks(times):
             times,
             "blending",
             ["padengine", "baseline", "padengine, MB", "baseline, MB"],
-            {"speed-up": over("baseline", "padengine")},
+            ON_BASELINE,
         ),
+        "lazy": table(
+            times["lazy"],
+            [*times["lazy"]],
+            ["Zarr", "in memory"],
+            {"time ratio": over("Zarr", "in memory")},
+        ),
+        "peak": table(times["peak"], [*times["peak"]], ["peak, MB"], {}),
+        "epochs": "\n\n".join(map(partial(epoch_block, times), LOADERS)),
         "stages": table(times["stages"], [*startup], ["longest call", "time to full speed"], {}),
     }
+
+
+def epoch_block(times, loader):
+    own = times[f"epochs, {loader}"]
+    columns = ["padengine", "baseline", "padengine, faults", "baseline, faults"]
+    return f"With {loader}:\n\n{table(own, sorted(own), columns, ON_BASELINE)}"
 
 
 def on_all_and_on_one(times, name, columns, ratios):
@@ -122,7 +138,7 @@ def on_all_and_on_one(times, name, columns, ratios):
 
 
 def on_plain_code(row):
-    """The speed-up on the fastest plain NumPy or torch in a row."""
+    """The speed-up on the fastest plain NumPy, torch or OpenCV in a row."""
     rivals = (*PLAIN_CODE, "baseline")
     return min(row[rival] for rival in rivals if rival in row) / row["padengine"]
 
@@ -133,38 +149,54 @@ def model_input_blocks(times):
     blocks = {
         "frames": both(
             "frames",
-            ["padengine", *PLAIN_CODE[:2], "DALI"],
+            ["padengine", *PLAIN_CODE[:3], "DALI"],
             plain | {"on DALI": over("DALI", "padengine")},
         ),
         "crops": both("crops", ["padengine", *PLAIN_CODE], plain),
     }
     if "processor" in times:
-        ratio = {"speed-up": over("baseline", "padengine")}
-        blocks["processor"] = both("processor", ["padengine", "baseline"], ratio)
+        blocks["processor"] = both("processor", ["padengine", "baseline"], ON_BASELINE)
+    if "sliding" in times:
+        own = times["sliding"]
+        blocks["sliding"] = table(own, sorted(own), ["padengine", "baseline"], ON_BASELINE)
     return blocks
 
 
+def mean_and_worst(rows):
+    return "{} (worst {})".format(*summary([*map(on_plain_code, rows.values())]))
+
+
 def whole_jobs(times):
-    """The README's first table: the jobs that gain most, and one that gains nothing."""
+    """The README's first table."""
+    epochs = [times[f"epochs, {loader}"] for loader in LOADERS]
+    rows = []
+    for title, word in (("JPEGs, decoding included", "JPEGs"), ("Decoded frames", "decoded")):
+        own = [{name: row for name, row in found.items() if word in name} for found in epochs]
+        rows.append([title, *map(mean_and_worst, own)])
+    return markdown(["an epoch: speed-up on a plain collator", *LOADERS], rows)
+
+
+def stages_of_jobs(times):
+    """The README's second table: the stages that gain most, and one that gains little."""
     families = {
         "16 frames of differing sizes to a normalised 640x640 batch": "frames",
         "512 random crops with flips, normalised": "crops",
         "Blending the overlapping 3-D patches of a segmentation": "blending",
     }
-    rows = []
-    for title, name in families.items():
-        tables = times[name], times[f"{name}, one thread"]
-        ratios = [[*map(on_plain_code, found.values())] for found in tables]
-        rows.append([title, *("{} (worst {})".format(*summary(own)) for own in ratios)])
+    rows = [
+        [title, mean_and_worst(times[name]), mean_and_worst(times[f"{name}, one thread"])]
+        for title, name in families.items()
+    ]
     recipes = {
         "Letterboxing 16 frames, with OpenCV's resize": "letterbox, 16 frames resized by OpenCV",
-        "Collating 64 lists of tokens": "token collator, 64 samples",
+        "Collating 64 short lists of tokens": "64 lists of up to 128 tokens, with a mask",
     }
     rows += [
         [title, f"{on_plain_code(times['recipes'][name]):.1f}x", ""]
         for title, name in recipes.items()
     ]
-    return markdown(["speed-up on the best plain NumPy or torch", "all cores", "one thread"], rows)
+    header = "a stage: speed-up on the best plain NumPy, torch or OpenCV"
+    return markdown([header, "all cores", "one thread"], rows)
 
 
 def _extra_cost(column):
@@ -172,8 +204,7 @@ def _extra_cost(column):
 
 
 def against_baseline(times):
-    ratios = {"speed-up": over("baseline", "padengine")}
-    return table(times, [*times], ["padengine", "baseline"], ratios, False)
+    return table(times, [*times], ["padengine", "baseline"], ON_BASELINE, False)
 
 
 def summary(ratios):
@@ -233,7 +264,8 @@ def main():
     if "pad" in times:
         versions = ", ".join(f"{library} {version(library)}" for library in LIBRARIES)
         blocks |= host_blocks(times) | {"machine": f"Measured on {hardware}, with {versions}."}
-        blocks |= model_input_blocks(times) | {"jobs": whole_jobs(times)}
+        blocks |= model_input_blocks(times)
+        blocks |= {"jobs": whole_jobs(times), "job stages": stages_of_jobs(times)}
         blocks["headline"] = f"{headline(times)}\n\nFrom `make bench` on {hardware}."
     print("\n\n".join(f"## {name}\n\n{block}" for name, block in blocks.items()))
     if args.write:

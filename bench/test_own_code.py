@@ -1,6 +1,5 @@
-"""Borders inside `@njit`, and blended tiles, against what a user would write by hand."""
+"""Borders inside `@njit`, against what a user would write by hand."""
 
-import tracemalloc
 from functools import lru_cache, partial
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 from numba import njit
 
 import padengine.numba  # noqa: F401
-from padengine.numpy import fill_halo, stitch, tile_starts
+from padengine.numpy import fill_halo
 
 pytestmark = pytest.mark.usefixtures("on_machine_code")
 
@@ -78,50 +77,3 @@ def test_compiled(measure, name, library):
     ours, theirs = _compiled(name)
     call = ours if library == "padengine" else theirs
     measure("compiled", name, library, (call, np.asarray), theirs().copy())
-
-
-def _blend(classes, side, tile, is_named):
-    starts, rng = tile_starts((side,) * 3, tile, overlap=tile // 2), np.random.default_rng(0)
-    outputs, out = (
-        rng.random((2, classes, *[tile] * 3), "f4"),
-        np.empty((classes, *[side] * 3), "f4"),
-    )
-    bell = np.exp(-0.5 * ((np.arange(tile) - (tile - 1) / 2) / (tile / 8)) ** 2).astype("f4")
-    weights = bell[:, None, None] * bell[:, None] * bell
-
-    def ours():
-        patches = (outputs[number % 2] for number in range(len(starts)))
-        return stitch(
-            patches, starts, out, weights="gaussian" if is_named else weights, axes=(1, 2, 3)
-        )
-
-    def theirs():
-        out[...], total = 0, np.zeros(out.shape[1:], "f4")
-        for number, start in enumerate(starts.tolist()):
-            region = (..., *(slice(at, at + tile) for at in start))
-            out[region] += outputs[number % 2] * weights
-            total[region] += weights
-        return np.divide(out, total, out=out)
-
-    return ours, theirs
-
-
-BLENDS = {
-    "4 classes, 192^3 in tiles of 64": partial(_blend, 4, 192, 64, True),
-    "the same, with an array of weights": partial(_blend, 4, 192, 64, False),
-    "14 classes, 144^3 in tiles of 96": partial(_blend, 14, 144, 96, True),
-    "8 classes, 96^3 in tiles of 32": partial(_blend, 8, 96, 32, True),
-}
-_blends = lru_cache(1)(lambda name: BLENDS[name]())
-
-
-@pytest.mark.parametrize("library", ["padengine", "baseline"])
-@pytest.mark.parametrize("name", BLENDS)
-def test_blend(measure, name, library):
-    ours, theirs = _blends(name)
-    call, want = ours if library == "padengine" else theirs, theirs().copy()
-    tracemalloc.start()
-    call()
-    peak = {f"{library}, MB": tracemalloc.get_traced_memory()[1] / 1e9}  # Tables multiply by 1000.
-    tracemalloc.stop()
-    measure("blending", name, library, (call, np.asarray), want, tolerance=1e-6, figures=peak)

@@ -1,17 +1,16 @@
 """The jobs of docs/recipes.md from end to end, against the best plain NumPy or torch."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import cv2
 import numpy as np
 import pytest
 import torch
-import zarr
 from torch.nn import functional
 
 import padengine as pe
 import padengine.torch
-from model_inputs import SIDE, normalise_by_torch, stack_by, stack_by_padengine
+from model_inputs import SIDE, normalise_by_opencv, stack_by, stack_by_padengine
 
 pytestmark = pytest.mark.usefixtures("on_machine_code")
 
@@ -48,44 +47,18 @@ def heat(is_ours):
     return run
 
 
-def tiled_inference(is_ours):
-    """Plain NumPy reads each box, clipped, and pads what is missing: the volume need not fit."""
-    volume = zarr.create_array({}, shape=(128,) * 3, chunks=(32,) * 3, dtype="f4")
-    volume[...] = np.random.default_rng(0).integers(0, 9, volume.shape)
-    out, starts = zarr.empty_like(volume), pe.numpy.tile_starts(volume.shape, 64, halo=4)
-
-    def model(x):
-        return x + np.roll(x, 4, -1)
-
-    def ours():
-        batches = np.array_split(starts, 4)
-        results = (model(pe.numpy.windows(volume, some, 72, "reflect")) for some in batches)
-        return pe.numpy.stitch(results, starts, out, halo=4)
-
-    def theirs():
-        for start in starts.tolist():
-            box = volume[tuple(slice(max(at, 0), at + 72) for at in start)]
-            box = np.pad(box, [(max(-at, 0), max(at + 72 - 128, 0)) for at in start], "reflect")
-            out[tuple(slice(at + 4, at + 68) for at in start)] = model(box)[4:-4, 4:-4, 4:-4]
-        return out
-
-    return ours if is_ours else theirs
-
-
 def letterbox(is_ours):
     rng = np.random.default_rng(0)
     shapes = [(720, 1280), (1080, 1920), (480, 640), (1280, 960)] * 4
     frames = [rng.integers(0, 256, (*shape, 3), np.uint8) for shape in shapes]
-    batch = torch.empty(len(frames), 3, SIDE, SIDE)
+    batch = np.empty((len(frames), 3, SIDE, SIDE), np.float32)
 
     def resized(frame):
         scale = SIDE / max(frame.shape[:2])
         return cv2.resize(frame, None, fx=scale, fy=scale).transpose(2, 0, 1)
 
     def theirs():
-        return stack_by(
-            normalise_by_torch, map(torch.from_numpy, map(resized, frames)), batch
-        ).numpy()
+        return stack_by(normalise_by_opencv, map(resized, frames), batch)
 
     return (lambda: stack_by_padengine([*map(resized, frames)])) if is_ours else theirs
 
@@ -112,12 +85,26 @@ def collator(is_ours):
     return ours if is_ours else theirs
 
 
+def masked_tokens(is_ours):
+    rng = np.random.default_rng(0)
+    lists = [rng.integers(1, 50_000, length).tolist() for length in rng.integers(5, 129, 64)]
+
+    def theirs():
+        lengths = np.array([len(tokens) for tokens in lists])
+        ids = np.zeros((len(lists), lengths.max()), np.int64)
+        for row, tokens in enumerate(lists):
+            ids[row, : len(tokens)] = tokens
+        return torch.from_numpy(ids), torch.from_numpy(np.arange(ids.shape[1]) < lengths[:, None])
+
+    return partial(padengine.torch.collate_fn, lists, mask=True) if is_ours else theirs
+
+
 JOBS = {
     "convolution on a globe, forward and backward": convolution,
     "heat solver, 100 steps of 128x128": heat,
-    "tiled inference, a 128^3 Zarr volume": tiled_inference,
     "letterbox, 16 frames resized by OpenCV": letterbox,
     "token collator, 64 samples": collator,
+    "64 lists of up to 128 tokens, with a mask": masked_tokens,
 }
 _job = lru_cache(2)(lambda name, is_ours: JOBS[name](is_ours))
 

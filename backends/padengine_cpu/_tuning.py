@@ -24,8 +24,7 @@ class Thresholds:
     piece_cost: int = 1024  # Laying out a piece takes as long as copying this many bytes.
     largest_chunk: int = 256 * 1024  # what a thread claims at a time
     # Streaming
-    streamed_traffic: int = _last_level_cache()  # of input plus output
-    streamed_traffic_alone: int = streamed_traffic * 5 // 8  # One thread never has all the cache.
+    streamed_traffic: int = _last_level_cache()  # of input plus output; less stays in the cache
     streamed_batch: int = 2048
     shortest_direct_run: int = 2048  # A run this long is streamed straight from the source.
     read_ahead: int = 4096
@@ -63,7 +62,7 @@ def suit_cpu(name: str, features: list[str]) -> None:
     """Adjust the thresholds to a CPU, by LLVM's name for its design and its list of features."""
     if name in ("skylake-avx512", "cascadelake", "cooperlake"):
         # Their cores stream more slowly than they store with prefetching.
-        Tuning.streamed_traffic = Tuning.streamed_traffic_alone = _NEVER
+        Tuning.streamed_traffic = _NEVER
     if "+sse4a" in features:
         # On AMD, `memcpy` takes over twice as long between addresses that are not aligned alike.
         Tuning.largest_memcpy_job = 0

@@ -8,7 +8,6 @@ import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import chain, product
 from typing import Any, NamedTuple
 
@@ -17,17 +16,44 @@ from numpy.typing import NDArray
 
 from padengine._arguments.lazy import chunk_of
 from padengine._arguments.starts import Starts
-from padengine._call.call import MOST_BYTES, physical_memory
-from padengine._call.casts import assign
+from padengine._call.call import MOST_BYTES, copy_call, physical_memory
+from padengine._call.casts import assign, is_number
 from padengine._call.float_mode import in_ieee_mode
-from padengine._call.layout import Region, Shape
-from padengine._ops.arrays import cast_to
+from padengine._call.layout import Region, Shape, order_of
+from padengine._ops.arrays import cast_to, deliver
+from padengine._runtime.backends import active_device
 from padengine._runtime.buffers import dense
 from padengine._runtime.results import new_array
 
 Array = NDArray[Any]
 _BLOCK_BYTES = 16 * 2**20  # of what a block of an array in memory needs besides that array
+_SMALL_STACK, _JOINED_BYTES = 2**18, 2**21
 _PATCHES_AT_ONCE = 1024  # Each block that they touch looks at them all.
+
+
+class Joiner:
+    """Copies small stacks of patches into larger ones, which share the cost of a launch."""
+
+    def __init__(self) -> None:
+        self._name, self._joined, self._count = "", np.empty(0), 0
+
+    def add(self, name: str, stack: Array) -> list[tuple[str, Array]]:
+        """The stacks that are now ready, in order, each under the name of its first part."""
+        if stack.ndim < 2 or stack.dtype.hasobject or not 0 < stack.nbytes <= _SMALL_STACK:
+            return [*self.rest(), (name, stack)]
+        room = self._joined[self._count : self._count + len(stack)]
+        ready = [] if (room.shape, room.dtype) == (stack.shape, stack.dtype) else self.rest()
+        if not self._count:
+            shape = _JOINED_BYTES // stack[0].nbytes, *stack.shape[1:]
+            self._name, self._joined = name, new_array(dense(shape, stack.dtype))
+        self._joined[self._count : self._count + len(stack)] = stack
+        self._count += len(stack)
+        return ready
+
+    def rest(self) -> list[tuple[str, Array]]:
+        """The stack that is not yet full, if there is one."""
+        count, self._count = self._count, 0
+        return [(self._name, self._joined[:count])] if count else []
 
 
 class Block(NamedTuple):
@@ -56,9 +82,11 @@ class Canvas(ABC):
         self._chunk = np.array([chunk_of(out)[axis] for axis in axes])
         self._step = self._block_lengths()
         low, high = self._places.clip(0), np.minimum(self._places + lengths, self._size)
-        self._low, self._high = low // self._step, -(-high // self._step) * (low < high)
+        low, high = low // self._step, -(-high // self._step) * (low < high)
+        ends = zip(low.tolist(), high.tolist(), strict=True)
+        self._keys = [tuple(product(*map(range, *own))) for own in ends]  # each patch's blocks
         self._visitors: dict[Shape, list[int]] = defaultdict(list)
-        for number, keys in enumerate(self._keys(slice(None))):
+        for number, keys in enumerate(self._keys):
             for key in keys:
                 self._visitors[key].append(number)
         self._open: dict[Shape, Block] = {}
@@ -102,14 +130,9 @@ class Canvas(ABC):
                 step[axis] = max(min(room, self._size[axis]), step[axis])
         return step  # type: ignore[no-any-return]
 
-    def _keys(self, numbers: slice) -> Iterator[Iterator[Shape]]:
-        """For each patch, the blocks that it touches."""
-        ends = zip(self._low[numbers].tolist(), self._high[numbers].tolist(), strict=True)
-        return (product(*map(range, low, high)) for low, high in ends)
-
     def _add(self, stack: Array) -> None:
         first, stop = self._done, self._done + len(stack)
-        for key in dict.fromkeys(chain.from_iterable(self._keys(slice(first, stop)))):
+        for key in dict.fromkeys(chain.from_iterable(self._keys[first:stop])):
             visitors = self._visitors[key]
             begin, end = bisect_left(visitors, first), bisect_left(visitors, stop)
             if key not in self._open:
@@ -137,8 +160,9 @@ class Canvas(ABC):
             if not is_all_zeroed:
                 assign(cells, np.asarray(self._out[region]))
         cells = cells.transpose(self._order)
-        if is_all_zeroed:
-            cells[...] = np.zeros((), self._dtype)
+        if is_all_zeroed and is_number(self._dtype) and active_device().is_host:
+            zeros = np.broadcast_to(np.zeros((), self._dtype), cells.shape)
+            deliver(self._op, copy_call(zeros, order_of(cells)), zeros, cells)
         elif is_zeroed is not None:
             np.copyto(cells, np.zeros((), self._dtype), where=is_zeroed)
         # Patches in no order could keep every block open. Partial sums are as good in `out`, unless

@@ -17,12 +17,11 @@ from padengine._call.layout import Shape
 from padengine._errors import ArgumentError, ArgumentTypeError
 from padengine._ops.arrays import cast_to, check_out
 from padengine._ops.blending import BlendingCanvas, read_weights, sum_dtype, weights_of_middle
-from padengine._ops.canvas import Canvas
+from padengine._ops.canvas import Canvas, Joiner
 from padengine._ops.copying import CopyingCanvas, copy_patches
 
 Array = NDArray[Any]
 _OP = "stitch"
-_SMALL_PATCH, _JOINED_BYTES = 2**17, 2**20  # Smaller patches are copied into stacks of this size.
 
 
 def stitch_into(patches: Any, starts: Any, out: Any, halo: Any, weights: Any, axes: Any) -> None:
@@ -72,6 +71,8 @@ def without_halo(stack: Array, axes: Shape, halo: Pairs) -> Array:
 
 def cells_of(op: str, name: str, values: Any) -> Array:
     """`plain_array`, which also takes the bfloat16 tensors that torch gives under autocast."""
+    if type(values) is np.ndarray:
+        return values
     if str(getattr(values, "dtype", "")) == "torch.bfloat16" and not values.requires_grad:
         return plain_array(op, name, values.view(sys.modules["torch"].uint16)).view(BFLOAT16_BITS)
     return plain_array(op, name, values)
@@ -140,28 +141,14 @@ def _stacks(
 
 
 def _named_stacks(patches: Any, out: Any) -> Iterator[tuple[str, Array]]:
-    """Each stack, and what to call it. Small patches are joined, to share the cost of a launch."""
+    """Each stack, and what to call it."""
     if hasattr(patches, "shape") or not isinstance(patches, Iterable):
         yield "patches", cells_of(_OP, "patches", patches)
         return
-    name, joined, count = "", np.empty(0), 0
-    is_in_memory = isinstance(out, np.ndarray)
+    joiner = Joiner()
     for index, given in enumerate(patches):
-        cells = given if type(given) is np.ndarray else cells_of(_OP, f"patches[{index}]", given)
-        cells = cells[None] if cells.ndim == len(out.shape) else cells
-        is_small = cells.ndim > len(out.shape) and 0 < cells.nbytes < _SMALL_PATCH
-        is_small = is_small and not (is_in_memory and np.may_share_memory(cells, out))
-        is_alike = cells.shape[1:] == joined.shape[1:] and cells.dtype == joined.dtype
-        if count and not (is_small and is_alike and count + len(cells) <= len(joined)):
-            yield name, joined[:count]
-            count = 0
-        if not is_small:
-            yield f"patches[{index}]", cells
-            continue
-        if not count:
-            name, room = f"patches[{index}]", _JOINED_BYTES // cells[0].nbytes
-            joined = np.empty((room, *cells.shape[1:]), cells.dtype)
-        joined[count : count + len(cells)] = cells
-        count += len(cells)
-    if count:
-        yield name, joined[:count]
+        cells = cells_of(_OP, name := f"patches[{index}]", given)
+        if isinstance(out, np.ndarray) and np.may_share_memory(cells, out):
+            check_out(_OP, out, out, [cells])  # before the joiner copies it
+        yield from joiner.add(name, cells[None] if cells.ndim == len(out.shape) else cells)
+    yield from joiner.rest()

@@ -1,5 +1,6 @@
 """One output of tiled inference: its shape and scale, which the first result sets."""
 
+import math
 from fractions import Fraction
 from typing import Any
 
@@ -12,7 +13,7 @@ from padengine._call.layout import Shape
 from padengine._errors import ArgumentError
 from padengine._ops.batch import NewArray
 from padengine._ops.blending import BlendingCanvas, weights_of_middle
-from padengine._ops.canvas import Canvas
+from padengine._ops.canvas import Canvas, Joiner
 from padengine._ops.copying import CopyingCanvas
 from padengine._ops.stitch import without_halo
 
@@ -51,6 +52,7 @@ class TileOutput:
             )
         middle = tuple(n - sum(halo) for n, halo in zip(lengths, halos, strict=True))
         arguments = _OP, self.array, self._axes, combinations(firsts), middle
+        self._joiner, self._left = Joiner(), math.prod(map(len, firsts))
         if weights is not None and is_float(stack.dtype):
             weights = weights_of_middle(_OP, weights, lengths, self._halo)
             self._canvas: Canvas = BlendingCanvas(*arguments, weights)
@@ -69,7 +71,10 @@ class TileOutput:
                 f"{_OP}: {name} has shape {stack.shape} and dtype {stack.dtype}; "
                 f"for its {count} tiles it must have {(count, *self._shape)} and {self._dtype}"
             )
-        self._canvas.add(name, without_halo(stack, self._axes, self._halo))
+        self._left -= count
+        ready = self._joiner.add(name, stack)
+        for first, joined in ready if self._left else ready + self._joiner.rest():
+            self._canvas.add(first, without_halo(joined, self._axes, self._halo))
 
 
 def check_weights(shape: Shape, tiling: Tiling) -> None:

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import mmap
 import sys
 from typing import Any
 
@@ -29,6 +30,11 @@ class _PooledStorage(Allocation):
             self.native = torch.UntypedStorage(self.capacity, device="cpu")
         except RuntimeError as error:
             raise MemoryError(error) from None
+        if sys.platform == "linux":  # As for NumPy's large arrays: this saves most page faults.
+            page = self.native.data_ptr() & -mmap.PAGESIZE
+            ctypes.CDLL(None).madvise(
+                ctypes.c_void_p(page), ctypes.c_size_t(self.capacity), mmap.MADV_HUGEPAGE
+            )
         self._own_references = sys.getrefcount(self.native)
         note_hold(self.native, self.capacity, "cpu")
 

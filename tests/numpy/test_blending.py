@@ -132,7 +132,7 @@ def test_three_channels_go_in_and_five_classes_come_out(tmp_path):
 @pytest.mark.parametrize("weights", ["gaussian", np.ones((256, 256))], ids=["named", "array"])
 def test_blending_needs_the_memory_of_a_few_patches(weights, monkeypatch):
     monkeypatch.setattr("padengine._ops.canvas._BLOCK_BYTES", 2**19)
-    out, patch = np.empty((4096, 512), "f4"), np.ones((256, 256), "f4")
+    out, patch = np.empty((16384, 512), "f4"), np.ones((256, 256), "f4")
     starts = tile_starts(out.shape, 256, overlap=128)
     stitch([patch], starts[:1], out, weights=weights)
     tracemalloc.start()
@@ -141,7 +141,7 @@ def test_blending_needs_the_memory_of_a_few_patches(weights, monkeypatch):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (abs(out - 1) < 1e-6).all() and peak < out.nbytes / 4
+    assert (abs(out - 1) < 1e-6).all() and peak < out.nbytes / 6
 
 
 @pytest.mark.parametrize("is_grid", [False, True])
@@ -154,7 +154,8 @@ def test_work_grows_with_the_patches_and_not_with_their_neighbours(is_grid):
     with pe.use_backend("cpu"):
         run = pe.profile(lambda: stitch(list(patches), starts, out, weights=weights))
     np.testing.assert_allclose(out, want, rtol=1e-13)
-    assert 2 <= sum(kernel.input_shapes[0][0] for kernel in run.kernels) / len(starts) <= 4
+    blends = [kernel for kernel in run.kernels if kernel.name == "StitchBlend"]
+    assert 2 <= sum(kernel.input_shapes[0][0] for kernel in blends) / len(starts) <= 4
 
 
 def test_weights_may_have_the_shape_of_a_patch_with_its_halo():

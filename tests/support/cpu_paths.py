@@ -43,7 +43,6 @@ _MICROTILES = {
 }
 _STREAMED = {
     "streamed_traffic": 0,
-    "streamed_traffic_alone": 0,
     "streamed_batch": 100,
     "converted_batch": 100,
 }

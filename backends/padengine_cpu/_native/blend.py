@@ -47,11 +47,13 @@ def _blend_line(_: Any, scale: Any, cells: Any, patch: Any, weights: Any, totals
         first = builder.insert_element(floats(None), args[0], I32(0))
         scales = builder.shuffle_vector(first, first, ir.VectorType(I32, floats.count)(None))
         share = builder.fmul(scales, builder.fdiv(weight, total))
-        new, counts = (
-            builder.fadd(old, builder.fmul(value, share)),
+        counts, nothing = (
             builder.fcmp_ordered(">", share, floats(None)),
+            floats([-0.0] * floats.count),
         )
-        builder.store(builder.select(counts, new, old), places[0], align=1)
+        # Choosing between the old and the new would make a masked store, which is slow on AMD.
+        term = builder.select(counts, builder.fmul(value, share), nothing)
+        builder.store(builder.fadd(old, term), places[0], align=1)
 
     return types.void(scale, *[types.int64] * 4), emit
 

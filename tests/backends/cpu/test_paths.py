@@ -86,9 +86,7 @@ def test_no_threshold_can_overflow_a_buffer(largest):
         "band",
     )
     settings = dict.fromkeys([*sizes, "longest_microtile_row", "largest_chunk"], largest)
-    with watching(
-        **settings, streamed_traffic=0, streamed_traffic_alone=0, fewest_microtiles=1
-    ) as seen:
+    with watching(**settings, streamed_traffic=0, fewest_microtiles=1) as seen:
         for got, expected in zip(f(x), want, strict=True):
             assert_same_bytes(got, expected)
     assert (Path.MICROTILES in seen[GRADIENT][0]) == (largest >= 65536)

@@ -37,7 +37,7 @@ def _function(name: str, result: Any = I64) -> Callable[..., Any]:
 
 Function = Callable[..., int]
 # These return 0 or -1 and set an exception if they fail.
-as_integer: Function = _function("PyLong_AsLongLong")
+as_integer: Function = _function("PyLong_AsSsize_t")
 as_integer_or_overflow: Function = _function("PyLong_AsLongLongAndOverflow")
 from_integer: Function = _function("PyLong_FromLongLong")
 as_float: Callable[[int], float] = _function("PyFloat_AsDouble", _DOUBLE)

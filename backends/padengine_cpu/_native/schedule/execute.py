@@ -93,8 +93,8 @@ def execute(process: Process, job: Job) -> bool:
     cost = written + call_of(job).piece_count * limits.piece_cost
     if not _choose_threads(objects, job, cost):
         return False
-    least = limits.streamed_traffic if job.threads > 1 else limits.streamed_traffic_alone
-    job.is_streamed = written + read >= least and job.kernel != BLEND  # A blend reads its target.
+    # A blend reads its target.
+    job.is_streamed = written + read >= limits.streamed_traffic and job.kernel != BLEND
     job.paths = job.float_mode = 0
     job.shortest_memcpy = limits.shortest_memcpy if written < limits.largest_memcpy_job else ENDLESS
     if job.kernel != PAD:  # Workers must round as the caller does.
