@@ -11,9 +11,12 @@ TINT := build/compilers/webgpu-0.6.2/node_modules/webgpu/index.js
 .PHONY: demo test lint docs wheel shaders platforms soak bench bench-gpu bench-large instructions \
 	constraints drivers compilers
 
+# Mesa looks for a Wayland display there, and complains if it is unset.
+demo: export XDG_RUNTIME_DIR ?= $(CURDIR)/build
 demo: drivers $(VENV)/.demo
+	mkdir -p build
 	$(BIN)/python examples/model_input.py
-	$(BIN)/python examples/demo.py docs/modes.jpg
+	$(BIN)/python examples/demo.py build/modes.jpg
 
 # Many tests start a new Python. Without bytecode, each would compile the sources again.
 test: drivers $(VENV)/.dev
