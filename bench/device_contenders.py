@@ -9,7 +9,7 @@ import numpy as np
 
 import contenders
 import padengine as pe
-from padengine._ops.adjoint import tensor_adjoint
+from padengine._ops.gradients import tensor_adjoint
 from padengine._ops.pad import _read
 
 

@@ -2,8 +2,8 @@
 
 from padengine import backend as backend
 from padengine import numpy as numpy
+from padengine._arguments.conversions import Quantization
 from padengine._arguments.fits import paddings_for, same_paddings
-from padengine._arguments.quantization import Quantization
 from padengine._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -13,34 +13,29 @@ from padengine._errors import (
     OutOfMemoryError,
     PadEngineError,
 )
-from padengine._ops.autodiff import grad, grads, value_and_grad
-from padengine._ops.gradients import register_gradient
-from padengine._ops.interop import fill_halo, from_native, to_native
+from padengine._ops.gradients import grad, grads, register_gradient, value_and_grad
+from padengine._ops.in_place import fill_halo, from_native, to_native
 from padengine._ops.pad import mirror_pad, pad, pad1d, pad2d, pad3d, pad4d, unpad, window
 from padengine._runtime.backends import (
     available_backends,
+    copy_registered_kernels,
     find_backend,
     get_backend,
+    get_kernel,
+    get_kernels_for_backend,
     register_backend,
+    register_kernel,
     remove_backend,
     set_backend,
     synchronize,
+    unregister_kernel,
     use_backend,
     warm_up,
 )
 from padengine._runtime.backends import preload_host_backends as _preload_host_backends
-from padengine._runtime.kernels import (
-    copy_registered_kernels,
-    get_kernel,
-    get_kernels_for_backend,
-    register_kernel,
-    unregister_kernel,
-)
 from padengine._runtime.pool import empty_pool, set_pool_limit
 from padengine._runtime.threads import get_num_threads, set_num_threads
-from padengine._tensors.accounting import memory, profile
-from padengine._tensors.leaks import assert_no_leaks
-from padengine._tensors.scopes import dispose, keep, tidy
+from padengine._tensors.accounting import assert_no_leaks, dispose, keep, memory, profile, tidy
 from padengine._tensors.tensor import Tensor, tensor
 
 __version__ = "0.3.0"

@@ -6,19 +6,24 @@ and `MODE_TABLE` maps each to its `ModeRow`. `PIECE` is the dtype of `Call.piece
 
 from types import MappingProxyType as _ReadOnly
 
-from padengine._call.blend import Blend
 from padengine._call.border import Border, Fill, Padding
 from padengine._call.box import Span
 from padengine._call.call import PIECE, Call, Target, Views
 from padengine._call.conversion import Conversion
 from padengine._call.modes import MODE_TABLE as _MODE_TABLE
 from padengine._call.modes import MODES, ModeRow, Rule, fold, nearest_start, period, reads, rule
-from padengine._call.sums import Elements, Lane, lane_of
-from padengine._runtime.base import Backend, DeviceArray, DeviceBackend, DeviceInfo, HostBackend
-from padengine._runtime.forks import at_fork, claim_driver
-from padengine._runtime.scratch import scratch
-from padengine._runtime.short_way import ShortWay
-from padengine._tensors.dispatch import run_kernel
+from padengine._call.sums import Blend, Elements, Lane, lane_of
+from padengine._runtime.backends import scratch
+from padengine._runtime.base import (
+    Backend,
+    DeviceArray,
+    DeviceBackend,
+    DeviceInfo,
+    HostBackend,
+    ShortWay,
+)
+from padengine._runtime.contexts import at_fork, claim_driver
+from padengine._tensors.tensor import run_kernel
 
 MODE_TABLE = _ReadOnly(_MODE_TABLE)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from padengine._arguments.conversions import Keywords, given_keywords, read_conversion
 from padengine._arguments.plan import plan
-from padengine._arguments.spellings import mode_hint
+from padengine._arguments.spellings import check_choice, mode_hint
 from padengine._arguments.values import exact_cast, with_rank
 from padengine._arguments.widths import by_axis
 from padengine._call.border import Border, Fill, Fills
@@ -62,26 +62,18 @@ def border_from(
 
     Kernels are quicker with a single fill.
     """
-    used = {
-        fills[axis][side]
-        for axis, pair in enumerate(given)
-        for side, name in enumerate(pair or ())
-        if name == "constant"
-    }
+    modes = tuple(pair or ("constant", "constant") for pair in given)
+    sides = [(axis, side) for axis, pair in enumerate(given) if pair for side in (0, 1)]
+    used = {fills[axis][side] for axis, side in sides if modes[axis][side] == "constant"}
     if len(used) < 2:
         fills = on_every_side(max(used, default=Fill(bytes(dtype.itemsize))), len(fills))
     left_out = tuple(axis for axis, pair in enumerate(given) if not pair)
-    modes = tuple(pair or ("constant", "constant") for pair in given)
     return Border(dtype, modes, fills, conversion, left_out)
 
 
 def check_mode(op: str, mode: object, allowed: tuple[str, ...] = MODES) -> None:
     """Refuse a mode that `op` does not take."""
-    if not isinstance(mode, str) or mode not in allowed:
-        raise ArgumentError(
-            f"{op}: 'mode' is {mode!r}; it must be one of {', '.join(allowed)}"
-            + mode_hint(mode, allowed)
-        )
+    check_choice(op, "mode", mode, allowed)
 
 
 def as_modes(op: str, mode: Any, rank: int, allowed: tuple[str, ...] = MODES) -> GivenModes:
@@ -95,14 +87,10 @@ def as_modes(op: str, mode: Any, rank: int, allowed: tuple[str, ...] = MODES) ->
         entries = dict(enumerate(mode))
     else:
         hint = f"; for the two sides of one axis, write [{tuple(mode)!r}]"
-        raise ArgumentError(
-            f"{op}: 'mode' has {len(mode)} entries; it needs {rank}, one per axis"
-            + (hint if (len(mode), rank) == (2, 1) else "")
-        )
-    return tuple(
-        _mode_pair(op, axis, entries[axis], allowed) if axis in entries else None
-        for axis in range(rank)
-    )
+        needs = f"it needs {rank}, one per axis" + (hint if (len(mode), rank) == (2, 1) else "")
+        raise ArgumentError(f"{op}: 'mode' has {len(mode)} entries; {needs}")
+    pairs = {axis: _mode_pair(op, axis, entry, allowed) for axis, entry in entries.items()}
+    return tuple(map(pairs.get, range(rank)))
 
 
 def _mode_pair(op: str, axis: int, entry: Any, allowed: tuple[str, ...]) -> tuple[str, str]:
@@ -138,15 +126,15 @@ def _fill(op: str, value: Any, dtype: np.dtype[Any], rank: int, mode: str, defau
         return Fill(bytes(dtype.itemsize))
     array = exact_cast(op, "constant_value", value, dtype)
     data = raw_items(array).tobytes()
-    if mode != "constant":
-        if any(data):
-            raise ArgumentError(
-                f"{op}: 'constant_value' is {reprlib.repr(value)}, but mode {mode!r} has no fill; "
-                "leave it out or use mode 'constant'"
-            )
-        return Fill(bytes(dtype.itemsize))
-    shape = with_rank(op, "constant_value", array, rank).shape
-    return Fill(data, shape if array.size != 1 else ())
+    if mode == "constant":
+        shape = with_rank(op, "constant_value", array, rank).shape
+        return Fill(data, shape if array.size != 1 else ())
+    if any(data):
+        raise ArgumentError(
+            f"{op}: 'constant_value' is {reprlib.repr(value)}, but mode {mode!r} has no fill; "
+            "leave it out or use mode 'constant'"
+        )
+    return Fill(bytes(dtype.itemsize))
 
 
 def _paired(op: str, fills: list[Fill], dtype: np.dtype[Any]) -> Fills:

@@ -1,9 +1,9 @@
-"""Other libraries' names for a mode and for the fill, so that an error can give ours."""
+"""Refusing unknown names. If another library has one for a mode or a fill, errors give ours."""
 
-from collections.abc import Iterable, Mapping
-from typing import NoReturn
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NoReturn
 
-from padengine._errors import ArgumentTypeError
+from padengine._errors import ArgumentError, ArgumentTypeError
 
 # Only names that mean the same in every library that has them.
 OTHER_MODE_NAMES = {
@@ -30,7 +30,6 @@ _FILL_KEYWORDS = (
     *("constant_value", "constant_values", "value"),
     *("cval", "fill", "fill_value", "pad_value", "padding_value"),
 )
-_MODE_KEYWORDS = ("padding_mode", "pad_mode")
 
 
 def mode_hint(given: object, allowed: Iterable[str]) -> str:
@@ -56,10 +55,16 @@ def _meaning(name: str) -> str:
     return _MEANINGS.get(name.lower(), name.lower())
 
 
-def keyword_hint(given: Iterable[object], fill: str) -> str:
+def check_choice(op: str, name: str, value: object, allowed: Collection[str]) -> None:
+    """Refuse a `value` that is not one of the `allowed` names."""
+    if not isinstance(value, str) or value not in allowed:
+        names = ", ".join(allowed) + (mode_hint(value, allowed) if name == "mode" else "")
+        raise ArgumentError(f"{op}: '{name}' is {value!r}; it must be one of {names}")
+
+
+def keyword_hint(given: Iterable[Any], fill: str) -> str:
     """The end of a message: our keyword for one that is `given`. Ours for the fill is `fill`."""
-    own: dict[object, str] = dict.fromkeys(_FILL_KEYWORDS, fill)
-    own.update(dict.fromkeys(_MODE_KEYWORDS, "mode"))
+    own = dict.fromkeys(_FILL_KEYWORDS, fill) | {"padding_mode": "mode", "pad_mode": "mode"}
     for name in given:
         if own.get(name, name) != name:
             return f"; for {name!r}, write {own[name]!r}"
@@ -74,7 +79,5 @@ def refuse_keywords(
     Functions collect them as `**unknown: Never`, which a type checker refuses too. A decorator
     would add a Python frame to each small call.
     """
-    name = next(iter(unknown))
-    raise ArgumentTypeError(
-        f"{op}() got an unexpected keyword argument {name!r}{keyword_hint(unknown, fill)}"
-    )
+    name, hint = next(iter(unknown)), keyword_hint(unknown, fill)
+    raise ArgumentTypeError(f"{op}() got an unexpected keyword argument {name!r}{hint}")

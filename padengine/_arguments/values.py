@@ -1,31 +1,34 @@
-"""Turning the caller's values into arrays without losing any."""
+"""Turning the caller's values into arrays without losing any. Lazy ones are read box by box."""
 
+import math
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import accumulate, chain, product
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from padengine._call.border import Padding, SpanParts, parts_of
 from padengine._call.casts import held_in
-from padengine._call.layout import Shape
+from padengine._call.layout import Array, Shape, raw_items
 from padengine._errors import ArgumentError, ArgumentTypeError, PadEngineError
 
 MOST_AXES = 64
 _NUMBERS = frozenset((bool, int, float, complex))
 _READ_RIGHTLY = _NUMBERS | {np.ndarray}
 _HOST_MEMORY = (1, 3, 11)  # DLPack's codes for plain memory, and for that pinned by CUDA or ROCm
-# The function that makes a tensor of a device's array. The tensors add it, as they import this.
+# `_tensors.tensor` adds `on_device_array` to this. Importing it here would be circular.
 device_readers: list[Callable[[str, str, Any], Any]] = []
 _PLAIN_DISPATCH = np.ndarray.__array_function__
+numpy_pad: Any = np.pad  # Still NumPy's own if a program points `numpy.pad` at ours.
 
 
-def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) -> Array:
     """`values` as an array, a view where possible. Python numbers become float32."""
     array = plain_values(op, name, values)
-    is_python = type(values) is not np.ndarray and _is_python_numbers(values)
+    is_python = type(values) is not np.ndarray and set(map(type, _leaves(values))) <= _NUMBERS
     is_text = array.dtype.kind in "SU" and not hasattr(values, "dtype")
     if (array.dtype.hasobject and not is_python) or (is_text and dtype is None):
         got = f"dtype {array.dtype}" if hasattr(values, "dtype") else reprlib.repr(values)
@@ -49,7 +52,7 @@ def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) ->
     return narrow
 
 
-def plain_array(op: str, name: str, values: Any) -> NDArray[Any]:
+def plain_array(op: str, name: str, values: Any) -> Array:
     """`values` as NumPy reads them, provided that they can be padded."""
     array = plain_values(op, name, values)
     check_paddable(op, name, array.shape, array.dtype)
@@ -118,7 +121,10 @@ def _check_bare(op: str, name: str, value: Any) -> None:
             f"{op}: '{name}' has the unit {str(unit)!r}, which would be lost; "
             "pass its plain numbers, or use padengine.numpy.pad"
         )
-    if isinstance(value, np.ndarray) and _has_masked_cells(value):
+    # A field of a record array may be called `mask` too.
+    may_mask = isinstance(value, np.ndarray) and not isinstance(value, np.recarray)
+    mask = getattr(value, "mask", None) if may_mask else None
+    if isinstance(mask, np.ndarray | np.bool_) and np.count_nonzero(mask):
         raise ArgumentTypeError(
             f"{op}: '{name}' is a {type(value).__name__} with masked cells, and the mask would be "
             "lost; fill them first, or pad the data and the mask apart"
@@ -130,13 +136,7 @@ def overrides_numpy(value: Any) -> bool:
     return getattr(type(value), "__array_function__", _PLAIN_DISPATCH) is not _PLAIN_DISPATCH
 
 
-def _has_masked_cells(array: Any) -> bool:
-    mask = getattr(array, "mask", None)
-    is_a_mask = isinstance(mask, np.ndarray | np.bool_) and not isinstance(array, np.recarray)
-    return is_a_mask and bool(np.count_nonzero(mask))  # type: ignore[arg-type]
-
-
-def plain_values(op: str, name: str, values: Any) -> NDArray[Any]:
+def plain_values(op: str, name: str, values: Any) -> Array:
     """`values` as NumPy reads them, provided that they are rectangular and nothing is lost."""
     if type(values) is np.ndarray:
         return values
@@ -155,14 +155,14 @@ def fixed_dtype(op: str, dtype: DTypeLike) -> np.dtype[Any]:
     """`dtype`, provided that its items are plain bytes."""
     try:
         resolved = np.dtype(dtype)
-    except TypeError as error:
+    except (SyntaxError, TypeError) as error:
         raise ArgumentTypeError(f"{op}: 'dtype' is {dtype!r}: {error}") from None
     if resolved.hasobject:
         raise ArgumentTypeError(f"{op}: 'dtype' is {resolved}; it must be a fixed-size dtype")
     return resolved
 
 
-def exact_cast(op: str, name: str, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+def exact_cast(op: str, name: str, values: Any, dtype: np.dtype[Any]) -> Array:
     """`values` in `dtype`. Floats round to a float dtype; any other loss is an error."""
     check_nothing_is_lost(op, name, values)
     if (cast := held_in(values, dtype)) is None:
@@ -170,17 +170,11 @@ def exact_cast(op: str, name: str, values: Any, dtype: np.dtype[Any]) -> NDArray
     return cast
 
 
-def with_rank(op: str, name: str, values: NDArray[Any], rank: int) -> NDArray[Any]:
+def with_rank(op: str, name: str, values: Array, rank: int) -> Array:
     """`values` with `rank` axes, as broadcasting would add them."""
     if values.ndim > rank:
-        raise ArgumentError(
-            f"{op}: '{name}' has shape {values.shape}; its rank must be {rank} or less"
-        )
+        raise ArgumentError(f"{op}: '{name}' has shape {values.shape}; its rank is over {rank}")
     return values.reshape((1,) * (rank - values.ndim) + values.shape)
-
-
-def _is_python_numbers(values: Any) -> bool:
-    return all(type(leaf) in _NUMBERS for leaf in _leaves(values))
 
 
 def _leaves(values: Any) -> Iterator[Any]:
@@ -189,3 +183,72 @@ def _leaves(values: Any) -> Iterator[Any]:
             yield from _leaves(value)
     else:
         yield values
+
+
+class _Unpacked:
+    """A netCDF4 variable with the dtype of the cells that it gives, which may be scaled."""
+
+    chunks = None
+
+    def __init__(self, variable: Any) -> None:
+        self.shape, self.ndim, self._variable = variable.shape, variable.ndim, variable
+        self.dtype = np.asarray(variable[(slice(0),) * len(self.shape)]).dtype
+
+    def __getitem__(self, region: Any) -> Any:
+        return self._variable[region]
+
+
+def as_lazy(array: Any) -> Any:
+    """`array`, if `numpy.asarray` might read all of it from a disk or compute it. Else `None`."""
+    if hasattr(array, "chunking") and hasattr(array, "set_auto_mask"):
+        return _Unpacked(array)
+    return array if hasattr(array, "chunks") and hasattr(array, "dtype") else None
+
+
+def check_sizes_known(op: str, name: str, array: Any) -> None:
+    """Refuse a Dask array that does not know its shape."""
+    for axis, size in enumerate(array.shape):
+        if math.isnan(size):
+            raise ArgumentError(
+                f"{op}: the chunk sizes of '{name}' on axis {axis} are unknown; "
+                f"call {name}.compute_chunk_sizes() first"
+            )
+
+
+def readable(op: str, name: str, array: Any) -> Any:
+    """`array` as a plain NumPy array, unless it is lazy: then it stays unread."""
+    if type(array) is not np.ndarray and (lazy := as_lazy(array)) is not None:
+        check_paddable(op, name, lazy.shape, lazy.dtype)
+        check_sizes_known(op, name, lazy)
+        return lazy
+    return plain_array(op, name, array)
+
+
+def narrowed(array: Any, padding: Padding) -> tuple[Array, Padding]:
+    """Just the cells of `array` that `padding` reads, and the padding that gives its result from
+    those. `array` is anything that slices, and the cells may be a view of it.
+    """
+    axes = list(map(parts_of, padding.box, padding.border.modes))
+    chunks = (array[region] for region in product(*[axis.parts for axis in axes]))
+    return joined(chunks, axes, array.dtype), Padding(tuple(a.span for a in axes), padding.border)
+
+
+def joined(chunks: Iterable[Any], axes: Sequence[SpanParts], dtype: np.dtype[Any]) -> Array:
+    """One array from a row-major grid of `chunks`, which are as long as the parts of `axes`."""
+    arrays = (np.asarray(plain_values("reading a box", "array", chunk), dtype) for chunk in chunks)
+    if all(len(axis.parts) == 1 for axis in axes):
+        return next(arrays)
+    edges = [[0, *accumulate(part.stop - part.start for part in axis.parts)] for axis in axes]
+    result = np.empty([own[-1] for own in edges], dtype)
+    places = product(*(map(slice, own, own[1:]) for own in edges))
+    for array, place in zip(arrays, places, strict=True):
+        raw_items(result)[place] = raw_items(array)
+    return result
+
+
+def chunk_of(array: Any) -> Shape:
+    """The shape of the least part of a lazy array that is quick to read or write."""
+    chunks = getattr(array, "shards", None) or getattr(array, "chunks", None)
+    if not isinstance(chunks, tuple):
+        return (1,) * len(array.shape)
+    return tuple(int(np.max(lengths, initial=1)) for lengths in chunks)  # Dask lists them all.

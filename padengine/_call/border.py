@@ -1,16 +1,16 @@
-"""The border: the part of a call that does not depend on shapes."""
+"""The border, which is the part of a call that does not depend on shapes; and paddings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from padengine._call.box import Box, Pairs, pad_box, window_box
+from padengine._call.box import Box, Pairs, Span, pad_box, simplest
 from padengine._call.conversion import Conversion
-from padengine._call.layout import Shape
-from padengine._call.modes import Modes, on_every_side
+from padengine._call.layout import Region, Shape, part_over
+from padengine._call.modes import Modes, on_every_side, reads, start_after, start_before
 from padengine._errors import ArgumentError
 
 T = TypeVar("T")
@@ -30,16 +30,17 @@ Fills = tuple[tuple[Fill, Fill], ...]  # those before and after each axis
 class Derives:
     """A frozen object on which backends may keep what they work out from it."""
 
-    _derived: dict[Callable[[Any], Any], Any]
+    _derived: dict[Any, Any]
 
-    def derived(self, derive: Callable[[Self], T]) -> T:
-        """`derive(self)`, computed once."""
+    def derived(self, derive: Callable[..., T], *arguments: Any) -> T:
+        """`derive(self, *arguments)`, computed once for equal arguments."""
+        key = (derive, arguments) if arguments else derive
         try:
-            return self._derived[derive]  # type: ignore[no-any-return]
+            return self._derived[key]  # type: ignore[no-any-return]
         except KeyError:
             if len(self._derived) >= _MOST_DERIVED:
                 self._derived.clear()
-        return self._derived.setdefault(derive, derive(self))  # type: ignore[no-any-return]
+        return self._derived.setdefault(key, derive(self, *arguments))  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class Border(Derives):
     fills: Fills
     conversion: Conversion | None = None
     left_out: tuple[int, ...] = ()
-    _derived: dict[Callable[[Any], Any], Any] = field(default_factory=dict, init=False, repr=False)
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def zeros(cls, dtype: np.dtype[Any], rank: int, conversion: Conversion | None = None) -> Self:
@@ -105,11 +106,6 @@ def padded(op: str, shape: Shape, pairs: Pairs, border: Border) -> Padding:
     return checked(op, pad_box(op, shape, pairs, border.modes), border)
 
 
-def windowed(op: str, shape: Shape, window: Pairs, border: Border) -> Padding:
-    """The padding that gives a window, which has a (start, length) pair for each axis."""
-    return checked(op, window_box(op, shape, window, border.modes), border)
-
-
 def _colour_remedy(count: int, axis: int, box: Box) -> str:
     """How to give `count` values, one for each channel, that do not fit `axis`."""
     for channels, span in enumerate(box):
@@ -119,3 +115,53 @@ def _colour_remedy(count: int, axis: int, box: Box) -> str:
     if box[axis].size == count:
         return f"; to leave axis {axis} unpadded, give widths for the other axes alone"
     return ""
+
+
+class SpanParts(NamedTuple):
+    """What a span reads. Joined in order, `parts` give its cells through `span`."""
+
+    parts: tuple[slice, ...]
+    span: Span
+
+
+def parts_of(span: Span, modes: tuple[str, str]) -> SpanParts:
+    """The parts of its axis that `span` reads."""
+    crop, size, start, length = span
+    parts = [range(size)]
+    # A span that reaches into two sides with unlike modes is taken to read the whole axis.
+    if start >= 0 or start + length <= size or modes[0] == modes[1]:
+        mode = modes[start >= 0]
+        parts, start = reads(start, length, size, mode)
+        size = sum(map(len, parts))
+        # The new start may reach the side with the other mode. Whole periods move it off that side.
+        if mode != modes[0] and start < 0:
+            start = start_after(start, size, mode)
+        elif mode != modes[1] and start + length > size:
+            start = start_before(start, length, size, mode)
+    slices = tuple(slice(crop + part.start, crop + part.stop) for part in parts)
+    return SpanParts(slices, simplest(Span(0, size, start, length), modes))
+
+
+def padding_over(padding: Padding, region: Region) -> Padding:
+    """The padding that gives `region` of the result of `padding`."""
+    box = []
+    for span, modes, cells in zip(padding.box, padding.border.modes, region, strict=True):
+        part = span._replace(start=span.start + cells.start, length=cells.stop - cells.start)
+        box.append(simplest(part, modes))
+    return Padding(tuple(box), border_over(padding.border, region))
+
+
+def border_over(border: Border, region: Region) -> Border:
+    """`border`, with the part of each colour that lies over `region` of the result."""
+    if not border._colours:
+        return border
+    fills = tuple((_colour_over(a, region), _colour_over(b, region)) for a, b in border.fills)
+    conversion = border.conversion and border.conversion._over(region)
+    return replace(border, fills=fills, conversion=conversion)
+
+
+def _colour_over(fill: Fill, region: Region) -> Fill:
+    if not fill.shape:
+        return fill
+    values = part_over(np.frombuffer(fill.data, np.uint8).reshape(*fill.shape, -1), region)
+    return Fill(values.tobytes(), values.shape[:-1])

@@ -80,14 +80,6 @@ def check_crop(op: str, axis: int, size: int, count: int) -> None:
         )
 
 
-def sole_mode(span: Span, modes: tuple[str, str]) -> str | None:
-    """The one mode that gives all of `span`, unless it reaches into two unlike sides."""
-    before, after = modes
-    if span.start >= 0:
-        return after
-    return before if before == after or span.start + span.length <= span.size else None
-
-
 def simplest(span: Span, modes: tuple[str, str]) -> Span:
     """A span that reads the same cells: a plain crop if it can be, and else near to the source."""
     crop, size, start, length = span

@@ -151,15 +151,17 @@ def dense_call(padding: Padding, x: Strided, order: Order) -> Call:
     return Call(padding, x.strides, Target(lengths_of(padding.box), order))
 
 
-def copy_call(x: Strided, order: Order, conversion: Conversion | None = None) -> Call:
+def copy_call(x: Strided, order: Order) -> Call:
     """The call that copies `x` into `order`."""
-    border = Border.zeros(x.dtype, len(x.shape), conversion)
-    return dense_call(Padding(whole_box(x.shape), border), x, order)
+    return dense_call(Padding(whole_box(x.shape), Border.zeros(x.dtype, len(x.shape))), x, order)
 
 
-def retargeted(call: Call, target: Target) -> Call:
-    """`call`, with another target."""
-    return Call(call._padding, call.source_strides, target, call.pieces, call.views)
+def retargeted(call: Call, target: Target, offset: int | None = None) -> Call:
+    """`call`, with another target. On a device, its source may begin at `offset` in a buffer."""
+    views, count = call.views, 1 if call.pieces is None else len(call.pieces)
+    if offset is not None:
+        views = Views(np.full(count, offset), np.array([call.source_strides] * count, np.int64))
+    return Call(call._padding, call.source_strides, target, call.pieces, views)
 
 
 def check_addressable(shape: Shape, itemsize: int) -> None:
@@ -181,3 +183,8 @@ def check_host_fits(shape: tuple[int, ...], itemsize: int) -> None:
     """Refuse an array that is larger than the machine's memory, before NumPy is asked for it."""
     if math.prod(max(length, 1) for length in shape) * itemsize > physical_memory():
         raise OutOfMemoryError(f"an array of shape {shape} would not fit in this machine's memory")
+
+
+def dense(shape: Shape, dtype: np.dtype[Any], order: Order | None = None) -> Work:
+    """The layout of an array that no kernel writes. It is row-major by default."""
+    return Work("", None, dtype, Target(shape, order or c_order(len(shape))))

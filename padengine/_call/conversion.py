@@ -5,14 +5,12 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from padengine._call.casts import as_numbers, assign, held_in, is_float
-from padengine._call.float_mode import in_ieee_mode
-from padengine._call.layout import Region, Shape, broadcast_shape, raw_items, slab, tiles
+from padengine._call import layout
+from padengine._call.casts import as_numbers, assign, held_in, in_ieee_mode, is_float
+from padengine._call.layout import Array, Region, Shape, part_over, slab, tiles
 from padengine._errors import ArgumentError
 
-Array = NDArray[Any]
 _BAND_BYTES = 512 * 1024  # A band stays in the cache from one step of the formula to the next.
 _FEW_CHANNELS = 16
 
@@ -42,7 +40,7 @@ class Conversion:
     @cached_property
     def shape(self) -> Shape:
         """The shape over which it varies. A cast has none."""
-        return broadcast_shape(self._shapes().values())
+        return layout.broadcast_shape(self._shapes().values())
 
     def _shapes(self) -> dict[str, Shape]:
         if self.table is not None:
@@ -54,16 +52,8 @@ class Conversion:
     def _over(self, region: Region) -> Self:
         """The conversion of `region` of the result, or of a stack of results."""
         region = region[-len(self.shape) :]
-        parts = {
-            name: getattr(self, name)[
-                tuple(
-                    cells if n > 1 else slice(None) for cells, n in zip(region, shape, strict=True)
-                )
-            ]
-            for name, shape in self._shapes().items()
-            if max(shape) > 1
-        }
-        return replace(self, **parts) if parts else self
+        parts: dict[str, Any] = {n: part_over(getattr(self, n), region) for n in self._shapes()}
+        return replace(self, **parts) if max(self.shape, default=1) > 1 else self
 
     def by_bits(self) -> Array:
         """For a source of 8 or 16 bits, the result of each bit pattern, along a last axis."""
@@ -88,8 +78,12 @@ class Conversion:
                 return
         for band in tiles(cells.shape, slab(cells.shape, cells.itemsize, _BAND_BYTES)):
             if held_in(cells[band], self.dtype) is None:
-                lost = _first_lost(cells[band].ravel(), self.dtype)
-                raise LossError(f"{self.op}: 'dtype' is {self.dtype}, which cannot hold {lost}")
+                lost = cells[band].ravel()
+                while len(lost) > 1:  # Find the first cell at fault, by halves.
+                    first, second = np.array_split(lost, 2)
+                    lost = first if held_in(first, self.dtype) is None else second
+                value = as_numbers(lost)[0]
+                raise LossError(f"{self.op}: 'dtype' is {self.dtype}, which cannot hold {value}")
 
     def write(self, cells: Array, out: Array) -> None:
         """Convert `cells` into `out`, which has their shape, by NumPy and a band at a time."""
@@ -116,23 +110,14 @@ class Conversion:
 
 
 def _along_rows(values: Array, cells: Array) -> Array:
-    """Repeat per-channel values along a row, so that NumPy loops over whole rows and not over 3
-    channels.
-    """
+    """Repeat per-channel values along a row, so that NumPy loops over rows, not over channels."""
     if values.shape[-1] == 1 or cells.ndim < 3 or cells.shape[-1] > _FEW_CHANNELS:
         return values
     return values if values.shape[-2] > 1 else values.repeat(cells.shape[-2], axis=-2)
 
 
 def _look_up(table: Array, cells: Array, out: Array) -> None:
-    entries, out = raw_items(table), raw_items(out)
+    entries, out = layout.raw_items(table), layout.raw_items(out)
     for index in np.ndindex(table.shape[:-1]):
         part = tuple(i if n > 1 else slice(None) for i, n in zip(index, table.shape, strict=False))
         entries[index].take(cells[(..., *part)], out=out[(..., *part)], mode="wrap")
-
-
-def _first_lost(cells: Array, dtype: np.dtype[Any]) -> Any:
-    while len(cells) > 1:
-        first, second = np.array_split(cells, 2)
-        cells = first if held_in(first, dtype) is None else second
-    return as_numbers(cells)[0]

@@ -1,16 +1,18 @@
 """Memory layouts. An order lists the axes from the outermost in memory to the innermost."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from padengine._errors import ArgumentError
+
 Shape = tuple[int, ...]
 Order = tuple[int, ...]
 Region = tuple[slice, ...]
-_ROW_MAJOR = [tuple(range(rank)) for rank in range(8)]
+Array = NDArray[Any]
 
 
 class Shaped(Protocol):
@@ -23,19 +25,15 @@ class Shaped(Protocol):
     def dtype(self) -> np.dtype[Any]: ...
 
 
-class Strided(Shaped, Protocol):
-    """A NumPy array, or an `Outline`."""
-
-    @property
-    def strides(self) -> Shape: ...
-
-
 class Outline(NamedTuple):
     """All that planning needs to know of an array. Strides are in bytes."""
 
     shape: Shape
     dtype: np.dtype[Any]
     strides: Shape = ()
+
+
+Strided = Array | Outline
 
 
 def shapeless(x: Shaped) -> Outline:
@@ -51,10 +49,10 @@ def broadcast_shape(shapes: Iterable[Shape]) -> Shape:
 
 def c_order(rank: int) -> Order:
     """Row-major order."""
-    return _ROW_MAJOR[rank] if rank < len(_ROW_MAJOR) else tuple(range(rank))
+    return tuple(range(rank))
 
 
-def order_of(array: NDArray[Any]) -> Order:
+def order_of(array: Array) -> Order:
     """The order in which `array` lies in memory; row-major wherever the strides leave it open."""
     if array.flags.c_contiguous:
         return c_order(array.ndim)
@@ -85,17 +83,17 @@ def dense_outline(shape: Shape, dtype: np.dtype[Any], order: Order) -> Outline:
     return Outline(shape, dtype, dense_strides(shape, dtype.itemsize, order))
 
 
-def is_dense(array: NDArray[Any], order: Order) -> bool:
+def is_dense(array: Array, order: Order) -> bool:
     """Whether `array` lies in `order` with no gaps."""
     return array.transpose(order).flags.c_contiguous
 
 
-def dense_bytes(array: NDArray[Any], order: Order) -> NDArray[np.uint8]:
+def dense_bytes(array: Array, order: Order) -> NDArray[np.uint8]:
     """The bytes of `array` in `order`: a view if it already lies so, else a copy."""
     return np.ascontiguousarray(raw_items(array).transpose(order)).reshape(-1).view(np.uint8)
 
 
-def raw_items(array: NDArray[Any]) -> NDArray[np.void]:
+def raw_items(array: Array) -> NDArray[np.void]:
     """A view whose items NumPy copies bit for bit, the gaps in a structured dtype included."""
     return array.view(f"V{array.itemsize}", np.ndarray)
 
@@ -116,3 +114,31 @@ def tiles(shape: Shape, tile: Shape) -> Iterator[Region]:
         for length, step in zip(shape, tile, strict=True)
     )
     return product(*axes) if all(shape) else iter(())
+
+
+def part_over(values: Array, region: Sequence[slice]) -> Array:
+    """`values[region]`, where an axis of one cell stands for all."""
+    axes = zip(region, values.shape, strict=False)
+    return values[tuple([cells if length > 1 else slice(None) for cells, length in axes])]
+
+
+def along(array: Any, axis: int, cells: slice) -> Any:
+    """`array`, cut to `cells` on one axis."""
+    return array[(slice(None),) * axis + (cells,)]
+
+
+def region_at(firsts: Iterable[int], lengths: Iterable[int]) -> Region:
+    """The region of `lengths` that begins at the cell `firsts`."""
+    return tuple([slice(at, at + length) for at, length in zip(firsts, lengths, strict=True)])
+
+
+def check_alike(what: str, given: Shaped, wanted: Shaped) -> None:
+    """Refuse an array of the wrong shape or dtype. The message begins with `what`."""
+    for name in ("shape", "dtype"):
+        if (own := getattr(given, name)) != getattr(wanted, name):
+            raise ArgumentError(f"{what} has {name} {own}; it must be {getattr(wanted, name)}")
+
+
+def extremes(values: Array) -> tuple[int, int]:
+    """The least and the greatest of some integers. On a few, `min` and `max` take far longer."""
+    return int(values[values.argmin()]), int(values[values.argmax()])

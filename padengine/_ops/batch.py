@@ -16,24 +16,24 @@ from padengine._arguments.values import check_nothing_is_lost, exact_cast, plain
 from padengine._call.border import padded
 from padengine._call.call import PIECE, Call, Target
 from padengine._call.casts import is_number
-from padengine._call.layout import Shape
+from padengine._call.layout import Array, Shape, extremes
 from padengine._call.modes import on_every_side
 from padengine._errors import ArgumentError
-from padengine._ops.arrays import deliver
-from padengine._runtime.results import returned
-from padengine._runtime.short_way import Reading
+from padengine._ops.gather import deliver
+from padengine._runtime.base import Reading
+from padengine._runtime.pool import returned
 
 _dtype, _ndim, _shape = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
 _LISTS_AT_ONCE = 64  # Their integers are read twice, and should stay in the cache meanwhile.
 # Makes an uninitialised array of a shape and a dtype, for a front end that allocates its results.
-NewArray = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
+NewArray = Callable[[Shape, np.dtype[Any]], Array]
 
 
 class Members(NamedTuple):
     """A batch's arrays, or one array that holds them end to end."""
 
-    source: NDArray[Any] | tuple[NDArray[Any], ...]
-    first: NDArray[Any]
+    source: Array | tuple[Array, ...]
+    first: Array
     shapes: NDArray[np.int64]
 
 
@@ -43,8 +43,7 @@ def stacked(
     """The batch, in `out` or an array from `new`, and the members' shapes after any crop."""
     (reader, *options), (source, first, shapes) = reading, members
     border = reader(first, *options)
-    lengths = [(int(axis[axis.argmin()]), int(axis[axis.argmax()])) for axis in shapes.T]
-    least, most = tuple(map(min, lengths)), tuple(map(max, lengths))
+    least, most = zip(*map(extremes, shapes.T), strict=True)
     slot = grown(op, most, fit)
     if 0 in least and border.modes != on_every_side("constant", len(slot)):
         for index in np.flatnonzero(~shapes.all(axis=1)):
@@ -94,9 +93,10 @@ def members_of(op: str, given: list[Any], dtype: np.dtype[Any] | None, fill: Any
     check_nothing_is_lost(op, "arrays", given)
     try:
         arrays = tuple(map(np.asarray, given))
-    except ValueError:
+    except (RuntimeError, TypeError, ValueError):  # `_made_alike` names the member at fault.
         arrays = ()
-    texts = [array.dtype for array in arrays if array.size] if _has_text(arrays) else []
+    has_text = next((array.dtype.kind in "SU" for array in arrays if array.size), False)
+    texts = [array.dtype for array in arrays if array.size] if has_text else []
     if dtype is None and len({text.kind for text in texts}) == 1:
         is_widened = isinstance(fill, str | bytes) and not isinstance(given[0], np.ndarray)
         dtype = np.result_type(*set(texts), *[np.array(fill)] * is_widened)
@@ -109,13 +109,9 @@ def members_of(op: str, given: list[Any], dtype: np.dtype[Any] | None, fill: Any
     return Members(arrays, first, np.fromiter(lengths, np.int64, count * rank).reshape(count, rank))
 
 
-def _has_text(arrays: Sequence[NDArray[Any]]) -> bool:
-    return next((array.dtype.kind in "SU" for array in arrays if array.size), False)
-
-
-def _made_alike(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> tuple[NDArray[Any], ...]:
+def _made_alike(op: str, given: list[Any], dtype: np.dtype[Any] | None) -> tuple[Array, ...]:
     """The members in `dtype`. One of shape (0,), such as an empty list, is made like the rest."""
-    arrays: dict[int, NDArray[Any]] = {}
+    arrays: dict[int, Array] = {}
     first = np.empty(0, float if dtype is None else dtype)
     for index, member in enumerate(given):
         array = plain_array(op, f"arrays[{index}]", member)

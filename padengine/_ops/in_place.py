@@ -1,147 +1,142 @@
-"""The only tensors that may be written to: those on the user's own device buffers."""
+"""Work in the user's own memory: device buffers that pass with no copy, and halos."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from __future__ import annotations  # or `help` would spell out each alias
+
+import math
+from collections.abc import Sequence
+from typing import Any, Never
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from padengine._arguments.plan import plan
-from padengine._arguments.values import is_on_a_device
-from padengine._call.call import Call, Target, copy_call
-from padengine._call.layout import Outline, c_order, dense_outline, dense_strides
-from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.gather import check_holds, gather_array
-from padengine._ops.halo import read_halo
+from padengine._arguments.sides import ModeLike, read_border
+from padengine._arguments.spellings import refuse_keywords
+from padengine._arguments.values import check_paddable, fixed_dtype, is_on_a_device
+from padengine._arguments.widths import as_pairs, int_per_axis
+from padengine._call.border import Border, Padding, padded
+from padengine._call.box import Span, simplest
+from padengine._call.call import PIECE, Call, Target, retargeted
+from padengine._call.layout import Outline, Strided, c_order, check_alike, order_by
+from padengine._errors import ArgumentError, ArgumentTypeError, BackendError, check_type
+from padengine._ops.gather import in_order, target_of, writable, writing
 from padengine._runtime.backends import active_device
-from padengine._runtime.launch import launch
-from padengine._runtime.transfers import Moved, fits_one_upload, launch_uploaded
-from padengine._tensors.tape import tapes
-from padengine._tensors.tensor import (
-    Storage,
-    Tensor,
-    buffer_on,
-    make_tensor,
-    on_device_array,
-    storage_of,
-)
+from padengine._runtime.base import Device
+from padengine._runtime.launch import Buffer, launch
+from padengine._runtime.pool import POOL
+from padengine._tensors.tensor import Storage, Tensor, buffer_on, make_tensor, on_device_array
+
+_OP = "fill_halo"
 
 
-def is_a_devices(out: Any) -> bool:
-    """Whether `out` is a tensor or a device's array, and so no array on the host."""
-    return type(out) is not np.ndarray and (isinstance(out, Tensor) or is_on_a_device(out))
+def from_native(
+    buffer: Any, shape: Sequence[int] | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
+    """A tensor on the row-major data at the start of a buffer of the active backend's device.
+
+    `buffer` may instead be a `pyopencl.array.Array` or a view of one, which has its own `shape` and
+    `dtype`. Ops also take such an array directly, and wait for its events.
+
+    padengine never pools or destroys `buffer`, and writes to it only through `fill_halo` or `out=`.
+    An op reads what the buffer holds when the op runs.
+
+    >>> with pe.use_backend("opencl"):  # doctest: +SKIP
+    ...     image = from_native(my_cl_buffer, (480, 640), "float32")
+    """
+    device = _device("from_native")
+    if is_on_a_device(buffer):
+        t = on_device_array("from_native", "buffer", buffer)
+        given = t.shape if shape is None else shape, t.dtype if dtype is None else dtype
+        check_alike("from_native: the array", t, _outline(*given))
+        return t
+    if shape is None or dtype is None:
+        raise ArgumentTypeError("from_native: a bare buffer needs a 'shape' and a 'dtype'")
+    x = _outline(shape, dtype)
+    device.check_fits(nbytes := math.prod(x.shape) * x.dtype.itemsize)
+    device.driver().check_buffer(buffer, nbytes)
+    storage = Storage(Buffer(device, buffer, nbytes))
+    return make_tensor(storage, x.shape, x.dtype, c_order(len(x.shape)))
 
 
-def writable(op: str, name: str, given: Any) -> Tensor:
-    """`given` as a tensor, provided that it is on the user's own buffer and may be written now."""
-    t = on_device_array(op, name, given) if is_on_a_device(given) else given
-    if not isinstance(t, Tensor):
-        raise ArgumentTypeError(
-            f"{op}: '{name}' is a {type(t).__name__}; it must be a Tensor from from_native "
-            f"(for an array, use padengine.numpy.{op})"
-        )
-    device = storage_of(t).buffer.device
-    if device.is_host or storage_of(t).buffer.lease:
-        raise ArgumentError(
-            f"{op}: '{name}' is immutable; only a tensor from from_native, still on its own "
-            "backend, can be written to"
-        )
-    if device is not active_device():
-        raise ArgumentError(
-            f"{op}: '{name}' is on backend {device.name!r}, but {active_device().name!r} is active"
-        )
-    if any(tape.is_open for tape in tapes.get()):
-        raise ArgumentError(f"{op}: no gradient passes through a write to '{name}'")
-    if min(_target(t).strides or (0,)) < 0:
-        raise ArgumentError(f"{op}: '{name}' is a reversed view; write to the array itself")
-    device.driver().check_writable(op, name, storage_of(t).buffer.native)
-    return t
+def _outline(shape: Any, dtype: DTypeLike) -> Outline:
+    lengths = int_per_axis("from_native", "shape", shape, np.size(shape), least=0)
+    return Outline(lengths, fixed_dtype("from_native", dtype))
 
 
-def gather_into(op: str, call: Call, source: Any, out: Any) -> Any:
-    """Run `call` on a tensor or on host arrays, into the user's device buffer `out`."""
-    t, device = writable(op, "out", out), active_device()
-    if (t.shape, t.dtype) != (call.shape, call.dtype):
-        raise ArgumentError(
-            f"{op}: 'out' has shape {t.shape} and dtype {t.dtype}; "
-            f"the result has {call.shape} and {call.dtype}"
-        )
-    if isinstance(source, Tensor):
-        if _overlap(source, t):
-            raise ArgumentError(f"{op}: 'out' overlaps 'x'; to pad in place, use fill_halo")
-        if not device.can_run(call) or (call.conversion and call.conversion.may_lose):
-            source = np.asarray(source)
-    if not call.nbytes:
-        return out
-    check_holds(call, source)
-    if call.is_stack and not fits_one_upload(device, call):  # Build it on the host, and copy it in.
-        source = gather_array(call, source)
-        call = copy_call(source, call.order)
-    target = _target(t)
-    if (call.conversion or call.is_stack) and not _is_row_major(t):
-        # A device converts and stacks only into a dense target, so a view takes a second launch.
-        new = Target.row_major(t.shape)
-        storage = Storage(_launch(call, source, new))
-        source = make_tensor(storage, t.shape, t.dtype, new.order)
-        call = copy_call(dense_outline(t.shape, t.dtype, new.order), new.order)
-    with _writing(t) as buffer:
-        _launch(call, source, target, buffer)
-    return out
+def to_native(t: Tensor) -> Any:
+    """The active backend's buffer that starts with `t`'s row-major data. It outlives `t`.
+
+    >>> with pe.use_backend("opencl"):  # doctest: +SKIP
+    ...     my_kernel(queue, t.shape, None, to_native(t))
+    """
+    device = _device("to_native")
+    check_type("to_native", "t", t, Tensor, "a Tensor")
+    buffer = buffer_on(in_order(t, c_order(t.ndim)), device)
+    if buffer.lease:
+        POOL.forget(buffer.lease.allocation)  # The caller may hold it for ever.
+        # Zero the bytes past the end of the data, which may be left from an earlier result.
+        spare = buffer.lease.allocation.capacity - buffer.nbytes
+        zeros = Padding((Span(0, 0, 0, spare),), Border.zeros(np.dtype(np.uint8), 1))
+        call = Call(zeros, (1,), Target((spare,), (0,), (1,), buffer.nbytes))
+        launch(device, call, buffer.native, buffer.native, ())
+    return buffer.native
 
 
-def fill_halo_of(t: Tensor, widths: Any, mode: Any, value: Any) -> None:
-    """Refresh the halo of a tensor that is `writable`."""
-    target = _target(t)
+def fill_halo(
+    t: Any, widths: Any, mode: ModeLike = "constant", constant_value: Any = None, **unknown: Never
+) -> None:
+    """`padengine.numpy.fill_halo` in your own buffer: a device's array, or one from `from_native`.
+
+    >>> with pe.use_backend("opencl"):  # doctest: +SKIP
+    ...     fill_halo(from_native(my_cl_buffer, (66, 66), "float32"), 1, "wrap")
+    """
+    if unknown:
+        refuse_keywords("fill_halo", unknown)
+    target = target_of(t := writable(_OP, "t", t))
     x = Outline(t.shape, t.dtype, target.strides or ())
-    if call := plan(read_halo, x, "t", widths, mode, value):
-        call = call.derived(Moved(call._padding, target.offset, x.strides, target))
-        with _writing(t) as buffer:
+    if call := plan(read_halo, x, "t", widths, mode, constant_value):
+        call = call.derived(retargeted, target, target.offset)
+        with writing(t) as buffer:
             launch(active_device(), call, buffer, buffer, (t,))
 
 
-def _launch(call: Call, source: Any, target: Target, out: Any = None) -> Any:
-    device = active_device()
-    if not isinstance(source, Tensor):
-        return launch_uploaded(device, call, source, target, out)
-    call, buffer = (
-        call.derived(Moved(call._padding, 0, call.source_strides, target)),
-        buffer_on(source, device),
-    )
-    return launch(device, call, buffer.native, out, (source,))
+def _device(op: str) -> Device:
+    if (device := active_device()).is_host:
+        remedy = "use tensor() and Tensor.numpy()"
+        raise BackendError(f"{op}: backend {device.name!r} has no device buffers; {remedy}")
+    return device
 
 
-@contextmanager
-def _writing(t: Tensor) -> Iterator[Any]:
-    """Yield the buffer of `t`. Launches in the block keep their turn among the user's own."""
-    driver, array = active_device().driver(), storage_of(t).array
-    if array is not None:
-        driver.before_using(array)
-    yield storage_of(t).buffer.native
-    if array is not None:
-        driver.after_writing(array)
+def read_halo(x: Strided, name: str, widths: Any, mode: Any, value: Any) -> Call | None:
+    """A piece for each side, which reads the interior alone. `None` if there is nothing to write.
 
+    A piece spans all of the axes inside its own in memory, so that its rows are as long as can be.
+    """
+    check_paddable(_OP, name, x.shape, x.dtype)
+    rank, strides = len(x.shape), x.strides
+    pairs = as_pairs(_OP, widths, rank, "widths")
+    interior = tuple(size - sum(pair) for size, pair in zip(x.shape, pairs, strict=True))
+    for axis, pair in enumerate(pairs):
+        given = f"{_OP}: 'widths' is {pair} on axis {axis}"
+        if min(pair) < 0:
+            raise ArgumentError(f"{given}; it must be 0 or more")
+        if any(pair) and interior[axis] <= 0:
+            raise ArgumentError(f"{given}, which leaves none of its {x.shape[axis]} cells inside")
+    padding = padded(_OP, interior, pairs, read_border(_OP, x, mode, value))
 
-def _target(t: Tensor) -> Target:
-    if cells := storage_of(t).cells:
-        return Target(t.shape, t._order, cells.strides, cells.offset)
-    return Target(t.shape, t._order, dense_strides(t.shape, t.dtype.itemsize, t._order))
+    def cells(axis: int, place: int, length: int) -> tuple[int, ...]:
+        before = pairs[axis][0]
+        span = Span(before, interior[axis], place - before, length)
+        return (*simplest(span, padding.border.modes[axis]), place)
 
-
-def _is_row_major(t: Tensor) -> bool:
-    return _target(t).strides == dense_strides(t.shape, t.dtype.itemsize, c_order(t.ndim))
-
-
-def _overlap(x: Tensor, out: Tensor) -> bool:
-    """Whether the ranges of device memory that two tensors span have a byte in common."""
-    if storage_of(x).buffer.device is not active_device() or not (x.size and out.size):
-        return False
-    (memory, low, high), (other, other_low, other_high) = _extent(x), _extent(out)
-    return memory == other and low < other_high and other_low < high
-
-
-def _extent(t: Tensor) -> tuple[object, int, int]:
-    memory, first = active_device().driver().memory_of(storage_of(t).buffer.native)
-    _, _, strides, offset = _target(t)
-    reaches = [(length - 1) * stride for length, stride in zip(t.shape, strides or (), strict=True)]
-    low = first + offset + sum(min(reach, 0) for reach in reaches)
-    return memory, low, low + sum(map(abs, reaches)) + t.dtype.itemsize
+    order = order_by(strides)
+    rest, pieces = [cells(axis, 0, size) for axis, size in enumerate(x.shape)], []
+    for axis in order:
+        before, after = pairs[axis]
+        for place, length in ((0, before), (x.shape[axis] - after, after)):
+            rest[axis] = cells(axis, place, length)
+            pieces += [rest.copy()] if length else []
+        rest[axis] = cells(axis, before, interior[axis])
+    if not pieces or 0 in x.shape:
+        return None
+    return Call(padding, strides, Target(x.shape, order, strides), np.array(pieces, PIECE))

@@ -2,36 +2,29 @@
 
 from __future__ import annotations  # or `help` would spell out each alias
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Never
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from padengine._arguments.conversions import Keywords, given_keywords
-from padengine._arguments.lazy import as_lazy, check_lazy, narrowed
+from padengine._arguments import conversions, values
+from padengine._arguments.conversions import Keywords, Quantization, given_keywords
 from padengine._arguments.plan import plan
-from padengine._arguments.quantization import Quantization, check_quantization, requantization_table
 from padengine._arguments.sides import ModeLike, as_modes, read_border
 from padengine._arguments.spellings import refuse_keywords
-from padengine._arguments.values import as_array, check_paddable, is_on_a_device, plain_array
-from padengine._arguments.widths import as_pairs, as_window, negated, pair_per_axis
-from padengine._call.border import padded, windowed
+from padengine._arguments.widths import as_pairs, negated, pair_per_axis
+from padengine._call.border import padded
 from padengine._call.call import Call, dense_call
+from padengine._call.casts import in_ieee_mode
 from padengine._call.layout import Order, Outline, Strided, c_order, dense_outline, order_of
 from padengine._errors import ArgumentError, DisposedError
-from padengine._ops.gather import gather_tensor
-from padengine._ops.in_place import gather_into
-from padengine._tensors.tape import tapes
-from padengine._tensors.tensor import (
-    Tensor,
-    chained_ops,
-    on_device_array,
-    record_host_reads,
-    tensor,
-)
+from padengine._ops.gather import Operand, gather_into, gather_tensor
+from padengine._ops.windows import window_padding
+from padengine._tensors import tensor as tensors
+from padengine._tensors.tensor import Tensor, record_host_reads, tensor
 
-Operand = Tensor | NDArray[Any]
+Sides = tuple[Any, Any, Keywords | None]  # the mode, the fill and the conversion
 
 
 def pad(
@@ -73,7 +66,7 @@ def pad(
         refuse_keywords("pad", unknown)
     keywords = given_keywords("pad", dtype, mean, std, table)
     x = _operand("pad", x, keywords)
-    return _gather("pad", x, paddings, mode, constant_value, output_quantization, out, keywords)
+    return _gather("pad", x, paddings, (mode, constant_value, keywords), output_quantization, out)
 
 
 def pad1d(x: Any, paddings: Any, constant_value: Any = None, **unknown: Never) -> Tensor:
@@ -133,7 +126,7 @@ def mirror_pad(
                     f"{op}: 'paddings' is {pair} on axis {axis}, of length {size}; "
                     f"mode {name!r} allows 0 to {widest} a side (pad takes any width)"
                 )
-    return _gather(op, x, pairs, mode, None, output_quantization)
+    return _gather(op, x, pairs, (mode, None, None), output_quantization)
 
 
 def window(
@@ -153,14 +146,14 @@ def window(
     """
     if unknown:
         refuse_keywords("window", unknown)
-    op = "window"
-    if (lazy := as_lazy(x)) is not None:
-        check_lazy(op, "x", lazy)
-        border = read_border(op, lazy, mode, constant_value)
-        padding = windowed(op, lazy.shape, as_window(start, shape, len(lazy.shape)), border)
-        cells, padding = narrowed(lazy, padding)
-        return gather_tensor(dense_call(padding, cells, c_order(cells.ndim)), cells)
-    return _gather(op, _operand(op, x), (start, shape), mode, constant_value)
+    op, sides = "window", (mode, constant_value, None)
+    if values.as_lazy(x) is None:
+        return _gather(op, _operand(op, x), (start, shape), sides)
+    lazy = values.readable(op, "x", x)
+    cells, padding = values.narrowed(lazy, window_padding(lazy, op, start, shape, *sides))
+    result = gather_tensor(dense_call(padding, cells, c_order(cells.ndim)), cells)
+    record_host_reads(constant_value, result)
+    return result
 
 
 def unpad(x: Any, paddings: Any) -> Tensor:
@@ -171,91 +164,74 @@ def unpad(x: Any, paddings: Any) -> Tensor:
     """
     x = _operand("unpad", x)
     pairs = negated("unpad", as_pairs("unpad", paddings, x.ndim))
-    return _gather("unpad", x, pairs, "constant", None)
+    return _gather("unpad", x, pairs, ("constant", None, None))
 
 
-def _fixed_rank(
-    rank: int, x: Any, paddings: Any, constant_value: Any, unknown: Mapping[str, object]
-) -> Tensor:
+def _fixed_rank(rank: int, x: Any, paddings: Any, value: Any, unknown: dict[str, Never]) -> Tensor:
     op = f"pad{rank}d"
     if unknown:
         refuse_keywords(op, unknown)
     x = _operand(op, x)
     if x.ndim != rank:
         raise ArgumentError(f"{op}: 'x' has shape {x.shape}; it must have rank {rank}")
-    return _gather(op, x, pair_per_axis(op, paddings, rank), "constant", constant_value)
+    return _gather(op, x, pair_per_axis(op, paddings, rank), ("constant", value, None))
 
 
 def _operand(op: str, x: Any, keywords: Keywords | None = None) -> Operand:
-    if type(x) is not np.ndarray and is_on_a_device(x):
-        x = on_device_array(op, "x", x)
+    if type(x) is not np.ndarray and values.is_on_a_device(x):
+        x = tensors.on_device_array(op, "x", x)
     if isinstance(x, Tensor):
         if x._storage is None:
             raise DisposedError(f"{op}: 'x' is a disposed tensor")
-        check_paddable(op, "x", x._shape, x._dtype)
+        values.check_paddable(op, "x", x._shape, x._dtype)
         return x
     # Python numbers that are about to be converted must not be rounded to float32 first.
-    operand: Operand = plain_array(op, "x", x) if keywords else as_array(op, "x", x)
-    if tapes.get() and isinstance(x, list | tuple):
+    operand: Operand = values.plain_array(op, "x", x) if keywords else values.as_array(op, "x", x)
+    if tensors.tapes.get() and isinstance(x, list | tuple):
         operand = tensor(x, operand.dtype)  # It may hold tensors, which the tape must hear of.
-    check_paddable(op, "x", operand.shape, operand.dtype)
+    values.check_paddable(op, "x", operand.shape, operand.dtype)
     return operand
 
 
 def _gather(
-    op: str,
-    x: Operand,
-    where: Any,
-    mode: Any,
-    value: Any,
-    new: Quantization | None = None,
-    out: Tensor | None = None,
-    keywords: Keywords | None = None,
+    op: str, x: Operand, where: Any, sides: Sides, new: Quantization | None = None, out: Any = None
 ) -> Tensor:
     """`where` is the widths, or for a window its start and its shape."""
+    mode, value, keywords = sides
     if isinstance(x, Tensor):
         source: Strided = Outline(x._shape, x._dtype)
         order, old = x._order, x._quantization
     else:
         source, order, old = x, order_of(x), None
     if new is not None:
-        check_quantization(op, "output_quantization", new, x.dtype)
+        conversions.check_quantization(op, "output_quantization", new, x.dtype)
         if old is None:
             raise ArgumentError(f"{op}: 'output_quantization' needs a quantised 'x'")
     quantization = new or old
     default = quantization and quantization.zero_point
-    call = plan(_read, source, op, order, where, mode, value, default, keywords)
+    call = plan(_read, source, op, order, where, mode, value, keywords, default)
     if call.conversion and quantization:
         raise ArgumentError(
             f"{op}: '{next(iter(keywords or ()))}' would drop the quantisation of 'x'; "
             "to convert its stored values, pass x.numpy()"
         )
     if old and new and new != old:
-        requantizing = {"table": requantization_table(old, new, x.dtype)}
-        call = plan(_read, source, op, order, where, mode, value, default, requantizing)
+        requantizing = {"table": in_ieee_mode(conversions.requantization_table, old, new, x.dtype)}
+        call = plan(_read, source, op, order, where, mode, value, requantizing, default)
     result = gather_tensor(call, x, quantization) if out is None else gather_into(op, call, x, out)
     if value is not None or keywords:
         record_host_reads((value, keywords), result)
     return result
 
 
-def _read(
-    x: Strided,
-    op: str,
-    order: Order,
-    where: Any,
-    mode: Any,
-    value: Any,
-    default: int | None,
-    keywords: Keywords | None = None,
-) -> Call:
-    """A tensor's outline has no strides: it lies densely in `order`."""
-    rank, border = len(x.shape), read_border(op, x, mode, value, keywords, default)
+def _read(x: Strided, op: str, order: Order, where: Any, *sides: Any) -> Call:
+    """`sides` are as `read_border` takes them. An `x` with no strides lies densely in `order`."""
     if op == "window":
-        padding = windowed(op, x.shape, as_window(where[0], where[1], rank), border)
+        padding = window_padding(x, op, *where, *sides)
     else:
-        padding = padded(op, x.shape, as_pairs(op, where, rank), border)
+        border = read_border(op, x, *sides)
+        padding = padded(op, x.shape, as_pairs(op, where, len(x.shape)), border)
     return dense_call(padding, x if x.strides else dense_outline(x.shape, x.dtype, order), order)
 
 
-chained_ops.update(pad=pad, mirror_pad=mirror_pad)
+tensors.chained_ops.update(pad=pad, mirror_pad=mirror_pad)

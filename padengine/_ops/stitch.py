@@ -5,23 +5,21 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from padengine._arguments.starts import as_starts
+from padengine._arguments.fits import as_starts, read_weights, weights_of_middle
 from padengine._arguments.values import plain_array
 from padengine._arguments.widths import as_axes, pair_or_int_per_axis
 from padengine._call.box import Pairs
 from padengine._call.call import MOST_BYTES
 from padengine._call.casts import BFLOAT16_BITS
-from padengine._call.layout import Shape
+from padengine._call.layout import Array, Shape
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.arrays import cast_to, check_out
-from padengine._ops.blending import BlendingCanvas, read_weights, sum_dtype, weights_of_middle
-from padengine._ops.canvas import Canvas, Joiner
-from padengine._ops.copying import CopyingCanvas, copy_patches
+from padengine._ops.canvas import BlendingCanvas, Canvas, copy_patches, sum_dtype
+from padengine._ops.gather import cast_to, check_out
+from padengine._runtime.pool import empty_array
 
-Array = NDArray[Any]
 _OP = "stitch"
+_SMALL_STACK, _JOINED_BYTES = 2**18, 2**21
 
 
 def stitch_into(patches: Any, starts: Any, out: Any, halo: Any, weights: Any, axes: Any) -> None:
@@ -49,7 +47,7 @@ def stitch_into(patches: Any, starts: Any, out: Any, halo: Any, weights: Any, ax
             if weights is not None:
                 canvas = BlendingCanvas(*arguments, weights_of_middle(_OP, weights, whole, margins))
             elif not isinstance(out, np.ndarray):
-                canvas = CopyingCanvas(*arguments, dtype)
+                canvas = Canvas(*arguments)
         if canvas and lengths != first_lengths:  # It cannot know which chunks later patches touch.
             canvas.close()
             canvas = None
@@ -71,10 +69,9 @@ def without_halo(stack: Array, axes: Shape, halo: Pairs) -> Array:
 
 def cells_of(op: str, name: str, values: Any) -> Array:
     """`plain_array`, which also takes the bfloat16 tensors that torch gives under autocast."""
-    if type(values) is np.ndarray:
-        return values
-    if str(getattr(values, "dtype", "")) == "torch.bfloat16" and not values.requires_grad:
-        return plain_array(op, name, values.view(sys.modules["torch"].uint16)).view(BFLOAT16_BITS)
+    torch = sys.modules.get("torch")
+    if torch and getattr(values, "dtype", None) is torch.bfloat16 and not values.requires_grad:
+        return plain_array(op, name, values.view(torch.uint16)).view(BFLOAT16_BITS)
     return plain_array(op, name, values)
 
 
@@ -91,9 +88,8 @@ def assignable(op: str, out: Any, is_blended: bool) -> Any:
         if not view.size or np.may_share_memory(view, cells_of(op, "out", out)):
             check_out(op, view, view, ())
             return view
-    raise ArgumentTypeError(
-        f"{op}: 'out' is a {type(out).__name__}; it must be an array that can be assigned to"
-    )
+    kind = type(out).__name__
+    raise ArgumentTypeError(f"{op}: 'out' is a {kind}; it must be an array that can be assigned to")
 
 
 def _check_lengths(name: str, shape: Shape, whole: Shape, halo: dict[int, tuple[int, int]]) -> None:
@@ -106,10 +102,8 @@ def _check_lengths(name: str, shape: Shape, whole: Shape, halo: dict[int, tuple[
         before, after = halo.get(axis, (0, 0))
         if before + after >= max(length, 1):
             widths = before if before == after else (before, after)
-            raise ArgumentError(
-                f"{_OP}: 'halo' is {widths} on axis {axis}, "
-                f"which leaves none of the {length} cells of '{name}'"
-            )
+            left = f"none of the {length} cells of '{name}'"
+            raise ArgumentError(f"{_OP}: 'halo' is {widths} on axis {axis}, which leaves {left}")
 
 
 def _stacks(
@@ -152,3 +146,30 @@ def _named_stacks(patches: Any, out: Any) -> Iterator[tuple[str, Array]]:
             check_out(_OP, out, out, [cells])  # before the joiner copies it
         yield from joiner.add(name, cells[None] if cells.ndim == len(out.shape) else cells)
     yield from joiner.rest()
+
+
+class Joiner:
+    """Copies small stacks of patches into larger ones, which share the cost of a launch."""
+
+    def __init__(self) -> None:
+        self._name, self._joined, self._count = "", np.empty(0), 0
+
+    def add(self, name: str, stack: Array) -> list[tuple[str, Array]]:
+        """The stacks that are now ready, in order, each under the name of its first part."""
+        if stack.ndim < 2 or not 0 < stack.nbytes <= _SMALL_STACK:
+            return [*self.rest(), (name, stack)]
+        room = self._joined[self._count : self._count + len(stack)]
+        ready = [] if (room.shape, room.dtype) == (stack.shape, stack.dtype) else self.rest()
+        if not self._count:
+            shape = _JOINED_BYTES // stack[0].nbytes, *stack.shape[1:]
+            self._name, self._joined = name, empty_array(shape, stack.dtype)
+        self._joined[self._count : self._count + len(stack)] = stack
+        self._count += len(stack)
+        return ready
+
+    def rest(self) -> list[tuple[str, Array]]:
+        """The stack that is not yet full, if there is one."""
+        stack, self._count = self._joined[: self._count], 0
+        if 2 * len(stack) < len(self._joined):  # A few patches must not keep all that memory alive.
+            stack = stack.copy()
+        return [(self._name, stack)] if len(stack) else []

@@ -1,30 +1,29 @@
 """Tiled inference: cutting an array into tiles for a function, and collecting its results."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from padengine._arguments.lazy import chunk_of
+from padengine._arguments import fits
+from padengine._arguments.fits import Starts, Tiling, combinations, read_tiling
 from padengine._arguments.sides import border_of, read_border
-from padengine._arguments.starts import on_every_axis, read_tiling
-from padengine._arguments.values import plain_values
-from padengine._arguments.widths import as_axes, as_integer
+from padengine._arguments.values import chunk_of, plain_values
+from padengine._arguments.widths import as_axes, as_integer, plain
 from padengine._call.border import padded
-from padengine._call.layout import Region
+from padengine._call.casts import is_float
+from padengine._call.layout import Array, Outline, Region, Shape, along, check_alike
 from padengine._errors import ArgumentError, check_function
 from padengine._extras import needs_extra
-from padengine._ops.arrays import check_out
 from padengine._ops.batch import NewArray
-from padengine._ops.blending import read_weights
-from padengine._ops.stitch import assignable, cells_of
-from padengine._ops.tile_output import TileOutput, check_weights
+from padengine._ops.canvas import BlendingCanvas, Canvas
+from padengine._ops.gather import check_out
+from padengine._ops.stitch import Joiner, assignable, cells_of, without_halo
 from padengine._ops.windows import window_of
 from padengine._runtime.backends import short_way
 
-Array = NDArray[Any]
-OP = "map_tiles"
+_OP = "map_tiles"
 _KEPT_SLABS = 3  # A window lies in two at most, and a wrapped one also reads the far end.
 
 
@@ -44,63 +43,62 @@ class TileJob:
         batch_size: Any,
     ) -> None:
         rank = len(source.shape)
-        if axes is None and np.ndim(tile):
+        if axes is None and isinstance(plain(tile), list | tuple | range):
             axes = range(-min(len(tile), rank), 0)
-        self._source, self._sides, self._axes = source, (mode, value), as_axes(OP, axes, rank)
+        self._source, self._sides, self._axes = source, (mode, value), as_axes(_OP, axes, rank)
         lengths = tuple(source.shape[axis] for axis in self._axes)
         if 0 in lengths:
-            raise ArgumentError(f"{OP}: 'array' has shape {source.shape}, and so no tiles")
-        self._tiling = tiles, margins, _ = read_tiling(OP, lengths, tile, halo, overlap, True)
-        self._batch_size = as_integer(OP, batch_size, "'batch_size'", least=1)
-        self._weights = None if weights is None else read_weights(OP, weights, len(lengths))
+            raise ArgumentError(f"{_OP}: 'array' has shape {source.shape}, and so no tiles")
+        self._tiling = tiles, margins, _ = read_tiling(_OP, lengths, tile, halo, overlap, True)
+        self._batch_size = as_integer(_OP, batch_size, "'batch_size'", least=1)
+        self._weights = None if weights is None else fits.read_weights(_OP, weights, len(lengths))
         if isinstance(self._weights, np.ndarray):
-            check_weights(self._weights.shape, self._tiling)
+            shape = self._weights.shape  # Refuse now what could suit no result, at any scale.
+            for length, size, whole in zip(shape, tiles, self._tiling.windows(), strict=True):
+                if not (_is_scaled(length, size) or _is_scaled(length, whole)):
+                    raise ArgumentError(f"{_OP}: 'weights' has shape {shape}, which fits no tile")
         window, pairs = list(source.shape), [(0, 0)] * rank
         for axis, size, (before, after) in zip(self._axes, tiles, margins, strict=True):
             pairs[axis] = before, after + max(size - source.shape[axis], 0)
             window[axis] = before + size + after
-        padded(OP, source.shape, tuple(pairs), read_border(OP, source, mode, value))
+        padded(_OP, source.shape, tuple(pairs), read_border(_OP, source, mode, value))
         self._window = tuple(window)
 
     def run(self, function: Callable[[Array], Any], out: Any, progress: bool, new: NewArray) -> Any:
         """The outputs, in the structure of the results. `new` makes those, and the batches."""
-        check_function(OP, "function", function)
+        check_function(_OP, "function", function)
         given = {} if out is None else named_parts(out)
         targets = {key: self._target(part) for key, part in given.items()}
-        outputs: dict[Any, TileOutput] = {}
+        outputs: dict[Any, _Output] = {}
         for number, batch in enumerate(self._batches(new, progress)):
             results = named_parts(structure := function(batch))
-            if results.keys() != (outputs or targets or results).keys():
-                wanted = "batch 0 gave" if outputs else "'out' has"
-                raise ArgumentError(
-                    f"{OP}: batch {number} gave {_parts(results)}, "
-                    f"but {wanted} {_parts(outputs or targets)}"
-                )
+            if results.keys() != (wanted := outputs or targets or results).keys():
+                other = ("batch 0 gave " if outputs else "'out' has ") + _parts(wanted)
+                raise ArgumentError(f"{_OP}: batch {number} gave {_parts(results)}, but {other}")
             for key, result in results.items():
                 name = f"the result of batch {number}" + ("" if key is None else f" at {key!r}")
-                stack = cells_of(OP, name, result)
+                stack = cells_of(_OP, name, result)
                 if not number:
-                    place = self._source.shape, self._axes, self._tiling
-                    outputs[key] = TileOutput(stack, *place, self._weights, targets.get(key), new)
+                    outputs[key] = _Output(self, stack, targets.get(key), new)
                 outputs[key].add(name, stack, len(batch))
         if out is not None:
             return out
         return rebuilt(structure, {key: output.array for key, output in outputs.items()})
 
     def _target(self, out: Any) -> Any:
-        target = assignable(OP, out, is_blended=True)
+        target = assignable(_OP, out, is_blended=True)
         if isinstance(target, np.ndarray) and isinstance(self._source, np.ndarray):
-            check_out(OP, target, target, [self._source])
+            check_out(_OP, target, target, [self._source])
         elif _is_same_store(target, self._source):
-            raise ArgumentError(f"{OP}: 'out' is the input, whose cells later tiles would read")
+            raise ArgumentError(f"{_OP}: 'out' is the input, whose cells later tiles would read")
         return target
 
     def _batches(self, new: NewArray, progress: bool) -> Iterator[Array]:
         source, window, size = self._source, self._window, self._batch_size
-        starts = on_every_axis(self._tiling.starts(), self._axes, len(window))
+        starts = fits.on_every_axis(self._tiling.starts(), self._axes, len(window))
         if type(source) is not np.ndarray:
             source = _Slabs(source, self._axes[0], window[self._axes[0]])
-        reading, numbers = (border_of, OP, *self._sides), range(0, len(starts), size)
+        reading, numbers = (border_of, _OP, *self._sides), range(0, len(starts), size)
         if progress:
             with needs_extra("progress"):
                 from tqdm.auto import tqdm  # type: ignore[import-untyped]
@@ -109,7 +107,7 @@ class TileJob:
             batch = new((len(own), *window), source.dtype)
             for start, slot in zip(own, batch, strict=True):
                 if short_way().window(source, start, window, reading, slot) is NotImplemented:
-                    window_of(OP, source, start, window, slot, *self._sides)
+                    window_of(_OP, source, start, window, slot, *self._sides)
             yield batch
 
 
@@ -135,7 +133,7 @@ class _Slabs:
             if len(self._kept) == _KEPT_SLABS:
                 del self._kept[next(iter(self._kept))]
             cells = slice(at, min(at + self._depth, self.shape[self._axis]))
-            slab = plain_values(OP, "array", self._array[(slice(None),) * self._axis + (cells,)])
+            slab = plain_values(_OP, "array", along(self._array, self._axis, cells))
         self._kept[at] = slab
         return slab
 
@@ -164,3 +162,83 @@ def rebuilt(like: Any, parts: dict[Any, Any]) -> Any:
 
 def _parts(parts: dict[Any, Any]) -> str:
     return "one array" if None in parts else f"the parts {list(parts)}"
+
+
+class _Output:
+    """Takes one part of each batch's results into `array`. The first `stack` sets its shape."""
+
+    def __init__(self, job: TileJob, stack: Array, out: Any, new: NewArray) -> None:
+        shape, axes, tiling, weights = job._source.shape, job._axes, job._tiling, job._weights
+        self._shape, self._dtype = stack.shape[1:], stack.dtype
+        self._axes = _tiled_axes(self._shape, len(shape), axes, tiling)
+        lengths = tuple(self._shape[axis] for axis in self._axes)
+        whole, halos, firsts = list(self._shape), [], []
+        for place, (axis, own) in enumerate(zip(axes, self._axes, strict=True)):
+            whole[own], halo, starts = _scaled(axis, shape[axis], tiling, place, lengths[place])
+            halos.append(halo)
+            firsts.append(starts)
+        self._halo = tuple(halos)
+        self.array = new(tuple(whole), stack.dtype) if out is None else out
+        if (given := tuple(self.array.shape)) != tuple(whole):
+            raise ArgumentError(f"{_OP}: 'out' has shape {given}; the results make {tuple(whole)}")
+        middle = tuple(n - sum(halo) for n, halo in zip(lengths, halos, strict=True))
+        arguments = _OP, self.array, self._axes, combinations(firsts), middle
+        self._joiner, self._left = Joiner(), math.prod(map(len, firsts))
+        if weights is not None and is_float(stack.dtype):
+            weights = fits.weights_of_middle(_OP, weights, lengths, self._halo)
+            self._canvas: Canvas = BlendingCanvas(*arguments, weights)
+        else:
+            cuts = list(map(_cuts, firsts, middle))
+            low, high = [own[:-1] for own in cuts], [own[1:] for own in cuts]
+            self._canvas = Canvas(*arguments, (combinations(low), combinations(high)))
+
+    def add(self, name: str, stack: Array, count: int) -> None:
+        """Take the result, called `name`, for the next `count` tiles."""
+        wanted = Outline((count, *self._shape), self._dtype)
+        check_alike(f"{_OP}: for its {count} tiles, {name}", stack, wanted)
+        self._left -= count
+        ready = self._joiner.add(name, stack)
+        for first, joined in ready if self._left else ready + self._joiner.rest():
+            self._canvas.add(first, without_halo(joined, self._axes, self._halo))
+
+
+def _is_scaled(length: int, window: int) -> bool:
+    """Whether one is a whole multiple of the other."""
+    return length > 0 and not max(length, window) % min(length, window)
+
+
+def _tiled_axes(result: Shape, rank: int, axes: Shape, tiling: Tiling) -> Shape:
+    """Where `axes` are in a tile's result. With another rank, they stay the last or the first."""
+    growth, windows = len(result) - rank, tiling.windows()
+    choices = [axes] if not growth or max(axes) < len(axes) else []
+    if min(axes) == rank - len(axes):
+        choices.insert(0, tuple(axis + growth for axis in axes))
+    for own in choices if len(result) >= len(axes) else ():
+        lengths = zip((result[axis] for axis in own), tiling.tile, windows, strict=True)
+        if all(n == tile or _is_scaled(n, window) for n, tile, window in lengths):
+            return own
+    raise ArgumentError(
+        f"{_OP}: batch 0 gave tiles of shape {result}. On axes {axes} they must have the window's "
+        f"lengths {windows}, those times or over a whole number, or the tile's {tiling.tile}"
+    )
+
+
+def _scaled(
+    axis: int, size: int, tiling: Tiling, place: int, length: int
+) -> tuple[int, tuple[int, int], Starts]:
+    """The output's size, the halo and the tiles' places on one axis, for results of `length`."""
+    tile, (before, after), firsts = tiling.tile[place], tiling.halo[place], tiling.firsts[place]
+    if length == tile:
+        return size, (0, 0), firsts
+    common = math.gcd(length, window := before + tile + after)
+    up, down = length // common, window // common
+    if size % down or before % down or after % down or (firsts % down).any():
+        remedy = f"'tile', 'overlap' and 'halo' must be multiples of {down}"
+        remedy = f"pad the array to a multiple of {down}" if size % down else remedy
+        raise ArgumentError(f"{_OP}: 'function' makes axis {axis} {down} times shorter; {remedy}")
+    return size * up // down, (before * up // down, after * up // down), firsts * up // down
+
+
+def _cuts(firsts: Starts, length: int) -> Starts:
+    """The ends of the cells that lie nearer to each tile's centre than to another's."""
+    return np.r_[0, (firsts[:-1] + firsts[1:] + length + 1) // 2, firsts[-1] + length]  # type: ignore[no-any-return]

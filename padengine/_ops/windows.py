@@ -6,24 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine._arguments.lazy import narrowed
+from padengine._arguments.fits import Starts, as_rows, as_starts, on_every_axis
 from padengine._arguments.plan import plan
 from padengine._arguments.sides import read_border
-from padengine._arguments.starts import Starts, as_starts, on_every_axis
-from padengine._arguments.values import plain_values
-from padengine._arguments.widths import as_axes, as_window, int_per_axis
-from padengine._call.border import Border, Padding, checked, windowed
+from padengine._arguments.values import narrowed
+from padengine._arguments.widths import as_axes, int_per_axis
+from padengine._call.border import Border, Padding, checked
 from padengine._call.box import Box, Pairs, Span, lengths_of, whole_box, window_box
-from padengine._call.call import PIECE, Call, Target, Work, copy_call, dense_call, retargeted
-from padengine._call.layout import Shape, Shaped
+from padengine._call.call import PIECE, Call, Target, Work, copy_call, dense, retargeted
+from padengine._call.layout import Array, Shape, Shaped, extremes
 from padengine._call.modes import Modes, start_after, start_before
 from padengine._errors import ArgumentError, ArgumentTypeError
-from padengine._ops.arrays import check_out, deliver, gather, result_order
-from padengine._ops.gather import gather_array
-from padengine._ops.in_place import is_a_devices
+from padengine._ops.gather import array_call, check_out, deliver, gather, gather_array
 from padengine._runtime.backends import active_device
-from padengine._runtime.buffers import dense
-from padengine._runtime.results import new_array
+from padengine._runtime.pool import new_array
 
 _OP = "windows"
 _LARGEST_CACHED = 16 * 2**20  # In a smaller source, the order of the windows does not matter.
@@ -34,16 +30,19 @@ def window_of(op: str, source: Any, start: Any, shape: Any, out: Any, *sides: An
     """One window of an array that is `readable`. `sides` are as `read_border` takes them."""
     if type(source) is np.ndarray:
         return deliver(op, plan(_read_window, source, op, start, shape, *sides), source, out)
-    return gather(op, *narrowed(source, _window_padding(source, op, start, shape, *sides)), out)
+    return gather(op, *narrowed(source, window_padding(source, op, start, shape, *sides)), out)
 
 
-def _window_padding(x: Shaped, op: str, start: Any, shape: Any, *sides: Any) -> Padding:
-    window = as_window(start, shape, len(x.shape))
-    return windowed(op, x.shape, window, read_border(op, x, *sides))
+def window_padding(x: Shaped, op: str, start: Any, shape: Any, *sides: Any) -> Padding:
+    """The padding that gives the window of `shape` at `start`."""
+    starts = int_per_axis(op, "start", start, len(x.shape))
+    window = tuple(zip(starts, int_per_axis(op, "shape", shape, len(x.shape)), strict=True))
+    border = read_border(op, x, *sides)
+    return checked(op, window_box(op, x.shape, window, border.modes), border)
 
 
-def _read_window(x: NDArray[Any], *arguments: Any) -> Call:
-    return dense_call(_window_padding(x, *arguments), x, result_order(x))
+def _read_window(x: Array, *arguments: Any) -> Call:
+    return array_call(window_padding(x, *arguments), x)
 
 
 def stacked_windows(
@@ -73,7 +72,7 @@ def stacked_windows(
 
 
 def _in_one_launch(
-    array: NDArray[Any], starts: Starts, flips: Flips, border: Border, stack: Work, out: Any
+    array: Array, starts: Starts, flips: Flips, border: Border, stack: Work, out: Any
 ) -> Any:
     count, lengths = stack.shape[0], stack.shape[1:]
     pieces, padding = np.zeros(starts.shape, PIECE), Padding(whole_box(array.shape), border)
@@ -81,11 +80,9 @@ def _in_one_launch(
     if not call.nbytes:
         return deliver(_OP, call, array, out)
     is_scattered = array.ndim > 1 and array.nbytes > _LARGEST_CACHED and active_device().is_host
-    is_sorted = is_scattered and (
-        out is None or (type(out) is np.ndarray and out.flags.c_contiguous)
-    )
+    has_rows = out is None or (type(out) is np.ndarray and out.flags.c_contiguous)
     # Sort the windows by row, so that those that read the same memory pages run together.
-    if is_sorted:
+    if is_sorted := is_scattered and has_rows:
         turns = np.lexsort((*starts.T[:0:-1], starts[:, 0] // lengths[0]))
         starts, flips = starts[turns], None if flips is None else flips[turns]
         pieces["place"][:, 0] = turns * lengths[0]
@@ -103,13 +100,9 @@ def _in_one_launch(
 
 def _as_flips(flips: Any, starts: Starts) -> Flips:
     """`flips` in the shape of `starts`, or `None` if it marks nothing."""
-    given = plain_values(_OP, "flips", flips)
-    if given.ndim == 1 and (starts.shape[1] == 1 or not given.size):
-        given = given.reshape(-1, starts.shape[1])
-    if given.shape != starts.shape:
-        raise ArgumentError(
-            f"{_OP}: 'flips' has shape {given.shape}; it must be {starts.shape}, as 'starts' is"
-        )
+    given = as_rows(_OP, "flips", flips, starts.shape[1])
+    if len(given) != len(starts):
+        raise ArgumentError(f"{_OP}: 'flips' has shape {given.shape}; it must be {starts.shape}")
     if given.size and given.dtype.kind != "b":
         raise ArgumentTypeError(f"{_OP}: 'flips' has dtype {given.dtype}; it must hold booleans")
     return given if given.any() else None
@@ -128,7 +121,7 @@ def _is_lopsided(border: Border, flips: NDArray[np.bool_]) -> bool:
     )
 
 
-def _flipped(array: NDArray[Any], pieces: Any, flips: NDArray[np.bool_]) -> tuple[Any, ...]:
+def _flipped(array: Array, pieces: Any, flips: NDArray[np.bool_]) -> tuple[Any, ...]:
     """A flipped view of `array` for each piece. Its spans are changed to count from that end."""
     axes, patterns = _marked_axes(flips), np.zeros(len(flips), np.int64)
     for bit, axis in enumerate(axes):
@@ -138,10 +131,8 @@ def _flipped(array: NDArray[Any], pieces: Any, flips: NDArray[np.bool_]) -> tupl
         np.copyto(start, size - start - length, where=marked)
         patterns |= marked.astype(np.int64) << bit
     listed = patterns.tolist()
-    views = {
-        pattern: np.flip(array, tuple(axis for bit, axis in enumerate(axes) if pattern >> bit & 1))
-        for pattern in set(listed)
-    }
+    marked_in = {n: [axis for bit, axis in enumerate(axes) if n >> bit & 1] for n in set(listed)}
+    views = {pattern: np.flip(array, tuple(own)) for pattern, own in marked_in.items()}
     return tuple(map(views.__getitem__, listed))
 
 
@@ -149,18 +140,15 @@ def _hull(starts: Starts, lengths: Shape) -> Pairs:
     """The (start, length) on each axis of the least window that holds them all."""
     if not len(starts):
         return ((0, 0),) * len(lengths)
-    ends = [(int(axis[axis.argmin()]), int(axis[axis.argmax()])) for axis in starts.T]
-    return tuple(
-        (low, high - low + length if length else 0)
-        for (low, high), length in zip(ends, lengths, strict=True)
-    )
+    ends = zip(map(extremes, starts.T), lengths, strict=True)
+    return tuple((low, high - low + length if length else 0) for (low, high), length in ends)
 
 
 def _describe(pieces: Any, starts: Starts, shape: Shape, lengths: Shape, modes: Modes) -> None:
     """Give each piece what `simplest` gives a span: a plain crop, or a start near the source."""
     for axis, (size, length, (before, after)) in enumerate(zip(shape, lengths, modes, strict=True)):
         spans, start = pieces[:, axis], starts[:, axis]
-        low, high = int(start[start.argmin()]), int(start[start.argmax()])
+        low, high = extremes(start)
         spans["length"] = length
         if low >= 0 and high <= size - length:
             spans["crop"], spans["size"] = start, length
@@ -185,10 +173,9 @@ def _one_by_one(
     source: Any, starts: Starts, flips: Flips, border: Border, stack: Work, out: Any
 ) -> Any:
     """A launch for each window. `out` is written last, if a cast may still fail."""
-    may_fail = border.conversion and border.conversion.may_lose
-    is_direct = isinstance(out, np.ndarray) and not may_fail
-    if out is not None and not is_a_devices(out):
+    if is_direct := isinstance(out, np.ndarray):
         check_out(_OP, out, stack, [source] if type(source) is np.ndarray else [])
+        is_direct = not (border.conversion and border.conversion.may_lose)
     result = out if is_direct else new_array(stack)
     for number, start in enumerate(starts.tolist()):
         window = tuple(zip(start, stack.shape[1:], strict=True))

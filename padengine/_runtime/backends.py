@@ -1,4 +1,4 @@
-"""The backend registry, and which backend is active."""
+"""The registry of backends and of their kernels, and which backend is active."""
 
 import importlib
 import os
@@ -7,29 +7,25 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any
 
-from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
-from padengine._runtime.base import Backend, Kernel
-from padengine._runtime.contexts import holding, task_local
-from padengine._runtime.devices import Device
-from padengine._runtime.forks import at_fork, inherited_error, never_free
-from padengine._runtime.launch import recorders
+import numpy as np
+
+from padengine._call.call import dense
+from padengine._errors import ArgumentError, BackendError, check_function, check_type
+from padengine._runtime.base import CLOSED, Backend, Device, Kernel, ShortWay
+from padengine._runtime.contexts import at_fork, holding, inherited_error, never_free, task_local
+from padengine._runtime.launch import new_buffer, recorders
 from padengine._runtime.pool import empty_pool
-from padengine._runtime.short_way import CLOSED, ShortWay
 
-
-class _Entry(NamedTuple):
-    factory: Callable[[], Backend] | str
-    priority: float
-
-
-# `cpu` leads because host data pads faster in place than it travels to a GPU.
-_entries = {
-    "cpu": _Entry("padengine_cpu:CpuBackend", 4),
-    "opencl": _Entry("padengine_opencl:OpenCLBackend", 3),
-    "webgpu": _Entry("padengine_webgpu:WebGPUBackend", 2),
-    "reference": _Entry("padengine_reference:ReferenceBackend", 1),
+# Each backend's factory, or the path to that, and its priority. `cpu` leads because host data pads
+# faster in place than it travels to a GPU.
+_entries: dict[str, tuple[Callable[[], Backend] | str, float]] = {
+    "cpu": ("padengine_cpu:CpuBackend", 4),
+    "opencl": ("padengine_opencl:OpenCLBackend", 3),
+    "webgpu": ("padengine_webgpu:WebGPUBackend", 2),
+    "reference": ("padengine_reference:ReferenceBackend", 1),
 }
 kernel_tables: dict[str, dict[str, Kernel]] = {}
 started: dict[str, Device] = {}
@@ -129,19 +125,13 @@ def register_backend(name: str, factory: Callable[[], Backend], priority: float 
     >>> register_backend("mine", ReferenceBackend)
     >>> remove_backend("mine")
     """
-    if not callable(factory):
-        raise ArgumentTypeError(f"register_backend: 'factory' is {factory!r}; it must be callable")
-    if not isinstance(name, str) or not isinstance(priority, int | float):
-        raise ArgumentTypeError(
-            f"register_backend: 'name' is {name!r} and 'priority' is {priority!r}; "
-            "they must be a string and a number"
-        )
+    check_function("register_backend", "factory", factory)
+    check_type("register_backend", "name", name, str, "a string")
+    check_type("register_backend", "priority", priority, int | float, "a number")
     with _lock:
         if name in _entries:
-            raise ArgumentError(
-                f"register_backend: {name!r} is taken; call remove_backend({name!r}) first"
-            )
-        _entries[name] = _Entry(factory, priority)
+            raise ArgumentError(f"register_backend: {name!r} is taken; call remove_backend first")
+        _entries[name] = factory, priority
 
 
 def find_backend(name: str) -> Backend | None:
@@ -164,7 +154,7 @@ def remove_backend(name: str) -> None:
     """
     global _default
     with _lock:
-        _entry(name)
+        check_registered(name)
         del _entries[name]
         kernel_tables.pop(name, None)
         if started.pop(name, None) is _default:
@@ -174,16 +164,23 @@ def remove_backend(name: str) -> None:
 
 def backend_names() -> list[str]:
     """Every registered name, best first."""
-    _read_entry_points()
+    global _entry_points_read
+    from importlib.metadata import entry_points  # Slow to import, and rarely needed.
+
+    with _lock:
+        if not _entry_points_read:
+            for point in entry_points(group="padengine.backends"):
+                _entries.setdefault(point.name, (point.value, 0))
+            _entry_points_read = True
     return _by_priority()
 
 
 def start(name: str) -> Device:
     """The backend called `name`, started on first use. A failed start is tried again next time."""
     with _lock:
-        entry = _entry(name)
+        check_registered(name)
         if name not in started:
-            backend = _run_factory(name, entry)
+            backend = _run_factory(name, _entries[name][0])
             kernels = kernel_tables.setdefault(name, {})
             kernels.update({**backend.kernels, **kernels})
             started[name] = Device(name, backend, kernels)
@@ -192,17 +189,15 @@ def start(name: str) -> Device:
         return started[name]
 
 
-def _entry(name: str) -> _Entry:
+def check_registered(name: str) -> None:
+    """Refuse an unknown backend. Entry points are read only for a name that is not yet known."""
     if not isinstance(name, str) or (name not in _entries and name not in backend_names()):
-        raise BackendError(
-            f"there is no backend {name!r}; choose from {', '.join(backend_names())}"
-        )
-    return _entries[name]
+        names = ", ".join(backend_names())
+        raise BackendError(f"there is no backend {name!r}; choose from {names}")
 
 
-def _run_factory(name: str, entry: _Entry) -> Backend:
+def _run_factory(name: str, factory: Callable[[], Backend] | str) -> Backend:
     try:
-        factory = entry.factory
         backend = (_resolve(factory) if isinstance(factory, str) else factory)()
     except Exception as error:
         raise BackendError(f"backend {name!r} cannot start: {error}") from error
@@ -211,23 +206,21 @@ def _run_factory(name: str, entry: _Entry) -> Backend:
     return backend
 
 
-def _resolve(path: str) -> Callable[[], Backend]:
+def _resolve(path: str) -> Any:
     module, _, name = path.partition(":")
     if module in _imports_cut_short:
         raise BackendError("the process was forked while another thread was importing it")
     if module in _PRELOADED and hasattr(sys.modules.get(module), name):
-        return getattr(sys.modules[module], name)  # type: ignore[no-any-return]
-    import pkgutil
-
+        return getattr(sys.modules[module], name)  # A fork at this moment cuts no import short.
     _importing.add(module)
     try:
-        return pkgutil.resolve_name(path)  # type: ignore[no-any-return]
+        return attrgetter(name)(importlib.import_module(module))
     finally:
         _importing.discard(module)
 
 
 def preload_host_backends() -> None:
-    """Import now what a first pad would, where a Ctrl-C or a fork could leave it half done."""
+    """Import the host backends now. In a first pad, a Ctrl-C or a fork could cut that short."""
     for module in _PRELOADED:
         with suppress(ImportError):
             importlib.import_module(module)
@@ -251,25 +244,95 @@ def _best_device() -> Device:
         try:
             return start(name)
         except BackendError as error:
-            if isinstance(error.__cause__, MemoryError):  # It may pass; a default would stay.
+            if isinstance(error.__cause__, MemoryError):  # Memory may free up, so try no other.
                 raise
     raise BackendError("no backend starts; run `padengine devices` to see why")
 
 
 def _by_priority() -> list[str]:
     entries = _entries.copy()
-    return sorted(entries, key=lambda name: -entries[name].priority)
+    return sorted(entries, key=lambda name: -entries[name][1])
 
 
-def _read_entry_points() -> None:
-    global _entry_points_read
-    from importlib.metadata import entry_points  # Slow to import, and rarely needed.
+def register_kernel(kernel_name: str, backend_name: str, kernel: Kernel) -> None:
+    """Make `kernel(backend, attrs, *inputs, output)` serve `kernel_name`, in place of any other.
 
-    with _lock:
-        if not _entry_points_read:
-            for point in entry_points(group="padengine.backends"):
-                _entries.setdefault(point.name, _Entry(point.value, 0))
-            _entry_points_read = True
+    >>> register_kernel("Negate", "cpu", lambda backend, attrs, x, out: np.negative(x, out))
+    >>> unregister_kernel("Negate", "cpu")
+    """
+    check_function("register_kernel", "kernel", kernel)
+    _update_kernels(backend_name, {kernel_name: kernel})
+
+
+def get_kernel(kernel_name: str, backend_name: str) -> Kernel | None:
+    """The registered kernel, or `None`.
+
+    >>> callable(get_kernel("Pad", "cpu"))
+    True
+    """
+    return _table(backend_name).get(kernel_name)
+
+
+def get_kernels_for_backend(backend_name: str) -> dict[str, Kernel]:
+    """A backend's kernels, by name.
+
+    >>> sorted(name for name in get_kernels_for_backend("cpu") if name.startswith("Pad"))
+    ['Pad', 'PadGrad']
+    """
+    return _table(backend_name).copy()
+
+
+def unregister_kernel(kernel_name: str, backend_name: str) -> None:
+    """Remove a kernel. Ops that need it then raise `BackendError` on that backend.
+
+    >>> register_kernel("Pad", "mine", get_kernel("Pad", "cpu"))
+    >>> unregister_kernel("Pad", "mine")
+    """
+    if _table(backend_name).pop(kernel_name, None) is None:
+        raise ArgumentError(f"unregister_kernel: {backend_name!r} has no kernel {kernel_name!r}")
+    _update_kernels(backend_name, {})
+
+
+def copy_registered_kernels(from_backend: str, to_backend: str) -> None:
+    """Register all of one backend's kernels for another.
+
+    >>> pe.register_backend("mine", pe.backend.HostBackend)
+    >>> copy_registered_kernels("reference", "mine")
+    >>> pe.remove_backend("mine")
+    """
+    if not (kernels := get_kernels_for_backend(from_backend)):
+        raise ArgumentError(f"copy_registered_kernels: backend {from_backend!r} has no kernels")
+    _update_kernels(to_backend, kernels)
+
+
+def _update_kernels(backend_name: str, kernels: dict[str, Kernel]) -> None:
+    """Add any `kernels` to a backend's table, and take the short way of its present `Pad`."""
+    kernel_tables.setdefault(backend_name, {}).update(kernels)
+    if device := started.get(backend_name):
+        device.find_short_way()
+
+
+def _table(backend_name: str) -> dict[str, Kernel]:
+    find_backend(backend_name)  # A backend brings its own kernels when it starts.
+    return kernel_tables.get(backend_name, {})
+
+
+@contextmanager
+def scratch(backend: Backend, nbytes: int) -> Iterator[Any]:
+    """Inside a kernel: a native buffer from the pool, which counts until the block ends.
+
+    >>> with scratch(pe.find_backend("cpu"), 64) as memory:
+    ...     memory.nbytes
+    64
+    """
+    # Another thread may have changed the active backend since the kernel began.
+    devices = (active_device(), *started.copy().values())
+    device = next(device for device in devices if device.backend is backend)
+    buffer = new_buffer(device, dense((nbytes,), np.dtype(np.uint8)))
+    try:
+        yield buffer.native
+    finally:
+        buffer.release()
 
 
 def _disown_devices() -> None:

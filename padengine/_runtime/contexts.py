@@ -1,19 +1,22 @@
-"""State that belongs to one thread or asyncio task, and to the tasks that it starts."""
+"""What belongs to one thread or asyncio task, and what belongs to one process.
 
+GPU drivers belong to the process that started them: in a forked child, any call into one can hang.
+"""
+
+import ctypes
+import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, Token
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
+
+from padengine._errors import BackendError
 
 T = TypeVar("T")
 _this_thread = threading.local()
-
-
-class _Setting(NamedTuple):
-    value: Any
-    owner: object
+_driver_owners: dict[str, int] = {}
 
 
 class _ThreadBound(Generic[T]):
@@ -21,15 +24,15 @@ class _ThreadBound(Generic[T]):
 
     def __init__(self, name: str, default: T) -> None:
         self._default = default
-        self._setting: ContextVar[_Setting | None] = ContextVar(name, default=None)
+        self._setting: ContextVar[tuple[T, object]] = ContextVar(name, default=(default, None))
 
     def get(self) -> T:
-        setting = self._setting.get()
-        # A thread's own dict names it. Its number could have been a dead thread's.
-        return setting.value if setting and setting.owner is vars(_this_thread) else self._default
+        value, owner = self._setting.get()
+        # A thread is known by its dict of locals, since a new one may get a dead one's number.
+        return value if owner is vars(_this_thread) else self._default
 
     def set(self, value: T) -> Token[Any]:
-        return self._setting.set(_Setting(value, vars(_this_thread)))
+        return self._setting.set((value, vars(_this_thread)))
 
     def reset(self, token: Token[Any]) -> None:
         self._setting.reset(token)
@@ -55,3 +58,34 @@ def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
 def pushed(stack: ContextVar[tuple[T, ...]], entry: T) -> AbstractContextManager[None]:
     """Put `entry` on `stack` for the length of a block."""
     return holding(stack, (*stack.get(), entry))
+
+
+def claim_driver(name: str) -> None:
+    """Call before touching a driver. Raises in a fork of a process that had touched it.
+
+    >>> claim_driver("my driver")
+    """
+    if _driver_owners.setdefault(name, os.getpid()) != os.getpid():
+        raise inherited_error(name)
+
+
+def inherited_error(name: str) -> BackendError:
+    """The error for a device that came through a fork."""
+    return BackendError(
+        f"backend {name!r} was started before this process forked, and its driver does not survive "
+        "a fork. Start workers with the 'spawn' method, or use the 'cpu' backend in them"
+    )
+
+
+def never_free(value: object) -> None:
+    """Keep `value` alive even through interpreter exit: freeing it would call the driver."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+
+
+def at_fork(**hooks: Callable[[], object]) -> None:
+    """`os.register_at_fork`, on the platforms that fork.
+
+    >>> at_fork(after_in_child=lambda: None)
+    """
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(**hooks)

@@ -1,24 +1,36 @@
-"""The buffer pool. An allocation is idle, and can be lent again, once its lease has been collected.
+"""The buffer pool, and the host arrays that get their memory from it.
 
-Nothing runs when a lease ends, since Python drops a Ctrl-C that lands in a finaliser. The pool
-therefore decides while lending which allocations it keeps: any other is freed with its lease. It
-takes no locks, and each change is one atomic dict operation.
+An allocation is idle, and can be lent again, once its lease has been collected. Nothing runs at
+that moment, since Python drops a Ctrl-C that lands in a finaliser. The pool therefore decides while
+lending which allocations it keeps: any other is freed with its lease. It takes no locks, and each
+change is one atomic dict operation.
 """
 
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from padengine._call.call import Work, dense, physical_memory
+from padengine._call.layout import Array, Shape
 from padengine._errors import ArgumentError, OutOfMemoryError
+from padengine._runtime.contexts import task_local
 
 DEFAULT_LIMIT = 512 * 2**20
 MOST_ALLOCATIONS = 64
 # The pool holds at most this many times what was lately in use, which fades with each loan.
 _SLACK = 2
 _FADING = 1 - 1 / 128
+# Below this, malloc recycles memory without page faults, and faster than the pool.
+SMALLEST_POOLED_ARRAY = 2**20
+T = TypeVar("T")
+# By the id of an array or a torch storage: the backend and the bytes that it holds of the pool.
+holds: dict[int, tuple[str, int, weakref.ref[Any]]] = {}
+# Each is told of every new buffer, and of whatever owns the memory of each new result.
+observers = task_local("observers", tuple[Callable[[Any], None], ...]())
 
 
 class Allocation:
@@ -69,7 +81,10 @@ class Pool:
                 best = allocation if best is None or capacity <= best.capacity else best
         # Another thread may have taken it meanwhile.
         if best is None or not self.allocations.pop(best, False) or best.is_lent():
-            best = _new_allocation(backend_name, sizes.start, allocate)
+            try:
+                best = allocate(sizes.start)
+            except MemoryError:
+                best = retried(backend_name, sizes.start, lambda: allocate(sizes.start))
             held += best.capacity
         lease = Lease()
         lease.allocation, best.lease, best.backend_name = best, weakref.ref(lease), backend_name
@@ -104,23 +119,6 @@ class Pool:
         return allocation.charge if self.limit == DEFAULT_LIMIT else allocation.capacity
 
 
-def _new_allocation(name: str, nbytes: int, allocate: Callable[[int], Allocation]) -> Allocation:
-    with suppress(MemoryError):
-        return allocate(nbytes)
-    empty_pool()
-    try:
-        return allocate(nbytes)
-    except MemoryError as error:
-        raise no_room(name, nbytes, error) from None
-
-
-def no_room(backend_name: str, nbytes: int, error: MemoryError) -> OutOfMemoryError:
-    """The error for an allocation that failed even with the pool emptied."""
-    return OutOfMemoryError(
-        f"backend {backend_name!r} has no room for {nbytes:,} more bytes: {error}"
-    )
-
-
 POOL = Pool()
 
 
@@ -147,3 +145,68 @@ def set_pool_limit(nbytes: int) -> int:
     previous, POOL.limit = POOL.limit, int(nbytes)
     POOL.trim()
     return previous
+
+
+def retried(backend_name: str, nbytes: int, action: Callable[[], T]) -> T:
+    """Empty the pool, and run again an `action` that found no room for `nbytes`."""
+    empty_pool()
+    try:
+        return action()
+    except MemoryError as error:
+        problem = f"backend {backend_name!r} has no room for {nbytes:,} more bytes"
+        raise OutOfMemoryError(f"{problem}: {error}") from None
+
+
+def new_array(work: Work, backend_name: str = "cpu") -> Array:
+    """An uninitialised host array. Its memory is reused once no view can reach it."""
+    is_pooled = work.nbytes >= SMALLEST_POOLED_ARRAY
+    memory = pooled_bytes(work.nbytes, backend_name) if is_pooled else None
+    return returned(np.ndarray(work.shape, work.dtype, memory, 0, work.strides))
+
+
+def empty_array(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """A row-major `new_array`."""
+    return new_array(dense(shape, dtype))
+
+
+def returned(result: T) -> T:
+    """Tell each leak check of an array or a torch storage that the caller may keep."""
+    for observe in observers.get():
+        observe(result)
+    return result
+
+
+def pooled_bytes(nbytes: int, backend_name: str = "cpu") -> NDArray[np.uint8]:
+    """At least `nbytes` of host memory from the pool."""
+    check_fits(backend_name, nbytes, physical_memory())
+    lease = POOL.lend(None, backend_name, range(nbytes, 2 * nbytes), _host_allocation)
+    lease.__array_struct__ = lease.allocation.native
+    note_hold(memory := np.asarray(lease), lease.allocation.capacity, backend_name)
+    return memory
+
+
+def check_fits(backend_name: str, nbytes: int, most: int) -> None:
+    """Refuse a tensor that is past a backend's limit."""
+    if nbytes > most:
+        raise OutOfMemoryError(
+            f"a tensor of {nbytes:,} bytes is too large for backend {backend_name!r}, "
+            f"which holds at most {most:,} bytes in one tensor"
+        )
+
+
+def note_hold(holder: object, nbytes: int, backend_name: str) -> None:
+    """Count `nbytes` in `memory().array_bytes` for as long as `holder` lives."""
+    holds[id(holder)] = backend_name, nbytes, weakref.ref(holder, partial(holds.pop, id(holder)))
+
+
+def rounded_up(nbytes: int) -> int:
+    """A capacity of up to an eighth more, which also suits slightly larger results."""
+    return nbytes + -nbytes % (1 << max(nbytes.bit_length() - 4, 0))
+
+
+def _host_allocation(nbytes: int) -> Allocation:
+    """Memory that starts on a cache line."""
+    capacity = rounded_up(nbytes)
+    memory = np.empty(capacity + 64, np.uint8)
+    skip = -memory.ctypes.data % 64
+    return Allocation(None, capacity, memory[skip : skip + capacity].__array_struct__)

@@ -4,15 +4,12 @@ import math
 import os
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from fileinput import FileInput
 
 import numpy as np
 
 from padengine._errors import ArgumentError
 from padengine._runtime.contexts import task_local
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 if sys.platform != "win32":
     import posix
@@ -51,32 +48,31 @@ def get_num_threads() -> int:
     """
     global _quota
     if _quota is None:
-        from pathlib import Path  # At the top, it would be a tenth of `import padengine`.
-
-        _quota = cpu_quota(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
+        _quota = cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup")
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     own = _limit or _from_environment("OMP_NUM_THREADS") or MOST_BY_DEFAULT
     return min(cores, _quota, own, _numba_threads() or cores, front_end_limit.get())
 
 
-def cpu_quota(membership: "Path", root: "Path") -> int:
+def cpu_quota(membership: str, root: str) -> int:
     """The cores that the process's control groups, of either version, let it keep busy."""
     cores = sys.maxsize
-    with suppress(OSError, ValueError):
-        for line in membership.read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
+    with suppress(OSError, ValueError), open(membership) as lines:
+        for line in lines:
+            _, controllers, group = line.rstrip("\n").split(":", 2)
             if not controllers or "cpu" in controllers.split(","):
                 # A container often sees its own group as the root.
                 names = [name for name in group.split("/") if name]
                 for depth in range(len(names) + 1):
-                    cores = min(cores, _quota_of(root.joinpath(controllers, *names[:depth])))
+                    cores = min(cores, _quota_of(os.path.join(root, controllers, *names[:depth])))
     return cores
 
 
-def _quota_of(group: "Path") -> int:
+def _quota_of(group: str) -> int:
     for names in (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")):
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((group / name).read_text() for name in names).split())
+        paths = [os.path.join(group, name) for name in names]
+        with suppress(OSError, ValueError), FileInput(paths) as lines:
+            quota, period = map(int, " ".join(lines).split())
             if quota > 0:
                 return math.ceil(quota / period)
     return sys.maxsize

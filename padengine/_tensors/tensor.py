@@ -1,31 +1,28 @@
-"""The Tensor: an immutable handle on a buffer."""
+"""The Tensor, an immutable handle on a buffer; running kernels on tensors, and taping that."""
 
 import math
 import weakref
-from collections.abc import Callable, Mapping
-from typing import Any, Never
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Never
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from padengine._arguments.quantization import Quantization, check_quantization
+from padengine._arguments.conversions import Quantization, check_quantization
 from padengine._arguments.sides import ModeLike
 from padengine._arguments.spellings import refuse_keywords
 from padengine._arguments.values import as_array, device_readers, fixed_dtype
-from padengine._call.call import Target, copy_call
-from padengine._call.layout import Order, Shape, dense_strides, order_by, order_of
+from padengine._call.call import Call, Target, Work, copy_call, retargeted
+from padengine._call.layout import Order, Outline, Shape, c_order, dense_strides, order_by, order_of
 from padengine._errors import ArgumentTypeError, DisposedError
 from padengine._runtime.backends import active_device
-from padengine._runtime.base import DeviceArray
-from padengine._runtime.buffers import Buffer, download, upload
+from padengine._runtime.base import Device, DeviceArray
 from padengine._runtime.contexts import task_local
-from padengine._runtime.devices import Device
-from padengine._runtime.launch import launch
-from padengine._runtime.transfers import Moved
-from padengine._tensors.tape import record, tapes
+from padengine._runtime.launch import Buffer, download, launch, upload
 
+tapes = task_local("tapes", tuple["Tape", ...]())
 watchers = task_local("watchers", tuple[Callable[["Tensor"], None], ...]())
-# The ops fill this in, since they import this module.
+# `_ops.pad` fills this in. Importing it here would be circular.
 chained_ops: dict[str, Callable[..., "Tensor"]] = {}
 _uncollected: set["weakref.ref[Tensor]"] = set()
 _on_collection = _uncollected.discard  # A built-in: Python code here would swallow a Ctrl-C.
@@ -51,17 +48,9 @@ class Tensor:
     ((5,), [1.0, 1.0, 2.0, 3.0, 3.0])
     """
 
-    __slots__ = (
-        "__weakref__",
-        "_dtype",
-        "_is_kept",
-        "_order",
-        "_quantization",
-        "_shape",
-        "_storage",
-    )
+    __slots__ = ("__weakref__", "_dtype", "_kept", "_order", "_quantization", "_shape", "_storage")
     _dtype: np.dtype[Any]
-    _is_kept: bool
+    _kept: bool
     _order: Order
     _quantization: Quantization | None
     _shape: Shape
@@ -148,17 +137,9 @@ class Tensor:
         """`padengine.pad` of this tensor."""
         if unknown:
             refuse_keywords("pad", unknown)
-        return chained_ops["pad"](
-            self,
-            paddings,
-            mode,
-            constant_value,
-            output_quantization=output_quantization,
-            dtype=dtype,
-            mean=mean,
-            std=std,
-            table=table,
-        )
+        options: dict[str, Any] = {"dtype": dtype, "mean": mean, "std": std, "table": table}
+        options["output_quantization"] = output_quantization
+        return chained_ops["pad"](self, paddings, mode, constant_value, **options)
 
     def mirror_pad(
         self, paddings: Any, mode: ModeLike, *, output_quantization: Quantization | None = None
@@ -219,13 +200,8 @@ def tensor(
     elif isinstance(values, Tensor) and values.dtype == array.dtype:
         quantization = values.quantization
     order = order_of(array)
-    result = make_tensor(
-        Storage(upload(active_device(), array, order)),
-        array.shape,
-        array.dtype,
-        order,
-        quantization,
-    )
+    buffer = upload(active_device(), array, order)
+    result = make_tensor(Storage(buffer), array.shape, array.dtype, order, quantization)
     if isinstance(values, Tensor):
         record("Clone" if values.dtype == array.dtype else "Cast", None, (values,), result)
     else:
@@ -256,7 +232,7 @@ def make_tensor(
     made = object.__new__(Tensor)
     made._storage = storage
     made._shape, made._dtype, made._order, made._quantization = shape, dtype, order, quantization
-    made._is_kept = False
+    made._kept = False
     _uncollected.add(weakref.ref(made, _on_collection))
     for watch in watchers.get():
         watch(made)
@@ -268,8 +244,7 @@ def storage_of(x: Tensor) -> Storage:
 
     Keep it in no local variable, or a traceback would make its buffer count as in use.
     """
-    storage = x._storage
-    if storage is None:
+    if (storage := x._storage) is None:
         raise DisposedError(f"the tensor of shape {x.shape} and dtype {x.dtype} is disposed")
     return storage
 
@@ -294,8 +269,8 @@ def _dense_buffer(x: Tensor) -> Buffer:
     buffer.device.driver().before_using(storage_of(x).array)
     if not cells.offset and cells.strides == dense_strides(x.shape, x.dtype.itemsize, x._order):
         return buffer
-    call = copy_call(cells, x._order)
-    call = Moved(call._padding, cells.offset, cells.strides, Target(x.shape, x._order))(call)
+    call = copy_call(Outline(x.shape, x.dtype, cells.strides), x._order)
+    call = retargeted(call, Target(x.shape, x._order), cells.offset)
     return launch(buffer.device, call, buffer.native, None, (x,))  # type: ignore[no-any-return]
 
 
@@ -311,9 +286,8 @@ def on_device_array(op: str, name: str, array: Any) -> Tensor:
         )
     nbytes = math.prod(cells.shape) * fixed_dtype(op, cells.dtype).itemsize
     device.check_fits(nbytes)
-    order = order_by(cells.strides)
     storage = Storage(Buffer(device, cells.buffer, nbytes), array, cells)
-    return make_tensor(storage, cells.shape, cells.dtype, order)
+    return make_tensor(storage, cells.shape, cells.dtype, order_by(cells.strides))
 
 
 device_readers.append(on_device_array)
@@ -326,3 +300,75 @@ def live_tensors() -> list[Tensor]:
 
 def _unpickle(array: NDArray[Any], quantization: Quantization | None) -> Tensor:
     return tensor(array, quantization=quantization)
+
+
+def run_kernel(
+    kernel_name: str,
+    inputs: Sequence[Tensor],
+    attrs: Any,
+    shape: Shape,
+    dtype: DTypeLike,
+    *,
+    order: Order | None = None,
+    quantization: Quantization | None = None,
+) -> Tensor:
+    """Move `inputs` to the active backend, allocate the result and run a registered kernel.
+
+    The result lies densely in `order`, a tuple of axes from outermost to innermost (row-major by
+    default). The call goes on the tape, so `register_gradient` can make it differentiable.
+
+    >>> pe.register_kernel("Scale", "cpu", lambda backend, k, x, out: np.multiply(x, k, out))
+    >>> run_kernel("Scale", [pe.tensor([1, 2])], 3, (2,), "float32").tolist()
+    [3.0, 6.0]
+    >>> pe.unregister_kernel("Scale", "cpu")
+    """
+    order = order or c_order(len(shape))
+    work = Work(kernel_name, attrs, fixed_dtype("run_kernel", dtype), Target(tuple(shape), order))
+    return run_on_tensors(work, tuple(inputs), quantization)
+
+
+def run_on_tensors(
+    work: Work, inputs: tuple[Tensor, ...], quantization: Quantization | None = None
+) -> Tensor:
+    """Launch `work` on the active backend, and put it on the tape."""
+    device = active_device()
+    # Holding the buffers keeps their memory ours, should another thread dispose an input.
+    buffers = [buffer_on(x, device) for x in inputs]
+    try:
+        source = buffers[0].native if type(work) is Call else tuple(own.native for own in buffers)
+        output = launch(device, work, source, None, inputs)
+    finally:
+        buffers.clear()  # Or a traceback would make them count as in use.
+    result = make_tensor(Storage(output), work.shape, work.dtype, work.order, quantization)
+    if tapes.get():
+        record(work._kernel_name, work if type(work) is Call else work._attrs, inputs, result)
+    return result
+
+
+class Step(NamedTuple):
+    """One kernel call. `storages` holds the inputs' data, should the inputs be disposed."""
+
+    kernel_name: str
+    attrs: Any
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+    storages: list[Any]
+
+
+class Tape(list[Step]):
+    """The steps of one function, in order."""
+
+    is_open = True
+
+    def close(self) -> None:
+        """Let go of the data, and record no more: a traceback or a child task may hold the tape."""
+        self.is_open = False
+        for step in self:
+            step.storages.clear()
+
+
+def record(kernel_name: str, attrs: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    """Add a step to each tape that this thread or task is running."""
+    for tape in tapes.get():
+        if tape.is_open:
+            tape.append(Step(kernel_name, attrs, inputs, output, [x._storage for x in inputs]))

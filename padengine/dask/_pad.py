@@ -1,11 +1,15 @@
-"""Building the graph of a pad."""
+"""Building the graph of a pad: each axis is cut into chunks, and a `Window` makes each new one."""
 
 from __future__ import annotations  # or `help` would spell out each alias
 
 import math
-from collections.abc import Iterator
-from itertools import accumulate, product
-from typing import Any, Never, cast
+import operator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise, product
+from typing import Any, NamedTuple, Never, cast
 
 import dask
 import dask.array as da
@@ -15,19 +19,18 @@ from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 from dask.utils import parse_bytes
 
-from padengine._arguments.lazy import as_lazy, check_lazy
 from padengine._arguments.sides import ModeLike, read_border
 from padengine._arguments.spellings import refuse_keywords
-from padengine._arguments.values import as_array, check_nothing_is_lost
+from padengine._arguments.values import as_array, as_lazy, check_nothing_is_lost, joined, readable
 from padengine._arguments.widths import as_pairs
-from padengine._call.border import Padding, padded
-from padengine._call.box import Pairs
-from padengine._call.pieces import border_over
-from padengine._errors import ArgumentTypeError, BackendError, OutOfMemoryError
-from padengine._runtime.backends import backend_names
+from padengine._call.border import Border, Padding, SpanParts, border_over, padded, parts_of
+from padengine._call.box import Pairs, Span
+from padengine._call.call import dense_call
+from padengine._call.layout import Array, c_order
+from padengine._errors import ArgumentTypeError, OutOfMemoryError
+from padengine._ops.gather import gather_array
+from padengine._runtime.backends import check_registered, use_backend
 from padengine._tensors.tensor import Tensor
-from padengine.dask._chunk import Window
-from padengine.dask._cuts import Cut, cuts
 
 # A graph of this many tasks already takes over 10 GB.
 MOST_CHUNKS = 2**25
@@ -77,10 +80,8 @@ def pad(
 
 def _graph(x: da.Array, pairs: Pairs, padding: Padding, backend: str | None) -> da.Array:
     box, border = padding
-    if backend is not None and backend not in backend_names():
-        raise BackendError(
-            f"pad: there is no backend {backend!r}; choose from {', '.join(backend_names())}"
-        )
+    if backend is not None:
+        check_registered(backend)
     if not any(map(any, pairs)):
         return x.copy()  # type: ignore[no-any-return]
     limits = _chunk_limits(x, pairs)
@@ -117,16 +118,15 @@ def _changed(axes: list[list[Cut]], same: list[list[int]]) -> Iterator[tuple[int
 
 def _operand(x: Any) -> da.Array:
     # `as_array` would read a Zarr, HDF5 or xarray array whole, and drop a mask.
-    if (kept := x if isinstance(x, np.ma.MaskedArray) else as_lazy(x)) is not x and kept:
-        kept = da.from_array(kept, lock=True, asarray=False)  # netCDF4 is not thread-safe.
-    array: da.Array = da.asanyarray(as_array("pad", "x", x) if kept is None else kept)
-    check_lazy("pad", "x", array)
-    chunk = array._meta
-    if not isinstance(chunk, np.ndarray):
-        raise ArgumentTypeError(
-            f"pad: the chunks of 'x' are of type {type(chunk).__name__}; "
-            "they must be plain or masked NumPy arrays"
-        )
+    kept = x if isinstance(x, np.ma.MaskedArray) else as_lazy(x)
+    if kept is None:
+        kept = as_array("pad", "x", x)
+    elif kept is not x:  # It is a netCDF4 variable, and those are not thread-safe.
+        kept = da.from_array(kept, lock=True, asarray=False)
+    array: da.Array = readable("pad", "x", da.asanyarray(kept))
+    if not isinstance(chunk := array._meta, np.ndarray):
+        kind = type(chunk).__name__
+        raise ArgumentTypeError(f"pad: the chunks of 'x' are of type {kind}, not NumPy arrays")
     check_nothing_is_lost("pad", "x", chunk)
     return array
 
@@ -161,3 +161,82 @@ def _grow_for_wide_borders(limits: list[int], widths: list[int], itemsize: int) 
     for done, axis in enumerate(sorted(wide, key=lambda axis: widths[axis] / limits[axis])):
         growth = (cells / math.prod(limits)) ** (1 / (len(wide) - done))
         limits[axis] = max(min(int(limits[axis] * growth), widths[axis]), limits[axis])
+
+
+class Cut(NamedTuple):
+    """One output chunk along one axis.
+
+    `chunks` are the indices of the input chunks that it reads, and `reading` has a slice for each.
+    It `is_unchanged` if it is exactly one input chunk.
+    """
+
+    chunks: tuple[int, ...]
+    reading: SpanParts
+    is_unchanged: bool
+
+
+def cuts(
+    chunks: Sequence[int], pair: tuple[int, int], limit: int, modes: tuple[str, str]
+) -> list[Cut]:
+    """The output chunks of an axis that has input `chunks` and is padded by `pair`.
+
+    The data keeps its chunks. A border is cut into chunks of at most `limit` cells.
+    """
+    edges = [0, *accumulate(chunks)]
+    crop = max(-pair[0], 0)
+    size = edges[-1] - crop - max(-pair[1], 0)
+    first, last = -max(pair[0], 0), size + max(pair[1], 0)
+    inner = (edge - crop for edge in edges if crop < edge < crop + size)
+    bounds = sorted({*range(0, first, -limit), *inner, *range(size, last, limit), first, last, 0})
+    whole = {(low - crop, high - crop): i for i, (low, high) in enumerate(pairwise(edges))}
+    copies = {n: SpanParts((slice(0, n),), Span(0, n, 0, n)) for n in {0, *chunks}}
+    found = []
+    for low, high in pairwise(bounds):
+        if low >= 0 and high <= size and (low, high) in whole:
+            found.append(Cut((whole[low, high],), copies[high - low], True))
+            continue
+        read = parts_of(Span(crop, size, low, high - low), modes)
+        held = [each for part in read.parts for each in _in_chunks(edges, part)]
+        indices = tuple(index for index, _ in held)
+        read = read._replace(parts=tuple(cells for _, cells in held))
+        is_copy = len(held) == 1 and not read.span.is_padded
+        is_unchanged = is_copy and chunks[indices[0]] == high - low
+        found.append(Cut(indices, read, is_unchanged))
+    return found or [Cut((), copies[0], False)]
+
+
+def _in_chunks(edges: list[int], part: slice) -> Iterator[tuple[int, slice]]:
+    """Each input chunk that holds some of `part`, and which of its cells."""
+    for index in range(bisect_right(edges, part.start) - 1, bisect_left(edges, part.stop)):
+        left, right = edges[index : index + 2]
+        low, high = max(part.start, left), min(part.stop, right)
+        if low < high:
+            yield index, slice(low - left, high - left)
+
+
+@dataclass(slots=True, eq=False)
+class Window:
+    """A padded window of a grid of chunks. Each of `axes` has a slice for each chunk along it."""
+
+    axes: tuple[SpanParts, ...]
+    border: Border
+    backend: str | None
+
+    def __call__(self, *chunks: Any) -> Array:
+        """Make the window from `chunks`, in row-major order. Each is anything that slices."""
+        cut = list(map(operator.getitem, chunks, product(*(axis.parts for axis in self.axes))))
+        masked = [chunk for chunk in cut if isinstance(chunk, np.ma.MaskedArray)]
+        if not masked:
+            return self._padded(cut, self.border)
+        data = self._padded(map(np.ma.getdata, cut), self.border)
+        unmasked = Border.zeros(np.ma.make_mask_descr(data.dtype), data.ndim)
+        border = replace(unmasked, modes=self.border.modes)
+        mask = self._padded(map(np.ma.getmaskarray, cut), border)
+        return np.ma.MaskedArray(data, mask, fill_value=masked[0].fill_value)
+
+    def _padded(self, chunks: Iterable[Any], border: Border) -> Array:
+        source = joined(chunks, self.axes, border.dtype)
+        padding = Padding(tuple(axis.span for axis in self.axes), border)
+        call = dense_call(padding, source, c_order(source.ndim))
+        with use_backend(self.backend) if self.backend else nullcontext():
+            return gather_array(call, source)

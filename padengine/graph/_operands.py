@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from padengine import ArgumentError, ArgumentTypeError, Quantization, Tensor
-from padengine._arguments.quantization import check_quantization
+from padengine._arguments.conversions import check_quantization
 from padengine._arguments.values import as_array
 
 Array = NDArray[Any]

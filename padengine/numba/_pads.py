@@ -7,7 +7,7 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from padengine import ArgumentError
-from padengine._ops.overrides import numpy_pad
+from padengine._arguments.values import numpy_pad
 from padengine.numba._arguments import (
     LONGEST,
     Argument,

@@ -2,10 +2,9 @@
 
 from padengine._arguments.fits import same_paddings
 from padengine.numpy._batch import batch_mask, batch_offsets, pad_batch
-from padengine.numpy._halo import fill_halo
 from padengine.numpy._pad import pad
 from padengine.numpy._tiles import map_tiles, stitch, tile_starts
-from padengine.numpy._window import unpad, window, windows
+from padengine.numpy._window import fill_halo, unpad, window, windows
 
 __all__ = [
     "batch_mask",

@@ -13,16 +13,15 @@ from padengine._arguments.fits import Fit, PerAxis, cells_before
 from padengine._arguments.sides import ModeLike, border_of
 from padengine._arguments.spellings import refuse_keywords
 from padengine._arguments.values import fixed_dtype, loaded, plain_values
-from padengine._arguments.widths import int_per_axis
+from padengine._arguments.widths import as_integer, int_per_axis
 from padengine._call.call import check_addressable, check_host_fits
 from padengine._call.casts import is_number
 from padengine._call.conversion import LossError
 from padengine._call.layout import Shape
-from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._errors import ArgumentError, check_type
 from padengine._ops.batch import are_alike_numbers, members_of, stacked, token_lists, write_mask
 from padengine._runtime.backends import short_way
-from padengine._runtime.buffers import dense
-from padengine._runtime.results import new_array, returned
+from padengine._runtime.pool import empty_array, returned
 
 
 def pad_batch(
@@ -67,8 +66,7 @@ def pad_batch(
     reading = border_of, op, mode, constant_value, dtype, mean, std, table
     if (result := short_way().pad_batch(arrays, fit, reading, out, None)) is not NotImplemented:
         return result  # type: ignore[no-any-return]
-    if not isinstance(arrays, Iterable):
-        raise ArgumentTypeError(f"{op}: 'arrays' is {arrays!r}; it must be a sequence of arrays")
+    check_type(op, "arrays", arrays, Iterable, "a sequence of arrays")
     if not (given := loaded(list(arrays), op, "arrays", 1)):
         raise ArgumentError(f"{op}: 'arrays' is empty; it needs at least one array")
     is_cast = mean is None and std is None and table is None
@@ -93,12 +91,9 @@ def batch_mask(
     """
     lengths, target = _read_shapes("batch_mask", shapes, size)
     for axis, longest in enumerate(lengths.max(axis=0, initial=0).tolist()):
-        if longest > target[axis]:
-            raise ArgumentError(
-                f"batch_mask: 'size' on axis {axis} is {target[axis]}; it must be {longest} or more"
-            )
+        as_integer("batch_mask", target[axis], f"'size' on axis {axis}", least=longest)
     check_host_fits((len(lengths), *target), 1)
-    mask = new_array(dense((len(lengths), *target), np.dtype(bool)))
+    mask = empty_array((len(lengths), *target), np.dtype(bool))
     write_mask("batch_mask", lengths, align, mask)
     return mask
 

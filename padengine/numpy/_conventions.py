@@ -1,22 +1,30 @@
-"""NumPy's forms of `pad_width` and its casts of `constant_values`, in the engine's terms."""
+"""NumPy's own ways: its forms of `pad_width`, its casts of fills, and the borders it computes."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from padengine._arguments.conversions import Keywords, read_conversion
 from padengine._arguments.sides import side_values
 from padengine._arguments.widths import plain_pairs
-from padengine._call.border import Border, Fill, Fills, padded
-from padengine._call.box import Pairs
+from padengine._call.border import Border, Fill, Fills, Padding, padded
+from padengine._call.box import Pairs, pad_box
 from padengine._call.casts import without_junk
 from padengine._call.conversion import Conversion
-from padengine._call.layout import Shaped, raw_items
+from padengine._call.layout import Array, Shaped, along, raw_items
 from padengine._errors import ArgumentError, ArgumentTypeError
+from padengine._ops.gather import gather
+from padengine._runtime.backends import active_device
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+# Below this many bytes, or with a border over this share of its axis, the copy is not what costs.
+_SMALLEST = 12 * 2**20
+_WIDEST_SHARE = 1 / 8
+_STATISTICS = {"maximum": np.amax, "minimum": np.amin, "mean": np.mean, "median": np.median}
+KEYWORD_OF_MODE = {"constant": "constant_values", "linear_ramp": "end_values"}
+KEYWORD_OF_MODE |= dict.fromkeys(("reflect", "symmetric"), "reflect_type")
+KEYWORD_OF_MODE |= dict.fromkeys(_STATISTICS, "stat_length")
 
 
 def width_pairs(pad_width: Any, rank: int) -> Pairs:
@@ -74,10 +82,84 @@ def _cast(value: Any, dtype: np.dtype[Any]) -> Fill:
     return Fill((raw_items(cell) if dtype.names else without_junk(cell)).tobytes())
 
 
-def _per_side(name: str, values: NDArray[Any], rank: int) -> NDArray[Any]:
+def _per_side(name: str, values: Array, rank: int) -> Array:
     try:
         return values if values.shape == (rank, 2) else np.broadcast_to(values, (rank, 2))
     except ValueError as error:
-        raise ArgumentError(
-            f"'{name}' has shape {values.shape}; it must broadcast to ({rank}, 2): {error}"
-        ) from None
+        rule = f"it must broadcast to ({rank}, 2): {error}"
+        raise ArgumentError(f"'{name}' has shape {values.shape}; {rule}") from None
+
+
+def computed_pad(array: Array, pad_width: Any, mode: Any, kwargs: Keywords) -> Array | None:
+    """A statistic, a ramp or an odd reflection; or `None` if it would gain nothing or is in error.
+
+    The engine copies the interior. NumPy then makes each axis's borders from the same cells, in the
+    same layout, as `numpy.pad` would, so the bytes are its own.
+    """
+    if array.nbytes < _SMALLEST or array.dtype.kind not in "iufc" or not active_device().is_host:
+        return None
+    if type(mode) is not str or mode not in KEYWORD_OF_MODE or {*kwargs} - {KEYWORD_OF_MODE[mode]}:
+        return None
+    pairs = width_pairs(pad_width, array.ndim)
+    axes = [axis for axis, pair in enumerate(pairs) if any(pair)]
+    lengths = _stat_lengths(array, kwargs.get("stat_length"))
+    is_wide = any(max(pairs[axis]) + 1 > array.shape[axis] * _WIDEST_SHARE for axis in axes)
+    if is_wide or not axes or not lengths:
+        return None
+    end_values = value_pairs("end_values", kwargs.get("end_values", 0), array.ndim)
+    box = pad_box("pad", array.shape, pairs)
+    result: Array = gather("pad", array, Padding(box, Border.zeros(array.dtype, array.ndim)))
+    inside = [slice(-span.start, span.size - span.start) for span in box]
+    for axis in axes:
+        view = result[(slice(None),) * (axis + 1) + tuple(inside[axis + 1 :])]
+        cells = along(view, axis, inside[axis])
+        if mode in _STATISTICS:
+            before, after = _statistics(cells, axis, lengths[axis], _STATISTICS[mode])
+        elif mode == "linear_ramp":
+            before, after = _ramps(cells, axis, pairs[axis], end_values[axis])
+        else:
+            before, after = _odd_mirrors(cells, axis, pairs[axis], mode)
+        along(view, axis, slice(inside[axis].start))[...] = before
+        along(view, axis, slice(inside[axis].stop, None))[...] = after
+    return result
+
+
+def _stat_lengths(array: Array, given: Any) -> Pairs | None:
+    """How many cells each side's statistic covers, if they are plain positive integers."""
+    if given is None:
+        return tuple((size, size) for size in array.shape)
+    lengths = np.asarray(given)
+    if lengths.dtype.kind != "i" or not (lengths > 0).all():
+        return None
+    lengths = np.minimum(np.broadcast_to(lengths, (array.ndim, 2)), np.c_[[*array.shape]])
+    return tuple(map(tuple, lengths.tolist()))
+
+
+def _ends(cells: Array, axis: int, counts: tuple[int, int]) -> list[Array]:
+    """The first and the last cells on an axis."""
+    last = slice(cells.shape[axis] - counts[1], None)
+    return [along(cells, axis, slice(counts[0])), along(cells, axis, last)]
+
+
+def _statistics(cells: Array, axis: int, lengths: tuple[int, int], statistic: Any) -> list[Array]:
+    is_shared = min(lengths) == cells.shape[axis]
+    ends = [cells] if is_shared else _ends(cells, axis, lengths)
+    values = [statistic(end, axis=axis, keepdims=True) for end in ends]
+    if cells.dtype.kind in "iu":
+        values = [value.round() for value in values]
+    return [values[0], values[-1]]
+
+
+def _ramps(cells: Array, axis: int, pair: tuple[int, int], end_values: Any) -> list[Array]:
+    before, after = (
+        np.linspace(value, edge.squeeze(axis), width, endpoint=False, dtype=cells.dtype, axis=axis)
+        for value, edge, width in zip(end_values, _ends(cells, axis, (1, 1)), pair, strict=True)
+    )
+    return [before, np.flip(after, axis)]
+
+
+def _odd_mirrors(cells: Array, axis: int, pair: tuple[int, int], mode: str) -> list[Array]:
+    skip = int(mode == "reflect")
+    inner = along(cells, axis, slice(skip, cells.shape[axis] - skip))
+    sides = zip(_ends(cells, axis, (1, 1)), _ends(inner, axis, pair), strict=True)
+    return [2 * edge - np.flip(mirrored, axis) for edge, mirrored in sides]

@@ -1,46 +1,34 @@
 """The stand-in for `numpy.pad`."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 from numpy import asarray, ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from padengine._arguments import values
 from padengine._arguments.conversions import KEYWORDS, Keywords, given_keywords, read_conversion
 from padengine._arguments.plan import plan
 from padengine._arguments.sides import GivenModes, ModeLike, as_modes, border_from, fill_mode
 from padengine._arguments.spellings import COMPUTED_MODES, keyword_hint, mode_hint
-from padengine._arguments.values import (
-    check_paddable,
-    needs_loading,
-    overrides_numpy,
-    plain_array,
-)
+from padengine._arguments.values import check_paddable, plain_array
 from padengine._call.border import Border, padded
 from padengine._call.box import EmptyAxisError
-from padengine._call.call import Call, copy_call, dense_call
-from padengine._call.layout import Shaped, c_order, shapeless
+from padengine._call.call import Call, copy_call
+from padengine._call.layout import Array, Shaped, c_order, shapeless
 from padengine._call.modes import MODES, on_every_side
 from padengine._errors import ArgumentError, ArgumentTypeError, OutOfMemoryError
-from padengine._ops.arrays import check_out, convert, deliver, result_order
-from padengine._ops.in_place import is_a_devices
-from padengine._ops.overrides import is_dask_array, its_own_pad, numpy_pad
+from padengine._ops.gather import array_call, check_out, convert, deliver, is_device_out
 from padengine._runtime.backends import short_way
-from padengine._runtime.results import returned
+from padengine._runtime.pool import returned
 from padengine._tensors.tensor import Tensor
-from padengine.numpy._compiled import is_traced, traced_pad
-from padengine.numpy._computed import SMALLEST, computed_pad
-from padengine.numpy._conventions import Scalar, constant_fills, conversion_under, width_pairs
-from padengine.numpy._dask_arrays import by_whole_axes, lazily_converted
+from padengine.numpy import _conventions, _foreign
+from padengine.numpy._conventions import KEYWORD_OF_MODE, Scalar, conversion_under, width_pairs
 
 _ArrayOf = NDArray[Scalar] | Sequence[NDArray[Scalar]]
 _Widths = ArrayLike | Mapping[int, int | Sequence[int]]
 _Mode = ModeLike | Literal["linear_ramp", "maximum", "minimum", "mean", "median", "empty"]
-_KEYWORD_OF_MODE = {
-    "constant": "constant_values",
-    "reflect": "reflect_type",
-    "symmetric": "reflect_type",
-}
 _KINDS_THAT_ZERO_CLEARS = "biufcmM"
 
 
@@ -124,39 +112,37 @@ def pad(
     return _long_way(array, pad_width, mode, out, kwargs)
 
 
-def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: dict[str, Any]) -> Any:
-    if is_traced():
-        return traced_pad(pad, array, pad_width, mode, out, kwargs)
-    kwargs, keywords = _split_off_conversion(mode, kwargs)
+def _long_way(array: Any, pad_width: Any, mode: Any, out: Any, kwargs: Keywords) -> Any:
+    if _foreign.is_traced():
+        return _foreign.traced_pad(pad, array, pad_width, mode, out, kwargs)
+    kwargs, keywords = _split_keywords(mode, kwargs)
     if type(array) is not ndarray:
-        if is_dask_array(array):
-            if out is None and array.ndim:
-                return _lazy_pad(
-                    lazily_converted(array, pad_width, keywords), pad_width, mode, kwargs
-                )
-        elif overrides_numpy(array):
-            if keywords:
-                kind, name = type(array).__name__, next(iter(keywords))
+        is_dask = isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
+        if is_dask and out is None and array.ndim:
+            array = _foreign.lazily_converted(array, pad_width, keywords)
+            return _lazy_pad(array, pad_width, mode, kwargs)
+        if not is_dask and values.overrides_numpy(array):
+            if keywords or out is not None:
+                kind, name = type(array).__name__, next(iter(keywords or ["out"]))
                 raise ArgumentTypeError(f"pad: a {kind} has its own pad, with no {name!r}")
-            return its_own_pad(pad, array, (pad_width, mode), out, kwargs)
-        is_numpys = not keywords and not needs_loading(array)
+            return _foreign.its_own_pad(pad, array, (pad_width, mode), kwargs)
+        is_numpys = not keywords and not values.needs_loading(array)
         array = asarray(array) if is_numpys else plain_array("pad", "array", array)
     if type(pad_width) is ndarray and pad_width.size and pad_width.dtype.kind == "i":
         pad_width = pad_width.tolist()
-    call = plan(_read, array, pad_width, mode, kwargs, keywords)
-    if call is None:
-        array = _converted(array, pad_width, keywords) if keywords else array
-        return _hand_to_numpy(array, pad_width, mode, out, kwargs)
-    return deliver("pad", call, array, out)
+    if call := plan(_read, array, pad_width, mode, kwargs, keywords):
+        return deliver("pad", call, array, out)
+    if keywords:  # A mode that computes its borders needs the cells converted first.
+        check_paddable("pad", "array", array.shape, array.dtype)
+        array = convert(array, conversion_under(array, pad_width, keywords))
+    return _hand_to_numpy(array, pad_width, mode, out, kwargs)
 
 
 # What an ndarray subclass reaches through `super().__array_function__`.
-pad._implementation = getattr(numpy_pad, "_implementation", numpy_pad)  # type: ignore[attr-defined]
+pad._implementation = getattr(values.numpy_pad, "_implementation", values.numpy_pad)  # type: ignore[attr-defined]
 
 
-def _split_off_conversion(
-    mode: Any, kwargs: dict[str, Any]
-) -> tuple[dict[str, Any], Keywords | None]:
+def _split_keywords(mode: Any, kwargs: Keywords) -> tuple[Keywords, Keywords | None]:
     """NumPy's keywords, and ours. A function as the mode gets them all."""
     if callable(mode) or kwargs.keys().isdisjoint(KEYWORDS):
         return kwargs, None
@@ -164,52 +150,44 @@ def _split_off_conversion(
     return numpys, given_keywords("pad", *map(kwargs.get, KEYWORDS))
 
 
-def _border(x: Shaped, mode: Any, kwargs: dict[str, Any]) -> Border | None:
+def _border(x: Shaped, mode: Any, kwargs: Keywords) -> Border | None:
     """The reader for the short way."""
-    return plan(_read_border, shapeless(x), mode, *_split_off_conversion(mode, kwargs))
+    return plan(_read_border, shapeless(x), mode, *_split_keywords(mode, kwargs))
 
 
-def _read_border(
-    x: Shaped, mode: Any, kwargs: dict[str, Any], keywords: Keywords | None
-) -> Border | None:
+def _read_border(x: Shaped, mode: Any, kwargs: Keywords, ours: Keywords | None) -> Border | None:
     """The border, if it only moves bytes."""
     if not (modes := _copying_modes(x, mode, kwargs)):
         return None
-    conversion, rank = read_conversion("pad", x, keywords), len(x.shape)
+    conversion, rank = read_conversion("pad", x, ours), len(x.shape)
     dtype = conversion.dtype if conversion else x.dtype
     fills = Border.zeros(dtype, rank).fills
     if (kwargs or dtype.kind not in _KINDS_THAT_ZERO_CLEARS) and fill_mode(modes) == "constant":
-        fills = constant_fills(kwargs.get("constant_values", 0), dtype, rank)
+        fills = _conventions.constant_fills(kwargs.get("constant_values", 0), dtype, rank)
     return border_from(dtype, modes, fills, conversion)
 
 
-def _read(array: NDArray[Any], pad_width: Any, *sides: Any) -> Call | None:
+def _read(array: Array, pad_width: Any, *sides: Any) -> Call | None:
     """The call, if its border only moves bytes."""
     if not (border := plan(_read_border, shapeless(array), *sides)):
         return None
     try:
-        padding = padded("pad", array.shape, width_pairs(pad_width, array.ndim), border)
-        return dense_call(padding, array, result_order(array))
+        pairs = width_pairs(pad_width, array.ndim)
+        return array_call(padded("pad", array.shape, pairs, border), array)
     except EmptyAxisError as error:
-        raise ArgumentError(
-            f"can't extend empty axis {error.axis} using modes other than 'constant' or 'empty'"
-        ) from None
+        problem = f"can't extend empty axis {error.axis}"
+        raise ArgumentError(f"{problem} using modes other than 'constant' or 'empty'") from None
     except OutOfMemoryError as error:
         raise _TooBigError(*error.args) from None
 
 
-def _converted(array: NDArray[Any], pad_width: Any, keywords: Keywords) -> NDArray[Any]:
-    """`array`, converted in a pass of its own for a mode that computes its borders."""
-    check_paddable("pad", "array", array.shape, array.dtype)
-    return convert(array, conversion_under(array, pad_width, keywords))
-
-
-def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> Any:
+def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: Keywords) -> Any:
     from padengine import dask  # Dask is optional, but here it is installed.
 
     pairs, border = width_pairs(pad_width, array.ndim), _read_border(array, mode, kwargs, None)
-    if not (border and isinstance(array._meta, ndarray) and not overrides_numpy(array._meta)):
-        return by_whole_axes(pad, array, pairs, mode, kwargs)
+    has_plain_chunks = isinstance(array._meta, ndarray) and not values.overrides_numpy(array._meta)
+    if not (border and has_plain_chunks):
+        return _foreign.by_whole_axes(pad, array, pairs, mode, kwargs)
     fills = {
         axis: [ndarray((), array.dtype, fill.data) for fill in border.fills[axis]]
         for axis, pair in enumerate(border.modes)
@@ -218,62 +196,40 @@ def _lazy_pad(array: Any, pad_width: Any, mode: Any, kwargs: dict[str, Any]) -> 
     return dask.pad(array, pairs, mode, fills)
 
 
-def _copying_modes(array: Any, mode: Any, kwargs: dict[str, Any]) -> GivenModes | None:
+def _copying_modes(x: Shaped, mode: Any, kwargs: Keywords) -> GivenModes | None:
     """The modes, if the call only moves bytes and so suits the kernels."""
-    if type(mode) is not str and isinstance(mode, list | tuple | Mapping):
-        return _mixed_modes(array, mode, kwargs)
-    if not (isinstance(mode, str) and mode in MODES and (not kwargs or _only_copy(mode, kwargs))):
+    if isinstance(mode, str) and mode in MODES and kwargs.keys() <= {KEYWORD_OF_MODE.get(mode)}:
+        is_copy = x.dtype.itemsize and not x.dtype.hasobject and kwargs.get("reflect_type") != "odd"
+        return on_every_side(mode, len(x.shape)) if is_copy else None
+    if not isinstance(mode, list | tuple | Mapping):
         return None
-    is_bytes = array.dtype.itemsize and not array.dtype.hasobject
-    return on_every_side(mode, len(array.shape)) if is_bytes else None
-
-
-def _mixed_modes(array: Shaped, mode: Any, kwargs: dict[str, Any]) -> GivenModes:
-    """NumPy has no mixed modes, so whatever the kernels cannot do is refused here."""
-    check_paddable("pad", "array", array.shape, array.dtype)
-    modes = as_modes("pad", mode, len(array.shape))
+    # NumPy has no mixed modes, so whatever the kernels cannot do is refused here.
+    check_paddable("pad", "array", x.shape, x.dtype)
+    modes = as_modes("pad", mode, len(x.shape))
     for keyword, value in kwargs.items():
         is_fill = keyword == "constant_values" and fill_mode(modes) == "constant"
         if not (is_fill or (keyword, str(value)) == ("reflect_type", "even")):
-            raise ArgumentError(
-                f"pad: {keyword}={value!r} does not go with mode {mode!r}"
-                + keyword_hint([keyword], "constant_values")
-            )
+            hint = keyword_hint([keyword], "constant_values")
+            raise ArgumentError(f"pad: {keyword}={value!r} does not go with mode {mode!r}{hint}")
     return modes
 
 
-def _only_copy(mode: str, kwargs: dict[str, Any]) -> bool:
-    """Whether the keywords leave a call that only moves bytes, and so suits the kernels."""
-    return (
-        len(kwargs) == 1
-        and _KEYWORD_OF_MODE.get(mode) in kwargs
-        and kwargs.get("reflect_type") != "odd"
-    )
-
-
-def _hand_to_numpy(
-    array: NDArray[Any], pad_width: Any, mode: Any, out: Any, kwargs: dict[str, Any]
-) -> Any:
+def _hand_to_numpy(array: Array, pad_width: Any, mode: Any, out: Any, kwargs: Keywords) -> Any:
     """Statistics, ramps, odd reflection, `empty`, callables, objects, 0-d input, bad keywords."""
-    if isinstance(mode, str):
-        _refuse_other_spellings(mode, kwargs)
+    if isinstance(mode, str):  # Raise NumPy's own error, with the name to write instead.
+        if mode not in MODES and mode not in COMPUTED_MODES and (hint := mode_hint(mode, MODES)):
+            raise ArgumentError(f"mode {mode!r} is not supported{hint}")
+        if mode == "constant" and (hint := keyword_hint(kwargs, "constant_values")):
+            problem = f"unsupported keyword arguments for mode {mode!r}"
+            raise ArgumentError(f"{problem}: {set(kwargs)}{hint}")
     if isinstance(pad_width, dict) and array.ndim:  # NumPy takes one only from 2.4 on.
         pad_width = width_pairs(pad_width, array.ndim)
-    result = computed_pad(array, pad_width, mode, kwargs) if array.nbytes >= SMALLEST else None
-    if result is None:
-        result = numpy_pad(array, pad_width, mode, **kwargs)
+    if (result := _conventions.computed_pad(array, pad_width, mode, kwargs)) is None:
+        result = values.numpy_pad(array, pad_width, mode, **kwargs)
     if out is None:
         return returned(result)
-    if is_a_devices(out):
+    if is_device_out(out):
         return deliver("pad", copy_call(result, c_order(result.ndim)), result, out)
     check_out("pad", out, result, [array])
     out[...] = result
     return out
-
-
-def _refuse_other_spellings(mode: str, kwargs: dict[str, Any]) -> None:
-    """Raise NumPy's error, with the name to write instead."""
-    if mode not in MODES and mode not in COMPUTED_MODES and (hint := mode_hint(mode, MODES)):
-        raise ArgumentError(f"mode {mode!r} is not supported{hint}")
-    if mode == "constant" and (hint := keyword_hint(kwargs, "constant_values")):
-        raise ArgumentError(f"unsupported keyword arguments for mode {mode!r}: {set(kwargs)}{hint}")

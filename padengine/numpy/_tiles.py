@@ -8,15 +8,14 @@ from typing import Any, Literal, Never, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from padengine._arguments.lazy import readable
+from padengine._arguments.fits import read_tiling
 from padengine._arguments.sides import ModeLike
 from padengine._arguments.spellings import refuse_keywords
-from padengine._arguments.starts import read_tiling
+from padengine._arguments.values import readable
 from padengine._arguments.widths import as_shape
 from padengine._ops.stitch import stitch_into
 from padengine._ops.tiles import TileJob
-from padengine._runtime.buffers import dense
-from padengine._runtime.results import new_array, returned
+from padengine._runtime.pool import empty_array, returned
 
 Out = TypeVar("Out")
 Halo = Sequence[int | Sequence[int]] | int
@@ -45,8 +44,7 @@ def tile_starts(
     [[0], [3], [5]]
     """
     op = "tile_starts"
-    tiling = read_tiling(op, as_shape(op, shape), tile, halo, overlap, inside)
-    return returned(tiling.starts())
+    return returned(read_tiling(op, as_shape(op, shape), tile, halo, overlap, inside).starts())
 
 
 def map_tiles(
@@ -89,7 +87,7 @@ def map_tiles(
         refuse_keywords("map_tiles", unknown)
     source = readable("map_tiles", "array", array)
     job = TileJob(source, tile, overlap, halo, mode, constant_value, weights, axes, batch_size)
-    return job.run(function, out, progress, lambda shape, dtype: new_array(dense(shape, dtype)))
+    return job.run(function, out, progress, empty_array)
 
 
 def stitch(

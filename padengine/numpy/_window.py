@@ -1,23 +1,25 @@
-"""Windows and crops of arrays."""
+"""Windows and crops of arrays, and ghost cells that are refreshed in place."""
 
 from __future__ import annotations  # or `help` would spell out each alias
 
 from collections.abc import Sequence
 from typing import Any, Never, overload
 
+from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._arguments.conversions import given_keywords
-from padengine._arguments.lazy import readable
 from padengine._arguments.plan import plan
 from padengine._arguments.sides import ModeLike, border_of
 from padengine._arguments.spellings import refuse_keywords
-from padengine._arguments.values import plain_array
+from padengine._arguments.values import plain_array, plain_values, readable
 from padengine._arguments.widths import negated
 from padengine._call.border import Border, Padding
 from padengine._call.box import pad_box
-from padengine._call.call import Call, dense_call
-from padengine._ops.arrays import deliver, result_order
+from padengine._call.call import Call
+from padengine._errors import ArgumentError, check_type
+from padengine._ops.gather import array_call, deliver, gather_array
+from padengine._ops.in_place import read_halo
 from padengine._ops.windows import stacked_windows, window_of
 from padengine._runtime.backends import short_way
 from padengine.numpy._conventions import Scalar, width_pairs
@@ -157,8 +159,7 @@ def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) 
     >>> unpad(np.array([0, 1, 2, 0, 0]), (1, 2))
     array([1, 2])
     """
-    result = short_way().unpad(array, pad_width, _NO_BORDER, out)
-    if result is not NotImplemented:
+    if (result := short_way().unpad(array, pad_width, _NO_BORDER, out)) is not NotImplemented:
         return result  # type: ignore[no-any-return]
     source = plain_array("unpad", "array", array)
     call = plan(_read_unpad, source, pad_width)
@@ -167,4 +168,32 @@ def unpad(array: ArrayLike, pad_width: Any, *, out: NDArray[Any] | None = None) 
 
 def _read_unpad(x: NDArray[Any], pad_width: Any) -> Call:
     box = pad_box("unpad", x.shape, negated("unpad", width_pairs(pad_width, x.ndim)))
-    return dense_call(Padding(box, Border.zeros(x.dtype, x.ndim)), x, result_order(x))
+    return array_call(Padding(box, Border.zeros(x.dtype, x.ndim)), x)
+
+
+def fill_halo(
+    array: NDArray[Any],
+    widths: Any,
+    mode: ModeLike = "constant",
+    constant_value: Any = None,
+    **unknown: Never,
+) -> None:
+    """In place, rewrite the outer `widths` cells as a pad of the cells inside them would.
+
+    Only the border is written. `widths`, `mode` and `constant_value` are as in `padengine.pad`.
+
+    >>> grid = np.array([0, 1, 2, 3, 0])
+    >>> fill_halo(grid, 1, "wrap")
+    >>> grid
+    array([3, 1, 2, 3, 1])
+    """
+    if unknown:
+        refuse_keywords("fill_halo", unknown)
+    if short_way().fill_halo(array, widths, (border_of, "fill_halo", mode, constant_value)) is None:
+        return
+    check_type("fill_halo", "array", array, ndarray, "a NumPy array, as it is changed in place")
+    array = plain_values("fill_halo", "array", array)
+    if not array.flags.writeable:
+        raise ArgumentError("fill_halo: 'array' is read-only")
+    if call := plan(read_halo, array, "array", widths, mode, constant_value):
+        gather_array(call, array, array)

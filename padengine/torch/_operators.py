@@ -16,8 +16,8 @@ from padengine._call.casts import is_number
 from padengine._call.layout import Shape, Shaped, Strided, dense_outline, shapeless
 from padengine._call.modes import on_every_side
 from padengine._errors import ArgumentTypeError
-from padengine._ops.adjoint import array_adjoint, repeats_cells
 from padengine._ops.gather import gather_array
+from padengine._ops.gradients import array_adjoint, repeats_cells
 from padengine._runtime.backends import short_way
 from padengine.torch._arrays import (
     ARRAY_DTYPES,

@@ -18,8 +18,7 @@ from torch.utils.data import get_worker_info
 
 from padengine._call.call import check_host_fits
 from padengine._call.layout import Order, Shape
-from padengine._runtime.pool import POOL, Allocation
-from padengine._runtime.results import returned
+from padengine._runtime.pool import POOL, Allocation, returned
 from padengine.torch._arrays import borrow
 from padengine.torch._storages import new_tensor, on_storage, strides_in
 

@@ -26,7 +26,7 @@ from padengine._call.layout import Order, Shape, Shaped, c_order, shapeless
 from padengine._errors import ArgumentTypeError
 from padengine._ops.batch import Members, members_of, stacked, token_lists, write_mask
 from padengine._runtime.backends import short_way
-from padengine._runtime.short_way import Reading
+from padengine._runtime.base import Reading
 from padengine.torch._arrays import (
     ARRAY_DTYPES,
     borrow,

@@ -11,9 +11,10 @@ from torch.compiler import is_compiling
 
 from padengine._call.call import check_host_fits
 from padengine._call.layout import Order, Shape, dense_strides
-from padengine._runtime.pool import POOL, Allocation
-from padengine._runtime.results import (
+from padengine._runtime.pool import (
+    POOL,
     SMALLEST_POOLED_ARRAY,
+    Allocation,
     note_hold,
     observers,
     returned,

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from padengine._arguments.lazy import readable
 from padengine._arguments.spellings import refuse_keywords
+from padengine._arguments.values import readable
 from padengine._call.layout import Shape, c_order
 from padengine._errors import check_function
 from padengine._ops.tiles import TileJob, named_parts, rebuilt

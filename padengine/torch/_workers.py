@@ -5,7 +5,7 @@ import os
 from torch.utils.data import get_worker_info
 
 from padengine._runtime.backends import active_device, start
-from padengine._runtime.forks import at_fork
+from padengine._runtime.contexts import at_fork
 from padengine.torch._tracers import is_called_from
 
 _readied: set[int] = set()  # the processes in which `ready_worker` has run

@@ -293,3 +293,23 @@ def test_patches_of_other_shapes_reach_a_lazy_out():
     out = Lazy(np.zeros(9))
     stitch([[1, 1], [2, 2, 2], [3]], [0, 1, 8], out)
     assert out.values.tolist() == [1, 2, 2, 2, 0, 0, 0, 0, 3]
+
+
+def test_objects_are_refused():
+    """A kernel would copy their addresses and not count the references."""
+    patches, starts = np.full((40, 2), None), np.arange(0, 80, 2)
+    with pytest.raises(pe.ArgumentTypeError, match="'out' has dtype object"):
+        stitch(patches, starts, np.empty(80, object))
+    with pytest.raises(pe.ArgumentTypeError, match="batch 0' has dtype object"):
+        pe.numpy.map_tiles(lambda stack: stack.astype(object), starts, 1, batch_size=40)
+
+
+def test_a_list_of_unlike_patches_needs_little_memory():
+    patches, out = [np.ones((1 + number % 2, 2)) for number in range(100)], np.zeros((2, 2))
+    tracemalloc.start()
+    try:
+        stitch(patches, [[0, 0]] * 100, out)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert out.all() and peak < 2**23

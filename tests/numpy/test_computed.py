@@ -19,7 +19,7 @@ CASES = [
 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
-    monkeypatch.setattr("padengine.numpy._pad.SMALLEST", 0)
+    monkeypatch.setattr("padengine.numpy._conventions._SMALLEST", 0)
     with pe.use_backend("cpu"):
         yield
 

@@ -166,6 +166,7 @@ def test_memory_does_not_grow_with_the_first_axis(tmp_path):
     [
         ({"tile": 0}, "'tile' on axis 0 is 0"),
         ({"tile": (4,) * 4}, "'tile' has 4 entries"),
+        ({"tile": [(1, 2), 3]}, "'tile' on axis 0 holds"),
         ({"overlap": 8}, "'overlap' is 8"),
         ({"overlap": 1.5}, "'overlap'.*1.5"),
         ({"halo": -1}, "'halo'"),
@@ -196,7 +197,7 @@ def test_bad_arguments_are_refused_before_the_function_runs(options, message):
         (lambda s: s[..., ::2], {"overlap": 1}, "'overlap' and 'halo' must be multiples of 2"),
         (lambda s: s[:, : len(s) // 2], {"batch_size": 5}, "batch 2 has shape"),
         (lambda s: s if len(s) > 2 else (s, s), {"batch_size": 10}, "batch 1 gave the parts"),
-        (lambda s: s[:1], {"batch_size": 2}, "batch 0 .* for its 2 tiles"),
+        (lambda s: s[:1], {"batch_size": 2}, "for its 2 tiles, the result of batch 0"),
         (lambda s: s, {"out": np.empty((3, 22, 31))}, r"'out' has shape \(3, 22, 31\)"),
         (lambda s: s, {"out": np.empty(X.shape, int)}, "'out' has dtype int64"),
     ],

@@ -128,7 +128,7 @@ def test_dask_chunks_keep_their_objects_and_masks():
     ],
 )
 def test_a_long_dask_axis_is_never_one_chunk(mode, options, monkeypatch):
-    monkeypatch.setattr("padengine.numpy._dask_arrays._LONGEST_WHOLE_AXIS", 100)
+    monkeypatch.setattr("padengine.numpy._foreign._LONGEST_WHOLE_AXIS", 100)
     x = np.arange(300) ** 2 % 91
     lazy = pad(da.from_array(x, 30), (2, 3), mode, **options)
     assert_same_bytes(lazy.compute(scheduler="sync"), np.pad(x, (2, 3), mode, **options))

@@ -64,7 +64,7 @@ def test_a_fill_is_in_the_terms_of_the_result(backend):
         ({"table": np.ones(255, "f4")}, "'table' .* 256 entries"),
         ({"table": np.zeros(256, "V0")}, "'table' .* fixed-size"),
         ({"table": np.ones(256, "f4"), "mean": 1}, "'table' does not go with 'mean'"),
-        ({"table": np.ones(256, "f4"), "dtype": "f8"}, "'dtype' is float64, but"),
+        ({"table": np.ones(256, "f4"), "dtype": "f8"}, "'dtype' is float64.*'table'"),
         ({"dtype": "i1"}, "int8"),
     ],
 )

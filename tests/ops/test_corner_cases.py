@@ -87,6 +87,23 @@ def test_every_16_bit_float_survives_a_sum(backend):
 
 
 def test_a_priority_must_be_a_number():
-    with pytest.raises(TypeError, match="'priority' is 'high'"):
+    with pytest.raises(TypeError, match="'priority' is a str"):
         pe.register_backend("mine", pe.backend.HostBackend, "high")
     assert pe.find_backend("mine") is None
+
+
+def test_a_dtype_that_numpy_cannot_parse_is_named():
+    with pytest.raises(pe.ArgumentTypeError, match="pad: 'dtype' is"):
+        pe.pad([1], 1, dtype="(2,")
+
+
+def test_a_member_that_cannot_be_read_is_named():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(pe.ArgumentTypeError, match=r"'arrays\[1\]' cannot be read"):
+        pe.numpy.pad_batch([torch.ones(2), torch.ones(2, requires_grad=True)])
+
+
+def test_no_gradient_passes_through_the_fill_of_a_lazy_window():
+    lazy = pytest.importorskip("dask.array").ones(2, dtype="f4")
+    with pytest.raises(pe.ArgumentError, match="no gradient passes through a fill"):
+        pe.grad(lambda x: [x.pad(1), pe.window(lazy, [-1], [3], constant_value=x)])([1.0])

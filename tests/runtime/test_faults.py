@@ -24,7 +24,7 @@ CALLS = {
 def _fail_allocations(monkeypatch, backend, allowed, failures):
     """Let `allowed` allocations through, then fail the next `failures`."""
     found = pe.find_backend(backend)
-    owner, name = (pe._runtime.results, "_host_allocation")
+    owner, name = (pe._runtime.pool, "_host_allocation")
     if isinstance(found, pe.backend.DeviceBackend):
         owner, name = found, "allocate"
     real, fates = getattr(owner, name), iter([False] * allowed + [True] * failures)

@@ -62,7 +62,7 @@ def test_a_fork_during_a_backends_import_hangs_nobody(tmp_path):
         import logging, os, threading, padengine as pe
         importing, forked = threading.Event(), threading.Event()
         registry = pe._runtime.backends
-        registry._entries["slow"] = registry._Entry("slow:ReferenceBackend", 0)
+        registry._entries["slow"] = ("slow:ReferenceBackend", 0)
         threading.Thread(target=pe.find_backend, args=["slow"]).start()
         importing.wait()
         if not (pid := os.fork()):

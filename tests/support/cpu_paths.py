@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 import padengine as pe
-from padengine._runtime.short_way import CLOSED
+from padengine._runtime.base import CLOSED
 from padengine_cpu._loading.loader import OBJECTS
 from padengine_cpu._records import ADD, BLEND, CONVERT, GRADIENT, PAD, Job, Path, struct_of
 from padengine_cpu._stage import STAGE

@@ -12,7 +12,7 @@ import properties
 import strategies as some
 from cpu_paths import PATHS, forcing, watching
 from helpers import MODES, assert_same_bytes, call_of, random_bits, run_isolated
-from padengine._ops.adjoint import array_adjoint
+from padengine._ops.gradients import array_adjoint
 from padengine_cpu._records import CONVERT, GRADIENT, PAD, Path
 
 ROOM = 2**22

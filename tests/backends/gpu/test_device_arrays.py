@@ -37,6 +37,9 @@ def test_a_pooled_array_is_read_where_it_lies(cl, monkeypatch):
         assert len(run.kernels) == 1
         assert_same_bytes(run.result, np.pad(X, 2, "wrap"))
     assert pe.to_native(pe.from_native(array)) is array.data
+    assert pe.from_native(array, np.array(X.shape), "i2").shape == X.shape
+    with pytest.raises(pe.ArgumentError, match="from_native: the array has shape"):
+        pe.from_native(array, X.size)
 
 
 @pytest.mark.parametrize("view", [*VIEWS, np.s_[::-1, 7:2:-2], np.s_[3:3]], ids=str)
