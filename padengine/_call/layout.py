@@ -13,6 +13,7 @@ Shape = tuple[int, ...]
 Order = tuple[int, ...]
 Region = tuple[slice, ...]
 Array = NDArray[Any]
+_ROW_MAJOR = [tuple(range(rank)) for rank in range(8)]
 
 
 class Shaped(Protocol):
@@ -49,7 +50,7 @@ def broadcast_shape(shapes: Iterable[Shape]) -> Shape:
 
 def c_order(rank: int) -> Order:
     """Row-major order."""
-    return tuple(range(rank))
+    return _ROW_MAJOR[rank] if rank < len(_ROW_MAJOR) else tuple(range(rank))
 
 
 def order_of(array: Array) -> Order:
@@ -134,9 +135,10 @@ def region_at(firsts: Iterable[int], lengths: Iterable[int]) -> Region:
 
 def check_alike(what: str, given: Shaped, wanted: Shaped) -> None:
     """Refuse an array of the wrong shape or dtype. The message begins with `what`."""
-    for name in ("shape", "dtype"):
-        if (own := getattr(given, name)) != getattr(wanted, name):
-            raise ArgumentError(f"{what} has {name} {own}; it must be {getattr(wanted, name)}")
+    if given.shape != wanted.shape:
+        raise ArgumentError(f"{what} has shape {given.shape}; it must be {wanted.shape}")
+    if given.dtype != wanted.dtype:
+        raise ArgumentError(f"{what} has dtype {given.dtype}; it must be {wanted.dtype}")
 
 
 def extremes(values: Array) -> tuple[int, int]:

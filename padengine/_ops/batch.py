@@ -15,7 +15,6 @@ from padengine._arguments.fits import Fit, aligned, cells_before, grown
 from padengine._arguments.values import check_nothing_is_lost, exact_cast, plain_array
 from padengine._call.border import padded
 from padengine._call.call import PIECE, Call, Target
-from padengine._call.casts import is_number
 from padengine._call.layout import Array, Shape, extremes
 from padengine._call.modes import on_every_side
 from padengine._errors import ArgumentError
@@ -60,12 +59,6 @@ def stacked(
         pieces["start"] = -cells_before(op, pieces["length"] - shapes, fit.align)
     batch = deliver(op, call, source, new(call.shape, call.dtype) if new else out)
     return batch, returned(np.minimum(shapes, slot) if fit.overflow == "crop" else shapes)
-
-
-def are_alike_numbers(given: list[Any]) -> bool:
-    """Whether one conversion can cast all the members."""
-    are_arrays = set(map(type, given)) == {np.ndarray}
-    return are_arrays and len(set(map(_dtype, given))) == 1 and is_number(given[0].dtype)
 
 
 def token_lists(given: Sequence[Any]) -> Members | None:

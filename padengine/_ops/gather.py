@@ -77,10 +77,12 @@ def check_out(op: str, out: Any, result: Shaped, sources: Iterable[Array]) -> No
     if not out.flags.writeable:
         raise ArgumentError(f"{op}: 'out' is read-only")
     for source in {id(source): source for source in sources}.values():
-        with suppress(np.exceptions.TooHardError):  # What is too hard to rule out is refused.
-            if not np.shares_memory(out, source, max_work=100_000):  # type: ignore[arg-type]
-                continue
-        raise ArgumentError(f"{op}: 'out' overlaps the input")
+        try:
+            overlaps = np.shares_memory(out, source, max_work=100_000)  # type: ignore[arg-type]
+        except np.exceptions.TooHardError:
+            overlaps = True
+        if overlaps:
+            raise ArgumentError(f"{op}: 'out' overlaps the input")
 
 
 def gather_array(call: Call, source: Any, out: Array | None = None) -> Array:
@@ -104,11 +106,12 @@ def gather_tensor(call: Call, x: Operand, quantization: Quantization | None = No
         _check_holds(call, np.asarray(x))
     if isinstance(x, Tensor) and device.can_run(call):
         return tensors.run_on_tensors(call, (x,), quantization)
-    device.check_fits(call.nbytes)
-    if device.is_host:
-        buffer = Buffer(device, gather_array(call, np.asarray(x)), call.nbytes)
-    else:
+    if not device.is_host:
         buffer = launch_uploaded(device, call, np.asarray(x), Target(call.shape, call.order), None)
+    elif device.can_run(call):
+        buffer = launch(device, call, x, None, (x,))
+    else:
+        buffer = Buffer(device, gather_array(call, np.asarray(x)), call.nbytes)
     result = make_tensor(Storage(buffer), call.shape, call.dtype, call.order, quantization)
     if isinstance(x, Tensor):
         tensors.record("Pad", call, (x,), result)

@@ -69,6 +69,8 @@ def without_halo(stack: Array, axes: Shape, halo: Pairs) -> Array:
 
 def cells_of(op: str, name: str, values: Any) -> Array:
     """`plain_array`, which also takes the bfloat16 tensors that torch gives under autocast."""
+    if type(values) is np.ndarray and not values.dtype.hasobject:
+        return values
     torch = sys.modules.get("torch")
     if torch and getattr(values, "dtype", None) is torch.bfloat16 and not values.requires_grad:
         return plain_array(op, name, values.view(torch.uint16)).view(BFLOAT16_BITS)
@@ -170,6 +172,6 @@ class Joiner:
     def rest(self) -> list[tuple[str, Array]]:
         """The stack that is not yet full, if there is one."""
         stack, self._count = self._joined[: self._count], 0
-        if 2 * len(stack) < len(self._joined):  # A few patches must not keep all that memory alive.
+        if 8 * len(stack) < len(self._joined):  # A few patches must not keep all that memory alive.
             stack = stack.copy()
         return [(self._name, stack)] if len(stack) else []

@@ -180,7 +180,13 @@ def start(name: str) -> Device:
     with _lock:
         check_registered(name)
         if name not in started:
-            backend = _run_factory(name, _entries[name][0])
+            try:
+                factory, _ = _entries[name]
+                backend = (_resolve(factory) if isinstance(factory, str) else factory)()
+                if not isinstance(backend, Backend):
+                    raise TypeError(f"{backend!r} is not a Backend")
+            except Exception as error:
+                raise BackendError(f"backend {name!r} cannot start: {error}") from error
             kernels = kernel_tables.setdefault(name, {})
             kernels.update({**backend.kernels, **kernels})
             started[name] = Device(name, backend, kernels)
@@ -194,16 +200,6 @@ def check_registered(name: str) -> None:
     if not isinstance(name, str) or (name not in _entries and name not in backend_names()):
         names = ", ".join(backend_names())
         raise BackendError(f"there is no backend {name!r}; choose from {names}")
-
-
-def _run_factory(name: str, factory: Callable[[], Backend] | str) -> Backend:
-    try:
-        backend = (_resolve(factory) if isinstance(factory, str) else factory)()
-    except Exception as error:
-        raise BackendError(f"backend {name!r} cannot start: {error}") from error
-    if not isinstance(backend, Backend):
-        raise BackendError(f"backend {name!r} cannot start: {backend!r} is not a Backend")
-    return backend
 
 
 def _resolve(path: str) -> Any:

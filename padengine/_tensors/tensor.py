@@ -333,8 +333,10 @@ def run_on_tensors(
     """Launch `work` on the active backend, and put it on the tape."""
     device = active_device()
     # Holding the buffers keeps their memory ours, should another thread dispose an input.
-    buffers = [buffer_on(x, device) for x in inputs]
+    buffers = []
     try:
+        for x in inputs:
+            buffers.append(buffer_on(x, device))
         source = buffers[0].native if type(work) is Call else tuple(own.native for own in buffers)
         output = launch(device, work, source, None, inputs)
     finally:

@@ -19,7 +19,7 @@ from padengine._call.casts import is_number
 from padengine._call.conversion import LossError
 from padengine._call.layout import Shape
 from padengine._errors import ArgumentError, check_type
-from padengine._ops.batch import are_alike_numbers, members_of, stacked, token_lists, write_mask
+from padengine._ops.batch import members_of, stacked, token_lists, write_mask
 from padengine._runtime.backends import short_way
 from padengine._runtime.pool import empty_array, returned
 
@@ -74,7 +74,9 @@ def pad_batch(
     if cast is None:
         members = token_lists(given) or members_of(op, given, None, constant_value)
         return stacked(op, members, Fit(*fit), reading, out)
-    if is_number(cast) and ((tokens := token_lists(given)) or are_alike_numbers(given)):
+    dtypes = {member.dtype if type(member) is np.ndarray else None for member in given}
+    are_alike = len(dtypes) == 1 and None not in dtypes and is_number(given[0].dtype)
+    if is_number(cast) and ((tokens := token_lists(given)) or are_alike):
         with suppress(LossError):  # Casting each member first, below, names the one at fault.
             return stacked(op, tokens or members_of(op, given, None), Fit(*fit), reading, out)
     return stacked(op, members_of(op, given, cast), Fit(*fit), reading, out)
