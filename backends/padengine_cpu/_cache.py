@@ -14,9 +14,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from padengine import BackendError
-from padengine.backend import PIECE
 from padengine_cpu import _records
-from padengine_cpu._tuning import Thresholds
 
 _DIGEST_BYTES = 32
 _FAILURE_SECONDS = 300  # For this long after a compiler's error, only `warm_up` tries again.
@@ -139,8 +137,8 @@ def _key() -> str:
     records = [value for value in vars(_records).values() if isinstance(value, type)]
     is_generic = os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic"
     facts = [
-        [list(getattr(record, "__annotations__", ())) for record in (*records, Thresholds)],
-        (_records.ENTRIES, PIECE, sys.version_info[:2], object.__basicsize__, llvmlite.__version__),
+        [list(getattr(record, "__annotations__", ())) for record in records],
+        (_records.ENTRIES, sys.version_info[:2], object.__basicsize__, llvmlite.__version__),
         llvm.get_process_triple(),
         # Code for the generic CPU is the same wherever it is compiled, and runs anywhere.
         None if is_generic else (llvm.get_host_cpu_name(), cpu_features()),

@@ -8,23 +8,20 @@ from typing import Any
 import numpy as np
 
 from padengine.backend import MODE_TABLE, Border, Call, Conversion, Span
-from padengine_cpu._records import (
-    LANE_TYPES,
-    LOOPS,
-    BorderAxis,
-    PackedAxis,
-    PackedBorder,
-    PackedCall,
-    PackedConversion,
-    PackedSide,
-    struct_of,
-)
+from padengine_cpu import _records
+from padengine_cpu._records import LANE_TYPES, LOOPS, fields_of, struct_of
 
-_BORDER, _BORDER_AXIS, _SIDE, _CALL, _AXIS, _CONVERSION = (
-    struct.Struct(f"{len(record.__annotations__)}q")
-    for record in (PackedBorder, BorderAxis, PackedSide, PackedCall, PackedAxis, PackedConversion)
-)
-_new_conversion = struct_of(PackedConversion)
+
+def _packer(record: type) -> struct.Struct:
+    """What packs the values of a record's fields, in order. The inline fields are left out."""
+    return struct.Struct("".join("q" for f in fields_of(record).values() if not f.is_inline))
+
+
+_BORDER, _BORDER_AXIS = _packer(_records.PackedBorder), _packer(_records.BorderAxis)
+_CALL, _AXIS = _packer(_records.PackedCall), _packer(_records.PackedAxis)
+_SIDE, _CONVERSION = _packer(_records.PackedSide), _packer(_records.PackedConversion)
+_BORDER_AXIS_BYTES = _BORDER_AXIS.size + 2 * _SIDE.size
+_new_conversion = struct_of(_records.PackedConversion)
 _UNUSED = Span(0, 0, 0, 0)
 _LOOP_NUMBERS = {kinds: number for number, kinds in enumerate(LOOPS)}
 _LARGEST_INT32_IN_A_FLOAT = 2**31 - 128
@@ -41,10 +38,7 @@ def packed_border(border: Border) -> bytes | None:
         cells = [np.ndarray(colour, f"V{itemsize}", data) for data in fills]
         colour = tuple(map(max, colour or conversion.shape, conversion.shape))
         fills = [_broadcast(values, colour) for values in cells]
-    fills_at, lengths = (
-        _BORDER.size + rank * (_BORDER_AXIS.size + 2 * _SIDE.size),
-        colour or (1,) * rank,
-    )
+    fills_at, lengths = _BORDER.size + rank * _BORDER_AXIS_BYTES, colour or (1,) * rank
     records = []  # Their values go in the order of the fields.
     for number, (modes, length) in enumerate(zip(border.modes, lengths, strict=True)):
         varies, stride = length > 1, itemsize * math.prod(lengths[number + 1 :])
@@ -70,14 +64,16 @@ def packed_call(call: Call) -> bytes:
     records = [_CALL.pack(len(call.box), call.strides[0] if stacked else 0, count)]
     for number in (axis - stacked for axis in call.order[::-1] if axis >= stacked):
         strides = call.source_strides[number], call.strides[number + stacked]
-        records.append(_AXIS.pack(number, *(_UNUSED if count else call.box[number]), *strides, 0))
+        records.append(
+            _AXIS.pack(*(_UNUSED if count else call.box[number]), 0, number, *strides, 0)
+        )
     return b"".join(records)
 
 
 def packed_row(cells: range, itemsize: int, number: int = 0) -> tuple[bytes, bytes]:
     """The border and the call of a kernel that pads nothing: one axis for its threads to share."""
-    border = _BORDER.pack(itemsize, 0, 0, 0, 0) + bytes(_BORDER_AXIS.size + 2 * _SIDE.size)
-    axis = _AXIS.pack(number, cells.start, len(cells), 0, len(cells), itemsize, itemsize, 0)
+    border = _BORDER.pack(itemsize, 0, 0, 0, 0) + bytes(_BORDER_AXIS_BYTES)
+    axis = _AXIS.pack(cells.start, len(cells), 0, len(cells), 0, number, itemsize, itemsize, 0)
     return border, _CALL.pack(1, 0, 0) + axis
 
 
@@ -116,10 +112,8 @@ def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int)
         arrays = {"means": _broadcast(firsts, colour), "table": table.view(np.uint8).data}
         record.parameter_bytes = firsts.itemsize
     elif conversion.mean is not None:
-        arrays = {
-            "means": _broadcast(conversion.mean, colour),
-            "stds": _broadcast(conversion.std, colour),
-        }
+        arrays["means"] = _broadcast(conversion.mean, colour)
+        arrays["stds"] = _broadcast(conversion.std, colour)
         record.parameter_bytes = conversion.mean.itemsize
     elif result.kind in "iu":
         limit = 2**63 - 1 if source.itemsize == 8 else 2**31 - 1

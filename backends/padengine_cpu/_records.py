@@ -1,15 +1,13 @@
-"""What Python and the machine code must agree on. Each number and record is defined here once.
-
-A record is a class of 64-bit integer fields. Compiled code reads it by name through
-`_native.layouts`, and Python through `struct_of`.
-"""
+"""What Python and the machine code must agree on. Each number and record is defined here once."""
 
 import ctypes
+from collections.abc import Callable
 from enum import IntFlag, auto
+from functools import cache
 from itertools import product
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, NewType, Self, get_args, get_type_hints
 
-R = TypeVar("R")
+CInt = NewType("CInt", int)  # a C `int` at the start of a 64-bit field
 Address = int
 PyObject = int  # the address of a Python object
 
@@ -26,7 +24,57 @@ LOOPS = (
 # The functions that Python can call: the launch of a packed call, and then the short way's.
 ENTRIES = ("launch", "pad", "unpad", "window", "torch_pad", "fill_halo", "pad_batch")
 MOST_THREADS = 256
+WORD, CACHE_LINE = 8, 64
 WORKER_BYTES = 128  # Each worker's record has cache lines of its own.
+
+
+class Layout(type):
+    """The type of each class of records. It is how numba recognises them."""
+
+
+class Record(int, metaclass=Layout):
+    """The address of 64-bit fields. A subclass lists them, and they follow those of its base.
+
+    Compiled code makes one with `Job(address)`, and Python reads one through `struct_of`. A field
+    whose type is a record holds its address. `Annotated[kind, nbytes]` is `nbytes` within the
+    record itself, and reading it gives their address.
+    """
+
+    def __getitem__(self, index: int) -> Self:
+        """In compiled code, record `index` of an array that begins with this one."""
+        raise NotImplementedError
+
+
+class Words(int, metaclass=Layout):
+    """The address of an array of int64, which compiled code can index."""
+
+    __getitem__: Callable[..., int]
+    __setitem__: Callable[..., None]
+
+
+class Field(NamedTuple):
+    """Where a field lies in its record. An inline one is `Annotated` with its size."""
+
+    offset: int
+    kind: Any
+    nbytes: int
+    is_inline: bool
+
+
+@cache
+def fields_of(record: type) -> dict[str, Field]:
+    """The fields of a record, by name."""
+    fields, offset = {}, 0
+    for name, hint in get_type_hints(record, include_extras=True).items():
+        kind, nbytes = get_args(hint) or (hint, WORD)
+        fields[name] = Field(offset, kind, nbytes, kind is not hint)
+        offset += nbytes
+    return fields
+
+
+def size_of(record: type) -> int:
+    """A record's bytes."""
+    return sum(field.nbytes for field in fields_of(record).values())
 
 
 class Path(IntFlag):
@@ -47,25 +95,49 @@ class Path(IntFlag):
     DOUBTFUL = auto()  # A cast may have lost a value, so NumPy must do the job again.
 
 
-class PackedBorder:
-    """The header of a packed `Border`. Its axes follow in the caller's order, then its fills."""
+class Thresholds(Record):
+    """The bytes at which one path takes over from another. Any values give the same result."""
 
-    itemsize: int
-    has_side_fills: int  # whether the sides' fills differ
-    has_colour: int  # whether a fill is an array, such as a value for each channel
-    conversion: int  # the offset of its `PackedConversion`, or 0
-    may_lose: int  # whether that is a cast which can fail
+    # Threads
+    bytes_per_thread: int = 192 * 1024  # Less than this takes no longer than sharing it.
+    smallest_waking_job: int = 1536 * 1024  # A smaller one seldom wakes sleeping workers.
+    smallest_without_gil: int = 32768
+    piece_cost: int = 1024  # Laying out a piece takes as long as copying this many bytes.
+    largest_chunk: int = 256 * 1024  # what a thread claims at a time
+    # Streaming
+    # Input plus output that overflows the cache. A larger cache is split between cores or tenants.
+    streamed_traffic: int = 32 * 2**20
+    streamed_batch: int = 2048
+    shortest_direct_run: int = 2048  # A run this long is streamed straight from the source.
+    read_ahead: int = 4096
+    # Runs and rows
+    largest_item: int = 2048  # A wider item is a row of its own, so that threads can share it.
+    band: int = 16384  # Rows are written a run at a time, in bands that fit the first-level cache.
+    copy_ahead: int = 2048  # how far ahead a copy prefetches its source and its target
+    shortest_memcpy: int = 32768  # The C library knows which CPUs can write a line unread.
+    largest_memcpy_job: int = 2**20  # Past the second-level cache, prefetching gains more.
+    shortest_copied_row: int = 64
+    longest_copied_row: int = 16384
+    fewest_copied_rows: int = 16  # a count: fewer never repay building their steps
+    # Microtiles
+    longest_microtile_row: int = 256
+    largest_microtile: int = 4096
+    longest_plane_row: int = 128  # Planes of such rows go to microtiles, if there are so many:
+    fewest_planes: int = 128
+    fewest_microtiles: int = 32  # a count, as for rows
+    longest_summed_row: int = 1024  # These three are the gradient's.
+    largest_summed_microtile: int = 16384
+    fewest_summed_microtiles: int = 16
+    # Conversions
+    converted_tile: int = 4096  # a count of elements
+    converted_batch: int = 16384  # in place of `streamed_batch`: each batch costs more to begin
+    # Repeats
+    smallest_repeated_output: int = 16384
+    shortest_repeated_row: int = 2048
+    longest_repeated_row: int = 256  # of a source that is not strided
 
 
-class BorderAxis:
-    """The `PackedSide` before the axis follows this, and then the one after."""
-
-    fill_stride: int
-    length: int  # that of a colour which varies along it, or 0
-    is_fixed: int  # whether it must not be padded
-
-
-class PackedSide:
+class PackedSide(Record):
     """The fields of a `ModeRow`, and the offset of the side's fill in the packed border."""
 
     period_scale: int
@@ -75,28 +147,56 @@ class PackedSide:
     fill: int
 
 
-class PackedCall:
-    """The shapes of a `Call`. Its axes follow, innermost first."""
+class BorderAxis(Record):
+    """One axis of a packed border."""
 
-    rank: int
-    slot_stride: int  # of a stack's first axis, which is not listed
-    piece_count: int  # 0 if the axes' own spans are the only box
+    fill_stride: int
+    length: int  # that of a colour which varies along it, or 0
+    is_fixed: int  # whether it must not be padded
+    before: Annotated[PackedSide, size_of(PackedSide)]
+    after: Annotated[PackedSide, size_of(PackedSide)]
 
 
-class PackedAxis:
-    """Strides are in bytes."""
+class PackedBorder(Record):
+    """A packed `Border`. Its fills follow its axes."""
 
-    number: int  # its place in the caller's order: where fills meet, the higher one wins
+    itemsize: int
+    has_side_fills: int  # whether the sides' fills differ
+    has_colour: int  # whether a fill is an array, such as a value for each channel
+    conversion: int  # the offset of its `PackedConversion`, or 0
+    may_lose: int  # whether that is a cast which can fail
+    axes: Annotated[BorderAxis, 0]  # in the caller's order
+
+
+class PackedSpan(Record):
+    """One axis of a piece: an item of the dtype `PIECE`."""
+
     crop: int
     size: int
     start: int
     length: int
+    place: int
+
+
+class PackedAxis(PackedSpan):
+    """Its span is used only by a call with no pieces. Strides are in bytes."""
+
+    number: int  # its place in the caller's order: where fills meet, the higher one wins
     stride: int
     target_stride: int
     wraps: int  # If set, the source repeats after its end, whatever the border says.
 
 
-class PackedConversion:
+class PackedCall(Record):
+    """The shapes of a `Call`."""
+
+    rank: int
+    slot_stride: int  # of a stack's first axis, which is not listed
+    piece_count: int  # 0 if the axes' own spans are the only box
+    axes: Annotated[PackedAxis, 0]  # innermost first
+
+
+class PackedConversion(Record):
     """Its arrays follow it. Each is given by its offset in the packed border, or 0."""
 
     loop: int  # its place in `LOOPS`
@@ -113,21 +213,23 @@ class PackedConversion:
     table: int
 
 
-class Job:
+class Job(Record):
     """One launch, as all its threads see it. A gradient reads `target` and writes `source`."""
 
     kernel: int
     lane_type: int
-    border: Address
-    call: Address
-    pieces: Address  # or 0
+    process: "Process"
+    border: PackedBorder
+    call: PackedCall
+    pieces: PackedSpan  # or 0
     source: Address
-    sources: Address  # for each piece, its own source's address and then its strides; or 0
-    second: Address  # the other term of a sum, or the tuple of a blend's arrays
+    sources: Words  # for each piece, its own source's address and then its strides; or 0
+    operands: PyObject  # the tuple of a sum's or a blend's arrays
     target: Address
     threads: int  # the most that it may use
     # The rest is worked out as it runs.
-    thresholds: Address
+    limits: Thresholds
+    conversion: PackedConversion
     is_streamed: int
     shortest_memcpy: int
     # Each piece is cut into `parts`. A thread claims a chunk of `chunk_parts` parts at a time.
@@ -154,16 +256,16 @@ class Job:
     most_steps: int
 
 
-class Process:
+class Process(Record):
     """What all the launches of a process share."""
 
-    thresholds: Address
-    objects: Address
+    limits: Thresholds
+    objects: "Objects"
     serve: Address  # the function that a worker runs
     spins: int  # how often a thread looks for work before it sleeps
     spare_workspace: Address
     is_busy: int  # whether a launch has the workers
-    job: Address
+    job: Job
     workers: Address  # `MOST_THREADS` records; the first stands for the calling thread
     worker_count: int
     nap: Address  # a lock that is never free, so that a timed wait for it is a sleep
@@ -173,7 +275,7 @@ class Process:
     one: int  # the bits of 1.0, where the compiler cannot know them
 
 
-class Objects:
+class Objects(Record):
     """The Python objects that the machine code knows by their addresses."""
 
     none: PyObject
@@ -200,20 +302,12 @@ class Objects:
     observer: PyObject  # `None`, or for tests a function of the address of each finished `Job`
 
 
-class Entry:
-    """Passed to `enter` with each call, to say which of `ENTRIES` Python has called."""
-
-    process: Address
-    number: int  # its place in `ENTRIES`
-
-
 def struct_of(record: type) -> Any:
-    """The ctypes class of a record."""
-    fields = [(name, ctypes.c_int64) for name in record.__annotations__]
+    """The ctypes class of a record, without the inline fields that end it."""
+    fields = [(name, ctypes.c_int64) for name, f in fields_of(record).items() if not f.is_inline]
     return type(record.__name__, (ctypes.Structure,), {"_fields_": fields, "__slots__": ()})
 
 
-def as_struct(record: type[R]) -> R:
+def as_struct(record: type) -> Any:
     """A record in C memory, with the class's defaults."""
-    defaults = (getattr(record, name, 0) for name in record.__annotations__)
-    return cast(R, struct_of(cast(type, record))(*defaults))
+    return struct_of(record)(*(getattr(record, name, 0) for name in fields_of(record)))

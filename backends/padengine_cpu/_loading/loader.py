@@ -16,15 +16,7 @@ from padengine import BackendError, get_num_threads
 from padengine.backend import ShortWay, at_fork
 from padengine_cpu._cache import Code, cpu_features
 from padengine_cpu._packing import packed_border
-from padengine_cpu._records import (
-    ENTRIES,
-    MOST_THREADS,
-    WORKER_BYTES,
-    Entry,
-    Objects,
-    Process,
-    as_struct,
-)
+from padengine_cpu._records import ENTRIES, MOST_THREADS, WORKER_BYTES, Objects, Process, as_struct
 from padengine_cpu._tuning import Tuning, suit_cpu
 
 SPIN_SECONDS = 150e-6
@@ -40,7 +32,7 @@ _NUMPY_FUNCTIONS = {
     "PyArray_NewFromDescr": 94,
     "PyArray_SetBaseObject": 282,
 }
-OBJECTS: Any = as_struct(Objects)
+OBJECTS = as_struct(Objects)
 
 
 class _MethodDef(ctypes.Structure):
@@ -69,10 +61,10 @@ def load(code: Code, short_way: ShortWay) -> Callable[..., None]:
         raise BackendError(f"the machine code needs NumPy 2, but this is NumPy {np.__version__}")
     engine = _link(code)
     suit_cpu(llvm.get_host_cpu_name(), cpu_features().split(","))
-    process: Any = as_struct(Process)
+    process = as_struct(Process)
     workers = ctypes.create_string_buffer((MOST_THREADS + 1) * WORKER_BYTES)
     process.workers = ctypes.addressof(workers) + -ctypes.addressof(workers) % WORKER_BYTES
-    process.thresholds = ctypes.addressof(Tuning)  # type: ignore[arg-type]
+    process.limits = ctypes.addressof(Tuning)
     process.objects, process.smallest_pooled = ctypes.addressof(OBJECTS), short_way.smallest_pooled
     (process.one,) = struct.unpack("q", struct.pack("d", 1.0))
     process.serve = engine.get_function_address("padengine_serve")
@@ -124,13 +116,11 @@ def _read_border(reading: Any, rank: int, dtype: np.dtype[Any]) -> tuple[Any, ..
 
 def _function(engine: Any, process: Any, name: str) -> Callable[..., Any]:
     """Entry `name` as a built-in function. A call through ctypes would cost 30 times as much."""
-    entry = _kept(as_struct(Entry))
-    entry.process, entry.number = ctypes.addressof(process), ENTRIES.index(name)
-    address = engine.get_function_address("padengine_enter")
+    address = engine.get_function_address(f"padengine_{name}")
     method = _kept(_MethodDef(name.encode(), address, _METH_FASTCALL))
     kind = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     new_function = kind(("PyCFunction_NewEx", ctypes.pythonapi))
-    return new_function(ctypes.byref(method), ctypes.addressof(entry), None)  # type: ignore[no-any-return]
+    return new_function(ctypes.byref(method), ctypes.addressof(process), None)  # type: ignore[no-any-return]
 
 
 def _kept(value: Any) -> Any:

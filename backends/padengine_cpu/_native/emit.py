@@ -6,8 +6,8 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from padengine_cpu._native.entry.enter import enter
-from padengine_cpu._native.machine.operations import (
+from padengine_cpu._native.entry.enter import ENTRY_FUNCTIONS
+from padengine_cpu._native.machine.jit import (
     CPU_NAME,
     FEATURES,
     I64,
@@ -16,11 +16,8 @@ from padengine_cpu._native.machine.operations import (
 )
 from padengine_cpu._native.schedule import thread_pool
 
-_EXPORTS = {
-    "padengine_enter": enter,
-    "padengine_serve": thread_pool.serve,
-    "padengine_spin": thread_pool.spin,
-}
+_FUNCTIONS = {**ENTRY_FUNCTIONS, "serve": thread_pool.serve, "spin": thread_pool.spin}
+_EXPORTS = {f"padengine_{name}": function for name, function in _FUNCTIONS.items()}
 
 
 def _c_function(name: str, function: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from padengine.backend import Rule
 from padengine_cpu._native.layouts import Axis
-from padengine_cpu._native.machine.operations import inlined, native
+from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._records import PackedSide
 
 ENDLESS = 2**62

@@ -4,29 +4,15 @@ from typing import NamedTuple
 
 from padengine.backend import Rule
 from padengine_cpu._native.fold import fold, rule_for
-from padengine_cpu._native.layouts import (
-    AXIS_BYTES,
-    WORD,
-    Axis,
-    Nest,
-    axis_at,
-    border_axis,
-    border_of,
-    buffer_at,
-    call_of,
-    conversion_of,
-    packed_axis,
-    side_of,
-    span_at,
-)
-from padengine_cpu._native.machine.operations import divide, inlined, native, word
-from padengine_cpu._records import CONVERT, Address, Job, Path
+from padengine_cpu._native.layouts import Axis, Nest, Step
+from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.ops import divide
+from padengine_cpu._records import CONVERT, WORD, Address, Job, PackedSpan, Path, Words
 
 EXTRA_AXES = 5  # room for a split item, the channels, two axes at least, and a swap
 MOST_CHANNELS = 8  # of a pixel that a conversion takes as one item
 # An axis of one cell may have any stride. Past this one, the paths' bounds checks would overflow.
 _LARGEST_STRIDE = 2**56
-_SPLIT_ITEMS = int(Path.SPLIT_ITEMS)
 
 
 class Stretch(NamedTuple):
@@ -61,26 +47,29 @@ def make_plain(axis: Axis, size: int, stride: int) -> None:
 
 
 @inlined
-def _take_axis(job: Job, nest: Nest, piece: int, level: int, own_source: Address) -> None:
+def span_of(job: Job, piece: int, level: int) -> PackedSpan:
+    """The span of `piece` on axis `level` of the call."""
+    axis = job.call.axes[level]
+    return job.pieces[piece * job.call.rank + axis.number] if job.pieces else PackedSpan(axis)
+
+
+@inlined
+def _take_axis(job: Job, nest: Nest, piece: int, level: int, own_source: Words) -> None:
     """Unpack one axis of `piece`, and move the nest's addresses to its first cells."""
-    given, axis = packed_axis(job.call, level), axis_at(nest.axes, nest.rank)
-    crop, size, start, length = given.crop, given.size, given.start, given.length
-    if job.pieces:
-        own = span_at(job.pieces, piece * call_of(job).rank + given.number)
-        crop, size, start, length = own.crop, own.size, own.start, own.length
-        nest.target += own.place * given.target_stride
-    axis.number, axis.size, axis.start, axis.length = given.number, size, start, length
-    axis.stride = word(own_source, 1 + given.number) if own_source else given.stride
-    axis.target_stride = given.target_stride
-    axis.fill_stride = border_axis(job.border, given.number).fill_stride
-    nest.source += crop * axis.stride
+    given, axis = job.call.axes[level], nest.axes[nest.rank]
+    span = span_of(job, piece, level)
+    axis.size, axis.start, axis.length = span.size, span.start, span.length
+    axis.stride = own_source[1 + given.number] if own_source else given.stride
+    axis.number, rules = given.number, job.border.axes[given.number]
+    axis.target_stride, axis.fill_stride = given.target_stride, rules.fill_stride
+    nest.source += span.crop * axis.stride
+    nest.target += span.place * axis.target_stride
     axis.stride = min(max(axis.stride, -_LARGEST_STRIDE), _LARGEST_STRIDE)
     if is_padded(axis):
-        before, after = side_of(job.border, given.number, 0), side_of(job.border, given.number, 1)
-        axis.period_before, axis.mirror_before = rule_for(before, size)
-        axis.period_after, axis.mirror_after = (
-            Rule(size, 0) if given.wraps else rule_for(after, size)
-        )
+        before, after = rules.before, rules.after
+        last_rule = Rule(axis.size, 0) if given.wraps else rule_for(after, axis.size)
+        axis.period_before, axis.mirror_before = rule_for(before, axis.size)
+        axis.period_after, axis.mirror_after = last_rule
         axis.fill_before, axis.fill_after = job.border + before.fill, job.border + after.fill
 
 
@@ -97,7 +86,7 @@ def _absorb(job: Job, nest: Nest, axis: Axis) -> bool:
         nest.item *= axis.size
         nest.fill_period = nest.item if axis.fill_stride else nest.fill_period
         return True
-    inner = axis_at(nest.axes, nest.rank - 1)
+    inner = nest.axes[nest.rank - 1]
     joins = (
         not is_padded(inner)
         and axis.stride == inner.stride * inner.size
@@ -112,13 +101,13 @@ def _absorb(job: Job, nest: Nest, axis: Axis) -> bool:
 @inlined
 def _take_channels(nest: Nest) -> None:
     """Make a short, unpadded innermost axis the item, however the source lies along it."""
-    axis = axis_at(nest.axes, 0)
+    axis = nest.axes[0]
     is_dense = axis.target_stride == nest.item and axis.fill_stride in (0, nest.item)
     if nest.rank and not is_padded(axis) and axis.size <= MOST_CHANNELS and is_dense:
         nest.channels, nest.channel_stride = axis.size, axis.stride
         nest.item *= axis.size
         nest.fill_period = nest.item if axis.fill_stride else nest.fill_period
-        nest.axes, nest.rank = nest.axes + AXIS_BYTES, nest.rank - 1
+        nest.axes, nest.rank = nest.axes[1], nest.rank - 1
 
 
 @inlined
@@ -128,7 +117,7 @@ def _measure(nest: Nest, source_item: int) -> None:
     begin, end = nest.source + min(reach, 0), nest.source + source_item + max(reach, 0)
     nbytes, levels = nest.item, 0
     for level in range(nest.rank):
-        axis = axis_at(nest.axes, level)
+        axis = nest.axes[level]
         reach = (axis.size - 1) * axis.stride
         begin, end = begin + min(reach, 0), end + max(reach, 0)
         if levels == level and (axis.target_stride == nbytes or axis.length == 1):
@@ -139,15 +128,16 @@ def _measure(nest: Nest, source_item: int) -> None:
 @native
 def lay_out(job: Job, nest: Nest, piece: int, largest_item: int) -> bool:
     """Describe `piece` in `nest`, and tell whether it has any cells."""
-    own_source = job.sources + piece * (call_of(job).rank + 1) * WORD if job.sources else 0
-    nest.source = word(own_source, 0) if own_source else job.source
-    nest.target = job.target + piece * call_of(job).slot_stride
-    nest.axes, nest.rank = buffer_at(nest, job.axes_at) + AXIS_BYTES, 0
-    nest.item = nest.fill_period = border_of(job).itemsize
-    nest.tail_steps, nest.channels, nest.channel_stride = 0, 1, 0
-    nest.steps, nest.level, nest.unit_items, nest.upcoming = 0, 0, 1, nest.source
-    for level in range(call_of(job).rank):
-        axis = axis_at(nest.axes, nest.rank)
+    own_source = Words(job.sources + piece * (job.call.rank + 1) * WORD if job.sources else 0)
+    nest.source = own_source[0] if own_source else job.source
+    nest.target = job.target + piece * job.call.slot_stride
+    nest.axes, nest.rank = Axis(nest + job.axes_at)[1], 0
+    nest.item = nest.fill_period = job.border.itemsize
+    nest.channels, nest.channel_stride = 1, 0
+    nest.steps = nest.tail_steps = Step(0)
+    nest.level, nest.unit_items, nest.upcoming = 0, 1, nest.source
+    for level in range(job.call.rank):
+        axis = nest.axes[nest.rank]
         _take_axis(job, nest, piece, level, own_source)
         if axis.length == 0:
             return False
@@ -156,14 +146,14 @@ def lay_out(job: Job, nest: Nest, piece: int, largest_item: int) -> bool:
     if job.kernel == CONVERT:
         _take_channels(nest)
     elif nest.item > max(largest_item, nest.fill_period):
-        nest.axes, nest.rank = nest.axes - AXIS_BYTES, nest.rank + 1
-        make_plain(axis_at(nest.axes, 0), nest.item // nest.fill_period, nest.fill_period)
+        nest.axes, nest.rank = nest.axes[-1], nest.rank + 1
+        make_plain(nest.axes[0], nest.item // nest.fill_period, nest.fill_period)
         nest.item = nest.fill_period
-        nest.paths |= _SPLIT_ITEMS
+        nest.paths |= Path.SPLIT_ITEMS.value
     while nest.rank < 2:
-        make_plain(axis_at(nest.axes, nest.rank), 1, nest.item)
+        make_plain(nest.axes[nest.rank], 1, nest.item)
         nest.rank += 1
-    _measure(nest, conversion_of(job).source_itemsize if job.kernel == CONVERT else nest.item)
+    _measure(nest, job.conversion.source_itemsize if job.kernel == CONVERT else nest.item)
     return True
 
 
@@ -172,7 +162,7 @@ def lengths_product(nest: Nest, low: int, high: int) -> int:
     """How many output cells the axes from `low` up to `high` hold."""
     count = 1
     for level in range(low, high):
-        count *= axis_at(nest.axes, level).length
+        count *= nest.axes[level].length
     return count
 
 
@@ -182,7 +172,7 @@ def locate(nest: Nest, low: int, high: int, number: int) -> Stretch:
     cells = direction = source = target = colour = fill = 0
     filler = -1
     for level in range(low, high):
-        axis, output = axis_at(nest.axes, level), number
+        axis, output = nest.axes[level], number
         if level < high - 1:
             number, output = divide(number, axis.length)
         run = fold(axis, output)

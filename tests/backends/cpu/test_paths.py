@@ -129,7 +129,7 @@ def _fallbacks():
 
     from padengine_cpu._native.gradient import lanes
     from padengine_cpu._native.machine import vectors
-    from padengine_cpu._native.machine.operations import has_feature
+    from padengine_cpu._native.machine.jit import has_feature
     from padengine_cpu._native.machine.vectors import load_vector, shuffle, store_vector
 
     assert vectors.VECTOR == 16 and not has_feature("ssse3") and not has_feature("f16c")

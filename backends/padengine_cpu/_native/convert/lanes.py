@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from padengine_cpu._native.machine.operations import I8, I32, I64, call, pointer_to
+from padengine_cpu._native.machine.jit import I8, I32, I64, call, pointer_to
 
 LANES = 16
 I1, _I16 = ir.IntType(1), ir.IntType(16)
@@ -46,13 +46,13 @@ def all_lanes(element: Any, number: float) -> Any:
     return vector_of(element)([element(number)] * LANES)
 
 
-def broadcast(builder: Any, value: Any) -> Any:
-    """A scalar in each lane."""
-    first = builder.insert_element(vector_of(value.type)(None), value, I32(0))
-    return builder.shuffle_vector(first, first, all_lanes(I32, 0))
+def broadcast(builder: Any, value: Any, count: int = LANES) -> Any:
+    """A scalar in each of `count` lanes."""
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, count)(None))
 
 
-def spread(builder: Any, number: Any, element: Any) -> Any:
+def in_each_lane(builder: Any, number: Any, element: Any) -> Any:
     """An int64 in each lane, as `element`."""
     cast = builder.trunc if isinstance(element, ir.IntType) else builder.sitofp
     return broadcast(builder, cast(number, element))
@@ -89,14 +89,14 @@ class Lanes:
             bits = builder.shl(builder.zext(stored, vector_of(I32)), all_lanes(I32, 16))
             return builder.bitcast(bits, vector_of(_FLOAT))
         if self.source == "int8":
-            largest = spread(builder, conversion.largest_byte, I8)
+            largest = in_each_lane(builder, conversion.largest_byte, I8)
             stored = builder.select(builder.icmp_unsigned("<", stored, largest), stored, largest)
         elif self.source == "int16":
-            turn = spread(builder, conversion.rotation, _I16)
+            turn = in_each_lane(builder, conversion.rotation, _I16)
             stored = builder.or_(builder.shl(stored, turn), builder.lshr(stored, turn))
         else:
             return stored
-        shift = spread(builder, conversion.sign_shift, I32)
+        shift = in_each_lane(builder, conversion.sign_shift, I32)
         return builder.ashr(builder.shl(builder.zext(stored, vector_of(I32)), shift), shift)
 
     def _looked_up(self, values: Any, parameters: Parameters) -> Any:
@@ -110,9 +110,8 @@ class Lanes:
 
     def _as_integers(self, values: Any) -> Any:
         builder, element = self.builder, values.type.element
-        low, high = (
-            spread(builder, n, element) for n in (self.conversion.low, self.conversion.high)
-        )
+        low = in_each_lane(builder, self.conversion.low, element)
+        high = in_each_lane(builder, self.conversion.high, element)
         compare = builder.icmp_signed if self.source.startswith("int") else builder.fcmp_unordered
         is_outside = builder.or_(compare("<", values, low), compare(">", values, high))
         self._doubt(is_outside)
@@ -152,9 +151,8 @@ class Lanes:
         if may_overflow and self.result in _LARGEST and self.source not in ("int8", "float16"):
             size = self._magnitude(floats)
             is_large = builder.fcmp_ordered(">", size, all_lanes(element, _LARGEST[self.result]))
-            self._doubt(
-                builder.and_(is_large, builder.fcmp_ordered("<", size, all_lanes(element, np.inf)))
-            )
+            is_finite = builder.fcmp_ordered("<", size, all_lanes(element, np.inf))
+            self._doubt(builder.and_(is_large, is_finite))
         if self.source in _FLOATS and 16 in (bits_of(self.source), bits_of(self.result)):
             self._doubt(builder.fcmp_unordered("uno", floats, floats))
 
@@ -190,8 +188,7 @@ class Lanes:
         is_odd = builder.and_(builder.lshr(bits, half), all_lanes(I32, 1))
         rounded = builder.add(builder.add(bits, all_lanes(I32, 0x7FFF)), is_odd)
         if self.source in _FLOATS:
-            nan = builder.or_(
-                builder.and_(bits, all_lanes(I32, 1 << 31)), all_lanes(I32, 0x7FC00000)
-            )
+            sign = builder.and_(bits, all_lanes(I32, 1 << 31))
+            nan = builder.or_(sign, all_lanes(I32, 0x7FC00000))
             rounded = builder.select(builder.fcmp_unordered("uno", floats, floats), nan, rounded)
         return builder.trunc(builder.lshr(rounded, half), stored_as(self.result))

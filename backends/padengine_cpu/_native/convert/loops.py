@@ -6,6 +6,7 @@ would end each short row with scalar code.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -20,23 +21,26 @@ from padengine_cpu._native.convert.lanes import (
     all_lanes,
     bits_of,
     broadcast,
-    spread,
+    in_each_lane,
     stored_as,
     vector_of,
 )
-from padengine_cpu._native.machine.operations import (
-    CACHE_LINE,
+from padengine_cpu._native.machine.jit import (
     I8,
     I32,
     I64,
+    INT,
     TRIPLE,
     call,
+    each_case,
     has_feature,
+    native,
     operation,
     pointer_to,
 )
+from padengine_cpu._native.machine.ops import emit_prefetch, emit_stream
 from padengine_cpu._native.machine.vectors import pick_bytes
-from padengine_cpu._records import LOOPS, Address, PackedConversion
+from padengine_cpu._records import CACHE_LINE, LOOPS, Address, Job, PackedConversion, fields_of
 
 PICKED_BYTES = 16  # what a planar loop loads at a time
 _HAS_HALVES = has_feature("f16c") or TRIPLE.startswith(("aarch64", "arm64"))
@@ -57,7 +61,7 @@ class Rows(NamedTuple):
     period: int  # a multiple of `LANES`
     write_ahead: int  # how far ahead to prefetch, in bytes
     read_ahead: int
-    is_streamed: bool  # if so, the target's rows are whole cache lines
+    is_streamed: int  # if so, the target's rows are whole cache lines
 
 
 class _Loop:
@@ -65,6 +69,7 @@ class _Loop:
 
     def __init__(self, lanes: Lanes, rows: Rows) -> None:
         self.lanes, self.builder, self.rows = lanes, lanes.builder, rows
+        self.is_streamed = cgutils.is_true(self.builder, rows.is_streamed)
 
     def _at(self, first: Any, number: Any, stride: Any) -> Any:
         return self.builder.add(first, self.builder.mul(number, stride))
@@ -79,18 +84,15 @@ class _Loop:
     def _prefetch(self, address: Any, nbytes: int, is_written: bool) -> None:
         builder, ahead = self.builder, self.rows.write_ahead if is_written else self.rows.read_ahead
         for line in range(0, nbytes, CACHE_LINE):
-            later = pointer_to(builder, builder.add(address, ahead), I8, I64(line))
-            hints = I32(int(is_written)), I32(3), I32(1)
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), later, *hints)
+            emit_prefetch(builder, builder.add(builder.add(address, ahead), I64(line)), is_written)
 
     def _store(self, values: Any, row: Any, lane: Any, is_streamed: bool) -> None:
         builder, width = self.builder, bits_of(self.lanes.result) // 8
         address = self._at(row, lane, I64(width))
-        write = builder.store(values, pointer_to(builder, address, values.type), align=1)
         if is_streamed:
-            write.align = min(width * LANES, CACHE_LINE)
-            write.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+            emit_stream(builder, address, values, min(width * LANES, CACHE_LINE))
         else:
+            builder.store(values, pointer_to(builder, address, values.type), align=1)
             self._prefetch(address, width * LANES, is_written=True)
 
 
@@ -137,14 +139,14 @@ class _DenseLoop(_Loop):
         builder, left = self.builder, self.builder.sub(self.rows.lanes, lane)
         written = cgutils.alloca_once_value(builder, all_lanes(I1, 1))
         with builder.if_else(builder.icmp_signed(">=", left, I64(LANES)), True) as (whole, part):
-            with whole, builder.if_else(self.rows.is_streamed) as (streamed, cached):
+            with whole, builder.if_else(self.is_streamed) as (streamed, cached):
                 with streamed:
                     self._store(values, row, lane, is_streamed=True)
                 with cached:
                     self._store(values, row, lane, is_streamed=False)
             with part:
                 numbers = vector_of(I32)(list(range(LANES)))
-                mask = builder.icmp_signed("<", numbers, spread(builder, left, I32))
+                mask = builder.icmp_signed("<", numbers, in_each_lane(builder, left, I32))
                 bits = vector_of(ir.IntType(bits_of(self.lanes.result)))
                 at = pointer_to(builder, self._at(row, lane, I64(bits.element.width // 8)), bits)
                 name = f"llvm.masked.store.v{LANES}{bits.element}.p0"
@@ -170,7 +172,7 @@ class _PlanarLoop(_Loop):
         builder, rows = self.builder, self.rows
         firsts = (pointer_to(builder, at, self.lanes.parameter) for at in (rows.means, rows.stds))
         parameters = Parameters(*(broadcast(builder, builder.load(at, align=1)) for at in firsts))
-        with builder.if_else(rows.is_streamed) as (streamed, cached):
+        with builder.if_else(self.is_streamed) as (streamed, cached):
             with streamed:
                 self._emit_rows(parameters, is_streamed=True)
             with cached:
@@ -202,17 +204,17 @@ class _PlanarLoop(_Loop):
         for turn in range(width):
             loads = [self._at(first, I64(n + turn * held), stride) for n in range(0, LANES, 4)]
             values = builder.or_(values, self._picked(loads, self._picks(turn, lowest)))
-        return builder.ashr(values, spread(builder, self.lanes.conversion.sign_shift, I32))
+        return builder.ashr(values, in_each_lane(builder, self.lanes.conversion.sign_shift, I32))
 
     def _picks(self, turn: int, lowest: Any) -> Any:
         """The picks of the lanes that loads of this `turn` serve. A byte of 0x80 gives 0."""
         builder, words, held = self.builder, vector_of(I32), 32 // bits_of(self.lanes.source)
         places = words([lane % held for lane in range(LANES)])
-        offsets = builder.mul(places, spread(builder, self.rows.stride, I32))
-        offsets = builder.sub(offsets, spread(builder, lowest, I32))
+        offsets = builder.mul(places, in_each_lane(builder, self.rows.stride, I32))
+        offsets = builder.sub(offsets, in_each_lane(builder, lowest, I32))
         each_byte, first = (0x1, 0x80808000) if held == 4 else (0x101, 0x80800100)
         picks = builder.add(builder.mul(offsets, all_lanes(I32, each_byte)), all_lanes(I32, first))
-        shift = spread(builder, self.lanes.conversion.sign_shift, I32)
+        shift = in_each_lane(builder, self.lanes.conversion.sign_shift, I32)
         picks = call(builder, f"llvm.fshl.v{LANES}i32", words, picks, picks, shift)
         is_served = vector_of(I1)([lane % 4 // held == turn for lane in range(LANES)])
         return builder.select(is_served, picks, all_lanes(I32, 0x80808080))
@@ -236,40 +238,27 @@ class _PlanarLoop(_Loop):
         return self.builder.shuffle_vector(a, b, ir.VectorType(I32, count)(list(range(count))))
 
 
-class _Fields:
-    """The fields of a record of integers, loaded once."""
+def _loops(kind: type[_DenseLoop | _PlanarLoop]) -> Callable[[Rows, Job], bool]:
+    """A function that runs the loop of a job's conversion. True if NumPy must do it again."""
 
-    def __init__(self, builder: Any, record: type, address: Any) -> None:
-        for number, name in enumerate(record.__annotations__):
-            value = builder.load(pointer_to(builder, address, I64, I64(number)), align=1)
-            setattr(self, name, value)
+    @operation(lambda rows, *_: types.boolean(rows, INT, INT))
+    def convert(builder: Any, rows: Any, border: Any, record: Any) -> Any:
+        given, conversion = Rows(*cgutils.unpack_tuple(builder, rows)), SimpleNamespace()
+        for number, name in enumerate(fields_of(PackedConversion)):
+            value = builder.load(pointer_to(builder, record, I64, I64(number)), align=1)
+            setattr(conversion, name, value)
+        conversion.table = builder.add(border, conversion.table)
+        is_doubtful = cgutils.alloca_once_value(builder, I1(1))
+        served = [number for number, kinds in enumerate(LOOPS) if kind.serves(*kinds)]
+        for number in each_case(builder, conversion.loop, served):
+            loop = kind(Lanes(builder, *LOOPS[number], conversion), given)
+            builder.store(loop.emit(), is_doubtful)
+        return builder.load(is_doubtful)
 
+    def run(rows: Rows, job: Job) -> bool:
+        return bool(convert(rows, job.border, job.conversion))
 
-def _loops(kind: type[_DenseLoop | _PlanarLoop]) -> Callable[..., bool]:
-    """An operation that runs the loop of a `PackedConversion`. True if NumPy must do it again."""
-
-    @operation
-    def convert(_: Any, rows: Any, border_address: Any, conversion_address: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            given = Rows(*cgutils.unpack_tuple(builder, args[0]))
-            conversion: Any = _Fields(builder, PackedConversion, args[2])
-            conversion.table = builder.add(args[1], conversion.table)
-            is_doubtful = cgutils.alloca_once_value(builder, I1(1))
-            end = builder.append_basic_block()
-            switch = builder.switch(conversion.loop, end)
-            for number, (source, result) in enumerate(LOOPS):
-                if kind.serves(source, result):
-                    switch.add_case(I64(number), block := builder.append_basic_block())
-                    builder.position_at_end(block)
-                    loop = kind(Lanes(builder, source, result, conversion), given)
-                    builder.store(loop.emit(), is_doubtful)
-                    builder.branch(end)
-            builder.position_at_end(end)
-            return builder.load(is_doubtful)
-
-        return types.boolean(rows, types.int64, types.int64), emit
-
-    return convert
+    return native(run)
 
 
 convert_dense, convert_planar = _loops(_DenseLoop), _loops(_PlanarLoop)

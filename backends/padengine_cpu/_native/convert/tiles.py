@@ -3,30 +3,22 @@
 An item is a pixel of `nest.channels` elements. A tile stays in the first-level cache.
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from padengine_cpu._native.convert.lanes import LANES
 from padengine_cpu._native.convert.loops import PICKED_BYTES, Rows, convert_dense, convert_planar
-from padengine_cpu._native.layouts import (
-    Nest,
-    border_of,
-    buffer_at,
-    conversion_of,
-    limits_of,
-    size_of,
+from padengine_cpu._native.layouts import Nest
+from padengine_cpu._native.machine.copies import (
+    Grid,
+    copy_grid,
+    distance_ahead,
+    grid_from,
+    is_transposed,
 )
-from padengine_cpu._native.machine.copies import Grid, copy_grid, distance_ahead
-from padengine_cpu._native.machine.operations import (
-    CACHE_LINE,
-    address_of,
-    divide,
-    inlined,
-    layout_of,
-    native,
-    prefetch,
-    store,
-    view,
-)
+from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.ops import divide, prefetch, store
 from padengine_cpu._native.machine.vectors import (
     FROM_FILL,
     VECTOR,
@@ -37,37 +29,33 @@ from padengine_cpu._native.machine.vectors import (
     zeros,
 )
 from padengine_cpu._native.nest import MOST_CHANNELS
-from padengine_cpu._records import Job, Path
+from padengine_cpu._records import CACHE_LINE, WORD, Address, Job, Path, Record
 
-_CONVERTED, _SHUFFLED, _DOUBTFUL = int(Path.CONVERTED), int(Path.SHUFFLED), int(Path.DOUBTFUL)
-_PLANAR = int(Path.PLANAR)
 _WIDEST_ELEMENT = 8
 _LONGEST_SHORT_ROW = 512
 _FEWEST_SHUFFLED = 3  # elements: for fewer, a shuffle is no quicker than a copy of each
 
 
-class Gather:
-    """How shuffles make pixels dense. A vector of picks for each load follows it."""
+class Gather(Record):
+    """How shuffles make pixels dense."""
 
+    picks: Annotated[Address, MOST_CHANNELS * VECTOR]  # a vector for each load
     stride: int  # these three say which pixels it was made for
     channel_stride: int
     channels: int
     pixels: int  # of one step, or 0 if copies are quicker
     loads: int  # of one step: one, or one for each channel
     lowest: int  # from the step's first pixel to its first load
+    alignment: Annotated[Address, CACHE_LINE - 6 * WORD]
 
 
-_GATHER = layout_of(Gather)
-_PICKS_AT = CACHE_LINE
-assert size_of(_GATHER) <= _PICKS_AT
-GATHER_BYTES = _PICKS_AT + MOST_CHANNELS * VECTOR
 DIRECTIONS = 3  # A run goes forwards, backwards or nowhere, and each has its own `Gather`.
 
 
 @inlined
 def tile_lanes(job: Job) -> int:
     """How many elements a tile has at most."""
-    return max(limits_of(job).converted_tile, MOST_CHANNELS * LANES) & -LANES
+    return max(job.limits.converted_tile, MOST_CHANNELS * LANES) & -LANES
 
 
 @inlined
@@ -79,10 +67,10 @@ def tile_bytes(job: Job) -> int:
 @inlined
 def begin_converting(job: Job, nest: Nest) -> None:
     """Forget what an earlier job left in the workspace, if this is the thread's first piece."""
-    if not nest.paths & _CONVERTED:
+    if not nest.paths & Path.CONVERTED.value:
         for direction in range(DIRECTIONS):
-            view(_GATHER, buffer_at(nest, job.gathers_at) + direction * GATHER_BYTES).channels = 0
-    nest.paths |= _CONVERTED
+            Gather(nest + job.gathers_at)[direction].channels = 0
+    nest.paths |= Path.CONVERTED.value
     nest.spread_colour, nest.streams_conversions = -1, 0
 
 
@@ -105,11 +93,10 @@ def _plan_gather(gather: Gather, width: int) -> None:
     gather.pixels = pixels if pixels * channels >= _FEWEST_SHUFFLED * gather.loads else 0
     gather.lowest = min((pixels - 1) * gather.stride, 0)
     gather.lowest += min(reach, 0) if gather.loads == 1 else 0
-    picks = address_of(gather) + _PICKS_AT
     for byte in range(gather.loads * VECTOR):
-        store(np.int8, picks, byte, FROM_FILL)
+        store(np.int8, gather.picks, byte, FROM_FILL)
     for channel in range(channels):
-        own = picks + channel * width + (channel * VECTOR if gather.loads > 1 else 0)
+        own = gather.picks + channel * width + (channel * VECTOR if gather.loads > 1 else 0)
         first = (channel * gather.channel_stride if gather.loads == 1 else 0) - gather.lowest
         for pixel in range(gather.pixels):
             for byte in range(width):
@@ -120,18 +107,18 @@ def _plan_gather(gather: Gather, width: int) -> None:
 @inlined
 def _gather_for(job: Job, nest: Nest, stride: int) -> Gather:
     direction = (stride > 0) + (stride >= 0)
-    gather = view(_GATHER, buffer_at(nest, job.gathers_at) + direction * GATHER_BYTES)
+    gather = Gather(nest + job.gathers_at)[direction]
     is_alike = gather.channels == nest.channels and gather.channel_stride == nest.channel_stride
     if not (is_alike and gather.stride == stride):
         gather.stride, gather.channel_stride = stride, nest.channel_stride
         gather.channels = nest.channels
-        _plan_gather(gather, conversion_of(job).source_itemsize)
+        _plan_gather(gather, job.conversion.source_itemsize)
     return gather
 
 
 @native
 def _copy_pixels(job: Job, nest: Nest, dense: Grid, source: Grid, rows: int, columns: int) -> None:
-    width = conversion_of(job).source_itemsize
+    width = job.conversion.source_itemsize
     if nest.channel_stride == width:
         copy_grid(job, dense, source, rows, columns, dense.column)
         return
@@ -148,18 +135,16 @@ def _shuffle_pixels(
     """Make pixels dense by shuffles. A row whose loads would leave the source is copied."""
     steps = divide(columns + gather.pixels - 1, gather.pixels)[0]
     along, across = gather.pixels * source.column, gather.pixels * dense.column
-    loads, apart, picks = gather.loads, nest.channel_stride, address_of(gather) + _PICKS_AT
+    loads, apart, picks = gather.loads, nest.channel_stride, gather.picks
     lowest = nest.source_begin - min((steps - 1) * along, 0) - min((loads - 1) * apart, 0)
     highest = nest.source_end - VECTOR - max((steps - 1) * along, 0) - max((loads - 1) * apart, 0)
     ahead = distance_ahead(job, source.row, columns * abs(source.column))
     first_picks = load_vector(picks)
     for row in range(rows):
-        write, first = dense.address + row * dense.row, source.address + row * source.row
-        read = first + gather.lowest
+        write = dense.address + row * dense.row
+        read = source.address + row * source.row + gather.lowest
         if not lowest <= read <= highest:
-            _copy_pixels(
-                job, nest, Grid(write, 0, dense.column), Grid(first, 0, source.column), 1, columns
-            )
+            _copy_pixels(job, nest, grid_from(dense, row, 0), grid_from(source, row, 0), 1, columns)
         elif loads == 1:
             for _ in range(steps):
                 prefetch(read + ahead)
@@ -173,18 +158,18 @@ def _shuffle_pixels(
                     values = merge(values, shuffle(load_vector(read + load * apart), own, zeros()))
                 store_vector(write, values)
                 write, read = write + across, read + along
-    nest.paths |= _SHUFFLED
+    nest.paths |= Path.SHUFFLED.value
 
 
 @inlined
 def _made_dense(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> Grid:
     """The rows of a tile, where a loop can read whole vectors of them."""
-    width = conversion_of(job).source_itemsize
+    width = job.conversion.source_itemsize
     pixel, pitch = nest.channels * width, (columns * nest.channels + LANES - 1 & -LANES) * width
     is_dense = source.column == pixel and (nest.channels == 1 or nest.channel_stride == width)
     if is_dense and source.address + max((rows - 1) * source.row, 0) + pitch <= nest.source_end:
         return source
-    dense = Grid(buffer_at(nest, job.tiles_at), pitch, pixel)
+    dense = Grid(nest + job.tiles_at, pitch, pixel)
     if not is_dense and _gather_for(job, nest, source.column).pixels:
         gather = _gather_for(job, nest, source.column)
         _shuffle_pixels(job, nest, gather, dense, source, rows, columns)
@@ -196,7 +181,7 @@ def _made_dense(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> 
 @native
 def _is_planar(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> bool:
     """Whether a planar loop can read this tile, and its loads stay within the source."""
-    conversion = conversion_of(job)
+    conversion = job.conversion
     width = conversion.source_itemsize
     if not (conversion.has_planar_loop and nest.channels == 1 and source.column):
         return False
@@ -211,16 +196,15 @@ def _is_planar(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> b
 @native
 def _spread_parameters(job: Job, nest: Nest, colour: int, step: int, pixels: int) -> None:
     """Give each lane of `pixels` its mean and its std. `colour` and `step` are as for a fill."""
-    conversion, itemsize = conversion_of(job), border_of(job).itemsize
+    conversion, itemsize = job.conversion, job.border.itemsize
     size, pixel = conversion.parameter_bytes, nest.channels * conversion.parameter_bytes
     first, step = divide(colour, itemsize)[0] * size, divide(step, itemsize)[0] * size
     across = size if nest.fill_period > itemsize else 0
     for turn in range(2 if conversion.stds else 1):
-        lanes = buffer_at(nest, job.tiles_at) + (2 + turn) * tile_bytes(job)
+        lanes = nest + job.tiles_at + (2 + turn) * tile_bytes(job)
         given = job.border + (conversion.stds if turn else conversion.means) + first
-        copy_grid(
-            job, Grid(lanes, pixel, size), Grid(given, step, across), pixels, nest.channels, size
-        )
+        values = Grid(given, step, across)
+        copy_grid(job, Grid(lanes, pixel, size), values, pixels, nest.channels, size)
         for lane in range(LANES):  # A row's last vector may look these up.
             store(np.int32, lanes + pixels * pixel, lane, 0)
 
@@ -237,23 +221,35 @@ def _prefetch_short_rows(source: Grid, rows: int, columns: int) -> None:
 
 
 @inlined
-def _is_streamed(nest: Nest, target: Grid, nbytes: int) -> bool:
-    """Whether a loop should stream rows of `nbytes`. They must be whole cache lines."""
-    return (
-        nest.streams_conversions != 0 and (target.address | target.row | nbytes) % CACHE_LINE == 0
-    )
+def _parameters(job: Job, nest: Nest, colour: Grid, columns: int) -> tuple[Address, Address, int]:
+    """The means, the stds and their period, for a loop over a dense source."""
+    pixels, buffer = columns if colour.column else LANES, nest + job.tiles_at
+    is_spread = nest.spread_colour == colour.address and nest.spread_pixels == pixels
+    if job.conversion.means and not is_spread:
+        _spread_parameters(job, nest, colour.address, colour.column, pixels)
+        nest.spread_colour, nest.spread_pixels = colour.address, pixels
+    period = 0 if colour.column else pixels * nest.channels
+    return buffer + 2 * tile_bytes(job), buffer + 3 * tile_bytes(job), period
 
 
 @native
-def _convert_plane(
-    job: Job, nest: Nest, target: Grid, source: Grid, colour: int, rows: int, columns: int
+def _convert_tile(
+    job: Job, nest: Nest, target: Grid, source: Grid, colour: Grid, rows: int, columns: int
 ) -> None:
-    """Convert a tile that `_is_planar`. Rows that are short, or have gaps, go through a buffer."""
-    conversion, lanes, result = conversion_of(job), max(columns, LANES), target
-    is_buffered = target.column != nest.item or lanes > columns
-    if is_buffered:
-        result = Grid(buffer_at(nest, job.tiles_at) + tile_bytes(job), lanes * nest.item, nest.item)
-    parameters = job.border + divide(colour, nest.item)[0] * conversion.parameter_bytes
+    """A target with gaps goes through a buffer, and so do rows too short for a planar loop."""
+    conversion, pixels = job.conversion, columns
+    is_planar = not colour.column and _is_planar(job, nest, source, rows, columns)
+    if is_planar:
+        first = job.border + divide(colour.address, nest.item)[0] * conversion.parameter_bytes
+        means, stds, period = first + conversion.means, first + conversion.stds, LANES
+        pixels = max(columns, LANES)
+    else:
+        means, stds, period = _parameters(job, nest, colour, columns)
+        source = _made_dense(job, nest, source, rows, columns)
+    is_buffered, nbytes = target.column != nest.item or pixels > columns, pixels * nest.item
+    buffer = Grid(nest + job.tiles_at + tile_bytes(job), nbytes, nest.item)
+    result = buffer if is_buffered else target
+    is_in_whole_lines = (target.address | target.row | nbytes) % CACHE_LINE == 0
     work = Rows(
         target=result.address,
         target_row=result.row,
@@ -261,57 +257,20 @@ def _convert_plane(
         source_row=source.row,
         stride=source.column,
         height=rows,
-        lanes=lanes,
-        means=parameters + conversion.means,
-        stds=parameters + conversion.stds,
-        period=LANES,
-        write_ahead=distance_ahead(job, result.row, lanes * nest.item),
-        read_ahead=distance_ahead(job, source.row, lanes * abs(source.column)),
-        is_streamed=not is_buffered and _is_streamed(nest, target, lanes * nest.item),
+        lanes=pixels * nest.channels,
+        means=means,
+        stds=stds,
+        period=period,
+        write_ahead=distance_ahead(job, result.row, nbytes),
+        read_ahead=distance_ahead(job, source.row, pixels * abs(source.column)),
+        is_streamed=nest.streams_conversions * (is_in_whole_lines and not is_buffered),
     )
-    nest.paths |= _PLANAR | _DOUBTFUL * convert_planar(work, job.border, address_of(conversion))
+    if is_planar:
+        nest.paths |= Path.PLANAR.value | Path.DOUBTFUL.value * convert_planar(work, job)
+    else:
+        nest.paths |= Path.DOUBTFUL.value * convert_dense(work, job)
     if is_buffered:
         copy_grid(job, target, result, rows, columns, nest.item)
-
-
-@native
-def _convert_tile(
-    job: Job, nest: Nest, target: Grid, source: Grid, colour: Grid, rows: int, columns: int
-) -> None:
-    """Convert any tile. A target with gaps goes through a buffer."""
-    conversion, spread = conversion_of(job), columns if colour.column else LANES
-    is_spread = nest.spread_colour == colour.address and nest.spread_pixels == spread
-    if conversion.means and not is_spread:
-        _spread_parameters(job, nest, colour.address, colour.column, spread)
-        nest.spread_colour, nest.spread_pixels = colour.address, spread
-    dense, result = _made_dense(job, nest, source, rows, columns), target
-    buffer, size = buffer_at(nest, job.tiles_at), tile_bytes(job)
-    is_buffered = target.column != nest.item
-    if is_buffered:
-        result = Grid(buffer + size, columns * nest.item, nest.item)
-    work = Rows(
-        target=result.address,
-        target_row=result.row,
-        source=dense.address,
-        source_row=dense.row,
-        stride=conversion.source_itemsize,
-        height=rows,
-        lanes=columns * nest.channels,
-        means=buffer + 2 * size,
-        stds=buffer + 3 * size,
-        period=0 if colour.column else spread * nest.channels,
-        write_ahead=distance_ahead(job, result.row, columns * nest.item),
-        read_ahead=distance_ahead(job, dense.row, columns * dense.column),
-        is_streamed=not is_buffered and _is_streamed(nest, target, columns * nest.item),
-    )
-    nest.paths |= _DOUBTFUL * convert_dense(work, job.border, address_of(conversion))
-    if is_buffered:
-        copy_grid(job, target, result, rows, columns, nest.item)
-
-
-@inlined
-def _at(grid: Grid, row: int, column: int) -> Grid:
-    return Grid(grid.address + row * grid.row + column * grid.column, grid.row, grid.column)
 
 
 @inlined
@@ -325,7 +284,7 @@ def _rows_of_tile(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -
         return rows
     if _is_planar(job, nest, source, rows - 1, columns):
         return rows - 1
-    return 1 if _is_planar(job, nest, _at(source, 1, 0), rows - 2, columns) else rows
+    return 1 if _is_planar(job, nest, grid_from(source, 1, 0), rows - 2, columns) else rows
 
 
 @native
@@ -334,9 +293,7 @@ def convert_grid(
 ) -> None:
     """`copy_grid`, converting. `colour` gives each pixel's offset in a fill."""
     most = tile_lanes(job)
-    # A transposed source is read a few columns at a time, so that its lines stay in the cache.
-    is_transposed = rows > 1 and abs(source.column) > max(abs(source.row), CACHE_LINE - 1)
-    width = min(columns, 2 * LANES if is_transposed else most)
+    width = min(columns, 2 * LANES if is_transposed(source, rows) else most)
     if width * nest.channels > most:
         width = divide(most, nest.channels)[0] & -LANES
     height = 1
@@ -344,15 +301,14 @@ def convert_grid(
         height = divide(most, width * nest.channels + LANES - 1 & -LANES)[0]
     row = 0
     while row < rows:
-        count = _rows_of_tile(job, nest, _at(source, row, 0), min(height, rows - row), columns)
+        count = _rows_of_tile(
+            job, nest, grid_from(source, row, 0), min(height, rows - row), columns
+        )
         column = 0
         while column < columns:
-            write, read = _at(target, row, column), _at(source, row, column)
-            own, length = _at(colour, row, column), min(width, columns - column)
+            write, read = grid_from(target, row, column), grid_from(source, row, column)
+            own, length = grid_from(colour, row, column), min(width, columns - column)
             _prefetch_short_rows(read, count, length)
-            if not colour.column and _is_planar(job, nest, read, count, length):
-                _convert_plane(job, nest, write, read, own.address, count, length)
-            else:
-                _convert_tile(job, nest, write, read, own, count, length)
+            _convert_tile(job, nest, write, read, own, count, length)
             column += width
         row += count

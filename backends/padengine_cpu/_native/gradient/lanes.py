@@ -9,32 +9,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import overload
 
-from padengine_cpu._native.machine.operations import (
-    CALLED,
+from padengine_cpu._native.machine.jit import (
     INLINED,
-    extend_half,
+    INT,
+    compile_once,
     has_feature,
     inlined,
-    linked_later,
-    load,
-    reinterpret,
-    round_to_half,
-    store,
+    switch,
 )
+from padengine_cpu._native.machine.ops import extend_half, load, reinterpret, round_to_half, store
 from padengine_cpu._records import LANE_TYPES
 
-FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = map(
-    LANE_TYPES.index, ("float16", "bfloat16", "float32", "float64")
-)
-_SAMPLES: dict[str, Any] = {
-    "float16": np.uint16(0),
-    "bfloat16": np.int16(0),
-    "float32": np.float32(0),
-    "float64": np.float64(0),
-}
+FLOAT32, FLOAT64 = LANE_TYPES.index("float32"), LANE_TYPES.index("float64")
+_SAMPLES = types.uint16, types.int16, types.float32, types.float64  # in the order of `LANE_TYPES`
 
 
 @inlined
@@ -91,14 +81,13 @@ _narrow_half = _to_float16_natively if has_feature("f16c") else _to_float16
 
 def _by_lane(**versions: Callable[..., Any]) -> Callable[..., Any]:
     """A function for compiled code that takes a sample first, and has a version for each type."""
-    names = {str(sample.dtype): name for name, sample in _SAMPLES.items()}
 
     def function(*args: Any) -> Any:
         raise TypeError("only compiled code can call this")
 
     @overload(function, strict=False, jit_options=INLINED)
     def choose(*args: Any) -> Any:
-        return versions.get(names[str(args[0])]) or versions["others"]
+        return versions.get(LANE_TYPES[_SAMPLES.index(args[0])]) or versions["others"]
 
     return function
 
@@ -112,11 +101,6 @@ read = _by_lane(
     float32=lambda _, at, index: load(np.float32, at, index),
     float64=lambda _, at, index: load(np.float64, at, index),
 )
-# Store a partial sum as it is.
-write_sum = _by_lane(
-    float64=lambda _, at, index, value: store(np.float64, at, index, value),
-    others=lambda _, at, index, value: store(np.float32, at, index, value),
-)
 # Round a finished sum and store it, with one NaN for all.
 write = _by_lane(
     float16=lambda _, at, index, value: store(np.uint16, at, index, _narrow_half(value)),
@@ -126,23 +110,10 @@ write = _by_lane(
 )
 
 
-def for_each_lane(loop: Callable[..., None]) -> Callable[..., None]:
+def for_each_lane(loop: Callable[..., None]) -> Callable[..., bool]:
     """Compile `loop(sample, *integers)` for each type, to be called with a lane's number."""
-    typed = inlined(loop)
-
-    def by_number(lane: int, integers: Any) -> None:
-        if lane == FLOAT32:
-            typed(np.float32(0), *integers)
-        elif lane == FLOAT64:
-            typed(np.float64(0), *integers)
-        elif lane == FLOAT16:
-            typed(np.uint16(0), *integers)
-        else:
-            typed(np.int16(0), *integers)
-
-    row = types.UniTuple(types.int64, loop.__code__.co_argcount - 1)
-    chosen = linked_later(njit([(types.int64, row)], **CALLED)(by_number))
-    return njit(**INLINED)(lambda lane, *integers: chosen(lane, integers))  # type: ignore[no-any-return]
+    integers = (INT,) * (loop.__code__.co_argcount - 1)
+    return switch({n: compile_once(loop, (kind, *integers)) for n, kind in enumerate(_SAMPLES)})
 
 
 @inlined

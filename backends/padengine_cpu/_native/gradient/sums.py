@@ -15,16 +15,16 @@ from padengine_cpu._native.gradient.lanes import (
     stored_bytes,
     sum_bytes,
     write,
-    write_sum,
     zero,
 )
-from padengine_cpu._native.layouts import Nest, axis_at, buffer_at
-from padengine_cpu._native.machine.operations import divide, inlined, native, store
+from padengine_cpu._native.layouts import Nest
+from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.objects import Array, Tuple
+from padengine_cpu._native.machine.ops import add_to, divide, store, unpack
 from padengine_cpu._records import Address, Job, Path
 
 SUM_LANES = 1024  # summed at a time
 NO_READER = -1
-_RUNS = int(Path.RUNS)
 
 
 @for_each_lane
@@ -46,25 +46,21 @@ def add_run(
     lane: Any, sums: Address, terms: Address, direction: int, items: int, lanes: int
 ) -> None:
     """Add items of `lanes` each, in order, to sums that move by `direction` items each time."""
-    wide = zero(lane)
     if direction == 1:
         for k in range(items * lanes):
-            write_sum(lane, sums, k, read(wide, sums, k) + read(lane, terms, k))
+            add_to(sums, k, read(lane, terms, k))
     elif direction == 0 and lanes == 1:
-        total = read(wide, sums, 0)
+        total = read(zero(lane), sums, 0)
         for k in range(items):
             total += read(lane, terms, k)
-        write_sum(lane, sums, 0, total)
+        store(type(total), sums, 0, total)
     elif lanes == 1:
         for k in range(items):
-            write_sum(lane, sums, -k, read(wide, sums, -k) + read(lane, terms, k))
+            add_to(sums, -k, read(lane, terms, k))
     else:
         for item in range(items):
             for k in range(lanes):
-                at = item * direction * lanes + k
-                write_sum(
-                    lane, sums, at, read(wide, sums, at) + read(lane, terms, item * lanes + k)
-                )
+                add_to(sums, item * direction * lanes + k, read(lane, terms, item * lanes + k))
 
 
 @inlined
@@ -83,7 +79,7 @@ def first_readers(nest: Nest, level: int, number: int) -> int:
     """
     offset = 0
     for outer in range(level, nest.rank):
-        axis = axis_at(nest.axes, outer)
+        axis = nest.axes[outer]
         axis.index = number
         if outer < nest.rank - 1:
             number, axis.index = divide(number, axis.size)
@@ -98,7 +94,7 @@ def first_readers(nest: Nest, level: int, number: int) -> int:
 def _next_readers(nest: Nest, offset: int) -> int:
     """Return the offset in dy of the next row that adds to the same row of dx as `offset` does."""
     for level in range(1, nest.rank):
-        axis = axis_at(nest.axes, level)
+        axis = nest.axes[level]
         reader = next_reader(axis, axis.index, axis.reader + 1)
         is_spent = reader >= axis.length
         reader = next_reader(axis, axis.index, 0) if is_spent else reader
@@ -113,7 +109,7 @@ def _next_readers(nest: Nest, offset: int) -> int:
 def is_read_once(nest: Nest, level: int) -> bool:
     """Whether no border reads the subarray that `first_readers` was last given."""
     for outer in range(level, nest.rank):
-        axis = axis_at(nest.axes, outer)
+        axis = nest.axes[outer]
         if not has_sole_reader(axis, axis.index):
             return False
     return True
@@ -122,7 +118,7 @@ def is_read_once(nest: Nest, level: int) -> bool:
 @inlined
 def _add_row(lane: int, nest: Nest, sums: Address, row: Address, low: int, high: int) -> None:
     """Add each run of one row of dy to the sums of source items `low` to `high`."""
-    axis, lanes, column = axis_at(nest.axes, 0), divide(nest.item, stored_bytes(lane))[0], 0
+    axis, lanes, column = nest.axes[0], divide(nest.item, stored_bytes(lane))[0], 0
     while column < axis.length:
         run = fold(axis, column)
         count = min(run.cells, axis.length - column)
@@ -142,11 +138,11 @@ def _add_row(lane: int, nest: Nest, sums: Address, row: Address, low: int, high:
 @native
 def sum_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     """Write items `first` to `stop` of dx, each `shift` bytes from its place."""
-    axis, lane, sums = axis_at(nest.axes, 0), job.lane_type, buffer_at(nest, job.sums_at)
+    axis, lane, sums = nest.axes[0], job.lane_type, nest + job.sums_at
     lanes = divide(nest.item, stored_bytes(lane))[0]
     most = divide(SUM_LANES, lanes)[0]
     row, column = divide(first, axis.size)
-    nest.paths |= _RUNS
+    nest.paths |= Path.RUNS.value
     while first < stop:
         row_stop = min(axis.size, column + stop - first)
         first_offset = first_readers(nest, 1, row)
@@ -170,3 +166,18 @@ def sum_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
                 finish(lane, target, sums, (end - column) * lanes)
             first, column = first + end - column, end
         row, column = row + 1, 0
+
+
+@native
+def add_bytes(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
+    """The kernel `Add`: sum bytes `first` to `stop` of two dense gradients."""
+    lane, sums = job.lane_type, nest + job.sums_at
+    a, b = unpack(Tuple(job.operands).items, 2)
+    while first < stop:
+        count = min((stop - first) // stored_bytes(lane), SUM_LANES)
+        clear(lane, sums, count)
+        add_run(lane, sums, Array(a).data + first, 1, count, 1)
+        add_run(lane, sums, Array(b).data + first, 1, count, 1)
+        finish(lane, job.target + shift + first, sums, count)
+        first += count * stored_bytes(lane)
+    nest.upcoming = Array(a).data + stop

@@ -1,23 +1,17 @@
 """Copies of any length and stride. None reads or writes a byte outside its items."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
-from padengine_cpu._native.layouts import limits_of
-from padengine_cpu._native.machine.host import memcpy
-from padengine_cpu._native.machine.operations import (
-    CACHE_LINE,
-    inlined,
-    move,
-    native,
-    prefetch,
-    prefetch_for_writing,
-)
-from padengine_cpu._native.machine.vectors import LINE, reverse, spread, square_side, transpose
-from padengine_cpu._records import Address, Job
+from padengine_cpu._native.machine import host
+from padengine_cpu._native.machine.jit import compile_once, inlined, native, switch
+from padengine_cpu._native.machine.ops import move, prefetch, prefetch_for_writing
+from padengine_cpu._native.machine.vectors import LINE, reverse, spread, transpose
+from padengine_cpu._records import CACHE_LINE, Address, Job
 
 _FEWEST_COLUMNS = 8
 _TRANSPOSED_COLUMNS = 16
+_NARROW_SQUARE = 16  # the bytes in a row of a square whose items are under 4 bytes wide
 _ROWS_AHEAD, _ITEMS_AHEAD = 4, 64
 # A repeated item is copied from this many bytes of its own repeats, which stay in the cache.
 _LONGEST_PATTERN = 4096
@@ -32,9 +26,21 @@ class Grid(NamedTuple):
 
 
 @inlined
+def grid_from(grid: Grid, row: int, column: int) -> Grid:
+    """The part of `grid` that begins at this item."""
+    return Grid(grid.address + row * grid.row + column * grid.column, grid.row, grid.column)
+
+
+@inlined
+def is_transposed(source: Grid, rows: int) -> bool:
+    """Whether to read `source` a few columns at a time, so that its lines stay in the cache."""
+    return rows > 1 and abs(source.column) > max(abs(source.row), CACHE_LINE - 1)
+
+
+@inlined
 def distance_ahead(job: Job, stride: int, width: int) -> int:
     """How far ahead to prefetch, in rows of `width` bytes that lie `stride` apart."""
-    ahead = limits_of(job).copy_ahead
+    ahead = job.limits.copy_ahead
     return ahead if 0 <= stride <= 2 * width or 2 * width >= ahead else _ROWS_AHEAD * stride
 
 
@@ -64,21 +70,8 @@ def copy_long(
     move(target + nbytes - LINE, source + nbytes - LINE, LINE)
 
 
-@native
-def _long_items(job: Job, target: Grid, source: Grid, rows: int, columns: int, width: int) -> None:
-    write_ahead = distance_ahead(job, target.column, width)
-    read_ahead = distance_ahead(job, source.column, width)
-    for row in range(rows):
-        write, read = target.address + row * target.row, source.address + row * source.row
-        for _ in range(columns):
-            if width >= job.shortest_memcpy:
-                memcpy(write, read, width)
-            else:
-                copy_long(write, read, width, write_ahead, read_ahead)
-            write, read = write + target.column, read + source.column
-
-
-def _short_items(size: int, is_exact: bool) -> Callable[..., None]:
+@cache
+def _short_items(size: int, is_exact: bool) -> Any:
     """A loop for items of exactly `size` bytes, or else of up to twice that."""
 
     @inlined
@@ -87,7 +80,7 @@ def _short_items(size: int, is_exact: bool) -> Callable[..., None]:
         if not is_exact:
             move(target + width - size, source + width - size, size)
 
-    def loop(target: Grid, source: Grid, rows: int, columns: int, width: int) -> None:
+    def loop(width: int, target: Grid, source: Grid, rows: int, columns: int) -> None:
         across, along = target.column, source.column
         # Prefetching unmapped memory is slow, so a short row of distant items looks less far ahead.
         is_reached = abs(along) <= CACHE_LINE or columns > 2 * _ITEMS_AHEAD
@@ -105,41 +98,28 @@ def _short_items(size: int, is_exact: bool) -> Callable[..., None]:
                 copy_item(write, read, width)
                 write, read = write + across, read + along
 
-    return native(loop)
+    return compile_once(loop)
 
 
-_items_1, _items_2, _items_4, _items_8, _items_16 = (
-    _short_items(n, True) for n in (1, 2, 4, 8, 16)
-)
-_items_3, _items_to_8, _items_to_16, _items_to_32, _items_to_64 = (
-    _short_items(n, False) for n in (2, 4, 8, 16, 32)
-)
+_SIZES = (1, 2, 4, 8, 16)  # of the items that have loops of their own
+_UP_TO = {n: _short_items(1 << (n - 1).bit_length() - 1, False) for n in range(3, CACHE_LINE + 1)}
+_copy_short_items = switch(_UP_TO | {size: _short_items(size, True) for size in _SIZES})
 
 
 @native
 def _copy_items(job: Job, target: Grid, source: Grid, rows: int, columns: int, width: int) -> None:
-    if width > 64:
-        _long_items(job, target, source, rows, columns, width)
-    elif width > 32:
-        _items_to_64(target, source, rows, columns, width)
-    elif width > 16:
-        _items_to_32(target, source, rows, columns, width)
-    elif width == 16:
-        _items_16(target, source, rows, columns, width)
-    elif width > 8:
-        _items_to_16(target, source, rows, columns, width)
-    elif width == 8:
-        _items_8(target, source, rows, columns, width)
-    elif width > 4:
-        _items_to_8(target, source, rows, columns, width)
-    elif width == 4:
-        _items_4(target, source, rows, columns, width)
-    elif width == 3:
-        _items_3(target, source, rows, columns, width)
-    elif width == 2:
-        _items_2(target, source, rows, columns, width)
-    elif width == 1:
-        _items_1(target, source, rows, columns, width)
+    if _copy_short_items(width, target, source, rows, columns) or width <= 0:
+        return
+    write_ahead = distance_ahead(job, target.column, width)
+    read_ahead = distance_ahead(job, source.column, width)
+    for row in range(rows):
+        write, read = target.address + row * target.row, source.address + row * source.row
+        for _ in range(columns):
+            if width >= job.shortest_memcpy:
+                host.memcpy(write, read, width)
+            else:
+                copy_long(write, read, width, write_ahead, read_ahead)
+            write, read = write + target.column, read + source.column
 
 
 @inlined
@@ -148,10 +128,10 @@ def copy(job: Job, target: Address, source: Address, nbytes: int) -> None:
     _copy_items(job, Grid(target, 0, 0), Grid(source, 0, 0), 1, 1, nbytes)
 
 
-def _lines(width: int) -> Callable[..., None]:
+def _lines(width: int) -> Any:
     """A loop that repeats or reverses items of `width` bytes, in rows of `LINE` bytes or more."""
 
-    def loop(target: Grid, source: Grid, rows: int, count: int, ahead: int) -> None:
+    def loop(_: int, target: Grid, source: Grid, rows: int, count: int, ahead: int) -> None:
         last = count * width - LINE  # A row's last store overlaps the one before it.
         for row in range(rows):
             write, read = target.address + row * target.row, source.address + row * source.row
@@ -174,45 +154,27 @@ def _lines(width: int) -> Callable[..., None]:
                 spread(write + min(done, last), read, width)
                 spread(write + last, read, width)
 
-    return native(loop)
+    return compile_once(loop)
 
 
-_lines_1, _lines_2, _lines_4, _lines_8, _lines_16 = map(_lines, (1, 2, 4, 8, 16))
+def _squares(width: int) -> Any:
+    """A loop that transposes items of `width` bytes, given enough of them to fill a square."""
+    side = (_NARROW_SQUARE if width < 4 else LINE) // width
 
-
-def _squares(width: int) -> Callable[..., bool]:
-    """A loop that transposes items of `width` bytes, unless they are too few to fill a square."""
-    side = square_side(width)
-
-    def loop(target: Grid, source: Grid, rows: int, columns: int) -> bool:
-        if min(rows, columns) < side:
-            return False
+    def loop(_: int, target: Grid, source: Grid, rows: int, columns: int) -> None:
         for first_column in range(0, columns, side):
             column = min(first_column, columns - side)  # The last two squares may overlap.
             write, read = target.address + column * width, source.address + column * source.column
             for first_row in range(0, rows, side):
                 row = min(first_row, rows - side)
-                transpose(
-                    write + row * target.row, target.row, read + row * width, source.column, width
-                )
-        return True
+                into = write + row * target.row
+                transpose(into, target.row, read + row * width, source.column, side, width)
 
-    return inlined(loop)
+    return compile_once(loop)
 
 
-_squares_1, _squares_2, _squares_4, _squares_8 = map(_squares, (1, 2, 4, 8))
-
-
-@native
-def _transposed(target: Grid, source: Grid, rows: int, columns: int, width: int) -> bool:
-    """Copy a source whose columns are dense to a target whose rows are, if squares suit them."""
-    if width == 1:
-        return _squares_1(target, source, rows, columns)
-    if width == 2:
-        return _squares_2(target, source, rows, columns)
-    if width == 4:
-        return _squares_4(target, source, rows, columns)
-    return width == 8 and _squares_8(target, source, rows, columns)
+_copy_lines = switch({size: _lines(size) for size in _SIZES})
+_copy_squares = switch({size: _squares(size) for size in _SIZES[:-1]})
 
 
 @inlined
@@ -235,32 +197,23 @@ def copy_grid(job: Job, target: Grid, source: Grid, rows: int, columns: int, wid
             width, columns, rows = width * columns, rows, 1  # Each row is one item.
             target = Grid(target.address, 0, target.row)
             source = Grid(source.address, 0, source.row)
-    is_line, ahead = target.column == width and columns * width >= LINE, limits_of(job).copy_ahead
+    is_line, ahead = target.column == width and columns * width >= LINE, job.limits.copy_ahead
     if is_line and (source.column == 0 or source.column == -width):
-        if width == 4:
-            return _lines_4(target, source, rows, columns, ahead)
-        if width == 1:
-            return _lines_1(target, source, rows, columns, ahead)
-        if width == 8:
-            return _lines_8(target, source, rows, columns, ahead)
-        if width == 2:
-            return _lines_2(target, source, rows, columns, ahead)
-        if width == 16:
-            return _lines_16(target, source, rows, columns, ahead)
+        if _copy_lines(width, target, source, rows, columns, ahead):
+            return None
         if source.column == 0 and width < CACHE_LINE and columns >= 2 * _FEWEST_COLUMNS:
             return _repeat(job, target, source, rows, columns, width)
-    if source.row == width == target.column and _transposed(target, source, rows, columns, width):
+    fills_a_square = min(rows, columns) * width >= (_NARROW_SQUARE if width < 4 else LINE)
+    is_square = source.row == width == target.column and fills_a_square
+    if is_square and _copy_squares(width, target, source, rows, columns):
         return None
     if columns < min(rows, _FEWEST_COLUMNS):  # The longer loop goes inside.
         target = Grid(target.address, target.column, target.row)
         source = Grid(source.address, source.column, source.row)
         return _copy_items(job, target, source, columns, rows, width)
-    # A transposed source is read a few columns at a time, so that its lines stay in the cache.
-    is_transposed = rows > 1 and abs(source.column) > max(abs(source.row), CACHE_LINE - 1)
-    step, done = _TRANSPOSED_COLUMNS if is_transposed else columns, 0
+    step, done = _TRANSPOSED_COLUMNS if is_transposed(source, rows) else columns, 0
     while done < columns:
-        write = Grid(target.address + done * target.column, target.row, target.column)
-        read = Grid(source.address + done * source.column, source.row, source.column)
+        write, read = grid_from(target, 0, done), grid_from(source, 0, done)
         _copy_items(job, write, read, rows, min(step, columns - done), width)
         done += step
     return None

@@ -8,7 +8,9 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from padengine_cpu._native.machine.operations import I32, I64, call, inlined, operation
+from padengine_cpu._native.machine.jit import I32, I64, INT, call, inlined, operation
+from padengine_cpu._native.machine.objects import Tuple
+from padengine_cpu._records import PyObject
 
 _VOID, _DOUBLE = ir.VoidType(), ir.DoubleType()
 _COLLECTS_WHILE_ALLOCATING = sys.version_info < (3, 12)
@@ -19,20 +21,14 @@ def _function(name: str, result: Any = I64) -> Callable[..., Any]:
     if name.startswith("PyArray_"):
         llvm.add_symbol(name, 1)  # numba links what it compiles, though this process never runs it.
 
-    @operation
-    def invoke(_: Any, *arguments: Any) -> Any:
-        kinds = types.StarArgTuple.from_types([types.int64] * len(arguments))
+    def emit(builder: Any, *values: Any) -> Any:
+        outcome = call(builder, name, result, *values)
+        if result == I32:
+            return builder.sext(outcome, I64)
+        return I64(0) if result == _VOID else outcome
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            values = [builder.extract_value(args[0], i) for i in range(len(arguments))]
-            outcome = call(builder, name, result, *values)
-            if result == I32:
-                return builder.sext(outcome, I64)
-            return I64(0) if result == _VOID else outcome
-
-        return (types.float64 if result == _DOUBLE else types.int64)(kinds), emit
-
-    return invoke
+    returned = types.float64 if result == _DOUBLE else INT
+    return operation(lambda *given: returned(*[INT] * len(given)))(emit)
 
 
 Function = Callable[..., int]
@@ -43,10 +39,9 @@ from_integer: Function = _function("PyLong_FromLongLong")
 as_float: Callable[[int], float] = _function("PyFloat_AsDouble", _DOUBLE)
 new_tuple: Function = _function("PyTuple_New")
 _as_tuple: Function = _function("PySequence_Tuple")
-set_tuple_item: Function = _function("PyTuple_SetItem", I32)
 dict_item: Function = _function("PyDict_GetItem")
 dict_length: Function = _function("PyDict_Size")
-dict_pairs: Function = _function("PyDict_Items")
+_dict_pairs: Function = _function("PyDict_Items")
 get_item: Function = _function("PyObject_GetItem")
 set_item: Function = _function("PyObject_SetItem", I32)
 as_bytes: Function = _function("PyObject_Bytes")
@@ -60,7 +55,7 @@ new_array: Function = _function("PyArray_NewFromDescr")
 set_base: Function = _function("PyArray_SetBaseObject", I32)
 array_to_list: Function = _function("PyArray_ToList")
 # The next two accept a null pointer.
-add_reference: Function = _function("Py_IncRef", _VOID)
+add_reference: Function = _function("Py_XNewRef")  # It returns its argument.
 drop_reference: Function = _function("Py_DecRef", _VOID)
 _pause_collector: Function = _function("PyGC_Disable", I32)  # 1 if it was running
 _resume_collector: Function = _function("PyGC_Enable", I32)
@@ -83,7 +78,7 @@ set_float_mode: Function = _function("fesetenv", I32)
 
 
 @inlined
-def as_tuple(values: int) -> int:
+def as_tuple(values: PyObject) -> Tuple:
     """A new reference to a tuple of the items of a list or a tuple, or 0 with an exception set.
 
     Python 3.11 may collect garbage after it has found a list's items and before it copies them. A
@@ -93,4 +88,34 @@ def as_tuple(values: int) -> int:
     items = _as_tuple(values)
     if was_running:
         _resume_collector()
+    return Tuple(items)
+
+
+@inlined
+def tuple_in_place_of(values: PyObject) -> Tuple:
+    """`as_tuple` of a new list or of 0. It drops the reference to the list."""
+    items = as_tuple(values) if values else Tuple(0)
+    drop_reference(values)
     return items
+
+
+@inlined
+def dict_as_tuple(values: PyObject) -> Tuple:
+    """A new reference to a tuple of a dict's (key, value) pairs, or 0."""
+    return tuple_in_place_of(_dict_pairs(values))
+
+
+@inlined
+def kept_if(is_wanted: bool, reference: PyObject) -> PyObject:
+    """`reference`, or else 0 after dropping it."""
+    drop_reference(0 if is_wanted else reference)
+    return reference if is_wanted else 0
+
+
+@inlined
+def call_with_integer(function: PyObject, number: int) -> PyObject:
+    """A new reference to `function(number)`, or 0."""
+    argument = from_integer(number)
+    result = call_with_one(function, argument) if argument else 0
+    drop_reference(argument)
+    return result

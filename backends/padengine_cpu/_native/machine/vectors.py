@@ -1,17 +1,20 @@
 """Vectors of bytes, as wide as the CPU can shuffle in one instruction."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from padengine_cpu._native.machine.operations import (
+from padengine_cpu._native.machine.jit import (
     I8,
     I32,
     I64,
+    INT,
     TRIPLE,
+    VOID,
     call,
     has_feature,
     operation,
@@ -25,37 +28,23 @@ _BYTES = ir.VectorType(I8, VECTOR)
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("vector")
+    """numba's type for a vector."""
 
 
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _BYTES)  # type: ignore[no-untyped-call]
+register_model(_VectorType)(partial(models.PrimitiveModel, be_type=_BYTES))
+_vector = _VectorType("vector")
 
 
-_vector = _VectorType()
-
-
-@operation
-def load_vector(_: Any, address: Any) -> Any:
+@operation(_vector(INT))
+def load_vector(builder: Any, address: Any) -> Any:
     """The vector at `address`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(pointer_to(builder, args[0], _BYTES), align=1)
-
-    return _vector(types.int64), emit
+    return builder.load(pointer_to(builder, address, _BYTES), align=1)
 
 
-@operation
-def store_vector(_: Any, address: Any, value: Any) -> Any:
+@operation(VOID(INT, _vector))
+def store_vector(builder: Any, address: Any, value: Any) -> None:
     """The inverse of `load_vector`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[1], pointer_to(builder, args[0], _BYTES), align=1)
-
-    return types.void(types.int64, _vector), emit
+    builder.store(value, pointer_to(builder, address, _BYTES), align=1)
 
 
 def pick_bytes(builder: Any, data: Any, picks: Any) -> Any:
@@ -72,60 +61,39 @@ def pick_bytes(builder: Any, data: Any, picks: Any) -> Any:
     return builder.select(builder.icmp_signed("<", picks, nothing), nothing, picked)
 
 
-@operation
-def shuffle(_: Any, data: Any, picks: Any, fill: Any) -> Any:
+@operation(_vector(_vector, _vector, _vector))
+def shuffle(builder: Any, data: Any, picks: Any, fill: Any) -> Any:
     """Byte `i` is `data[picks[i]]`, or `fill[i]` where the pick is `i + FROM_FILL`.
 
     The other bytes of `fill` must be 0. If they all are, any pick from `FROM_FILL` to -1 gives 0.
     """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, picks, fill = args
-        if VECTOR == 64:
-            return call(builder, "llvm.x86.avx512.vpermi2var.qi.512", _BYTES, data, picks, fill)
-        return builder.or_(pick_bytes(builder, data, picks), fill)
-
-    return _vector(_vector, _vector, _vector), emit
+    if VECTOR == 64:
+        return call(builder, "llvm.x86.avx512.vpermi2var.qi.512", _BYTES, data, picks, fill)
+    return builder.or_(pick_bytes(builder, data, picks), fill)
 
 
-@operation
-def merge(_: Any, a: Any, b: Any) -> Any:
-    """The bits that are set in either vector."""
-    return _vector(_vector, _vector), lambda context, builder, signature, args: builder.or_(*args)
+merge = operation(_vector(_vector, _vector))(lambda builder, a, b: builder.or_(a, b))
+zeros = operation(_vector())(lambda builder: _BYTES(None))
 
 
-@operation
-def zeros(_: Any) -> Any:
-    """A vector with no bit set."""
-    return _vector(), lambda *_: _BYTES(None)
-
-
-@operation
-def add_floats(_: Any, sample: Any, a: Any, b: Any) -> Any:
+@operation(lambda sample, *_: _vector(sample, _vector, _vector))
+def add_floats(builder: Any, sample: Any, a: Any, b: Any) -> Any:
     """The sum of two vectors of floats like `sample`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats = ir.VectorType(args[0].type, VECTOR * 8 // sample.bitwidth)
-        total = builder.fadd(*(builder.bitcast(value, floats) for value in args[1:]))
-        return builder.bitcast(total, _BYTES)
-
-    return _vector(sample, _vector, _vector), emit
+    floats = ir.VectorType(sample.type, VECTOR // (8 if sample.type == ir.DoubleType() else 4))
+    total = builder.fadd(builder.bitcast(a, floats), builder.bitcast(b, floats))
+    return builder.bitcast(total, _BYTES)
 
 
 def _line_of(picks: Callable[[int, int], int], is_one_item: bool) -> Callable[..., None]:
     """An operation that writes a line, whose byte `i` is source byte `picks(i, width)`."""
 
-    @operation
-    def write(_: Any, target: Any, source: Any, width: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            size = width.literal_value
-            kind = ir.VectorType(I8, size if is_one_item else LINE)
-            values = builder.load(pointer_to(builder, args[1], kind), align=1)
-            order = ir.VectorType(I32, LINE)([picks(byte, size) for byte in range(LINE)])
-            line = builder.shuffle_vector(values, values, order)
-            builder.store(line, pointer_to(builder, args[0], line.type), align=1)
-
-        return types.void(types.int64, types.int64, width), emit
+    @operation(VOID(INT, INT, INT))
+    def write(builder: Any, target: Any, source: Any, width: Any) -> None:
+        kind = ir.VectorType(I8, width.constant if is_one_item else LINE)
+        values = builder.load(pointer_to(builder, source, kind), align=1)
+        order = ir.VectorType(I32, LINE)([picks(byte, width.constant) for byte in range(LINE)])
+        line = builder.shuffle_vector(values, values, order)
+        builder.store(line, pointer_to(builder, target, line.type), align=1)
 
     return write
 
@@ -136,32 +104,26 @@ spread = _line_of(lambda byte, width: byte % width, True)
 reverse = _line_of(lambda byte, width: LINE - width - byte + 2 * (byte % width), False)
 
 
-def square_side(width: int) -> int:
-    """How many items of `width` bytes `transpose` takes each way."""
-    return (16 if width < 4 else LINE) // width
+@operation(VOID(*[INT] * 6))
+def transpose(
+    builder: Any, target: Any, row: Any, source: Any, column: Any, count: Any, width: Any
+) -> None:
+    """Copy a square of items whose columns lie `column` apart to one whose rows lie `row` apart.
 
+    The `count` of items each way and their `width` are constants.
+    """
+    side, half = count.constant, count.constant // 2
+    kind = ir.VectorType(ir.IntType(8 * width.constant), side)
 
-@operation
-def transpose(_: Any, target: Any, row: Any, source: Any, column: Any, width: Any) -> Any:
-    """Copy a square of items whose columns lie `column` apart to one whose rows lie `row` apart."""
+    def line(first: Any, stride: Any, number: int) -> Any:
+        return pointer_to(builder, builder.add(first, builder.mul(stride, I64(number))), kind)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        side = square_side(width.literal_value)
-        kind, half = ir.VectorType(ir.IntType(8 * width.literal_value), side), side // 2
-
-        def line(first: Any, stride: Any, number: int) -> Any:
-            return pointer_to(builder, builder.add(first, builder.mul(stride, I64(number))), kind)
-
-        lines = [builder.load(line(args[2], args[3], number), align=1) for number in range(side)]
-        # To interleave the first half of the lines with the second, log2(side) times, transposes.
-        orders = [
-            ir.VectorType(I32, side)([first + k // 2 + k % 2 * side for k in range(side)])
-            for first in (0, half)
-        ]
-        for _ in range(half.bit_length()):
-            pairs = zip(lines[:half], lines[half:], strict=True)
-            lines = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
-        for number, values in enumerate(lines):
-            builder.store(values, line(args[0], args[1], number), align=1)
-
-    return types.void(*[types.int64] * 4, width), emit
+    lines = [builder.load(line(source, column, number), align=1) for number in range(side)]
+    # To interleave the first half of the lines with the second, log2(side) times, transposes.
+    places, picks = [k // 2 + k % 2 * side for k in range(side)], ir.VectorType(I32, side)
+    orders = picks(places), picks([half + place for place in places])
+    for _ in range(half.bit_length()):
+        pairs = zip(lines[:half], lines[half:], strict=True)
+        lines = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
+    for number, values in enumerate(lines):
+        builder.store(values, line(target, row, number), align=1)

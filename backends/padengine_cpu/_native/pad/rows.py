@@ -4,36 +4,29 @@ Each row is written once, from front to back. Its borders are a few steps. A ste
 vector, so it may spill past the border, into bytes that are written next.
 """
 
-from padengine_cpu._native.layouts import (
-    STEP,
-    Nest,
-    axis_at,
-    border_of,
-    buffer_at,
-    limits_of,
-)
+from padengine_cpu._native.layouts import Nest, Step
 from padengine_cpu._native.machine.copies import Grid, copy, copy_long, distance_ahead
-from padengine_cpu._native.machine.operations import divide, inlined, native, view
-from padengine_cpu._native.machine.vectors import VECTOR, load_vector, shuffle, store_vector
+from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.ops import divide
+from padengine_cpu._native.machine.vectors import VECTOR
 from padengine_cpu._native.nest import locate
 from padengine_cpu._native.pad.runs import fill_items, write_items
-from padengine_cpu._native.pad.steps import FILL_AT, PICKS_AT, STEP_BYTES, map_items, write_steps
+from padengine_cpu._native.pad.steps import held, map_items, take, write_steps
 from padengine_cpu._records import Address, Job, Path
 
 SHORTEST_MIDDLE, WIDEST_BORDER = 64, 256  # in bytes: what `copy_long` and the workspace can take
-_ROWS = int(Path.ROWS)
 
 
 @inlined
 def _middle(nest: Nest) -> tuple[int, int]:
     """The first column that lies in neither border, and the first after those."""
-    columns = axis_at(nest.axes, 0)
+    columns = nest.axes[0]
     return max(-columns.start, 0), min(columns.size - columns.start, columns.length)
 
 
 @inlined
 def _suits_rows(job: Job, nest: Nest) -> bool:
-    columns, limits, item = axis_at(nest.axes, 0), limits_of(job), nest.item
+    columns, limits, item = nest.axes[0], job.limits, nest.item
     low, high = _middle(nest)
     middle, head, tail = (high - low) * item, low * item, (columns.length - high) * item
     longest = limits.longest_copied_row
@@ -44,7 +37,7 @@ def _suits_rows(job: Job, nest: Nest) -> bool:
     if not max(limits.shortest_copied_row, SHORTEST_MIDDLE) <= middle <= longest:
         return False
     for level in range(1, nest.rank):
-        if axis_at(nest.axes, level).fill_stride or not axis_at(nest.axes, level).size:
+        if nest.axes[level].fill_stride or not nest.axes[level].size:
             return False
     return nest.units >= limits.fewest_copied_rows * columns.length
 
@@ -54,7 +47,7 @@ def choose_rows(job: Job, nest: Nest) -> bool:
     """If this path is quicker, make the steps of the borders and make rows the nest's units."""
     if not _suits_rows(job, nest):
         return False
-    columns, item, steps = axis_at(nest.axes, 0), nest.item, buffer_at(nest, job.steps_at)
+    columns, item, steps = nest.axes[0], nest.item, Step(nest + job.steps_at)
     (low, high), most, last = _middle(nest), job.most_steps // 2, columns.size * item - VECTOR
     map_items(job, nest, 1, 0, low, 1)
     tail_steps = write_steps(job, nest, steps, most, low * item, last)
@@ -70,34 +63,28 @@ def choose_rows(job: Job, nest: Nest) -> bool:
 
 
 @inlined
-def _write_border(target: Address, source: Address, steps: Address, end: Address) -> None:
-    while steps < end:
-        step = view(STEP, steps)
-        picks, fill = load_vector(steps + PICKS_AT), load_vector(steps + FILL_AT)
-        store_vector(target + step.target, shuffle(load_vector(source + step.source), picks, fill))
-        steps += STEP_BYTES
+def _write_border(target: Address, source: Address, step: Step, end: Step) -> None:
+    while step < end:
+        take(held(step), target, source)
+        step = step[1]
 
 
 @native
 def _copy_rows(job: Job, nest: Nest, target: Grid, source: Grid, count: int, spilled: int) -> None:
     """Write `count` rows. Only the first `spilled` may overwrite the bytes after their ends."""
-    (low, high), item, spare = _middle(nest), nest.item, buffer_at(nest, job.spare_at)
+    (low, high), item, spare = _middle(nest), nest.item, nest + job.spare_at
     head, middle, tail = low * item, (high - low) * item, (nest.unit_items - high) * item
-    skip = (axis_at(nest.axes, 0).start + low) * item
+    skip = (nest.axes[0].start + low) * item
     steps, tail_steps, end = nest.steps, nest.tail_steps, nest.steps_end
     write_ahead = distance_ahead(job, target.row, middle)
     read_ahead = distance_ahead(job, source.row, middle)
     write, read = target.address, source.address
-    for _ in range(spilled):
+    for row in range(count):
         _write_border(write, read, steps, tail_steps)
         copy_long(write + head, read + skip, middle, write_ahead, read_ahead)
-        _write_border(write + head + middle, read, tail_steps, end)
-        write, read = write + target.row, read + source.row
-    for _ in range(count - spilled):
-        _write_border(write, read, steps, tail_steps)
-        copy_long(write + head, read + skip, middle, write_ahead, read_ahead)
-        _write_border(spare, read, tail_steps, end)
-        copy(job, write + head + middle, spare, tail)
+        _write_border(write + head + middle if row < spilled else spare, read, tail_steps, end)
+        if row >= spilled:
+            copy(job, write + head + middle, spare, tail)
         write, read = write + target.row, read + source.row
     nest.upcoming = read
 
@@ -105,7 +92,7 @@ def _copy_rows(job: Job, nest: Nest, target: Grid, source: Grid, count: int, spi
 @native
 def write_rows(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     """Write rows `first` to `stop`, each `shift` bytes from its place in the target."""
-    rows, items = axis_at(nest.axes, 1), nest.unit_items
+    rows, items = nest.axes[1], nest.unit_items
     while first < stop:
         band = locate(nest, 1, nest.rank, first)
         count = min(band.cells, stop - first)
@@ -117,8 +104,8 @@ def write_rows(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
             if is_followed or nest.tail_steps == nest.steps_end:
                 spilled = count
             _copy_rows(job, nest, target, source, count, spilled)
-            nest.paths |= _ROWS
-        elif border_of(job).has_side_fills or axis_at(nest.axes, 0).fill_stride:
+            nest.paths |= Path.ROWS.value
+        elif job.border.has_side_fills or nest.axes[0].fill_stride:
             write_items(job, nest, shift, first * items, (first + count) * items)
         else:
             fill_items(job, nest, target, Grid(band.fill, 0, 0), count, items)

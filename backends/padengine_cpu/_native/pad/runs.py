@@ -3,33 +3,17 @@
 Rows with evenly spaced sources form a band, and each run is written for the whole band at once.
 """
 
-from typing import NamedTuple
-
 from padengine_cpu._native.convert.lanes import LANES
 from padengine_cpu._native.convert.tiles import convert_grid
 from padengine_cpu._native.fold import Run, fold, rule_at
-from padengine_cpu._native.layouts import (
-    AXIS_BYTES,
-    Axis,
-    Nest,
-    axis_at,
-    border_of,
-    limits_of,
-)
+from padengine_cpu._native.layouts import AXIS_BYTES, Axis, Nest
 from padengine_cpu._native.machine.copies import Grid, copy_grid
-from padengine_cpu._native.machine.operations import CACHE_LINE, divide, inlined, move, native
+from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.ops import divide, move
 from padengine_cpu._native.nest import Stretch, locate, side_fill
-from padengine_cpu._records import CONVERT, Job, Path
+from padengine_cpu._records import CACHE_LINE, CONVERT, Job, Path
 
-_RUNS = int(Path.RUNS)
 _FEWEST_TRANSPOSED_ROWS = 16
-
-
-class Columns(NamedTuple):
-    """A range of a row's outputs."""
-
-    first: int
-    stop: int
 
 
 @inlined
@@ -43,11 +27,10 @@ def _choose_row_axis(nest: Nest) -> None:
     """Take as rows the axis whose cells share the most cache lines of the source."""
     best = 0
     for level in range(1, nest.rank):
-        if _sharing_a_line(axis_at(nest.axes, level)) > _sharing_a_line(axis_at(nest.axes, best)):
+        if _sharing_a_line(nest.axes[level]) > _sharing_a_line(nest.axes[best]):
             best = level
     if best > 1:
-        rows, chosen = nest.axes + AXIS_BYTES, nest.axes + best * AXIS_BYTES
-        spare = nest.axes + nest.rank * AXIS_BYTES
+        rows, chosen, spare = nest.axes[1], nest.axes[best], nest.axes[nest.rank]
         move(spare, rows, AXIS_BYTES)
         move(rows, chosen, AXIS_BYTES)
         move(chosen, spare, AXIS_BYTES)
@@ -58,10 +41,10 @@ def _choose_row_axis(nest: Nest) -> None:
 def choose_band(job: Job, nest: Nest) -> None:
     """Set how many rows a band has at most."""
     # A conversion is quickest a plane at a time, even if each plane reads the same lines again.
-    band_bytes, sparse = limits_of(job).band, CACHE_LINE if job.kernel == CONVERT else 2 * nest.item
-    if nest.rank > 2 and not nest.steps and abs(axis_at(nest.axes, 0).stride) >= sparse:
+    band_bytes, sparse = job.limits.band, CACHE_LINE if job.kernel == CONVERT else 2 * nest.item
+    if nest.rank > 2 and not nest.steps and abs(nest.axes[0].stride) >= sparse:
         _choose_row_axis(nest)
-    columns, rows = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
+    columns, rows = nest.axes[0], nest.axes[1]
     nest.band_rows, row_bytes = rows.length, columns.length * nest.item
     if rows.length * row_bytes > band_bytes:
         nest.band_rows = divide(max(band_bytes, 0), row_bytes)[0] + 1
@@ -99,26 +82,34 @@ def _whole_periods(axis: Axis, first: int, column: int) -> int:
 
 
 @inlined
-def _repeats_the_middle(axis: Axis, run: Run, count: int, column: int, whole: Columns) -> bool:
+def _repeats_the_middle(
+    axis: Axis, run: Run, count: int, column: int, first: int, stop: int
+) -> bool:
     """Whether this is a border too narrow for a vector, whose cells the middle has converted."""
     own = run.first - axis.start
     last = own + (count - 1) * run.direction
-    is_written = whole.first <= min(own, last) and max(own, last) < whole.stop
+    is_written = first <= min(own, last) and max(own, last) < stop
     return own != column and count < LANES and is_written
 
 
 @inlined
 def _write_runs(
-    job: Job, nest: Nest, band: Stretch, shift: int, rows: int, part: Columns, whole: Columns
+    job: Job, nest: Nest, band: Stretch, shift: int, rows: int, low: int, high: int, turn: int
 ) -> None:
-    first, stop = part
-    axis, outer = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
+    """Write part of columns `low` to `high`: in turn 0 from the middle on, then the first border.
+
+    By then the middle has brought the first border's lines into the cache.
+    """
+    axis, outer = nest.axes[0], nest.axes[1]
+    middle = min(max(-axis.start, low), high)
+    first, stop = (low, middle) if turn else (middle, high)
     column, source_row = first, band.direction * outer.stride
     while column < stop:
         run = fold(axis, column)
         count = min(run.cells, stop - column)
         write = nest.target + shift + band.target + column * axis.target_stride
         target = Grid(write, outer.target_stride, axis.target_stride)
+        colour = Grid(band.colour + column * axis.fill_stride, outer.fill_stride, axis.fill_stride)
         back = _whole_periods(axis, first, column)
         if back:
             count = min(back, stop - column)
@@ -127,15 +118,13 @@ def _write_runs(
             written = Grid(write - back * target.column, target.row, target.column)
             copy_grid(job, target, written, rows, count, nest.item)
         elif run.first < 0 or band.filler >= 0:
-            if band.filler >= 0 and not border_of(job).has_side_fills:
+            if band.filler >= 0 and not job.border.has_side_fills:
                 count = stop - column
             is_ours = run.first < 0 and axis.number > band.filler
             fill = side_fill(axis, column) if is_ours else band.fill
-            fill += band.colour + column * axis.fill_stride
-            fill_items(
-                job, nest, target, Grid(fill, outer.fill_stride, axis.fill_stride), rows, count
-            )
-        elif job.kernel == CONVERT and _repeats_the_middle(axis, run, count, column, whole):
+            fills = Grid(fill + colour.address, colour.row, colour.column)
+            fill_items(job, nest, target, fills, rows, count)
+        elif job.kernel == CONVERT and _repeats_the_middle(axis, run, count, column, low, high):
             own = write + (run.first - axis.start - column) * target.column
             written = Grid(own, target.row, run.direction * target.column)
             copy_grid(job, target, written, rows, count, nest.item)
@@ -143,9 +132,6 @@ def _write_runs(
             read = nest.source + band.source + run.first * axis.stride
             source = Grid(read, source_row, run.direction * axis.stride)
             if job.kernel == CONVERT:
-                colour = Grid(
-                    band.colour + column * axis.fill_stride, outer.fill_stride, axis.fill_stride
-                )
                 convert_grid(job, nest, target, source, colour, rows, count)
             else:
                 copy_grid(job, target, source, rows, count, nest.item)
@@ -154,23 +140,12 @@ def _write_runs(
         column += count
 
 
-@inlined
-def _write_band(
-    job: Job, nest: Nest, band: Stretch, shift: int, rows: int, first: int, stop: int
-) -> None:
-    """The first border comes last: by then the middle has brought its lines into the cache."""
-    middle = min(max(-axis_at(nest.axes, 0).start, first), stop)
-    for turn in range(2):
-        part = Columns(first if turn else middle, middle if turn else stop)
-        _write_runs(job, nest, band, shift, rows, part, Columns(first, stop))
-
-
 @native
 def write_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     """Write items `first` to `stop`, each `shift` bytes from its place in the target."""
-    length = axis_at(nest.axes, 0).length
+    length = nest.axes[0].length
     row, column = divide(first, length) if first else (0, 0)
-    nest.paths |= _RUNS
+    nest.paths |= Path.RUNS.value
     while first < stop:
         band = locate(nest, 1, nest.rank, row)
         rows, end = 1, min(length, column + stop - first)
@@ -178,5 +153,6 @@ def write_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None
             rows = min(band.cells, nest.band_rows)
             if rows * length > stop - first:
                 rows = divide(stop - first, length)[0]
-        _write_band(job, nest, band, shift, rows, column, end)
+        for turn in range(2):
+            _write_runs(job, nest, band, shift, rows, column, end, turn)
         first, row, column = first + rows * (end - column), row + rows, 0

@@ -1,26 +1,23 @@
 """Steps: the vector shuffles that write a small, recurring part of a result."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from padengine_cpu._native.layouts import STEP, Nest, axis_at, buffer_at, size_of
-from padengine_cpu._native.machine.operations import (
-    CACHE_LINE,
-    load,
-    move,
-    native,
-    store,
-    view,
-    word,
+from padengine_cpu._native.layouts import Nest, Step
+from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.ops import load, move, store
+from padengine_cpu._native.machine.vectors import (
+    FROM_FILL,
+    VECTOR,
+    load_vector,
+    shuffle,
+    store_vector,
 )
-from padengine_cpu._native.machine.vectors import FROM_FILL, VECTOR
 from padengine_cpu._native.nest import locate
-from padengine_cpu._records import Address, Job
+from padengine_cpu._records import Address, Job, Words
 
 FILLED = -(2**62)  # in place of a source offset, for a byte of the fill
-_ALIGNMENT = min(VECTOR, CACHE_LINE)
-PICKS_AT = size_of(STEP) + -size_of(STEP) % _ALIGNMENT
-FILL_AT = PICKS_AT + VECTOR
-STEP_BYTES = FILL_AT + VECTOR
 
 
 @native
@@ -30,8 +27,8 @@ def map_items(job: Job, nest: Nest, level: int, first: int, stop: int, unit: int
     They are items `first` to `stop` of the axes below `level`. The list goes to the job's offsets,
     and the bytes of the fill to its spare buffer.
     """
-    offsets, fills = buffer_at(nest, job.offsets_at), buffer_at(nest, job.spare_at)
-    axis, item, entry = axis_at(nest.axes, 0), nest.item, 0
+    offsets, fills = Words(nest + job.offsets_at), nest + job.spare_at
+    axis, item, entry = nest.axes[0], nest.item, 0
     while first < stop:
         stretch = locate(nest, 0, level, first)
         cells = min(max(stretch.cells, 1), stop - first)
@@ -39,7 +36,7 @@ def map_items(job: Job, nest: Nest, level: int, first: int, stop: int, unit: int
         for _ in range(cells):
             byte = phase = 0
             while byte < item:
-                store(np.int64, offsets, entry, source + byte if stretch.filler < 0 else FILLED)
+                offsets[entry] = source + byte if stretch.filler < 0 else FILLED
                 if stretch.filler >= 0:
                     move(fills + entry, fill + phase, 1)
                     phase = phase + 1 if phase + 1 < nest.fill_period else 0
@@ -49,45 +46,61 @@ def map_items(job: Job, nest: Nest, level: int, first: int, stop: int, unit: int
 
 
 @native
-def _write_step(job: Job, nest: Nest, address: Address, first: int, nbytes: int, last: int) -> int:
+def _write_step(job: Job, nest: Nest, step: Step, first: int, nbytes: int, last: int) -> int:
     """Cover as many bytes from `first` on as one vector of the source holds. Returns the next."""
-    offsets, fills = buffer_at(nest, job.offsets_at), buffer_at(nest, job.spare_at)
+    offsets, fills = Words(nest + job.offsets_at), nest + job.spare_at
     low, high, stop = -FILLED, FILLED, first
     while stop < min(first + VECTOR, nbytes):
-        offset = word(offsets, stop)
+        offset = offsets[stop]
         if offset != FILLED:
             if max(high, offset) - min(low, offset) >= VECTOR:
                 break
             low, high = min(low, offset), max(high, offset)
         stop += 1
     low = 0 if high == FILLED else min(low, last)
-    step = view(STEP, address)
     step.source, step.target = low, first
     for byte in range(stop - first):
-        offset, fill = word(offsets, first + byte), load(np.uint8, fills, first + byte)
+        offset, fill = offsets[first + byte], load(np.uint8, fills, first + byte)
         pick = byte + FROM_FILL if offset == FILLED else offset - low
-        store(np.int8, address + PICKS_AT, byte, pick)
-        store(np.uint8, address + FILL_AT, byte, fill if offset == FILLED else 0)
+        store(np.int8, step.picks, byte, pick)
+        store(np.uint8, step.fill, byte, fill if offset == FILLED else 0)
     return stop
 
 
 @native
-def write_steps(
-    job: Job, nest: Nest, address: Address, most: int, nbytes: int, last: int
-) -> Address:
-    """Turn the map of `nbytes` into steps from `address` on, and return where they end.
+def write_steps(job: Job, nest: Nest, step: Step, most: int, nbytes: int, last: int) -> Step:
+    """Turn the map of `nbytes` into steps from `step` on, and return where they end.
 
     No step's vector begins past source offset `last`. It gives 0 if that takes over `most` steps.
     """
-    end, first = address + most * STEP_BYTES, 0
+    end, first = step[most], 0
     while first < nbytes:
-        if address >= end:
-            return 0
+        if step >= end:
+            return Step(0)
         # If it can, the last step ends exactly at the last byte, so that nothing spills.
         flush = nbytes - VECTOR
-        is_flush = (
-            0 <= flush < first and _write_step(job, nest, address, flush, nbytes, last) == nbytes
-        )
-        first = nbytes if is_flush else _write_step(job, nest, address, first, nbytes, last)
-        address += STEP_BYTES
-    return address
+        if 0 <= flush < first and _write_step(job, nest, step, flush, nbytes, last) == nbytes:
+            return step[1]
+        first = _write_step(job, nest, step, first, nbytes, last)
+        step = step[1]
+    return step
+
+
+class _HeldStep(NamedTuple):
+    source: int
+    target: int
+    picks: Any
+    fill: Any
+
+
+@inlined
+def held(step: Step) -> _HeldStep:
+    """A copy of `step` that can stay in registers."""
+    return _HeldStep(step.source, step.target, load_vector(step.picks), load_vector(step.fill))
+
+
+@inlined
+def take(step: Any, target: Address, source: Address) -> None:
+    """Run a step that is `held`."""
+    data = load_vector(source + step.source)
+    store_vector(target + step.target, shuffle(data, step.picks, step.fill))

@@ -3,12 +3,11 @@
 from padengine_cpu._native.blend import blend_cells
 from padengine_cpu._native.convert.tiles import begin_converting
 from padengine_cpu._native.fold import mark_sole_cells
-from padengine_cpu._native.gradient.add import add_bytes
 from padengine_cpu._native.gradient.lanes import stored_bytes
 from padengine_cpu._native.gradient.microtile_sums import choose_summed_microtiles, sum_microtiles
-from padengine_cpu._native.gradient.sums import SUM_LANES, sum_items
-from padengine_cpu._native.layouts import Nest, axis_at, limits_of, packed_axis
-from padengine_cpu._native.machine.operations import inlined, native
+from padengine_cpu._native.gradient.sums import SUM_LANES, add_bytes, sum_items
+from padengine_cpu._native.layouts import Nest, Step
+from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.nest import lay_out, lengths_product
 from padengine_cpu._native.pad.microtiles import (
     choose_microtiles,
@@ -23,25 +22,25 @@ from padengine_cpu._records import BLEND, CONVERT, GRADIENT, PAD, Job
 @native
 def prepare(job: Job, nest: Nest, piece: int) -> None:
     """Describe `piece` in `nest`, and choose its path."""
-    limits = limits_of(job)
+    limits = job.limits
     largest_item = limits.largest_item
     if job.kernel == GRADIENT:
         largest_item = min(largest_item, SUM_LANES * stored_bytes(job.lane_type))
     if job.kernel == BLEND:
-        nest.units, nest.tail_steps = packed_axis(job.call, 0).length, 0
+        nest.units, nest.tail_steps = job.call.axes[0].length, Step(0)
     elif not lay_out(job, nest, piece, largest_item):
         nest.units = 0
     elif job.kernel == GRADIENT:
         nest.units = 1
         for level in range(nest.rank):
-            mark_sole_cells(axis_at(nest.axes, level))
-            nest.units *= axis_at(nest.axes, level).size
-        choose_summed_microtiles(job, nest, limits)
+            mark_sole_cells(nest.axes[level])
+            nest.units *= nest.axes[level].size
+        choose_summed_microtiles(job, nest)
     else:
         nest.units = lengths_product(nest, 0, nest.rank)
         if job.kernel == PAD:
             if has_many_small_planes(nest, limits) or not choose_rows(job, nest):
-                choose_microtiles(job, nest, limits)
+                choose_microtiles(job, nest)
         elif job.kernel == CONVERT:
             begin_converting(job, nest)
         if job.kernel == PAD or job.kernel == CONVERT:

@@ -4,21 +4,13 @@ The output leaves in whole cache lines. Batches are built in a small staging buf
 go straight from the source.
 """
 
-from padengine_cpu._native.layouts import Nest, axis_at, buffer_at, limits_of
+from padengine_cpu._native.layouts import Nest
 from padengine_cpu._native.machine.copies import copy
-from padengine_cpu._native.machine.operations import (
-    CACHE_LINE,
-    inlined,
-    move,
-    native,
-    prefetch,
-    stream_line,
-)
+from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.ops import move, prefetch, stream_line
 from padengine_cpu._native.nest import locate
 from padengine_cpu._native.schedule.produce import produce
-from padengine_cpu._records import CONVERT, GRADIENT, PAD, Address, Job, Path
-
-_STREAMED, _DIRECT = int(Path.STREAMED), int(Path.DIRECT)
+from padengine_cpu._records import CACHE_LINE, CONVERT, GRADIENT, PAD, Address, Job, Path
 
 
 @inlined
@@ -51,17 +43,15 @@ def _pass_through(
     middle = nbytes - head & -CACHE_LINE
     move(staging + held, source, CACHE_LINE)
     stream_line(line, staging)
-    _stream_lines(
-        line + CACHE_LINE, source + head, middle, source + head + limits_of(job).read_ahead
-    )
+    _stream_lines(line + CACHE_LINE, source + head, middle, source + head + job.limits.read_ahead)
     copy(job, staging, source + head + middle, nbytes - head - middle)
     return CACHE_LINE + middle
 
 
 @inlined
 def _stream(job: Job, nest: Nest, first: int, stop: int) -> None:
-    limits, columns = limits_of(job), axis_at(nest.axes, 0)
-    width, staging = nest.unit_items * nest.item, buffer_at(nest, job.staging_at)
+    limits, columns = job.limits, nest.axes[0]
+    width, staging = nest.unit_items * nest.item, nest + job.staging_at
     batch = max(job.streamed_batch // width, 1)
     shortest = max(limits.shortest_direct_run, CACHE_LINE)
     is_plain = job.kernel == PAD and not nest.steps and columns.stride == width
@@ -78,7 +68,7 @@ def _stream(job: Job, nest: Nest, first: int, stop: int) -> None:
                 count, source = cells, nest.source + run.source
         if source:
             gone = _pass_through(job, line, staging, held, source, count * width)
-            nest.paths |= _DIRECT
+            nest.paths |= Path.DIRECT.value
         else:
             produce(job, nest, staging - line, job.widest_staged, first, first + count)
             gone = _flush(
@@ -87,14 +77,14 @@ def _stream(job: Job, nest: Nest, first: int, stop: int) -> None:
         first, line, held = first + count, line + gone, held + count * width - gone
         skip = 0 if gone else skip
     copy(job, line + skip, staging + skip, held - skip)
-    nest.paths |= _STREAMED
+    nest.paths |= Path.STREAMED.value
 
 
 @inlined
 def _suits_streaming(job: Job, nest: Nest, units: int) -> bool:
-    limits, width = limits_of(job), nest.unit_items * nest.item
+    limits, width = job.limits, nest.unit_items * nest.item
     # A batch is too short to use a transposed source's cache lines whole.
-    columns, rows = axis_at(nest.axes, 0), axis_at(nest.axes, 1)
+    columns, rows = nest.axes[0], nest.axes[1]
     is_transposed = rows.size > 1 and abs(rows.stride) < min(abs(columns.stride), CACHE_LINE)
     is_dense = nest.dense_levels == nest.rank
     is_fitting = width <= job.widest_staged and units * width >= limits.streamed_batch
@@ -104,9 +94,9 @@ def _suits_streaming(job: Job, nest: Nest, units: int) -> bool:
 @inlined
 def _converts_whole_lines(job: Job, nest: Nest) -> bool:
     """Whether a conversion's loops write all of the output, in rows of whole cache lines."""
-    is_whole = (nest.target | axis_at(nest.axes, 1).target_stride) & CACHE_LINE - 1 == 0
+    is_whole = (nest.target | nest.axes[1].target_stride) & CACHE_LINE - 1 == 0
     for level in range(nest.rank):
-        axis = axis_at(nest.axes, level)
+        axis = nest.axes[level]
         is_whole &= 0 <= axis.start <= axis.size - axis.length
     return job.kernel == CONVERT and is_whole
 
@@ -117,7 +107,10 @@ def write_units(job: Job, nest: Nest, first: int, stop: int) -> None:
     is_streamed = job.is_streamed and first < stop and _suits_streaming(job, nest, stop - first)
     if is_streamed and _converts_whole_lines(job, nest):
         # The stores then overlap the arithmetic, which they cannot from a staging buffer.
-        nest.streams_conversions, nest.paths = 1, nest.paths | _STREAMED | _DIRECT
+        nest.streams_conversions, nest.paths = (
+            1,
+            nest.paths | Path.STREAMED.value | Path.DIRECT.value,
+        )
         is_streamed = False
     if is_streamed:
         _stream(job, nest, first, stop)
