@@ -60,9 +60,8 @@ def _blend(backend: Backend, blend: Blend, patches: Array, out: Array) -> str:
     places = blend.places[:, axis].tolist() if -axis <= tiled else [0]
     cells = range(max(min(places), 0), min(max(places) + lengths[axis], out.shape[axis]))
     records = packed_row(cells, patches.nbytes // max(len(cells), 1), -1 - axis)
-    launch(
-        BLEND, _lane_type(out.dtype), *records, None, (patches, *blend[1:], out, blend.places), out
-    )
+    operands = patches, *blend[1:], out, blend.places
+    launch(BLEND, _lane_type(out.dtype), *records, None, operands, out)
     return MACHINE_CODE
 
 

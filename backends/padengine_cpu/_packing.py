@@ -37,7 +37,7 @@ def packed_border(border: Border) -> bytes | None:
         # With one shape for both, an offset in a fill also finds the conversion's parameters.
         cells = [np.ndarray(colour, f"V{itemsize}", data) for data in fills]
         colour = tuple(map(max, colour or conversion.shape, conversion.shape))
-        fills = [_broadcast(values, colour) for values in cells]
+        fills = [np.full(colour, values).tobytes() for values in cells]
     fills_at, lengths = _BORDER.size + rank * _BORDER_AXIS_BYTES, colour or (1,) * rank
     records = []  # Their values go in the order of the fields.
     for number, (modes, length) in enumerate(zip(border.modes, lengths, strict=True)):
@@ -64,9 +64,8 @@ def packed_call(call: Call) -> bytes:
     records = [_CALL.pack(len(call.box), call.strides[0] if stacked else 0, count)]
     for number in (axis - stacked for axis in call.order[::-1] if axis >= stacked):
         strides = call.source_strides[number], call.strides[number + stacked]
-        records.append(
-            _AXIS.pack(*(_UNUSED if count else call.box[number]), 0, number, *strides, 0)
-        )
+        span = _UNUSED if count else call.box[number]
+        records.append(_AXIS.pack(*span, 0, number, *strides, 0))
     return b"".join(records)
 
 
@@ -75,12 +74,6 @@ def packed_row(cells: range, itemsize: int, number: int = 0) -> tuple[bytes, byt
     border = _BORDER.pack(itemsize, 0, 0, 0, 0) + bytes(_BORDER_AXIS_BYTES)
     axis = _AXIS.pack(cells.start, len(cells), 0, len(cells), 0, number, itemsize, itemsize, 0)
     return border, _CALL.pack(1, 0, 0) + axis
-
-
-def _broadcast(values: Any, shape: tuple[int, ...]) -> bytes:
-    result = np.empty(shape, values.dtype)
-    result[...] = values
-    return result.tobytes()
 
 
 def _kind(dtype: np.dtype[Any], is_source: bool) -> str:
@@ -109,11 +102,11 @@ def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int)
     record.rotation = 0 if source.isnative else 8
     if table is not None:
         firsts = np.arange(0, table.size, table.shape[-1], dtype=np.int32).reshape(table.shape[:-1])
-        arrays = {"means": _broadcast(firsts, colour), "table": table.view(np.uint8).data}
+        arrays = {"means": np.full(colour, firsts), "table": table.view(np.uint8)}
         record.parameter_bytes = firsts.itemsize
     elif conversion.mean is not None:
-        arrays["means"] = _broadcast(conversion.mean, colour)
-        arrays["stds"] = _broadcast(conversion.std, colour)
+        arrays["means"] = np.full(colour, conversion.mean)
+        arrays["stds"] = np.full(colour, conversion.std)
         record.parameter_bytes = conversion.mean.itemsize
     elif result.kind in "iu":
         limit = 2**63 - 1 if source.itemsize == 8 else 2**31 - 1
@@ -125,6 +118,6 @@ def _packed_conversion(conversion: Conversion, colour: tuple[int, ...], at: int)
     parts, at = [], at + _CONVERSION.size
     for name, values in arrays.items():
         setattr(record, name, at)
-        parts.append(bytes(values))
-        at += len(parts[-1])
+        parts.append(values.tobytes())
+        at += values.nbytes
     return b"".join([bytes(record), *parts])

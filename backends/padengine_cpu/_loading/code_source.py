@@ -32,15 +32,20 @@ class CodeSource:
             mmap.mmap(-1, _ROOM_FOR_LLVM).close()  # LLVM aborts the process if it runs short.
         except OSError:
             raise BackendError("there is too little memory to load the machine code") from None
+        from llvmlite.binding import check_jit_execution
+
         from padengine_cpu import _cache
         from padengine_cpu._loading import loader
 
+        try:
+            check_jit_execution()  # LLVM would load the code, and the first call would crash.
+        except OSError:
+            raise BackendError("this process may not make memory executable") from None
         self._cache, self._loader, self._file = _cache, loader, _cache.CacheFile()
         self._next_start = time.monotonic()
 
     def load(self, short_way: Any) -> Callable[..., None] | None:
         """Load the machine code and return its launch function, if the cache has an intact copy."""
-        self._loader.check_executable_memory()
         code = self._file.read()
         return self._loader.load(code, short_way) if code else None
 
@@ -67,7 +72,6 @@ class CodeSource:
 
     def compile_and_wait(self) -> None:
         """Compile at the usual priority, or wait for another process that is doing so."""
-        self._loader.check_executable_memory()
         self._file.check_writable()
         child = self._spawn(self._cache.WAITED_FOR)
         try:
@@ -87,29 +91,17 @@ class CodeSource:
             for name, value in os.environ.items()
             if name in _KEPT_SETTINGS or not name.startswith(("NUMBA_", "PYTHONPATH"))
         }
-        environment |= {
-            "NUMBA_OPT": "0",  # The whole program is optimised once, at the end.
-            "OPENBLAS_NUM_THREADS": "1",
-        }
+        environment["NUMBA_OPT"] = "0"  # The whole program is optimised once, at the end.
+        environment["OPENBLAS_NUM_THREADS"] = "1"
         # Its own process group keeps the terminal's signals away, so that it can outlive the host.
-        apart: dict[str, Any]
+        apart: dict[str, Any] = {"process_group": 0}
         if sys.platform == "win32":
-            apart = {
-                "creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-            }
-        else:
-            apart = {"process_group": 0}
+            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+            apart = {"creationflags": flags}
         packages = [word for name in _CHILD_PACKAGES for word in (name, _folder_of(name))]
-        nothing = subprocess.DEVNULL
-        return subprocess.Popen(
-            [_interpreter(), "-P", _CHILD, manner, self._file.path, *packages],
-            stdin=nothing,
-            stdout=nothing,
-            stderr=nothing,
-            cwd=self._file.path.parent,
-            env=environment,
-            **apart,
-        )
+        command = [_interpreter(), "-P", str(_CHILD), manner, str(self._file.path), *packages]
+        apart |= dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        return subprocess.Popen(command, cwd=self._file.path.parent, env=environment, **apart)
 
 
 def _folder_of(package: str) -> str:

@@ -1,5 +1,6 @@
 """The child process that compiles the machine code: the only one that imports numba."""
 
+import ctypes
 import faulthandler
 import os
 import sys
@@ -17,8 +18,6 @@ _POLL_SECONDS = 0.2
 
 def _give_way() -> None:
     if sys.platform == "win32":
-        import ctypes
-
         ctypes.windll.kernel32.SetPriorityClass(ctypes.c_void_p(-1), _IDLE_PRIORITY_CLASS)
     else:
         os.nice(19)

@@ -44,14 +44,6 @@ class _MethodDef(ctypes.Structure):
     )
 
 
-def check_executable_memory() -> None:
-    """Refuse a process that may not run new code. LLVM would load it, and the first call crash."""
-    try:
-        llvm.check_jit_execution()
-    except OSError:
-        raise BackendError("this process may not make memory executable") from None
-
-
 def load(code: Code, short_way: ShortWay) -> Callable[..., None]:
     """Fill in the functions of `short_way`, and return the one that launches a packed call.
 
@@ -78,11 +70,9 @@ def load(code: Code, short_way: ShortWay) -> Callable[..., None]:
 
     at_fork(after_in_child=forget_workers)
     _kept((engine, process, workers, Tuning, OBJECTS))
-    entries = {name: _function(engine, process, name) for name in ENTRIES}
-    launch = entries.pop("launch")
-    for name, entry in entries.items():
-        setattr(short_way, name, entry)
-    return launch
+    for name in ENTRIES[1:]:
+        setattr(short_way, name, _function(engine, process, name))
+    return _function(engine, process, "launch")
 
 
 def _known_objects(short_way: ShortWay) -> dict[str, object]:

@@ -4,23 +4,16 @@ The job's `operands` are arrays: the six named below, and then the places. Axes 
 counted from the last.
 """
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-from llvmlite import ir
 
-from padengine_cpu._native.convert.lanes import broadcast
-from padengine_cpu._native.gradient.lanes import stored_bytes
+from padengine_cpu._native.gradient.floats import stored_bytes
+from padengine_cpu._native.machine import ops
 from padengine_cpu._native.machine.copies import distance_ahead
-from padengine_cpu._native.machine.jit import INT, VOID, inlined, native, operation, pointer_to
+from padengine_cpu._native.machine.jit import inlined, load, native
 from padengine_cpu._native.machine.objects import Array, Tuple
-from padengine_cpu._native.machine.ops import (
-    add_to,
-    divide,
-    load,
-    prefetch_to_level_two,
-    stack_memory,
-)
+from padengine_cpu._native.machine.vectors import blend_line
 from padengine_cpu._records import CACHE_LINE, WORD, Address, Job, Record, Words, size_of
 
 _PATCH, _ROW_WEIGHTS, _ROW_TOTALS, _WEIGHTS, _TOTALS, _TARGET, _OPERANDS = range(7)
@@ -39,19 +32,6 @@ class _Cursor(Record):
 _CURSOR_BYTES = size_of(_Cursor)
 
 
-@operation(lambda scale, *_: VOID(scale, INT, INT, INT, INT))
-def _blend_line(builder: Any, scale: Any, *addresses: Any) -> None:
-    """Blend one cache line. LLVM's own loop would leave a row of 32 floats to scalar code."""
-    floats = ir.VectorType(scale.type, CACHE_LINE // (8 if scale.type == ir.DoubleType() else 4))
-    places = [pointer_to(builder, address, floats) for address in addresses]
-    old, value, weight, total = (builder.load(place, align=1) for place in places)
-    share = builder.fmul(broadcast(builder, scale, floats.count), builder.fdiv(weight, total))
-    counts = builder.fcmp_ordered(">", share, floats(None))
-    # Choosing between the old and the new would make a masked store, which is slow on AMD.
-    term = builder.select(counts, builder.fmul(value, share), floats([-0.0] * floats.count))
-    builder.store(builder.fadd(old, term), places[0], align=1)
-
-
 @inlined
 def _at(cursor: _Cursor, operand: int, axis: int, index: int) -> Address:
     return cursor.firsts[operand] + index * cursor.strides[axis * _OPERANDS + operand]
@@ -68,15 +48,15 @@ def _blend_plane(kind: type, width: int, cursor: _Cursor, ahead: int) -> None:
         scale = load(kind, _at(cursor, _ROW_WEIGHTS, 1, row), 0)
         scale /= load(kind, _at(cursor, _ROW_TOTALS, 1, row), 0)
         for at in range(0, lines, CACHE_LINE):
-            prefetch_to_level_two(cells + at + ahead)
-            _blend_line(scale, cells + at, patch + at, weights + at, totals + at)
-        prefetch_to_level_two(cells + (count - 1) * across[_TARGET] + ahead)
+            ops.prefetch_to_level_two(cells + at + ahead)
+            blend_line(scale, cells + at, patch + at, weights + at, totals + at)
+        ops.prefetch_to_level_two(cells + (count - 1) * across[_TARGET] + ahead)
         for k in range(lines // width, count):
             weight = load(kind, weights + k * across[_WEIGHTS], 0)
             share = scale * (weight / load(kind, totals + k * across[_TOTALS], 0))
             if share > 0:
                 cell, term = cells + k * across[_TARGET], patch + k * across[_PATCH]
-                add_to(cell, 0, load(kind, term, 0) * share)
+                ops.add_to(cell, 0, load(kind, term, 0) * share)
 
 
 @inlined
@@ -119,7 +99,7 @@ def _clip(job: Job, cursor: _Cursor, patch: int, first: int, stop: int) -> bool:
 def _next_plane(cursor: _Cursor, rank: int, plane: int) -> bool:
     """Move the cursor on from the plane of that number. False after the last."""
     for axis in range(2, rank):
-        plane, index = divide(plane, cursor.counts[axis])
+        plane, index = ops.divide(plane, cursor.counts[axis])
         step = 1 if index + 1 < cursor.counts[axis] else -index
         for operand in range(_OPERANDS):
             cursor.firsts[operand] = _at(cursor, operand, axis, step)
@@ -131,7 +111,7 @@ def _next_plane(cursor: _Cursor, rank: int, plane: int) -> bool:
 @native
 def blend_cells(job: Job, first: int, stop: int) -> None:
     """Blend all the patches into cells `first` to `stop` of the axis that the threads share."""
-    cursor, rank = _Cursor(stack_memory(_CURSOR_BYTES)), _operand(job, _TARGET).rank
+    cursor, rank = _Cursor(ops.stack_memory(_CURSOR_BYTES)), _operand(job, _TARGET).rank
     for axis in range(max(rank, 3)):
         for operand in range(_OPERANDS):
             array = _operand(job, operand)

@@ -7,13 +7,8 @@ from llvmlite import ir
 from numba import types
 
 from padengine_cpu._native.entry.enter import ENTRY_FUNCTIONS
-from padengine_cpu._native.machine.jit import (
-    CPU_NAME,
-    FEATURES,
-    I64,
-    NATIVE_FUNCTIONS,
-    call_compiled,
-)
+from padengine_cpu._native.machine import CPU_NAME, FEATURES
+from padengine_cpu._native.machine.jit import I64, NATIVE_FUNCTIONS, call_compiled
 from padengine_cpu._native.schedule import thread_pool
 
 _FUNCTIONS = {**ENTRY_FUNCTIONS, "serve": thread_pool.serve, "spin": thread_pool.spin}
@@ -34,8 +29,8 @@ def _c_function(name: str, function: Any) -> Any:
     return linked
 
 
-def optimised() -> tuple[Any, Any]:
-    """The whole program as one LLVM module, and the machine that it is for."""
+def object_file() -> tuple[bytes, list[str]]:
+    """The machine code, optimised as one module, and the functions that it expects of its host."""
     target = llvm.Target.from_triple(llvm.get_process_triple())
     reloc = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")  # as numba's own
     machine = target.create_target_machine(
@@ -54,12 +49,6 @@ def optimised() -> tuple[Any, Any]:
         options.loop_unrolling = level == 3
         builder = llvm.create_pass_builder(machine, options)
         builder.getModulePassManager().run(module, builder)
-    return module, machine
-
-
-def object_file() -> tuple[bytes, list[str]]:
-    """The machine code, and the functions that it expects of its host."""
-    module, machine = optimised()
     names = [f.name for f in module.functions if f.is_declaration]
     imports = [name for name in names if not name.startswith("llvm.")]
     if foreign := [name for name in imports if name.startswith(("numba", "NRT"))]:

@@ -1,10 +1,25 @@
 """The records that only compiled code reads."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from padengine.backend import PIECE
+from padengine_cpu._native.machine.jit import inlined
 from padengine_cpu._native.machine.vectors import VECTOR
 from padengine_cpu._records import WORD, Address, PackedAxis, PackedSpan, Record, fields_of, size_of
+
+
+class Grid(NamedTuple):
+    """Where items lie: the first, and the bytes from one row and one column to the next."""
+
+    address: Address
+    row: int
+    column: int
+
+
+@inlined
+def grid_from(grid: Grid, row: int, column: int) -> Grid:
+    """The part of `grid` that begins at this item."""
+    return Grid(grid.address + row * grid.row + column * grid.column, grid.row, grid.column)
 
 
 class Axis(PackedAxis):

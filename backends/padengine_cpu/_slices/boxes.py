@@ -4,8 +4,9 @@ What an output can only get from the source is copied first. Then the axes get t
 turn, from the output itself, so that later axes own the corners.
 """
 
+from collections.abc import Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,7 @@ from padengine_cpu._slices.runs import border_runs, inside
 Array = NDArray[Any]
 _ALL = slice(None)
 _LARGEST_TEMPORARY = 256 * 1024
-
-
-class _Copy(NamedTuple):
-    """Along one axis, `target` cells come from `source` cells, or from a fill."""
-
-    target: slice
-    source: Any
+_Copy = tuple[slice, Any]  # along one axis: the target's cells, and their source cells or a fill
 
 
 def write_box(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> None:
@@ -93,7 +88,7 @@ def _pad_narrow(call: Call, box: tuple[Span, ...], source: Array, out: Array) ->
             for run in border_runs(span, rule(span.size, mode), low, high):
                 region[axis] = run.read(middle.start)
                 values = out[tuple(region)]
-                region[axis] = slice(run.output, run.output + run.cells)
+                region[axis] = run.outputs
                 _assign(out[tuple(region)], values)
         region[axis] = _ALL
 
@@ -102,24 +97,32 @@ def _pad_sides(call: Call, box: tuple[Span, ...], source: Array, out: Array) -> 
     gathered: list[list[_Copy]] = []
     borders: list[list[_Copy]] = []
     for span, modes, fills in zip(box, call.modes, call.fills, strict=True):
-        cells, from_source, from_output = inside(span), [], []
+        cells, from_source = inside(span), []
+        from_output: list[_Copy] = []
         if cells:
             first = span.crop + span.start + cells.start
-            from_source.append(
-                _Copy(slice(cells.start, cells.stop), slice(first, first + len(cells)))
-            )
+            read = slice(first, first + len(cells))
+            from_source.append((slice(cells.start, cells.stop), read))
+        # An output that holds every source cell can give them to its own borders.
+        is_whole = len(cells) == span.size
+        from_cells, shift = (from_output, cells.start) if is_whole else (from_source, span.crop)
         for side, (low, high) in enumerate(((0, cells.start), (cells.stop, span.length))):
             if low < high and modes[side] == "constant":
-                from_output.append(_Copy(slice(low, high), values_of(fills[side], out)))
+                from_output.append((slice(low, high), values_of(fills[side], out)))
             elif low < high:
-                _plan_border(span, modes[side], range(low, high), cells, from_source, from_output)
+                # One period of the border comes run by run, and then doubles.
+                border = rule(span.size, modes[side])
+                done = min(border.period or high, high - low)
+                for run in border_runs(span, border, low, low + done):
+                    from_cells.append((run.outputs, run.read(shift)))
+                from_output += _doublings(low, done, high)
         gathered.append(from_source)
         borders.append(from_output)
     for copies in product(*gathered):
         targets, sources = zip(*copies, strict=True)
         move(call, out[targets], source[sources])
     # An axis's borders need not cover those of later axes, which are written afterwards.
-    later = [copies[0].target if len(copies) == 1 else _ALL for copies in gathered]
+    later = [copies[0][0] if len(copies) == 1 else _ALL for copies in gathered]
     for axis, copies_on_axis in enumerate(borders):
         before, after = (_ALL,) * axis, later[axis + 1 :]
         for target, origin in copies_on_axis:
@@ -141,24 +144,9 @@ def _assign(target: Array, values: Array) -> None:
         _assign(target[first : first + step], values[first : first + step])
 
 
-def _plan_border(
-    span: Span,
-    mode: str,
-    outputs: range,
-    cells: range,
-    from_source: list[_Copy],
-    from_output: list[_Copy],
-) -> None:
-    """One period comes run by run, and then doubles."""
-    low, high, border = outputs.start, outputs.stop, rule(span.size, mode)
-    done = min(border.period or high, high - low)
-    for run in border_runs(span, border, low, low + done):
-        target = slice(run.output, run.output + run.cells)
-        if len(cells) == span.size:
-            from_output.append(_Copy(target, run.read(cells.start)))
-        else:
-            from_source.append(_Copy(target, run.read(span.crop)))
+def _doublings(low: int, done: int, high: int) -> Iterator[_Copy]:
+    """The copies that repeat `done` cells from `low` on, up to `high`."""
     while low + done < high:
         count = min(done, high - low - done)
-        from_output.append(_Copy(slice(low + done, low + done + count), slice(low, low + count)))
+        yield slice(low + done, low + done + count), slice(low, low + count)
         done += count

@@ -33,11 +33,7 @@ def pad(call: Call, source: Any, out: Array) -> None:
 
 def _as_bits(array: Array) -> Array:
     """A view that is copied byte for byte. Records and subclasses of `ndarray` may not be."""
-    if array.dtype.names or type(array) is not np.ndarray:
-        return (
-            array.view(f"V{array.itemsize}", np.ndarray) if array.dtype.names else np.asarray(array)
-        )
-    return array
+    return array.view(f"V{array.itemsize}", np.ndarray) if array.dtype.names else np.asarray(array)
 
 
 def _pad_pieces(call: Call, pieces: Array, source: Any, out: Array) -> None:
@@ -54,10 +50,8 @@ def _pad_pieces(call: Call, pieces: Array, source: Any, out: Array) -> None:
         if _suits_indices(pieces, sources, out):
             _gather_stack(call, pieces, sources, out)
             return
-    reads, places = (
-        _slices_of(pieces["crop"] + starts, lengths),
-        _slices_of(pieces["place"], lengths),
-    )
+    reads = _slices_of(pieces["crop"] + starts, lengths)
+    places = _slices_of(pieces["place"], lengths)
     for number, (array, read, place) in enumerate(zip(sources, reads, places, strict=True)):
         target = (out[number] if out.ndim > rank else out)[place]
         if not is_padded[number]:

@@ -7,34 +7,31 @@ from padengine.backend import Rule, Span
 
 
 class Run(NamedTuple):
-    """`cells` outputs from `output` on. Their source index moves from `first` by `direction`."""
+    """Outputs whose source index moves from `first` by `direction`."""
 
-    output: int
-    cells: int
+    outputs: slice
     first: int
     direction: int
 
     def read(self, shift: int = 0) -> slice:
         """The cells that it reads, if source index 0 lies at `shift`. A repeated one broadcasts."""
-        first = self.first + shift
+        first, cells = self.first + shift, self.outputs.stop - self.outputs.start
         if self.direction >= 0:
-            return slice(first, first + (self.cells if self.direction else 1))
-        return slice(first, first - self.cells if first >= self.cells else None, -1)
+            return slice(first, first + (cells if self.direction else 1))
+        return slice(first, first - cells if first >= cells else None, -1)
 
 
 def border_runs(span: Span, border: Rule, output: int, stop: int) -> Iterator[Run]:
     """The runs of outputs `output` to `stop`, which lie in one border that repeats the source."""
     size, (cycle, mirror) = span.size, border
     if not cycle and output < stop:
-        yield Run(output, stop - output, 0 if span.start + output < 0 else size - 1, 0)
+        yield Run(slice(output, stop), 0 if span.start + output < 0 else size - 1, 0)
     while cycle and output < stop:
         phase = (span.start + output) % cycle
-        if phase < size:
-            run = Run(output, min(size - phase, stop - output), phase, 1)
-        else:
-            run = Run(output, min(cycle - phase, stop - output), mirror - phase, -1)
-        yield run
-        output += run.cells
+        end = min(output + (size if phase < size else cycle) - phase, stop)
+        first, direction = (phase, 1) if phase < size else (mirror - phase, -1)
+        yield Run(slice(output, end), first, direction)
+        output = end
 
 
 def inside(span: Span) -> range:

@@ -33,7 +33,7 @@ def pad_grad(call: Call, dy: Array, dx: Array) -> None:
         else:
             for corner in product(*runs):
                 target = sums[tuple(run.read() for run in corner)]
-                target += terms[tuple(slice(r.output, r.output + r.cells) for r in corner)]
+                target += terms[tuple(run.outputs for run in corner)]
         _round(sums.reshape(-1), result, lane)
 
 
@@ -52,14 +52,14 @@ def _runs(span: Span, modes: tuple[str, str]) -> Iterator[Run]:
     cells = inside(span)
     for side, (low, high) in enumerate(((0, cells.start), (cells.stop, span.length))):
         if side and cells:
-            yield Run(cells.start, len(cells), span.start + cells.start, 1)
+            yield Run(slice(cells.start, cells.stop), span.start + cells.start, 1)
         if modes[side] == "constant":
             continue
         for run in border_runs(span, rule(span.size, modes[side]), low, high):
             if run.direction:
                 yield run
             else:
-                yield from (Run(at, 1, run.first, 1) for at in range(low, high))
+                yield from (Run(slice(at, at + 1), run.first, 1) for at in range(low, high))
 
 
 def _scatter(spans: list[Span], modes: list[tuple[str, str]], terms: Array, sums: Array) -> None:

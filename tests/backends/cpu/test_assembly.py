@@ -10,7 +10,7 @@ from helpers import run_isolated
 def _one_shuffle():
     from numba import njit
 
-    from padengine_cpu._native.machine.jit import TRIPLE
+    from padengine_cpu._native.machine import TRIPLE
     from padengine_cpu._native.machine.vectors import load_vector, shuffle, store_vector
 
     @njit("void(int64, int64, int64)")

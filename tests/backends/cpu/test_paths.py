@@ -127,9 +127,8 @@ def test_the_thresholds_suit_the_cpu(name, features, streams, calls_memcpy, monk
 def _fallbacks():
     from numba import njit
 
-    from padengine_cpu._native.gradient import lanes
-    from padengine_cpu._native.machine import vectors
-    from padengine_cpu._native.machine.jit import has_feature
+    from padengine_cpu._native.gradient.floats import _narrow_half, _widen_half
+    from padengine_cpu._native.machine import has_feature, vectors
     from padengine_cpu._native.machine.vectors import load_vector, shuffle, store_vector
 
     assert vectors.VECTOR == 16 and not has_feature("ssse3") and not has_feature("f16c")
@@ -146,8 +145,8 @@ def _fallbacks():
         step(data.ctypes.data, picks.ctypes.data, fill.ctypes.data)
         assert_same_bytes(data, want)
 
-    widen = njit(lambda halves: np.array([lanes._widen_half(bits) for bits in halves]))
-    narrow = njit(lambda floats: np.array([lanes._narrow_half(value) for value in floats]))
+    widen = njit(lambda halves: np.array([_widen_half(bits) for bits in halves]))
+    narrow = njit(lambda floats: np.array([_narrow_half(value) for value in floats]))
     halves = np.arange(2**16, dtype="u2").view("f2")
     halves = halves[~np.isnan(halves)]
     assert_same_bytes(widen(halves.view("u2")), floats := halves.astype("f4"))

@@ -1,15 +1,17 @@
 """Converting one vector of numbers, as LLVM IR: the arithmetic that all the loops share."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from padengine_cpu._native.machine.jit import I8, I32, I64, call, pointer_to
+from padengine_cpu._native.machine.jit import I1, I8, I32, I64, call, pointer_to
+from padengine_cpu._native.machine.vectors import broadcast
 
 LANES = 16
-I1, _I16 = ir.IntType(1), ir.IntType(16)
+_I16 = ir.IntType(16)
 _HALF, _FLOAT, _DOUBLE = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 _FLOATS = {"float16": _HALF, "bfloat16": _I16, "float32": _FLOAT, "float64": _DOUBLE}
 _LARGEST = {
@@ -26,36 +28,14 @@ class Parameters(NamedTuple):
     stds: Any
 
 
-def bits_of(kind: str) -> int:
-    """The size of a kind of source or result, by its name in `LOOPS`."""
-    return int(kind.lstrip("abcdefghijklmnopqrstuvwxyz"))
-
-
 def vector_of(element: Any) -> Any:
     """The type of `LANES` elements."""
     return ir.VectorType(element, LANES)
 
 
-def stored_as(kind: str) -> Any:
-    """The type of a vector of that kind in memory."""
-    return vector_of(_FLOATS.get(kind) or ir.IntType(bits_of(kind)))
-
-
 def all_lanes(element: Any, number: float) -> Any:
     """A constant in each lane."""
     return vector_of(element)([element(number)] * LANES)
-
-
-def broadcast(builder: Any, value: Any, count: int = LANES) -> Any:
-    """A scalar in each of `count` lanes."""
-    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(I32, count)(None))
-
-
-def in_each_lane(builder: Any, number: Any, element: Any) -> Any:
-    """An int64 in each lane, as `element`."""
-    cast = builder.trunc if isinstance(element, ir.IntType) else builder.sitofp
-    return broadcast(builder, cast(number, element))
 
 
 class Lanes:
@@ -64,9 +44,17 @@ class Lanes:
     def __init__(self, builder: Any, source: str, result: str, conversion: Any) -> None:
         self.builder, self.source, self.result = builder, source, result
         self.conversion = conversion
+        self.source_bits, self.result_bits = (int(re.sub(r"\D", "", k)) for k in (source, result))
+        self.stored_source = vector_of(_FLOATS.get(source) or ir.IntType(self.source_bits))
+        self._stored_result = vector_of(_FLOATS.get(result) or ir.IntType(self.result_bits))
         work = _DOUBLE if result == "float64" else _FLOAT
         self.parameter = I32 if result.startswith("entry") else work
         self.doubts = cgutils.alloca_once(builder, vector_of(I1))  # the lanes for NumPy to decide
+
+    def in_each(self, number: Any, element: Any) -> Any:
+        """An int64 in each lane, as `element`."""
+        cast = self.builder.trunc if isinstance(element, ir.IntType) else self.builder.sitofp
+        return broadcast(self.builder, cast(number, element), LANES)
 
     def _doubt(self, lanes: Any) -> None:
         self.builder.store(self.builder.or_(self.builder.load(self.doubts), lanes), self.doubts)
@@ -89,18 +77,18 @@ class Lanes:
             bits = builder.shl(builder.zext(stored, vector_of(I32)), all_lanes(I32, 16))
             return builder.bitcast(bits, vector_of(_FLOAT))
         if self.source == "int8":
-            largest = in_each_lane(builder, conversion.largest_byte, I8)
+            largest = self.in_each(conversion.largest_byte, I8)
             stored = builder.select(builder.icmp_unsigned("<", stored, largest), stored, largest)
         elif self.source == "int16":
-            turn = in_each_lane(builder, conversion.rotation, _I16)
+            turn = self.in_each(conversion.rotation, _I16)
             stored = builder.or_(builder.shl(stored, turn), builder.lshr(stored, turn))
         else:
             return stored
-        shift = in_each_lane(builder, conversion.sign_shift, I32)
+        shift = self.in_each(conversion.sign_shift, I32)
         return builder.ashr(builder.shl(builder.zext(stored, vector_of(I32)), shift), shift)
 
     def _looked_up(self, values: Any, parameters: Parameters) -> Any:
-        builder, entries = self.builder, stored_as(self.result)(None)
+        builder, entries = self.builder, self._stored_result(None)
         indices = builder.add(values, parameters.means)
         for lane in map(I32, range(LANES)):
             index = builder.zext(builder.extract_element(indices, lane), I64)
@@ -110,8 +98,8 @@ class Lanes:
 
     def _as_integers(self, values: Any) -> Any:
         builder, element = self.builder, values.type.element
-        low = in_each_lane(builder, self.conversion.low, element)
-        high = in_each_lane(builder, self.conversion.high, element)
+        low = self.in_each(self.conversion.low, element)
+        high = self.in_each(self.conversion.high, element)
         compare = builder.icmp_signed if self.source.startswith("int") else builder.fcmp_unordered
         is_outside = builder.or_(compare("<", values, low), compare(">", values, high))
         self._doubt(is_outside)
@@ -119,8 +107,8 @@ class Lanes:
             floats = builder.select(is_outside, low, values)
             values = builder.fptosi(floats, vector_of(I32))
             self._doubt(compare("!=", builder.sitofp(values, floats.type), floats))
-        resize = builder.sext if bits_of(self.result) > values.type.element.width else builder.trunc
-        return resize(values, stored_as(self.result))
+        resize = builder.sext if self.result_bits > values.type.element.width else builder.trunc
+        return resize(values, self._stored_result)
 
     def _as_floats(self, values: Any, parameters: Parameters) -> Any:
         builder, work = self.builder, self.parameter
@@ -153,7 +141,7 @@ class Lanes:
             is_large = builder.fcmp_ordered(">", size, all_lanes(element, _LARGEST[self.result]))
             is_finite = builder.fcmp_ordered("<", size, all_lanes(element, np.inf))
             self._doubt(builder.and_(is_large, is_finite))
-        if self.source in _FLOATS and 16 in (bits_of(self.source), bits_of(self.result)):
+        if self.source in _FLOATS and 16 in (self.source_bits, self.result_bits):
             self._doubt(builder.fcmp_unordered("uno", floats, floats))
 
     def _doubt_false_ties(self, values: Any, floats: Any) -> None:
@@ -183,7 +171,7 @@ class Lanes:
     def _narrowed(self, floats: Any) -> Any:
         builder = self.builder
         if self.result != "bfloat16":
-            return builder.fptrunc(floats, stored_as(self.result))
+            return builder.fptrunc(floats, self._stored_result)
         bits, half = builder.bitcast(floats, vector_of(I32)), all_lanes(I32, 16)
         is_odd = builder.and_(builder.lshr(bits, half), all_lanes(I32, 1))
         rounded = builder.add(builder.add(bits, all_lanes(I32, 0x7FFF)), is_odd)
@@ -191,4 +179,4 @@ class Lanes:
             sign = builder.and_(bits, all_lanes(I32, 1 << 31))
             nan = builder.or_(sign, all_lanes(I32, 0x7FC00000))
             rounded = builder.select(builder.fcmp_unordered("uno", floats, floats), nan, rounded)
-        return builder.trunc(builder.lshr(rounded, half), stored_as(self.result))
+        return builder.trunc(builder.lshr(rounded, half), self._stored_result)

@@ -13,37 +13,15 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from padengine_cpu._native.convert.lanes import (
-    I1,
-    LANES,
-    Lanes,
-    Parameters,
-    all_lanes,
-    bits_of,
-    broadcast,
-    in_each_lane,
-    stored_as,
-    vector_of,
-)
-from padengine_cpu._native.machine.jit import (
-    I8,
-    I32,
-    I64,
-    INT,
-    TRIPLE,
-    call,
-    each_case,
-    has_feature,
-    native,
-    operation,
-    pointer_to,
-)
+from padengine_cpu._native.convert.lanes import LANES, Lanes, Parameters, all_lanes, vector_of
+from padengine_cpu._native.machine import IS_ARM, has_feature, jit
+from padengine_cpu._native.machine.jit import I1, I8, I32, I64, call, pointer_to
 from padengine_cpu._native.machine.ops import emit_prefetch, emit_stream
-from padengine_cpu._native.machine.vectors import pick_bytes
+from padengine_cpu._native.machine.vectors import broadcast, pick_bytes
 from padengine_cpu._records import CACHE_LINE, LOOPS, Address, Job, PackedConversion, fields_of
 
 PICKED_BYTES = 16  # what a planar loop loads at a time
-_HAS_HALVES = has_feature("f16c") or TRIPLE.startswith(("aarch64", "arm64"))
+_HAS_HALVES = has_feature("f16c") or IS_ARM
 
 
 class Rows(NamedTuple):
@@ -87,7 +65,7 @@ class _Loop:
             emit_prefetch(builder, builder.add(builder.add(address, ahead), I64(line)), is_written)
 
     def _store(self, values: Any, row: Any, lane: Any, is_streamed: bool) -> None:
-        builder, width = self.builder, bits_of(self.lanes.result) // 8
+        builder, width = self.builder, self.lanes.result_bits // 8
         address = self._at(row, lane, I64(width))
         if is_streamed:
             emit_stream(builder, address, values, min(width * LANES, CACHE_LINE))
@@ -119,10 +97,10 @@ class _DenseLoop(_Loop):
         return builder.icmp_unsigned("!=", marks, marks.type(0))
 
     def _read(self, row: Any, lane: Any) -> Any:
-        builder, width = self.builder, bits_of(self.lanes.source) // 8
+        builder, width = self.builder, self.lanes.source_bits // 8
         address = self._at(row, lane, I64(width))
         self._prefetch(address, width * LANES, is_written=False)
-        at = pointer_to(builder, address, stored_as(self.lanes.source))
+        at = pointer_to(builder, address, self.lanes.stored_source)
         return self.lanes.widened(builder.load(at, align=1))
 
     def _next_parameters(self, phase: Any) -> Parameters:
@@ -146,8 +124,8 @@ class _DenseLoop(_Loop):
                     self._store(values, row, lane, is_streamed=False)
             with part:
                 numbers = vector_of(I32)(list(range(LANES)))
-                mask = builder.icmp_signed("<", numbers, in_each_lane(builder, left, I32))
-                bits = vector_of(ir.IntType(bits_of(self.lanes.result)))
+                mask = builder.icmp_signed("<", numbers, self.lanes.in_each(left, I32))
+                bits = vector_of(ir.IntType(self.lanes.result_bits))
                 at = pointer_to(builder, self._at(row, lane, I64(bits.element.width // 8)), bits)
                 name = f"llvm.masked.store.v{LANES}{bits.element}.p0"
                 call(builder, name, ir.VoidType(), builder.bitcast(values, bits), at, I32(1), mask)
@@ -171,7 +149,8 @@ class _PlanarLoop(_Loop):
         """Emit the loop. Its value is false: it is given no cast that may lose a value."""
         builder, rows = self.builder, self.rows
         firsts = (pointer_to(builder, at, self.lanes.parameter) for at in (rows.means, rows.stds))
-        parameters = Parameters(*(broadcast(builder, builder.load(at, align=1)) for at in firsts))
+        values = (builder.load(at, align=1) for at in firsts)
+        parameters = Parameters(*(broadcast(builder, value, LANES) for value in values))
         with builder.if_else(self.is_streamed) as (streamed, cached):
             with streamed:
                 self._emit_rows(parameters, is_streamed=True)
@@ -195,7 +174,7 @@ class _PlanarLoop(_Loop):
                 convert(source, target, last)
 
     def _read(self, row: Any, lane: Any) -> Any:
-        builder, stride, width = self.builder, self.rows.stride, bits_of(self.lanes.source) // 8
+        builder, stride, width = self.builder, self.rows.stride, self.lanes.source_bits // 8
         held = 4 // width
         reach = builder.mul(stride, I64(held - 1))
         lowest = builder.select(builder.icmp_signed("<", reach, I64(0)), reach, I64(0))
@@ -204,17 +183,17 @@ class _PlanarLoop(_Loop):
         for turn in range(width):
             loads = [self._at(first, I64(n + turn * held), stride) for n in range(0, LANES, 4)]
             values = builder.or_(values, self._picked(loads, self._picks(turn, lowest)))
-        return builder.ashr(values, in_each_lane(builder, self.lanes.conversion.sign_shift, I32))
+        return builder.ashr(values, self.lanes.in_each(self.lanes.conversion.sign_shift, I32))
 
     def _picks(self, turn: int, lowest: Any) -> Any:
         """The picks of the lanes that loads of this `turn` serve. A byte of 0x80 gives 0."""
-        builder, words, held = self.builder, vector_of(I32), 32 // bits_of(self.lanes.source)
+        builder, words, held = self.builder, vector_of(I32), 32 // self.lanes.source_bits
         places = words([lane % held for lane in range(LANES)])
-        offsets = builder.mul(places, in_each_lane(builder, self.rows.stride, I32))
-        offsets = builder.sub(offsets, in_each_lane(builder, lowest, I32))
+        offsets = builder.mul(places, self.lanes.in_each(self.rows.stride, I32))
+        offsets = builder.sub(offsets, self.lanes.in_each(lowest, I32))
         each_byte, first = (0x1, 0x80808000) if held == 4 else (0x101, 0x80800100)
         picks = builder.add(builder.mul(offsets, all_lanes(I32, each_byte)), all_lanes(I32, first))
-        shift = in_each_lane(builder, self.lanes.conversion.sign_shift, I32)
+        shift = self.lanes.in_each(self.lanes.conversion.sign_shift, I32)
         picks = call(builder, f"llvm.fshl.v{LANES}i32", words, picks, picks, shift)
         is_served = vector_of(I1)([lane % 4 // held == turn for lane in range(LANES)])
         return builder.select(is_served, picks, all_lanes(I32, 0x80808080))
@@ -241,7 +220,7 @@ class _PlanarLoop(_Loop):
 def _loops(kind: type[_DenseLoop | _PlanarLoop]) -> Callable[[Rows, Job], bool]:
     """A function that runs the loop of a job's conversion. True if NumPy must do it again."""
 
-    @operation(lambda rows, *_: types.boolean(rows, INT, INT))
+    @jit.operation(lambda rows, *_: types.boolean(rows, jit.INT, jit.INT))
     def convert(builder: Any, rows: Any, border: Any, record: Any) -> Any:
         given, conversion = Rows(*cgutils.unpack_tuple(builder, rows)), SimpleNamespace()
         for number, name in enumerate(fields_of(PackedConversion)):
@@ -250,7 +229,7 @@ def _loops(kind: type[_DenseLoop | _PlanarLoop]) -> Callable[[Rows, Job], bool]:
         conversion.table = builder.add(border, conversion.table)
         is_doubtful = cgutils.alloca_once_value(builder, I1(1))
         served = [number for number, kinds in enumerate(LOOPS) if kind.serves(*kinds)]
-        for number in each_case(builder, conversion.loop, served):
+        for number in jit.each_case(builder, conversion.loop, served):
             loop = kind(Lanes(builder, *LOOPS[number], conversion), given)
             builder.store(loop.emit(), is_doubtful)
         return builder.load(is_doubtful)
@@ -258,7 +237,7 @@ def _loops(kind: type[_DenseLoop | _PlanarLoop]) -> Callable[[Rows, Job], bool]:
     def run(rows: Rows, job: Job) -> bool:
         return bool(convert(rows, job.border, job.conversion))
 
-    return native(run)
+    return jit.native(run)
 
 
 convert_dense, convert_planar = _loops(_DenseLoop), _loops(_PlanarLoop)

@@ -9,37 +9,23 @@ import numpy as np
 
 from padengine_cpu._native.convert.lanes import LANES
 from padengine_cpu._native.convert.loops import PICKED_BYTES, Rows, convert_dense, convert_planar
-from padengine_cpu._native.layouts import Nest
-from padengine_cpu._native.machine.copies import (
-    Grid,
-    copy_grid,
-    distance_ahead,
-    grid_from,
-    is_transposed,
-)
-from padengine_cpu._native.machine.jit import inlined, native
-from padengine_cpu._native.machine.ops import divide, prefetch, store
-from padengine_cpu._native.machine.vectors import (
-    FROM_FILL,
-    VECTOR,
-    load_vector,
-    merge,
-    shuffle,
-    store_vector,
-    zeros,
-)
+from padengine_cpu._native.layouts import Grid, Nest, grid_from
+from padengine_cpu._native.machine import vectors
+from padengine_cpu._native.machine.copies import copy_grid, distance_ahead, is_transposed
+from padengine_cpu._native.machine.jit import inlined, native, store
+from padengine_cpu._native.machine.ops import divide, prefetch
 from padengine_cpu._native.nest import MOST_CHANNELS
 from padengine_cpu._records import CACHE_LINE, WORD, Address, Job, Path, Record
 
 _WIDEST_ELEMENT = 8
 _LONGEST_SHORT_ROW = 512
-_FEWEST_SHUFFLED = 3  # elements: for fewer, a shuffle is no quicker than a copy of each
+_FEWEST_SHUFFLED = 3  # elements: for fewer, a vectors.shuffle is no quicker than a copy of each
 
 
 class Gather(Record):
     """How shuffles make pixels dense."""
 
-    picks: Annotated[Address, MOST_CHANNELS * VECTOR]  # a vector for each load
+    picks: Annotated[Address, MOST_CHANNELS * vectors.VECTOR]  # a vector for each load
     stride: int  # these three say which pixels it was made for
     channel_stride: int
     channels: int
@@ -77,15 +63,15 @@ def begin_converting(job: Job, nest: Nest) -> None:
 @inlined
 def _fitting(span: int, stride: int, most: int) -> int:
     """How many things of `span` bytes, `stride` apart, one vector can load."""
-    if span > VECTOR:
+    if span > vectors.VECTOR:
         return 0
-    return min(divide(VECTOR - span, abs(stride))[0] + 1, most) if stride else most
+    return min(divide(vectors.VECTOR - span, abs(stride))[0] + 1, most) if stride else most
 
 
 @native
 def _plan_gather(gather: Gather, width: int) -> None:
     channels, reach = gather.channels, (gather.channels - 1) * gather.channel_stride
-    most = divide(VECTOR, channels * width)[0]
+    most = divide(vectors.VECTOR, channels * width)[0]
     together = _fitting(abs(reach) + width, gather.stride, most)
     apart = _fitting(width, gather.stride, most)
     gather.loads = 1 if together * channels >= apart else channels
@@ -93,10 +79,10 @@ def _plan_gather(gather: Gather, width: int) -> None:
     gather.pixels = pixels if pixels * channels >= _FEWEST_SHUFFLED * gather.loads else 0
     gather.lowest = min((pixels - 1) * gather.stride, 0)
     gather.lowest += min(reach, 0) if gather.loads == 1 else 0
-    for byte in range(gather.loads * VECTOR):
-        store(np.int8, gather.picks, byte, FROM_FILL)
+    for byte in range(gather.loads * vectors.VECTOR):
+        store(np.int8, gather.picks, byte, vectors.FROM_FILL)
     for channel in range(channels):
-        own = gather.picks + channel * width + (channel * VECTOR if gather.loads > 1 else 0)
+        own = gather.picks + channel * width + (channel * vectors.VECTOR if gather.loads > 1 else 0)
         first = (channel * gather.channel_stride if gather.loads == 1 else 0) - gather.lowest
         for pixel in range(gather.pixels):
             for byte in range(width):
@@ -136,10 +122,11 @@ def _shuffle_pixels(
     steps = divide(columns + gather.pixels - 1, gather.pixels)[0]
     along, across = gather.pixels * source.column, gather.pixels * dense.column
     loads, apart, picks = gather.loads, nest.channel_stride, gather.picks
-    lowest = nest.source_begin - min((steps - 1) * along, 0) - min((loads - 1) * apart, 0)
-    highest = nest.source_end - VECTOR - max((steps - 1) * along, 0) - max((loads - 1) * apart, 0)
+    last_step, last_load = (steps - 1) * along, (loads - 1) * apart
+    lowest = nest.source_begin - min(last_step, 0) - min(last_load, 0)
+    highest = nest.source_end - vectors.VECTOR - max(last_step, 0) - max(last_load, 0)
     ahead = distance_ahead(job, source.row, columns * abs(source.column))
-    first_picks = load_vector(picks)
+    first_picks = vectors.load_vector(picks)
     for row in range(rows):
         write = dense.address + row * dense.row
         read = source.address + row * source.row + gather.lowest
@@ -148,15 +135,15 @@ def _shuffle_pixels(
         elif loads == 1:
             for _ in range(steps):
                 prefetch(read + ahead)
-                store_vector(write, shuffle(load_vector(read), first_picks, zeros()))
+                vectors.store_vector(write, vectors.picked(read, first_picks))
                 write, read = write + across, read + along
         else:
             for _ in range(steps):
-                values = zeros()
-                for load in range(loads):
-                    own = load_vector(picks + load * VECTOR)
-                    values = merge(values, shuffle(load_vector(read + load * apart), own, zeros()))
-                store_vector(write, values)
+                values = vectors.picked(read, first_picks)
+                for load in range(1, loads):
+                    own = vectors.load_vector(picks + load * vectors.VECTOR)
+                    values = vectors.merge(values, vectors.picked(read + load * apart, own))
+                vectors.store_vector(write, values)
                 write, read = write + across, read + along
     nest.paths |= Path.SHUFFLED.value
 
@@ -170,8 +157,8 @@ def _made_dense(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> 
     if is_dense and source.address + max((rows - 1) * source.row, 0) + pitch <= nest.source_end:
         return source
     dense = Grid(nest + job.tiles_at, pitch, pixel)
-    if not is_dense and _gather_for(job, nest, source.column).pixels:
-        gather = _gather_for(job, nest, source.column)
+    gather = Gather(0) if is_dense else _gather_for(job, nest, source.column)
+    if gather and gather.pixels:
         _shuffle_pixels(job, nest, gather, dense, source, rows, columns)
     else:
         _copy_pixels(job, nest, dense, source, rows, columns)
@@ -194,11 +181,15 @@ def _is_planar(job: Job, nest: Nest, source: Grid, rows: int, columns: int) -> b
 
 
 @native
-def _spread_parameters(job: Job, nest: Nest, colour: int, step: int, pixels: int) -> None:
-    """Give each lane of `pixels` its mean and its std. `colour` and `step` are as for a fill."""
+def _spread_parameters(job: Job, nest: Nest, colour: Grid, pixels: int) -> None:
+    """Give each lane of `pixels` its mean and its std, unless the last tile had the same."""
+    if nest.spread_colour == colour.address and nest.spread_pixels == pixels:
+        return
+    nest.spread_colour, nest.spread_pixels = colour.address, pixels
     conversion, itemsize = job.conversion, job.border.itemsize
     size, pixel = conversion.parameter_bytes, nest.channels * conversion.parameter_bytes
-    first, step = divide(colour, itemsize)[0] * size, divide(step, itemsize)[0] * size
+    first = divide(colour.address, itemsize)[0] * size
+    step = divide(colour.column, itemsize)[0] * size
     across = size if nest.fill_period > itemsize else 0
     for turn in range(2 if conversion.stds else 1):
         lanes = nest + job.tiles_at + (2 + turn) * tile_bytes(job)
@@ -220,35 +211,25 @@ def _prefetch_short_rows(source: Grid, rows: int, columns: int) -> None:
                 prefetch(line)
 
 
-@inlined
-def _parameters(job: Job, nest: Nest, colour: Grid, columns: int) -> tuple[Address, Address, int]:
-    """The means, the stds and their period, for a loop over a dense source."""
-    pixels, buffer = columns if colour.column else LANES, nest + job.tiles_at
-    is_spread = nest.spread_colour == colour.address and nest.spread_pixels == pixels
-    if job.conversion.means and not is_spread:
-        _spread_parameters(job, nest, colour.address, colour.column, pixels)
-        nest.spread_colour, nest.spread_pixels = colour.address, pixels
-    period = 0 if colour.column else pixels * nest.channels
-    return buffer + 2 * tile_bytes(job), buffer + 3 * tile_bytes(job), period
-
-
 @native
 def _convert_tile(
     job: Job, nest: Nest, target: Grid, source: Grid, colour: Grid, rows: int, columns: int
 ) -> None:
     """A target with gaps goes through a buffer, and so do rows too short for a planar loop."""
-    conversion, pixels = job.conversion, columns
+    conversion, pixels, tiles, size = job.conversion, columns, nest + job.tiles_at, tile_bytes(job)
     is_planar = not colour.column and _is_planar(job, nest, source, rows, columns)
     if is_planar:
         first = job.border + divide(colour.address, nest.item)[0] * conversion.parameter_bytes
         means, stds, period = first + conversion.means, first + conversion.stds, LANES
         pixels = max(columns, LANES)
     else:
-        means, stds, period = _parameters(job, nest, colour, columns)
+        if conversion.means:
+            _spread_parameters(job, nest, colour, columns if colour.column else LANES)
+        means, stds = tiles + 2 * size, tiles + 3 * size
+        period = 0 if colour.column else LANES * nest.channels
         source = _made_dense(job, nest, source, rows, columns)
     is_buffered, nbytes = target.column != nest.item or pixels > columns, pixels * nest.item
-    buffer = Grid(nest + job.tiles_at + tile_bytes(job), nbytes, nest.item)
-    result = buffer if is_buffered else target
+    result = Grid(tiles + size, nbytes, nest.item) if is_buffered else target
     is_in_whole_lines = (target.address | target.row | nbytes) % CACHE_LINE == 0
     work = Rows(
         target=result.address,
@@ -301,9 +282,8 @@ def convert_grid(
         height = divide(most, width * nest.channels + LANES - 1 & -LANES)[0]
     row = 0
     while row < rows:
-        count = _rows_of_tile(
-            job, nest, grid_from(source, row, 0), min(height, rows - row), columns
-        )
+        count = min(height, rows - row)
+        count = _rows_of_tile(job, nest, grid_from(source, row, 0), count, columns)
         column = 0
         while column < columns:
             write, read = grid_from(target, row, column), grid_from(source, row, column)

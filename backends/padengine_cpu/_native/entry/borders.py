@@ -119,9 +119,8 @@ def find_border(objects: Objects, reading: PyObject, rank: int, dtype: DType) ->
     if not found:
         host.clear_error()
         boxed_rank = host.from_integer(rank)  # It cannot fail: Python keeps small integers.
-        found = Found(
-            host.call_with(objects.read_border, on_stack(reading, boxed_rank, dtype), 3, 0)
-        )
+        arguments = on_stack(reading, boxed_rank, dtype)
+        found = Found(host.call_with(objects.read_border, arguments, 3, 0))
         host.drop_reference(boxed_rank)
         key = _key(objects, found.reading, rank, dtype) if found else 0
         if key and host.set_item(objects.plans, key, found):

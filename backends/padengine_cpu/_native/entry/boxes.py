@@ -1,16 +1,10 @@
 """The short way's entries for one box."""
 
+from collections.abc import Callable
+
 from padengine_cpu._native.entry.integers import LARGEST, integer_tuple, read_integers, read_widths
-from padengine_cpu._native.entry.request import (
-    Request,
-    is_apart,
-    lay_out_densely,
-    result_of,
-    run_request,
-    set_span,
-    take_array,
-    take_border,
-)
+from padengine_cpu._native.entry.request import Request, set_span, take_array, take_border
+from padengine_cpu._native.entry.results import is_apart, lay_out_densely, result_of, run_request
 from padengine_cpu._native.machine import host
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.machine.objects import DType, Tuple, type_of
@@ -35,28 +29,21 @@ def _set_widths(request: Request, sign: int) -> bool:
     return is_read
 
 
-@native
-def _change_widths(request: Request, arguments: Address, sign: int) -> PyObject:
-    array, widths, reading, out = unpack(arguments, 4)
-    is_read = (
-        take_array(request, array, reading)
-        and read_widths(request.objects, widths, request.rank, request.widths)
-        and _set_widths(request, sign)
-        and is_apart(request.objects, out, array)
-    )
-    return result_of(request, out, request.objects.none) if is_read else 0
+def _changing_widths(sign: int) -> Callable[[Request, Address], PyObject]:
+    def entry(request: Request, arguments: Address) -> PyObject:
+        array, widths, reading, out = unpack(arguments, 4)
+        is_read = (
+            take_array(request, array, reading)
+            and read_widths(request.objects, widths, request.rank, request.widths)
+            and _set_widths(request, sign)
+            and is_apart(request.objects, out, array)
+        )
+        return result_of(request, out, request.objects.none) if is_read else 0
+
+    return native(entry)
 
 
-@inlined
-def pad(request: Request, arguments: Address) -> PyObject:
-    """`padengine.numpy.pad`."""
-    return _change_widths(request, arguments, 1)
-
-
-@inlined
-def unpad(request: Request, arguments: Address) -> PyObject:
-    """`padengine.numpy.unpad`."""
-    return _change_widths(request, arguments, -1)
+pad, unpad = _changing_widths(1), _changing_widths(-1)  # those of `padengine.numpy`
 
 
 @native

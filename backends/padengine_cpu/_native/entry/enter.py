@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from padengine_cpu import _records
 from padengine_cpu._native.entry import boxes, pieces
 from padengine_cpu._native.entry.borders import Found
 from padengine_cpu._native.entry.request import Request, list_source
@@ -10,21 +11,9 @@ from padengine_cpu._native.machine.jit import inlined
 from padengine_cpu._native.machine.objects import Array, Bytes, Tuple, type_of
 from padengine_cpu._native.machine.ops import stack_memory, unpack
 from padengine_cpu._native.schedule.execute import execute
-from padengine_cpu._records import (
-    ENTRIES,
-    MOST_THREADS,
-    WORD,
-    Address,
-    PackedBorder,
-    PackedCall,
-    PackedSpan,
-    Process,
-    PyObject,
-    Words,
-    size_of,
-)
+from padengine_cpu._records import WORD, Address, PyObject, Words
 
-_REQUEST_BYTES = size_of(Request)
+_REQUEST_BYTES = _records.size_of(Request)
 
 
 @inlined
@@ -32,10 +21,11 @@ def _launch(request: Request, arguments: Address) -> PyObject:
     """`source` is an array, or a tuple: of one for each piece, or of a sum's or a blend's."""
     kernel, lane_type, border, call, spans, source, target = unpack(arguments, 7)
     request.kernel, request.lane_type = host.as_integer(kernel), host.as_integer(lane_type)
-    request.border, request.call = PackedBorder(Bytes(border).data), PackedCall(Bytes(call).data)
+    request.border = _records.PackedBorder(Bytes(border).data)
+    request.call = _records.PackedCall(Bytes(call).data)
     request.target, request.operands = Array(target).data, source
     count, request.rank = request.call.piece_count, request.call.rank
-    request.pieces = PackedSpan(Array(spans).data if count else 0)
+    request.pieces = _records.PackedSpan(Array(spans).data if count else 0)
     if type_of(source) != request.objects.tuple_type:
         request.source = Array(source).data
     elif count:
@@ -52,9 +42,9 @@ def _entry(function: Callable[[Request, Address], PyObject]) -> Callable[..., Py
 
     def enter(bound: PyObject, arguments: Address, _count: int) -> PyObject:
         request = Request(stack_memory(_REQUEST_BYTES))
-        request.process = Process(host.as_integer(bound))
-        request.objects, request.threads = request.process.objects, MOST_THREADS
-        request.found, request.pieces, request.sources = Found(0), PackedSpan(0), Words(0)
+        request.process = _records.Process(host.as_integer(bound))
+        request.objects, request.threads = request.process.objects, _records.MOST_THREADS
+        request.found, request.pieces, request.sources = Found(0), _records.PackedSpan(0), Words(0)
         request.source = request.is_stack = request.piece_count = 0
         result = function(request, arguments)
         host.drop_reference(request.found)
@@ -66,12 +56,6 @@ def _entry(function: Callable[[Request, Address], PyObject]) -> Callable[..., Py
     return inlined(enter)
 
 
-_SHORT_WAY = (
-    boxes.pad,
-    boxes.unpad,
-    boxes.window,
-    boxes.torch_pad,
-    pieces.fill_halo,
-    pieces.pad_batch,
-)
-ENTRY_FUNCTIONS = dict(zip(ENTRIES, map(_entry, (_launch, *_SHORT_WAY)), strict=True))
+_ONE_BOX = boxes.pad, boxes.unpad, boxes.window, boxes.torch_pad
+_FUNCTIONS = _launch, *_ONE_BOX, pieces.fill_halo, pieces.pad_batch
+ENTRY_FUNCTIONS = dict(zip(_records.ENTRIES, map(_entry, _FUNCTIONS), strict=True))

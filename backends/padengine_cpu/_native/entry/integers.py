@@ -41,11 +41,10 @@ def read_sequence(objects: Objects, value: PyObject) -> Tuple:
         return Tuple(host.add_reference(value))
     if kind == objects.list_type:
         return host.as_tuple(value)
-    if kind != objects.array_type or number_code(array.dtype) & 0xFF != _SIGNED:
+    is_signed = kind == objects.array_type and number_code(array.dtype) & 0xFF == _SIGNED
+    if not (is_signed and 1 <= array.rank <= 2):
         return Tuple(0)
-    is_short = (
-        1 <= array.rank <= 2 and max(array.shape[0], array.shape[array.rank - 1]) <= MOST_AXES
-    )
+    is_short = max(array.shape[0], array.shape[array.rank - 1]) <= MOST_AXES
     return host.tuple_in_place_of(host.array_to_list(value) if is_short else 0)
 
 

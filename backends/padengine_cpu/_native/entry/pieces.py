@@ -1,25 +1,9 @@
 """The short way's entries for many pieces."""
 
 from padengine.backend import ShortWay
-from padengine_cpu._native.entry.integers import (
-    LARGEST,
-    LEAVE,
-    MOST_AXES,
-    read_integers,
-    read_per_axis,
-    read_sequence,
-    read_widths,
-)
-from padengine_cpu._native.entry.request import (
-    Request,
-    is_apart,
-    list_source,
-    result_of,
-    run_request,
-    set_span,
-    take_array,
-    take_layout,
-)
+from padengine_cpu._native.entry import integers
+from padengine_cpu._native.entry.request import Request, list_source, set_span, take_array
+from padengine_cpu._native.entry.results import is_apart, result_of, run_request, take_layout
 from padengine_cpu._native.layouts import SPAN_BYTES
 from padengine_cpu._native.machine import host
 from padengine_cpu._native.machine.jit import inlined, native
@@ -27,7 +11,7 @@ from padengine_cpu._native.machine.objects import Array, Tuple, is_same_dtype, i
 from padengine_cpu._native.machine.ops import move, on_stack, stack_memory, unpack
 from padengine_cpu._records import WORD, Address, Objects, PackedSpan, PyObject, Words
 
-_HALO_BYTES = 2 * MOST_AXES * MOST_AXES * SPAN_BYTES
+_HALO_BYTES = 2 * integers.MOST_AXES * integers.MOST_AXES * SPAN_BYTES
 _ERROR, _CROP = map(ShortWay.overflows.index, ("error", "crop"))
 
 
@@ -70,7 +54,7 @@ def fill_halo(request: Request, arguments: Address) -> PyObject:
         take_array(request, array, reading)
         and Array(array).rank == request.rank
         and is_writeable(array)
-        and read_widths(request.objects, widths, request.rank, request.widths)
+        and integers.read_widths(request.objects, widths, request.rank, request.widths)
     )
     for axis in range(request.rank if is_read else 0):
         is_read &= Array(array).shape[axis] == request.sizes[axis] and _interior(request, axis) > 0
@@ -99,9 +83,10 @@ def _token_arrays(objects: Objects, lists: Tuple) -> Tuple:
         is_read = is_read and type_of(lists.items[number]) == objects.list_type
         tokens = host.as_tuple(lists.items[number]) if is_read else Tuple(0)
         array = _int64_array(objects, 1, tokens.length, 0) if tokens else Array(0)
-        is_read = array != 0 and read_integers(objects, tokens, tokens.length, Words(array.data))
+        is_read = array != 0
         if array:
             arrays.items[number] = array
+            is_read = integers.read_integers(objects, tokens, tokens.length, Words(array.data))
             total += tokens.length
         host.drop_reference(tokens)
     return Tuple(host.kept_if(is_read and total > 0, arrays))
@@ -110,7 +95,8 @@ def _token_arrays(objects: Objects, lists: Tuple) -> Tuple:
 @inlined
 def _members(objects: Objects, arrays: PyObject) -> Tuple:
     """A new tuple of the members, which keeps them alive whatever becomes of a list; or 0."""
-    members = read_sequence(objects, arrays) if type_of(arrays) != objects.array_type else Tuple(0)
+    is_listed = type_of(arrays) == objects.list_type or type_of(arrays) == objects.tuple_type
+    members = host.as_tuple(arrays) if is_listed else Tuple(0)
     if members and members.length and type_of(members.items[0]) == objects.list_type:
         lists, members = members, _token_arrays(objects, members)
         host.drop_reference(lists)
@@ -129,7 +115,7 @@ def _list_members(request: Request, members: Tuple, out: Array) -> bool:
             return False
         list_source(request, number, array)
         for axis in range(rank):
-            if array.shape[axis] >= LARGEST:
+            if array.shape[axis] >= integers.LARGEST:
                 return False
             request.pieces[number * rank + axis].size = array.shape[axis]
             request.sizes[axis] = max(request.sizes[axis], array.shape[axis])
@@ -143,19 +129,19 @@ def _choose_shape(request: Request, fit: Tuple, overflow: int) -> bool:
     caps, multiples = Words(sizes + rank * WORD), Words(sizes + 2 * rank * WORD)
     given_size, given_multiple, max_size = unpack(fit.items, 3)
     is_read = (
-        read_per_axis(objects, given_size, rank, 0, sizes)
-        and read_per_axis(objects, max_size, rank, 0, caps)
-        and read_per_axis(objects, given_multiple, rank, 1, multiples)
+        integers.read_per_axis(objects, given_size, rank, 0, sizes)
+        and integers.read_per_axis(objects, max_size, rank, 0, caps)
+        and integers.read_per_axis(objects, given_multiple, rank, 1, multiples)
     )
     request.shape[0] = request.piece_count
     for axis in range(rank if is_read else 0):
         longest, size, cap = request.sizes[axis], sizes[axis], caps[axis]
         length, limit = max(longest, size), max(size, cap)
-        is_read &= min(size, cap) == LEAVE
-        if LEAVE < limit < longest:
+        is_read &= min(size, cap) == integers.LEAVE
+        if integers.LEAVE < limit < longest:
             is_read &= overflow != _ERROR
             length = limit if overflow == _CROP else longest
-        length += 0 if multiples[axis] == LEAVE else -length % multiples[axis]
+        length += 0 if multiples[axis] == integers.LEAVE else -length % multiples[axis]
         request.shape[axis + 1], request.order[axis] = length, axis
     return is_read
 

@@ -8,28 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from padengine_cpu._native.gradient.lanes import FLOAT64, stored_bytes, sum_bytes
-from padengine_cpu._native.gradient.sums import (
-    NO_READER,
-    SUM_LANES,
-    add_run,
-    clear,
-    finish,
-    first_readers,
-    is_read_once,
-    sum_items,
-)
+from padengine_cpu._native.gradient import floats
+from padengine_cpu._native.gradient.sums import NO_READER, first_readers, is_read_once, sum_items
 from padengine_cpu._native.layouts import Nest, Step
+from padengine_cpu._native.machine import vectors
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.machine.ops import divide, prefetch
-from padengine_cpu._native.machine.vectors import (
-    VECTOR,
-    add_floats,
-    load_vector,
-    shuffle,
-    store_vector,
-    zeros,
-)
 from padengine_cpu._native.nest import lengths_product
 from padengine_cpu._native.pad.steps import FILLED, map_items
 from padengine_cpu._records import WORD, Address, Job, Path, Thresholds, Words
@@ -80,7 +64,7 @@ def _write_step(step: Step, heads: Words, links: Words, count: int, wide: int) -
     step.source = 0 if low == _NO_TERM else low * wide
     for index in range(count):
         term, picks = heads[index], -1
-        if term != _NO_TERM and (term - low) * wide < VECTOR:
+        if term != _NO_TERM and (term - low) * wide < vectors.VECTOR:
             picks = (term - low) * wide * 0x0101010101010101 + 0x0706050403020100
             heads[index] = links[term]
         Words(step.picks + index * wide)[0] = picks
@@ -92,7 +76,7 @@ def choose_summed_microtiles(job: Job, nest: Nest) -> None:
     level = _microtile_level(nest, job.limits)
     if not level:
         return
-    width, wide = stored_bytes(job.lane_type), sum_bytes(job.lane_type)
+    width, wide = floats.stored_bytes(job.lane_type), floats.sum_bytes(job.lane_type)
     items = 1
     for inner in range(level):
         items *= nest.axes[inner].size
@@ -103,19 +87,19 @@ def choose_summed_microtiles(job: Job, nest: Nest) -> None:
     step = steps = Step(nest + job.steps_at)
     first = nest.read_high = 0
     while first < sums:
-        count, own_heads = min(VECTOR // wide, sums - first), Words(heads + WORD * first)
+        count, own_heads = min(vectors.VECTOR // wide, sums - first), Words(heads + WORD * first)
         leader = step
         leader.target, leader.terms = first * wide, 0
         while not leader.terms or _earliest(own_heads, count) != _NO_TERM:
             if step == steps[job.most_steps]:
                 return
             _write_step(step, own_heads, links, count, wide)
-            nest.read_high = max(nest.read_high, step.source + VECTOR)
+            nest.read_high = max(nest.read_high, step.source + vectors.VECTOR)
             leader.terms, step = leader.terms + 1, step[1]
         first += count
     nest.steps, nest.steps_end, nest.level = steps, step, level
     nest.units, nest.unit_items = divide(nest.units, items)[0], items
-    nest.group = max(SUM_LANES // max(sums, terms), 1)
+    nest.group = max(floats.SUM_LANES // max(sums, terms), 1)
 
 
 @inlined
@@ -124,35 +108,35 @@ def _run_steps(sample: Any, nest: Nest, sums: Address, terms: Address, ahead: in
     while step < end:
         target, last = sums + step.target, step[step.terms]
         prefetch(terms + step.source + ahead)
-        total = shuffle(load_vector(terms + step.source), load_vector(step.picks), zeros())
+        total = vectors.picked(terms + step.source, vectors.load_vector(step.picks))
         step = step[1]
         while step < last:
-            picked = shuffle(load_vector(terms + step.source), load_vector(step.picks), zeros())
-            total, step = add_floats(sample, total, picked), step[1]
-        store_vector(target, total)
+            own = vectors.picked(terms + step.source, vectors.load_vector(step.picks))
+            total, step = vectors.add_floats(sample, total, own), step[1]
+        vectors.store_vector(target, total)
 
 
 @inlined
 def _sum_microtiles(job: Job, nest: Nest, target: Address, terms: Address, count: int) -> None:
     """Write `count` neighbouring microtiles of dx from those of dy at `terms`."""
     lane, sums = job.lane_type, nest + job.sums_at
-    width, wide = stored_bytes(lane), sum_bytes(lane)
+    width, wide = floats.stored_bytes(lane), floats.sum_bytes(lane)
     microtile_sums = divide(nest.unit_items * nest.item, width)[0]
     microtile_terms = divide(lengths_product(nest, 0, nest.level) * nest.item, width)[0]
     ahead = job.limits.copy_ahead
     if width != wide:
         widened = nest + job.terms_at
-        clear(lane, widened, count * microtile_terms)
-        add_run(lane, widened, terms, 1, count * microtile_terms, 1)
+        floats.clear(lane, widened, count * microtile_terms)
+        floats.add_run(lane, widened, terms, 1, count * microtile_terms, 1)
         terms = widened
     for microtile in range(count):
         own_sums = sums + microtile * microtile_sums * wide
         own_terms = terms + microtile * microtile_terms * wide
-        if lane == FLOAT64:
+        if lane == floats.FLOAT64:
             _run_steps(np.float64(0), nest, own_sums, own_terms, ahead)
         else:
             _run_steps(np.float32(0), nest, own_sums, own_terms, ahead)
-    finish(lane, target, sums, count * microtile_sums)
+    floats.finish(lane, target, sums, count * microtile_sums)
 
 
 @native

@@ -4,70 +4,15 @@ The nest describes the forward pad, so dx is its source and dy its target. Each 
 sum, in memory order, of its readers: the cells of dy that the pad copied from it.
 """
 
-from typing import Any
-
-import numpy as np
-
 from padengine_cpu._native.fold import fold, has_sole_reader, next_reader
-from padengine_cpu._native.gradient.lanes import (
-    for_each_lane,
-    read,
-    stored_bytes,
-    sum_bytes,
-    write,
-    zero,
-)
+from padengine_cpu._native.gradient import floats
 from padengine_cpu._native.layouts import Nest
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.machine.objects import Array, Tuple
-from padengine_cpu._native.machine.ops import add_to, divide, store, unpack
+from padengine_cpu._native.machine.ops import divide, unpack
 from padengine_cpu._records import Address, Job, Path
 
-SUM_LANES = 1024  # summed at a time
 NO_READER = -1
-
-
-@for_each_lane
-def _pass_on(lane: Any, target: Address, terms: Address, count: int) -> None:
-    """Write sums of one term each."""
-    for k in range(count):
-        write(lane, target, k, zero(lane) + read(lane, terms, k))
-
-
-@for_each_lane
-def finish(lane: Any, target: Address, sums: Address, count: int) -> None:
-    """Round and write sums. Adding the +0 last gives the same bits as starting from it."""
-    for k in range(count):
-        write(lane, target, k, zero(lane) + read(zero(lane), sums, k))
-
-
-@for_each_lane
-def add_run(
-    lane: Any, sums: Address, terms: Address, direction: int, items: int, lanes: int
-) -> None:
-    """Add items of `lanes` each, in order, to sums that move by `direction` items each time."""
-    if direction == 1:
-        for k in range(items * lanes):
-            add_to(sums, k, read(lane, terms, k))
-    elif direction == 0 and lanes == 1:
-        total = read(zero(lane), sums, 0)
-        for k in range(items):
-            total += read(lane, terms, k)
-        store(type(total), sums, 0, total)
-    elif lanes == 1:
-        for k in range(items):
-            add_to(sums, -k, read(lane, terms, k))
-    else:
-        for item in range(items):
-            for k in range(lanes):
-                add_to(sums, item * direction * lanes + k, read(lane, terms, item * lanes + k))
-
-
-@inlined
-def clear(lane: int, sums: Address, count: int) -> None:
-    """Start `count` sums."""
-    for k in range(count * sum_bytes(lane) >> 2):
-        store(np.uint32, sums, k, 0)
 
 
 @native
@@ -118,7 +63,7 @@ def is_read_once(nest: Nest, level: int) -> bool:
 @inlined
 def _add_row(lane: int, nest: Nest, sums: Address, row: Address, low: int, high: int) -> None:
     """Add each run of one row of dy to the sums of source items `low` to `high`."""
-    axis, lanes, column = nest.axes[0], divide(nest.item, stored_bytes(lane))[0], 0
+    axis, lanes, column = nest.axes[0], divide(nest.item, floats.stored_bytes(lane))[0], 0
     while column < axis.length:
         run = fold(axis, column)
         count = min(run.cells, axis.length - column)
@@ -129,9 +74,9 @@ def _add_row(lane: int, nest: Nest, sums: Address, row: Address, low: int, high:
         else:
             skip, stop = max(run.first - high + 1, 0), min(run.first - low + 1, count)
         if skip < stop:
-            first = sums + (run.first + skip * run.direction - low) * lanes * sum_bytes(lane)
+            first = sums + (run.first + skip * run.direction - low) * lanes * floats.sum_bytes(lane)
             terms = row + (column + skip) * nest.item
-            add_run(lane, first, terms, run.direction, stop - skip, lanes)
+            floats.add_run(lane, first, terms, run.direction, stop - skip, lanes)
         column += count
 
 
@@ -139,8 +84,8 @@ def _add_row(lane: int, nest: Nest, sums: Address, row: Address, low: int, high:
 def sum_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     """Write items `first` to `stop` of dx, each `shift` bytes from its place."""
     axis, lane, sums = nest.axes[0], job.lane_type, nest + job.sums_at
-    lanes = divide(nest.item, stored_bytes(lane))[0]
-    most = divide(SUM_LANES, lanes)[0]
+    lanes = divide(nest.item, floats.stored_bytes(lane))[0]
+    most = divide(floats.SUM_LANES, lanes)[0]
     row, column = divide(first, axis.size)
     nest.paths |= Path.RUNS.value
     while first < stop:
@@ -152,18 +97,18 @@ def sum_items(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
             if is_lone and has_sole_reader(axis, column):
                 end = min(row_stop, axis.sole_high)
                 terms = nest.target + first_offset + (column - axis.start) * nest.item
-                _pass_on(lane, target, terms, (end - column) * lanes)
+                floats.pass_on(lane, target, terms, (end - column) * lanes)
                 nest.upcoming = terms + (end - column) * nest.item
             else:
                 end = min(row_stop, column + most)
                 if is_lone and column < axis.sole_low:
                     end = min(end, axis.sole_low)
-                clear(lane, sums, (end - column) * lanes)
+                floats.clear(lane, sums, (end - column) * lanes)
                 offset = first_offset
                 while offset != NO_READER:  # The last step leaves each `reader` as it began.
                     _add_row(lane, nest, sums, nest.target + offset, column, end)
                     offset = NO_READER if is_lone else _next_readers(nest, offset)
-                finish(lane, target, sums, (end - column) * lanes)
+                floats.finish(lane, target, sums, (end - column) * lanes)
             first, column = first + end - column, end
         row, column = row + 1, 0
 
@@ -174,10 +119,10 @@ def add_bytes(job: Job, nest: Nest, shift: int, first: int, stop: int) -> None:
     lane, sums = job.lane_type, nest + job.sums_at
     a, b = unpack(Tuple(job.operands).items, 2)
     while first < stop:
-        count = min((stop - first) // stored_bytes(lane), SUM_LANES)
-        clear(lane, sums, count)
-        add_run(lane, sums, Array(a).data + first, 1, count, 1)
-        add_run(lane, sums, Array(b).data + first, 1, count, 1)
-        finish(lane, job.target + shift + first, sums, count)
-        first += count * stored_bytes(lane)
+        count = min((stop - first) // floats.stored_bytes(lane), floats.SUM_LANES)
+        floats.clear(lane, sums, count)
+        floats.add_run(lane, sums, Array(a).data + first, 1, count, 1)
+        floats.add_run(lane, sums, Array(b).data + first, 1, count, 1)
+        floats.finish(lane, job.target + shift + first, sums, count)
+        first += count * floats.stored_bytes(lane)
     nest.upcoming = Array(a).data + stop

@@ -1,8 +1,9 @@
 """Copies of any length and stride. None reads or writes a byte outside its items."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
+from padengine_cpu._native.layouts import Grid, grid_from
 from padengine_cpu._native.machine import host
 from padengine_cpu._native.machine.jit import compile_once, inlined, native, switch
 from padengine_cpu._native.machine.ops import move, prefetch, prefetch_for_writing
@@ -15,20 +16,6 @@ _NARROW_SQUARE = 16  # the bytes in a row of a square whose items are under 4 by
 _ROWS_AHEAD, _ITEMS_AHEAD = 4, 64
 # A repeated item is copied from this many bytes of its own repeats, which stay in the cache.
 _LONGEST_PATTERN = 4096
-
-
-class Grid(NamedTuple):
-    """Where items lie: the first, and the bytes from one row and one column to the next."""
-
-    address: Address
-    row: int
-    column: int
-
-
-@inlined
-def grid_from(grid: Grid, row: int, column: int) -> Grid:
-    """The part of `grid` that begins at this item."""
-    return Grid(grid.address + row * grid.row + column * grid.column, grid.row, grid.column)
 
 
 @inlined

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, njit, types
 from numba.core import cgutils, imputils
@@ -17,16 +18,10 @@ from padengine_cpu._records import WORD, CInt, Layout, Words, fields_of, size_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 INT, VOID = types.int64, types.void
-I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+I1, I8, I32, I64 = map(ir.IntType, (1, 8, 32, 64))
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 INLINED: Any = {"error_model": "numpy", "_nrt": False, "forceinline": True, **_NO_WRAPPERS}
-TRIPLE, CPU_NAME, FEATURES = cpu_target.target_context.codegen().magic_tuple()
 NATIVE_FUNCTIONS: list[Any] = []  # the results of compiling each, for `emit` to link
-
-
-def has_feature(name: str) -> bool:
-    """Whether the CPU that numba compiles for has an LLVM target feature."""
-    return f"+{name}" in FEATURES.split(",")
 
 
 def pointer_to(builder: Any, address: Any, kind: Any, index: Any = None) -> Any:
@@ -45,9 +40,8 @@ def call_compiled(builder: Any, compiled: Any, args: Any) -> Any:
     """Emit a call of a compiled function. None of them can raise."""
     context, signature = compiled.target_context, compiled.signature
     callee = context.declare_function(builder.module, compiled.fndesc)
-    return context.call_conv.call_function(
-        builder, callee, signature.return_type, signature.args, args
-    )[1]
+    convention, result = context.call_conv, signature.return_type
+    return convention.call_function(builder, callee, result, signature.args, args)[1]
 
 
 def operation(signature: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -209,14 +203,16 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
     builder.store(args[1], pointer_to(builder, args[0], I64, word), align=1)
 
 
-@operation(INT(INT, INT))
-def _load_word(builder: Any, address: Any, index: Any) -> Any:
-    return builder.load(pointer_to(builder, address, I64, index), align=1)
+@operation(lambda kind, *_: kind.instance_type(kind, INT, INT))
+def load(builder: Any, kind: Any, address: Any, index: Any) -> Any:
+    """Element `index` of the array of `kind`, a NumPy scalar type, at `address`."""
+    return builder.load(pointer_to(builder, address, kind, index), align=1)
 
 
-@operation(VOID(INT, INT, INT))
-def _store_word(builder: Any, address: Any, index: Any, value: Any) -> None:
-    builder.store(value, pointer_to(builder, address, I64, index), align=1)
+@operation(lambda kind, *_: VOID(kind, INT, INT, kind.instance_type))
+def store(builder: Any, kind: Any, address: Any, index: Any, value: Any) -> None:
+    """The inverse of `load`."""
+    builder.store(value, pointer_to(builder, address, kind, index), align=1)
 
 
 @extending.overload(operator.getitem, jit_options=INLINED, strict=False)
@@ -224,7 +220,7 @@ def _get_item(row: Any, index: Any) -> Any:
     if not isinstance(row, _Pointer):
         return None
     if row.record is Words:
-        return lambda row, index: _load_word(row, index)
+        return lambda row, index: load(np.int64, row, index)
     record, nbytes = row.record, size_of(row.record)
     return lambda row, index: record(row + index * nbytes)
 
@@ -232,7 +228,7 @@ def _get_item(row: Any, index: Any) -> Any:
 @extending.overload(operator.setitem, jit_options=INLINED, strict=False)
 def _set_item(row: Any, index: Any, value: Any) -> Any:
     is_words = row == _Pointer(Words)
-    return (lambda row, index, value: _store_word(row, index, value)) if is_words else None
+    return (lambda row, index, value: store(np.int64, row, index, value)) if is_words else None
 
 
 @extending.overload(bool, jit_options=INLINED, strict=False)

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.jit import inlined
 from padengine_cpu._records import WORD, Address, CInt, PyObject, Record, Words
 
-F_CONTIGUOUS, CONTIGUOUS, WRITEABLE = 0x2, 0x3, 0x400  # among an array's flags
+WRITEABLE = 0x400  # among an array's flags
 _WARNS_ON_WRITE = 1 << 31  # a flag of the results of `numpy.broadcast_arrays`
-_HOLDS_OBJECTS = 0x1  # among a dtype's flags
 _FIRST_NOT_A_NUMBER, _FLOAT16 = 17, 23  # among NumPy's type numbers
 
 
@@ -82,28 +81,6 @@ def number_code(dtype: DType) -> int:
 
 
 @inlined
-def is_plain_bytes(dtype: DType) -> bool:
-    """Whether its items can be copied as they are."""
-    return not dtype.flags & _HOLDS_OBJECTS and dtype.itemsize > 0
-
-
-@inlined
 def is_same_dtype(a: DType, b: DType) -> bool:
     """Whether they are one object, or one type of number. An unpickled array has its own dtype."""
     return a == b or (number_code(a) != 0 and number_code(a) == number_code(b))
-
-
-@inlined
-def _extent(array: Array) -> tuple[Address, Address]:
-    low, high = array.data, array.data + array.dtype.itemsize
-    for axis in range(array.rank):
-        reach = max(array.shape[axis] - 1, 0) * array.strides[axis]
-        low, high = low + min(reach, 0), high + max(reach, 0)
-    return low, high
-
-
-@native
-def lie_apart(a: Array, b: Array) -> bool:
-    """Whether the ranges of memory that two arrays span have no byte in common."""
-    (a_low, a_high), (b_low, b_high) = _extent(a), _extent(b)
-    return a_high <= b_low or b_high <= a_low

@@ -1,6 +1,5 @@
 """Single machine operations on raw addresses, in LLVM IR for any CPU. Nothing assumes alignment."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,30 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from padengine_cpu._native.machine.jit import (
-    I8,
-    I32,
-    I64,
-    INT,
-    TRIPLE,
-    VOID,
-    call,
-    operation,
-    pointer_to,
-)
+from padengine_cpu._native.machine import TRIPLE
+from padengine_cpu._native.machine.jit import I8, I32, I64, INT, VOID, call, operation, pointer_to
 from padengine_cpu._records import CACHE_LINE, fields_of
-
-
-@operation(lambda kind, *_: kind.instance_type(kind, INT, INT))
-def load(builder: Any, kind: Any, address: Any, index: Any) -> Any:
-    """Element `index` of the array of `kind`, a NumPy scalar type, at `address`."""
-    return builder.load(pointer_to(builder, address, kind, index), align=1)
-
-
-@operation(lambda kind, *_: VOID(kind, INT, INT, kind.instance_type))
-def store(builder: Any, kind: Any, address: Any, index: Any, value: Any) -> None:
-    """The inverse of `load`."""
-    builder.store(value, pointer_to(builder, address, kind, index), align=1)
 
 
 @operation(lambda _, __, value: VOID(INT, INT, value))
@@ -111,12 +89,9 @@ field: Any = intrinsic(prefer_literal=True)(_field)
 
 
 @operation(types.UniTuple(INT, 2)(INT, INT))
-def _divide(builder: Any, number: Any, by: Any) -> Any:
+def divide(builder: Any, number: Any, by: Any) -> Any:
+    """`divmod` for numbers that are not negative, without the corrections for those that are."""
     return cgutils.pack_array(builder, [builder.udiv(number, by), builder.urem(number, by)])
-
-
-# `divmod` for numbers that are not negative, without Python's corrections for those that are.
-divide: Callable[[int, int], tuple[int, int]] = _divide
 
 
 def _atomic(name: str, builder: Any, address: Any, value: Any) -> Any:

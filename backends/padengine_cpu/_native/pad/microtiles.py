@@ -8,8 +8,7 @@ the next step writes. A pass runs all the steps once.
 from typing import Any
 
 from padengine_cpu._native.fold import ENDLESS
-from padengine_cpu._native.layouts import STEP_BYTES, Nest, Step
-from padengine_cpu._native.machine.copies import Grid
+from padengine_cpu._native.layouts import STEP_BYTES, Grid, Nest, Step
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.machine.ops import divide, move, prefetch, prefetch_for_writing
 from padengine_cpu._native.machine.vectors import VECTOR

@@ -4,8 +4,8 @@ Each row is written once, from front to back. Its borders are a few steps. A ste
 vector, so it may spill past the border, into bytes that are written next.
 """
 
-from padengine_cpu._native.layouts import Nest, Step
-from padengine_cpu._native.machine.copies import Grid, copy, copy_long, distance_ahead
+from padengine_cpu._native.layouts import Grid, Nest, Step
+from padengine_cpu._native.machine.copies import copy, copy_long, distance_ahead
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.machine.ops import divide
 from padengine_cpu._native.machine.vectors import VECTOR

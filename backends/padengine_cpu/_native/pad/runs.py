@@ -6,8 +6,8 @@ Rows with evenly spaced sources form a band, and each run is written for the who
 from padengine_cpu._native.convert.lanes import LANES
 from padengine_cpu._native.convert.tiles import convert_grid
 from padengine_cpu._native.fold import Run, fold, rule_at
-from padengine_cpu._native.layouts import AXIS_BYTES, Axis, Nest
-from padengine_cpu._native.machine.copies import Grid, copy_grid
+from padengine_cpu._native.layouts import AXIS_BYTES, Axis, Grid, Nest
+from padengine_cpu._native.machine.copies import copy_grid
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.machine.ops import divide, move
 from padengine_cpu._native.nest import Stretch, locate, side_fill
@@ -82,13 +82,11 @@ def _whole_periods(axis: Axis, first: int, column: int) -> int:
 
 
 @inlined
-def _repeats_the_middle(
-    axis: Axis, run: Run, count: int, column: int, first: int, stop: int
-) -> bool:
+def _repeats_the_middle(axis: Axis, run: Run, count: int, column: int, low: int, high: int) -> bool:
     """Whether this is a border too narrow for a vector, whose cells the middle has converted."""
     own = run.first - axis.start
     last = own + (count - 1) * run.direction
-    is_written = first <= min(own, last) and max(own, last) < stop
+    is_written = low <= min(own, last) and max(own, last) < high
     return own != column and count < LANES and is_written
 
 

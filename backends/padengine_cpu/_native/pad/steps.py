@@ -5,15 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from padengine_cpu._native.layouts import Nest, Step
-from padengine_cpu._native.machine.jit import inlined, native
-from padengine_cpu._native.machine.ops import load, move, store
-from padengine_cpu._native.machine.vectors import (
-    FROM_FILL,
-    VECTOR,
-    load_vector,
-    shuffle,
-    store_vector,
-)
+from padengine_cpu._native.machine import vectors
+from padengine_cpu._native.machine.jit import inlined, load, native, store
+from padengine_cpu._native.machine.ops import move
 from padengine_cpu._native.nest import locate
 from padengine_cpu._records import Address, Job, Words
 
@@ -50,10 +44,10 @@ def _write_step(job: Job, nest: Nest, step: Step, first: int, nbytes: int, last:
     """Cover as many bytes from `first` on as one vector of the source holds. Returns the next."""
     offsets, fills = Words(nest + job.offsets_at), nest + job.spare_at
     low, high, stop = -FILLED, FILLED, first
-    while stop < min(first + VECTOR, nbytes):
+    while stop < min(first + vectors.VECTOR, nbytes):
         offset = offsets[stop]
         if offset != FILLED:
-            if max(high, offset) - min(low, offset) >= VECTOR:
+            if max(high, offset) - min(low, offset) >= vectors.VECTOR:
                 break
             low, high = min(low, offset), max(high, offset)
         stop += 1
@@ -61,7 +55,7 @@ def _write_step(job: Job, nest: Nest, step: Step, first: int, nbytes: int, last:
     step.source, step.target = low, first
     for byte in range(stop - first):
         offset, fill = offsets[first + byte], load(np.uint8, fills, first + byte)
-        pick = byte + FROM_FILL if offset == FILLED else offset - low
+        pick = byte + vectors.FROM_FILL if offset == FILLED else offset - low
         store(np.int8, step.picks, byte, pick)
         store(np.uint8, step.fill, byte, fill if offset == FILLED else 0)
     return stop
@@ -78,7 +72,7 @@ def write_steps(job: Job, nest: Nest, step: Step, most: int, nbytes: int, last: 
         if step >= end:
             return Step(0)
         # If it can, the last step ends exactly at the last byte, so that nothing spills.
-        flush = nbytes - VECTOR
+        flush = nbytes - vectors.VECTOR
         if 0 <= flush < first and _write_step(job, nest, step, flush, nbytes, last) == nbytes:
             return step[1]
         first = _write_step(job, nest, step, first, nbytes, last)
@@ -96,11 +90,12 @@ class _HeldStep(NamedTuple):
 @inlined
 def held(step: Step) -> _HeldStep:
     """A copy of `step` that can stay in registers."""
-    return _HeldStep(step.source, step.target, load_vector(step.picks), load_vector(step.fill))
+    picks, fill = vectors.load_vector(step.picks), vectors.load_vector(step.fill)
+    return _HeldStep(step.source, step.target, picks, fill)
 
 
 @inlined
 def take(step: Any, target: Address, source: Address) -> None:
     """Run a step that is `held`."""
-    data = load_vector(source + step.source)
-    store_vector(target + step.target, shuffle(data, step.picks, step.fill))
+    data = vectors.load_vector(source + step.source)
+    vectors.store_vector(target + step.target, vectors.shuffle(data, step.picks, step.fill))

@@ -5,24 +5,10 @@ from padengine_cpu._native.machine import host
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.machine.ops import exchange, field, stack_memory
 from padengine_cpu._native.nest import span_of
+from padengine_cpu._native.schedule import thread_pool
 from padengine_cpu._native.schedule.repeats import least_growth, run_with_repeats
-from padengine_cpu._native.schedule.thread_pool import (
-    acquire_workers,
-    release_workers,
-    run,
-    threads_worth,
-)
 from padengine_cpu._native.schedule.workspace import large_enough, nest_in, plan_workspace, reserve
-from padengine_cpu._records import (
-    BLEND,
-    MOST_THREADS,
-    PAD,
-    Job,
-    Objects,
-    PackedCall,
-    PackedConversion,
-    Path,
-)
+from padengine_cpu._records import BLEND, MOST_THREADS, PAD, Job, PackedConversion, Path
 
 _FLOAT_MODE_BYTES = 256  # more than any fenv_t
 
@@ -41,11 +27,11 @@ def _traffic(job: Job) -> tuple[int, int]:
 
 
 @inlined
-def _choose_threads(objects: Objects, job: Job, cost: int) -> bool:
+def _choose_threads(job: Job, cost: int) -> bool:
     """Set `job.threads`, asking Python only if the job is large. False if Python raised."""
-    job.threads = threads_worth(job, cost)
+    job.threads = thread_pool.threads_worth(job, cost)
     if job.threads > 1:
-        allowed = host.call_with_nothing(objects.count_threads)
+        allowed = host.call_with(job.process.objects.count_threads, 0, 0, 0)
         if not allowed:
             return False
         job.threads = min(job.threads, host.as_integer(allowed), MOST_THREADS)
@@ -64,7 +50,7 @@ def execute(job: Job) -> bool:
     job.conversion = PackedConversion(job.border + job.border.conversion)
     limits, (written, read) = job.limits, _traffic(job)
     cost = written + job.call.piece_count * limits.piece_cost
-    if not _choose_threads(objects, job, cost):
+    if not _choose_threads(job, cost):
         return False
     # A blend reads its target.
     job.is_streamed = written + read >= limits.streamed_traffic and job.kernel != BLEND
@@ -83,14 +69,14 @@ def execute(job: Job) -> bool:
     nest = nest_in(workspace)
     nest.paths = 0
     if job.threads > 1:
-        acquire_workers(job)
+        thread_pool.acquire_workers(job)
     interpreter = host.release_gil() if cost >= limits.smallest_without_gil else 0
     if growth:
-        run_with_repeats(job, nest, PackedCall(nest + copy_at), growth)
+        run_with_repeats(job, nest, nest + copy_at, growth)
     else:
-        run(job, nest, cost)
+        thread_pool.run(job, nest, cost)
     if job.threads > 1:
-        release_workers(process)
+        thread_pool.release_workers(process)
     if interpreter:
         host.take_gil(interpreter)
     job.paths |= nest.paths

@@ -3,17 +3,13 @@
 from padengine_cpu._native.blend import blend_cells
 from padengine_cpu._native.convert.tiles import begin_converting
 from padengine_cpu._native.fold import mark_sole_cells
-from padengine_cpu._native.gradient.lanes import stored_bytes
+from padengine_cpu._native.gradient.floats import SUM_LANES, stored_bytes
 from padengine_cpu._native.gradient.microtile_sums import choose_summed_microtiles, sum_microtiles
-from padengine_cpu._native.gradient.sums import SUM_LANES, add_bytes, sum_items
+from padengine_cpu._native.gradient.sums import add_bytes, sum_items
 from padengine_cpu._native.layouts import Nest, Step
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.nest import lay_out, lengths_product
-from padengine_cpu._native.pad.microtiles import (
-    choose_microtiles,
-    has_many_small_planes,
-    write_microtiles,
-)
+from padengine_cpu._native.pad import microtiles
 from padengine_cpu._native.pad.rows import choose_rows, write_rows
 from padengine_cpu._native.pad.runs import choose_band, write_items
 from padengine_cpu._records import BLEND, CONVERT, GRADIENT, PAD, Job
@@ -39,8 +35,8 @@ def prepare(job: Job, nest: Nest, piece: int) -> None:
     else:
         nest.units = lengths_product(nest, 0, nest.rank)
         if job.kernel == PAD:
-            if has_many_small_planes(nest, limits) or not choose_rows(job, nest):
-                choose_microtiles(job, nest)
+            if microtiles.has_many_small_planes(nest, limits) or not choose_rows(job, nest):
+                microtiles.choose_microtiles(job, nest)
         elif job.kernel == CONVERT:
             begin_converting(job, nest)
         if job.kernel == PAD or job.kernel == CONVERT:
@@ -53,7 +49,7 @@ def produce(job: Job, nest: Nest, shift: int, room: int, first: int, stop: int) 
     if nest.tail_steps:
         write_rows(job, nest, shift, first, stop)
     elif job.kernel == PAD and nest.steps:
-        write_microtiles(job, nest, shift, room, first, stop)
+        microtiles.write_microtiles(job, nest, shift, room, first, stop)
     elif job.kernel == PAD or job.kernel == CONVERT:
         write_items(job, nest, shift, first, stop)
     elif job.kernel == GRADIENT and nest.steps:

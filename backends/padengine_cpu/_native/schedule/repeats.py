@@ -11,7 +11,7 @@ from padengine_cpu._native.layouts import Nest
 from padengine_cpu._native.machine.copies import copy
 from padengine_cpu._native.machine.jit import inlined, native
 from padengine_cpu._native.schedule.thread_pool import run
-from padengine_cpu._records import Job, PackedAxis, PackedCall, Path
+from padengine_cpu._records import Address, Job, PackedAxis, PackedCall, Path
 
 # How many times as long as its core an axis must be, in eighths: for strided and for short rows.
 _STRIDED_GROWTH, _SHORT_GROWTH = 10, 64
@@ -87,9 +87,9 @@ def _read_the_output(axis: PackedAxis, cells: int) -> None:
 
 
 @native
-def run_with_repeats(job: Job, nest: Nest, spare: PackedCall, growth: int) -> None:
-    """Do all of a pad of one piece. `spare` has room for a copy of its call."""
-    given, rank = job.call, job.call.rank
+def run_with_repeats(job: Job, nest: Nest, room: Address, growth: int) -> None:
+    """Do all of a pad of one piece. There is `room` for a copy of its call."""
+    given, spare, rank = job.call, PackedCall(room), job.call.rank
     copy(job, spare, given, given.axes[rank] - given)
     job.call = spare
     for level in range(rank):

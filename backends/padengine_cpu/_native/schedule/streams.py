@@ -71,9 +71,8 @@ def _stream(job: Job, nest: Nest, first: int, stop: int) -> None:
             nest.paths |= Path.DIRECT.value
         else:
             produce(job, nest, staging - line, job.widest_staged, first, first + count)
-            gone = _flush(
-                job, line, staging, skip, held + count * width, nest.upcoming + limits.read_ahead
-            )
+            upcoming = nest.upcoming + limits.read_ahead
+            gone = _flush(job, line, staging, skip, held + count * width, upcoming)
         first, line, held = first + count, line + gone, held + count * width - gone
         skip = 0 if gone else skip
     copy(job, line + skip, staging + skip, held - skip)
@@ -107,11 +106,8 @@ def write_units(job: Job, nest: Nest, first: int, stop: int) -> None:
     is_streamed = job.is_streamed and first < stop and _suits_streaming(job, nest, stop - first)
     if is_streamed and _converts_whole_lines(job, nest):
         # The stores then overlap the arithmetic, which they cannot from a staging buffer.
-        nest.streams_conversions, nest.paths = (
-            1,
-            nest.paths | Path.STREAMED.value | Path.DIRECT.value,
-        )
-        is_streamed = False
+        nest.streams_conversions, is_streamed = 1, False
+        nest.paths |= Path.STREAMED.value | Path.DIRECT.value
     if is_streamed:
         _stream(job, nest, first, stop)
     elif first < stop:

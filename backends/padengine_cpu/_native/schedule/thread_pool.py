@@ -6,18 +6,8 @@ costs nothing but its help. One launch has the workers at a time; any other runs
 """
 
 from padengine_cpu._native.layouts import Nest
-from padengine_cpu._native.machine import host
+from padengine_cpu._native.machine import host, ops
 from padengine_cpu._native.machine.jit import inlined, native
-from padengine_cpu._native.machine.ops import (
-    compare_exchange,
-    divide,
-    exchange,
-    fence,
-    fetch_add,
-    fetch_or,
-    field,
-    poll,
-)
 from padengine_cpu._native.schedule.produce import prepare
 from padengine_cpu._native.schedule.streams import write_units
 from padengine_cpu._native.schedule.workspace import large_enough, nest_in
@@ -65,14 +55,14 @@ def _start_worker(process: Process) -> bool:
 @inlined
 def release_workers(process: Process) -> None:
     """Let another launch have the workers."""
-    exchange(field(process, "is_busy"), 0)
+    ops.exchange(ops.field(process, "is_busy"), 0)
 
 
 @native
 def acquire_workers(job: Job) -> None:
     """Take the workers, and lower `job.threads` to those that are ready. It needs the GIL."""
     process = job.process
-    if not compare_exchange(field(process, "is_busy"), 0, 1):
+    if not ops.compare_exchange(ops.field(process, "is_busy"), 0, 1):
         job.threads = 1
         return
     while process.worker_count < job.threads - 1 and _start_worker(process):
@@ -92,13 +82,13 @@ def acquire_workers(job: Job) -> None:
 @native
 def _do_parts(job: Job, nest: Nest, prepared: int, first: int, stop: int) -> int:
     """Produce parts `first` to `stop`. `nest` holds piece `prepared`, and then the one returned."""
-    piece, part = divide(first, job.parts)
+    piece, part = ops.divide(first, job.parts)
     while first < stop:
         if piece != prepared:
             prepare(job, nest, piece)
             prepared = piece
         count = min(job.parts - part, stop - first)
-        units = nest.units if job.parts == 1 else divide(nest.units + job.parts - 1, job.parts)[0]
+        units = ops.divide(nest.units + job.parts - 1, job.parts)[0]
         if units > _ALIGNED_UNITS**2:  # Parts then begin on cache lines, if the target does.
             units += -units % _ALIGNED_UNITS
         if part * units < nest.units:
@@ -113,13 +103,13 @@ def _claim_chunks(job: Job, nest: Nest, number: int) -> None:
     prepared, parts = -1, max(job.call.piece_count, 1) * job.parts
     for turn in range(job.shares):
         share = (number + turn) % job.shares
-        claimed = field(_worker_at(job.process, share), "claimed")
-        chunk = fetch_add(claimed, 1)
+        claimed = ops.field(_worker_at(job.process, share), "claimed")
+        chunk = ops.fetch_add(claimed, 1)
         while chunk < job.share_chunks:
             first = (share * job.share_chunks + chunk) * job.chunk_parts
             prepared = _do_parts(job, nest, prepared, first, min(first + job.chunk_parts, parts))
             nest.paths |= Path.HELPED.value if number else 0
-            chunk = fetch_add(claimed, 1)
+            chunk = ops.fetch_add(claimed, 1)
 
 
 @inlined
@@ -136,8 +126,8 @@ def _divide_work(job: Job, cost: int) -> None:
 def _wait_for(process: Process, worker: _Worker) -> None:
     """Withdraw a worker's invitation, or wait until it is done, before the job is freed."""
     spins = 0
-    if not compare_exchange(field(worker, "state"), _INVITED, _IDLE):
-        while poll(field(worker, "state")) == _WORKING:
+    if not ops.compare_exchange(ops.field(worker, "state"), _INVITED, _IDLE):
+        while ops.poll(ops.field(worker, "state")) == _WORKING:
             spins += 1
             if spins > process.spins:  # It was descheduled. Sleep, so that it can have this core.
                 host.acquire_within(process.nap, _NAP_MICROSECONDS, 0)
@@ -151,7 +141,7 @@ def _share(process: Process, job: Job, nest: Nest) -> None:
         _worker_at(process, number).claimed = 0
     for number in range(1, job.shares):
         worker = _worker_at(process, number)
-        if exchange(field(worker, "state"), _INVITED) == _ASLEEP:
+        if ops.exchange(ops.field(worker, "state"), _INVITED) == _ASLEEP:
             host.release(worker.lock)
     _claim_chunks(job, nest, 0)
     for number in range(1, job.shares):
@@ -173,7 +163,7 @@ def _should_invite(process: Process, job: Job, cost: int) -> bool:
     therefore wake the workers only now and then, unless they come often enough to keep them
     spinning.
     """
-    if poll(field(_worker_at(process, 1), "state")) != _ASLEEP:
+    if ops.poll(ops.field(_worker_at(process, 1), "state")) != _ASLEEP:
         process.found_awake += 1
         return True
     is_small = cost < job.limits.smallest_waking_job
@@ -197,30 +187,30 @@ def run(job: Job, nest: Nest, cost: int) -> None:
             prepare(job, nest, piece)
             write_units(job, nest, 0, nest.units)
     if job.is_streamed:
-        fence()
+        ops.fence()
 
 
 @inlined
 def spin(state: Address, spins: int) -> None:
     """Look up to `spins` times for an invitation."""
-    while spins > 0 and poll(state) != _INVITED:
+    while spins > 0 and ops.poll(state) != _INVITED:
         spins -= 1
 
 
 @inlined
 def serve(worker: _Worker) -> None:
     """The loop that a worker thread runs until the process exits."""
-    process, state = worker.process, field(worker, "state")
+    process, state = worker.process, ops.field(worker, "state")
     while True:
         spin(state, process.spins)
-        if compare_exchange(state, _IDLE, _ASLEEP):
+        if ops.compare_exchange(state, _IDLE, _ASLEEP):
             host.acquire(worker.lock, 1)
-        elif compare_exchange(state, _INVITED, _WORKING):
+        elif ops.compare_exchange(state, _INVITED, _WORKING):
             job, nest = process.job, nest_in(worker.workspace)
             if job.float_mode:
                 host.set_float_mode(job.float_mode)
             nest.paths = 0
             _claim_chunks(job, nest, worker.number)
-            fetch_or(field(job, "paths"), nest.paths)
-            fence()
-            exchange(state, _IDLE)
+            ops.fetch_or(ops.field(job, "paths"), nest.paths)
+            ops.fence()
+            ops.exchange(state, _IDLE)

@@ -1,7 +1,7 @@
 """Each thread's working memory. Its size follows the thresholds, so no setting can overflow it."""
 
 from padengine_cpu._native.convert.tiles import DIRECTIONS, Gather, tile_bytes
-from padengine_cpu._native.gradient.sums import SUM_LANES
+from padengine_cpu._native.gradient.floats import SUM_LANES
 from padengine_cpu._native.layouts import AXIS_BYTES, STEP_BYTES, Nest
 from padengine_cpu._native.machine import host
 from padengine_cpu._native.machine.jit import inlined

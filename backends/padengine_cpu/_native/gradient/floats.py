@@ -1,4 +1,4 @@
-"""Reading and writing the four float types, by the engine's rules for sums.
+"""The loops that sum each of the four float types, by the engine's rules for sums.
 
 A loop takes its type as a sample value, which picks the code at compile time.
 uint16 stands for float16 and int16 for bfloat16. They convert with integer steps, unless the
@@ -12,18 +12,13 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from padengine_cpu._native.machine.jit import (
-    INLINED,
-    INT,
-    compile_once,
-    has_feature,
-    inlined,
-    switch,
-)
-from padengine_cpu._native.machine.ops import extend_half, load, reinterpret, round_to_half, store
-from padengine_cpu._records import LANE_TYPES
+from padengine_cpu._native.machine import has_feature, jit
+from padengine_cpu._native.machine.jit import inlined, load, store
+from padengine_cpu._native.machine.ops import add_to, extend_half, reinterpret, round_to_half
+from padengine_cpu._records import LANE_TYPES, Address
 
-FLOAT32, FLOAT64 = LANE_TYPES.index("float32"), LANE_TYPES.index("float64")
+SUM_LANES = 1024  # summed at a time
+_FLOAT32, FLOAT64 = LANE_TYPES.index("float32"), LANE_TYPES.index("float64")
 _SAMPLES = types.uint16, types.int16, types.float32, types.float64  # in the order of `LANE_TYPES`
 
 
@@ -85,7 +80,7 @@ def _by_lane(**versions: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any) -> Any:
         raise TypeError("only compiled code can call this")
 
-    @overload(function, strict=False, jit_options=INLINED)
+    @overload(function, strict=False, jit_options=jit.INLINED)
     def choose(*args: Any) -> Any:
         return versions.get(LANE_TYPES[_SAMPLES.index(args[0])]) or versions["others"]
 
@@ -93,16 +88,16 @@ def _by_lane(**versions: Callable[..., Any]) -> Callable[..., Any]:
 
 
 # +0 in the type that a lane sums in.
-zero = _by_lane(float64=lambda _: np.float64(0), others=lambda _: np.float32(0))
+_zero = _by_lane(float64=lambda _: np.float64(0), others=lambda _: np.float32(0))
 # A stored lane, widened for summing.
-read = _by_lane(
+_read = _by_lane(
     float16=lambda _, at, index: _widen_half(load(np.uint16, at, index)),
     bfloat16=lambda _, at, index: _as_float(load(np.uint16, at, index) << 16),
     float32=lambda _, at, index: load(np.float32, at, index),
     float64=lambda _, at, index: load(np.float64, at, index),
 )
 # Round a finished sum and store it, with one NaN for all.
-write = _by_lane(
+_write = _by_lane(
     float16=lambda _, at, index, value: store(np.uint16, at, index, _narrow_half(value)),
     bfloat16=lambda _, at, index, value: store(np.uint16, at, index, _to_bfloat16(value)),
     float32=lambda _, at, index, value: store(np.uint32, at, index, _float32_bits(value)),
@@ -110,19 +105,63 @@ write = _by_lane(
 )
 
 
-def for_each_lane(loop: Callable[..., None]) -> Callable[..., bool]:
+def _for_each_lane(loop: Callable[..., None]) -> Callable[..., bool]:
     """Compile `loop(sample, *integers)` for each type, to be called with a lane's number."""
-    integers = (INT,) * (loop.__code__.co_argcount - 1)
-    return switch({n: compile_once(loop, (kind, *integers)) for n, kind in enumerate(_SAMPLES)})
+    integers = (jit.INT,) * (loop.__code__.co_argcount - 1)
+    loops = [jit.compile_once(loop, (sample, *integers)) for sample in _SAMPLES]
+    return jit.switch(dict(enumerate(loops)))
 
 
 @inlined
 def stored_bytes(lane: int) -> int:
     """The size of a lane in an array."""
-    return 8 if lane == FLOAT64 else 4 if lane == FLOAT32 else 2
+    return 8 if lane == FLOAT64 else 4 if lane == _FLOAT32 else 2
 
 
 @inlined
 def sum_bytes(lane: int) -> int:
     """The size of the type that a lane sums in."""
     return 8 if lane == FLOAT64 else 4
+
+
+@_for_each_lane
+def pass_on(lane: Any, target: Address, terms: Address, count: int) -> None:
+    """Write sums of one term each."""
+    for k in range(count):
+        _write(lane, target, k, _zero(lane) + _read(lane, terms, k))
+
+
+@_for_each_lane
+def finish(lane: Any, target: Address, sums: Address, count: int) -> None:
+    """Round and write sums. Adding the +0 last gives the same bits as starting from it."""
+    for k in range(count):
+        _write(lane, target, k, _zero(lane) + _read(_zero(lane), sums, k))
+
+
+@_for_each_lane
+def add_run(
+    lane: Any, sums: Address, terms: Address, direction: int, items: int, lanes: int
+) -> None:
+    """Add items of `lanes` each, in order, to sums that move by `direction` items each time."""
+    if direction == 1:
+        for k in range(items * lanes):
+            add_to(sums, k, _read(lane, terms, k))
+    elif direction == 0 and lanes == 1:
+        total = _read(_zero(lane), sums, 0)
+        for k in range(items):
+            total += _read(lane, terms, k)
+        store(type(total), sums, 0, total)
+    elif lanes == 1:
+        for k in range(items):
+            add_to(sums, -k, _read(lane, terms, k))
+    else:
+        for item in range(items):
+            for k in range(lanes):
+                add_to(sums, item * direction * lanes + k, _read(lane, terms, item * lanes + k))
+
+
+@inlined
+def clear(lane: int, sums: Address, count: int) -> None:
+    """Start `count` sums."""
+    for k in range(count * sum_bytes(lane) >> 2):
+        store(np.uint32, sums, k, 0)
