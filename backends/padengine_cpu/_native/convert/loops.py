@@ -18,7 +18,7 @@ from padengine_cpu._native.machine import IS_ARM, has_feature, jit
 from padengine_cpu._native.machine.jit import I1, I8, I32, I64, call, pointer_to
 from padengine_cpu._native.machine.ops import emit_prefetch, emit_stream
 from padengine_cpu._native.machine.vectors import broadcast, pick_bytes
-from padengine_cpu._records import CACHE_LINE, LOOPS, Address, Job, PackedConversion, fields_of
+from padengine_cpu._records import CACHE_LINE, LOOPS, Address, PackedConversion, fields_of
 
 PICKED_BYTES = 16  # what a planar loop loads at a time
 _HAS_HALVES = has_feature("f16c") or IS_ARM
@@ -217,8 +217,8 @@ class _PlanarLoop(_Loop):
         return self.builder.shuffle_vector(a, b, ir.VectorType(I32, count)(list(range(count))))
 
 
-def _loops(kind: type[_DenseLoop | _PlanarLoop]) -> Callable[[Rows, Job], bool]:
-    """A function that runs the loop of a job's conversion. True if NumPy must do it again."""
+def _loops(kind: type[_DenseLoop | _PlanarLoop]) -> Callable[..., bool]:
+    """An operation that runs the loop of a `PackedConversion`. True if NumPy must do it again."""
 
     @jit.operation(lambda rows, *_: types.boolean(rows, jit.INT, jit.INT))
     def convert(builder: Any, rows: Any, border: Any, record: Any) -> Any:
@@ -228,16 +228,13 @@ def _loops(kind: type[_DenseLoop | _PlanarLoop]) -> Callable[[Rows, Job], bool]:
             setattr(conversion, name, value)
         conversion.table = builder.add(border, conversion.table)
         is_doubtful = cgutils.alloca_once_value(builder, I1(1))
-        served = [number for number, kinds in enumerate(LOOPS) if kind.serves(*kinds)]
-        for number in jit.each_case(builder, conversion.loop, served):
-            loop = kind(Lanes(builder, *LOOPS[number], conversion), given)
+        served = {number: kinds for number, kinds in enumerate(LOOPS) if kind.serves(*kinds)}
+        for source, result in jit.each_case(builder, conversion.loop, served):
+            loop = kind(Lanes(builder, source, result, conversion), given)
             builder.store(loop.emit(), is_doubtful)
         return builder.load(is_doubtful)
 
-    def run(rows: Rows, job: Job) -> bool:
-        return bool(convert(rows, job.border, job.conversion))
-
-    return jit.native(run)
+    return convert
 
 
 convert_dense, convert_planar = _loops(_DenseLoop), _loops(_PlanarLoop)

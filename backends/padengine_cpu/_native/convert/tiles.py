@@ -247,9 +247,10 @@ def _convert_tile(
         is_streamed=nest.streams_conversions * (is_in_whole_lines and not is_buffered),
     )
     if is_planar:
-        nest.paths |= Path.PLANAR.value | Path.DOUBTFUL.value * convert_planar(work, job)
+        is_doubtful = convert_planar(work, job.border, conversion)
     else:
-        nest.paths |= Path.DOUBTFUL.value * convert_dense(work, job)
+        is_doubtful = convert_dense(work, job.border, conversion)
+    nest.paths |= Path.PLANAR.value * is_planar | Path.DOUBTFUL.value * is_doubtful
     if is_buffered:
         copy_grid(job, target, result, rows, columns, nest.item)
 

@@ -4,8 +4,10 @@ The readers take exact built-in types alone, so no Python code runs in them. Eac
 could read its argument. A list or a dict is read from a copy, since another thread may change it.
 """
 
+import numpy as np
+
 from padengine_cpu._native.machine import host
-from padengine_cpu._native.machine.jit import inlined, native
+from padengine_cpu._native.machine.jit import inlined, load, native
 from padengine_cpu._native.machine.objects import Array, Int64, Tuple, number_code, type_of
 from padengine_cpu._native.machine.ops import divide, on_stack, unpack
 from padengine_cpu._records import WORD, Objects, PyObject, Words
@@ -22,15 +24,15 @@ def _is_integer(objects: Objects, value: PyObject) -> bool:
     return type_of(value) == objects.int_type or type_of(value) == objects.int64_type
 
 
-@native
+@inlined
 def read_integer(objects: Objects, value: PyObject) -> int:
     """An `int` or `numpy.int64` that is nearer to 0 than `LARGEST`, or else `UNREAD`."""
-    number, overflow = UNREAD, Words(on_stack(0))
+    number, overflow = UNREAD, on_stack(0)
     if type_of(value) == objects.int_type:
         number = host.as_integer_or_overflow(value, overflow)
     elif type_of(value) == objects.int64_type:
         number = Int64(value).value  # Its `__index__` would allocate, and may fail.
-    return number if -LARGEST < number < LARGEST and not overflow[0] else UNREAD
+    return number if -LARGEST < number < LARGEST and not load(np.int32, overflow, 0) else UNREAD
 
 
 @native

@@ -104,7 +104,7 @@ def _extent(array: Array) -> tuple[Address, Address]:
     return low, high
 
 
-@native
+@inlined
 def is_apart(objects: Objects, out: Array, source: Array) -> bool:
     """Whether `out` is `None`, or an exact `ndarray` that lies apart from `source`."""
     if out.type != objects.array_type:

@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 
@@ -109,14 +109,16 @@ def native(function: F) -> F:
     return cast(F, invoke(lambda builder, *args: call_compiled(builder, compiled, args)))
 
 
-def each_case(builder: Any, key: Any, numbers: Iterable[int]) -> Iterator[int]:
-    """Emit a `switch` on `key`. The body of a loop over this emits the case of each number."""
+def each_case(builder: Any, key: Any, cases: dict[int, Any]) -> Iterator[Any]:
+    """Emit a `switch` on `key`. The body of a loop over this emits each distinct case once."""
     end = builder.append_basic_block()
     branches = builder.switch(key, end)
-    for number in numbers:
-        branches.add_case(I64(number), block := builder.append_basic_block())
+    for case in {id(case): case for case in cases.values()}.values():
+        block = builder.append_basic_block()
+        for number in (number for number in cases if cases[number] is case):
+            branches.add_case(I64(number), block)
         builder.position_at_end(block)
-        yield number
+        yield case
         builder.branch(end)
     builder.position_at_end(end)
 
@@ -130,7 +132,7 @@ def switch(cases: dict[int, Any]) -> Callable[..., bool]:
     @operation(types.boolean(INT, *next(iter(cases.values())).signature.args[1:]))
     def choose(builder: Any, key: Any, *rest: Any) -> Any:
         is_found = cgutils.alloca_once_value(builder, cgutils.false_bit)
-        for case in map(cases.__getitem__, each_case(builder, key, cases)):
+        for case in each_case(builder, key, cases):
             own = case.target_context.cast(builder, key, INT, case.signature.args[0])
             call_compiled(builder, case, (own, *rest))
             builder.store(cgutils.true_bit, is_found)

@@ -79,12 +79,16 @@ def _copy_rows(job: Job, nest: Nest, target: Grid, source: Grid, count: int, spi
     write_ahead = distance_ahead(job, target.row, middle)
     read_ahead = distance_ahead(job, source.row, middle)
     write, read = target.address, source.address
-    for row in range(count):
+    for _ in range(spilled):
         _write_border(write, read, steps, tail_steps)
         copy_long(write + head, read + skip, middle, write_ahead, read_ahead)
-        _write_border(write + head + middle if row < spilled else spare, read, tail_steps, end)
-        if row >= spilled:
-            copy(job, write + head + middle, spare, tail)
+        _write_border(write + head + middle, read, tail_steps, end)
+        write, read = write + target.row, read + source.row
+    for _ in range(count - spilled):
+        _write_border(write, read, steps, tail_steps)
+        copy_long(write + head, read + skip, middle, write_ahead, read_ahead)
+        _write_border(spare, read, tail_steps, end)
+        copy(job, write + head + middle, spare, tail)
         write, read = write + target.row, read + source.row
     nest.upcoming = read
 
