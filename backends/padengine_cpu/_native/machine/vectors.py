@@ -1,22 +1,16 @@
-"""Vectors of bytes, as wide as the CPU can shuffle in one instruction."""
+"""Operations on vectors. One of `VECTOR` bytes is as wide as the CPU shuffles in one step."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from padengine_cpu._native.machine.operations import (
-    I8,
-    I32,
-    I64,
-    TRIPLE,
-    call,
-    has_feature,
-    operation,
-    pointer_to,
-)
+from padengine_cpu._native.machine import IS_ARM, has_feature
+from padengine_cpu._native.machine.jit import I8, I32, I64, INT, VOID, call, operation, pointer_to
+from padengine_cpu._records import CACHE_LINE
 
 VECTOR = 64 if has_feature("avx512vbmi") else 16
 FROM_FILL = -64
@@ -25,107 +19,99 @@ _BYTES = ir.VectorType(I8, VECTOR)
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("vector")
+    """numba's type for a vector."""
 
 
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _BYTES)  # type: ignore[no-untyped-call]
+register_model(_VectorType)(partial(models.PrimitiveModel, be_type=_BYTES))
+_vector = _VectorType("vector")
 
 
-_vector = _VectorType()
+def _load(builder: Any, address: Any) -> Any:
+    return builder.load(pointer_to(builder, address, _BYTES), align=1)
 
 
-@operation
-def load_vector(_: Any, address: Any) -> Any:
-    """The vector at `address`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(pointer_to(builder, args[0], _BYTES), align=1)
-
-    return _vector(types.int64), emit
-
-
-@operation
-def store_vector(_: Any, address: Any, value: Any) -> Any:
-    """The inverse of `load_vector`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[1], pointer_to(builder, args[0], _BYTES), align=1)
-
-    return types.void(types.int64, _vector), emit
+@operation(VOID(INT, _vector))
+def store_vector(builder: Any, address: Any, value: Any) -> None:
+    """Write a vector at `address`."""
+    builder.store(value, pointer_to(builder, address, _BYTES), align=1)
 
 
 def pick_bytes(builder: Any, data: Any, picks: Any) -> Any:
     """Emit the shuffle of 16 bytes that gives `data[picks[i]]`, or 0 for a negative pick."""
     if has_feature("ssse3"):
         return call(builder, "llvm.x86.ssse3.pshuf.b.128", data.type, data, picks)
-    if TRIPLE.startswith(("aarch64", "arm64")):
+    if IS_ARM:
         return call(builder, "llvm.aarch64.neon.tbl1.v16i8", data.type, data, picks)
-    places, picked = builder.and_(picks, data.type([15] * 16)), data.type(None)
+    places, result = builder.and_(picks, data.type([15] * 16)), data.type(None)
     for lane in map(I8, range(16)):
         byte = builder.extract_element(data, builder.extract_element(places, lane))
-        picked = builder.insert_element(picked, byte, lane)
+        result = builder.insert_element(result, byte, lane)
     nothing = data.type(None)
-    return builder.select(builder.icmp_signed("<", picks, nothing), nothing, picked)
+    return builder.select(builder.icmp_signed("<", picks, nothing), nothing, result)
 
 
-@operation
-def shuffle(_: Any, data: Any, picks: Any, fill: Any) -> Any:
+def _shuffle(builder: Any, data: Any, picks: Any, fill: Any) -> Any:
     """Byte `i` is `data[picks[i]]`, or `fill[i]` where the pick is `i + FROM_FILL`.
 
-    The other bytes of `fill` must be 0. If they all are, any pick from `FROM_FILL` to -1 gives 0.
+    The other bytes of `fill` must be 0.
     """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, picks, fill = args
-        if VECTOR == 64:
-            return call(builder, "llvm.x86.avx512.vpermi2var.qi.512", _BYTES, data, picks, fill)
-        return builder.or_(pick_bytes(builder, data, picks), fill)
-
-    return _vector(_vector, _vector, _vector), emit
+    if VECTOR == 64:
+        return call(builder, "llvm.x86.avx512.vpermi2var.qi.512", _BYTES, data, picks, fill)
+    return builder.or_(pick_bytes(builder, data, picks), fill)
 
 
-@operation
-def merge(_: Any, a: Any, b: Any) -> Any:
-    """The bits that are set in either vector."""
-    return _vector(_vector, _vector), lambda context, builder, signature, args: builder.or_(*args)
+@operation(_vector(INT, _vector))
+def picked(builder: Any, address: Any, picks: Any) -> Any:
+    """`shuffle` of the vector at `address`, with no fill: picks from `FROM_FILL` to -1 give 0."""
+    return _shuffle(builder, _load(builder, address), picks, _BYTES(None))
 
 
-@operation
-def zeros(_: Any) -> Any:
-    """A vector with no bit set."""
-    return _vector(), lambda *_: _BYTES(None)
+load_vector = operation(_vector(INT))(_load)
+shuffle = operation(_vector(_vector, _vector, _vector))(_shuffle)
+merge = operation(_vector(_vector, _vector))(lambda builder, a, b: builder.or_(a, b))
 
 
-@operation
-def add_floats(_: Any, sample: Any, a: Any, b: Any) -> Any:
+def _floats_like(sample: Any, nbytes: int) -> Any:
+    return ir.VectorType(sample.type, nbytes // (8 if sample.type == ir.DoubleType() else 4))
+
+
+@operation(lambda sample, *_: _vector(sample, _vector, _vector))
+def add_floats(builder: Any, sample: Any, a: Any, b: Any) -> Any:
     """The sum of two vectors of floats like `sample`."""
+    floats = _floats_like(sample, VECTOR)
+    total = builder.fadd(builder.bitcast(a, floats), builder.bitcast(b, floats))
+    return builder.bitcast(total, _BYTES)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats = ir.VectorType(args[0].type, VECTOR * 8 // sample.bitwidth)
-        total = builder.fadd(*(builder.bitcast(value, floats) for value in args[1:]))
-        return builder.bitcast(total, _BYTES)
 
-    return _vector(sample, _vector, _vector), emit
+def broadcast(builder: Any, value: Any, count: int) -> Any:
+    """A scalar in each of `count` lanes."""
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, count)(None))
+
+
+@operation(lambda scale, *_: VOID(scale, INT, INT, INT, INT))
+def blend_line(builder: Any, scale: Any, *addresses: Any) -> None:
+    """Blend one cache line. LLVM's own loop would leave a row of 32 floats to scalar code."""
+    floats = _floats_like(scale, CACHE_LINE)
+    places = [pointer_to(builder, address, floats) for address in addresses]
+    old, value, weight, total = (builder.load(place, align=1) for place in places)
+    share = builder.fmul(broadcast(builder, scale, floats.count), builder.fdiv(weight, total))
+    counts = builder.fcmp_ordered(">", share, floats(None))
+    # Choosing between the old and the new would make a masked store, which is slow on AMD.
+    term = builder.select(counts, builder.fmul(value, share), floats([-0.0] * floats.count))
+    builder.store(builder.fadd(old, term), places[0], align=1)
 
 
 def _line_of(picks: Callable[[int, int], int], is_one_item: bool) -> Callable[..., None]:
     """An operation that writes a line, whose byte `i` is source byte `picks(i, width)`."""
 
-    @operation
-    def write(_: Any, target: Any, source: Any, width: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            size = width.literal_value
-            kind = ir.VectorType(I8, size if is_one_item else LINE)
-            values = builder.load(pointer_to(builder, args[1], kind), align=1)
-            order = ir.VectorType(I32, LINE)([picks(byte, size) for byte in range(LINE)])
-            line = builder.shuffle_vector(values, values, order)
-            builder.store(line, pointer_to(builder, args[0], line.type), align=1)
-
-        return types.void(types.int64, types.int64, width), emit
+    @operation(VOID(INT, INT, INT))
+    def write(builder: Any, target: Any, source: Any, width: Any) -> None:
+        kind = ir.VectorType(I8, width.constant if is_one_item else LINE)
+        values = builder.load(pointer_to(builder, source, kind), align=1)
+        order = ir.VectorType(I32, LINE)([picks(byte, width.constant) for byte in range(LINE)])
+        line = builder.shuffle_vector(values, values, order)
+        builder.store(line, pointer_to(builder, target, line.type), align=1)
 
     return write
 
@@ -136,32 +122,26 @@ spread = _line_of(lambda byte, width: byte % width, True)
 reverse = _line_of(lambda byte, width: LINE - width - byte + 2 * (byte % width), False)
 
 
-def square_side(width: int) -> int:
-    """How many items of `width` bytes `transpose` takes each way."""
-    return (16 if width < 4 else LINE) // width
+@operation(VOID(*[INT] * 6))
+def transpose(
+    builder: Any, target: Any, row: Any, source: Any, column: Any, count: Any, width: Any
+) -> None:
+    """Copy a square of items whose columns lie `column` apart to one whose rows lie `row` apart.
 
+    The `count` of items each way and their `width` are constants.
+    """
+    side, half = count.constant, count.constant // 2
+    kind = ir.VectorType(ir.IntType(8 * width.constant), side)
 
-@operation
-def transpose(_: Any, target: Any, row: Any, source: Any, column: Any, width: Any) -> Any:
-    """Copy a square of items whose columns lie `column` apart to one whose rows lie `row` apart."""
+    def line(first: Any, stride: Any, number: int) -> Any:
+        return pointer_to(builder, builder.add(first, builder.mul(stride, I64(number))), kind)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        side = square_side(width.literal_value)
-        kind, half = ir.VectorType(ir.IntType(8 * width.literal_value), side), side // 2
-
-        def line(first: Any, stride: Any, number: int) -> Any:
-            return pointer_to(builder, builder.add(first, builder.mul(stride, I64(number))), kind)
-
-        lines = [builder.load(line(args[2], args[3], number), align=1) for number in range(side)]
-        # To interleave the first half of the lines with the second, log2(side) times, transposes.
-        orders = [
-            ir.VectorType(I32, side)([first + k // 2 + k % 2 * side for k in range(side)])
-            for first in (0, half)
-        ]
-        for _ in range(half.bit_length()):
-            pairs = zip(lines[:half], lines[half:], strict=True)
-            lines = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
-        for number, values in enumerate(lines):
-            builder.store(values, line(args[0], args[1], number), align=1)
-
-    return types.void(*[types.int64] * 4, width), emit
+    lines = [builder.load(line(source, column, number), align=1) for number in range(side)]
+    # To interleave the first half of the lines with the second, log2(side) times, transposes.
+    places, picks = [k // 2 + k % 2 * side for k in range(side)], ir.VectorType(I32, side)
+    orders = picks(places), picks([half + place for place in places])
+    for _ in range(half.bit_length()):
+        pairs = zip(lines[:half], lines[half:], strict=True)
+        lines = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
+    for number, values in enumerate(lines):
+        builder.store(values, line(target, row, number), align=1)
