@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import padengine as pe
-from padengine_opencl._kernels import PROGRAMS as OPENCL_PROGRAMS
+from padengine_opencl import _programs as opencl
 from padengine_shaders import fold_source
-from padengine_webgpu._kernels import PROGRAMS as WEBGPU_PROGRAMS
+from padengine_webgpu import _programs as webgpu
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "build/shaders"
@@ -34,8 +34,8 @@ PLANTED = {
 
 def programs() -> Iterator[tuple[str, str]]:
     """A file name and the code of each program."""
-    yield from ((program.files[-1], program.code) for program in OPENCL_PROGRAMS)
-    yield from ((shader.files[-1], shader.code) for shader in WEBGPU_PROGRAMS)
+    yield from (("opencl.cl", opencl.program_for(*build)) for build in opencl.BUILDS)
+    yield from ((f"{build[0]}.wgsl", webgpu.program_for(*build)) for build in webgpu.BUILDS)
     scripts = *ROOT.glob("examples/*.py"), *ROOT.glob("bench/*.py")
     for path in sorted((*scripts, ROOT / "tests/backends/gpu/test_fold_source.py")):
         yield from embedded(path.stem, ast.parse(path.read_text("utf-8")))
@@ -79,7 +79,7 @@ def main(clang: str, tint: str) -> None:
     for suffix in ENTRY_POINTS:
         for path in ROOT.glob(f"shaders/**/*{suffix}"):
             if not any(path.read_text("utf-8") in code for code in codes.values()):
-                sys.exit(f"No program has {path.name}. Add one to its backend's PROGRAMS.")
+                sys.exit(f"No program has {path.name}. Add one to its backend's BUILDS.")
     if found := complaints(codes, clang, tint):
         sys.exit(found)
     found = complaints(PLANTED, clang, tint)

@@ -6,18 +6,19 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from padengine import ArgumentError, ArgumentTypeError
-from padengine.backend import Call, DeviceArray, DeviceBackend, DeviceInfo, claim_driver
+from padengine import ArgumentError, ArgumentTypeError, BackendError
+from padengine.backend import Call, DeviceArray, DeviceInfo, Lane, claim_driver
 from padengine_opencl._devices import choose_device, is_hardware
-from padengine_opencl._kernels import KERNELS
-from padengine_opencl._queue import Queue
-from padengine_shaders.kernels import Entries, can_look_up
-from padengine_shaders.launches import LARGEST_BINDING, Limits, forced_kind
+from padengine_opencl._launcher import Launcher, new_buffer, translated
+from padengine_opencl._runs import runs_launch
+from padengine_shaders.backend import ShaderBackend
+from padengine_shaders.launches import LARGEST_BINDING, Launch, Limits, forced_kind
 
 _MOST_STEPS = 2**18  # loop iterations: 0.1 s, if each one waits for a GPU's memory
+_FLOAT64 = Lane("float64", 8)
 
 
-class OpenCLBackend(DeviceBackend):
+class OpenCLBackend(ShaderBackend):
     """The backend that runs the kernels through OpenCL.
 
     By default it picks the best device, a GPU if there is one. `device` picks one whose name
@@ -26,8 +27,6 @@ class OpenCLBackend(DeviceBackend):
 
     >>> pe.register_backend("mine", lambda: OpenCLBackend(queue=my_queue))  # doctest: +SKIP
     """
-
-    kernels = KERNELS
 
     def __init__(self, *, device: str | None = None, queue: cl.CommandQueue | None = None) -> None:
         claim_driver("opencl")
@@ -39,12 +38,11 @@ class OpenCLBackend(DeviceBackend):
             )
         elif queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise ArgumentError("OpenCLBackend: 'queue' is out-of-order; it must be in-order")
-        self._queue = Queue(queue)
+        super().__init__(Limits(LARGEST_BINDING, 16, _MOST_STEPS))
+        self._launcher = Launcher(queue)
         chosen = queue.device
         # A GPU wants neighbouring work items on neighbouring words; a CPU wants long runs.
         self._kind = forced_kind() or ("gpu" if is_hardware(chosen) else "cpu")
-        self._limits = Limits(LARGEST_BINDING, 16, _MOST_STEPS)
-        self._entries = Entries(self._queue.allocate, self._queue.copy)
         self.pool_bytes = chosen.global_mem_size // 4
         self._keeps_subnormals = bool(chosen.single_fp_config & cl.device_fp_config.DENORM)
         self._has_float64 = "cl_khr_fp64" in chosen.extensions
@@ -58,28 +56,45 @@ class OpenCLBackend(DeviceBackend):
     @property
     def queue(self) -> cl.CommandQueue:
         """The queue that the kernels run on."""
-        return self._queue.native
+        return self._launcher.queue
 
-    def converts(self, call: Call) -> bool:
-        return can_look_up(call, self._limits)
+    def _plan(self, call: Call, is_in_place: bool) -> list[Launch]:
+        if self._kind == "cpu" and (runs := call.derived(runs_launch)):
+            return [runs]
+        return super()._plan(call, is_in_place)
+
+    def _launch(self, launch: Launch, x: Any, out: Any, extra: Any = None) -> None:
+        if launch.variant == _FLOAT64 and not self._has_float64:
+            raise BackendError(
+                f"{self.info.name} has no float64 arithmetic, which this gradient needs; "
+                "use float32, or the 'cpu' or 'webgpu' backend"
+            )
+        self._launcher.run((launch.variant, self._keeps_subnormals), launch, x, out, extra)
+
+    def _clear(self, buffer: Any) -> None:
+        with translated:
+            cl.enqueue_fill_buffer(self.queue, buffer, bytes(16), 0, buffer.size)
 
     def allocate(self, nbytes: int) -> cl.Buffer:
-        return self._queue.allocate(nbytes)
+        return new_buffer(self.queue, nbytes)
 
     def upload(self, buffer: Any, data: NDArray[np.uint8]) -> None:
-        self._queue.copy(buffer, data)
+        with translated:
+            cl.enqueue_copy(self.queue, buffer, data)
 
     def download(self, buffer: Any, data: NDArray[np.uint8]) -> None:
-        self._queue.copy(data, buffer)
+        with translated:
+            cl.enqueue_copy(self.queue, data, buffer)
 
     def synchronize(self) -> None:
-        self._queue.finish()
+        with translated:
+            self.queue.finish()
 
     def check_buffer(self, buffer: Any, nbytes: int) -> None:
         # A buffer from one of pyopencl's pools is no `Buffer`.
         if not isinstance(buffer, cl.MemoryObjectHolder) or isinstance(buffer, cl.Image):
             raise ArgumentTypeError(f"from_native: 'buffer' is {buffer!r}, not a pyopencl.Buffer")
-        if buffer.context != self._queue.context:
+        if buffer.context != self.queue.context:
             raise ArgumentError(
                 "from_native: 'buffer' belongs to another context; adopt its queue with "
                 "OpenCLBackend(queue=...)"
@@ -111,10 +126,21 @@ class OpenCLBackend(DeviceBackend):
         return DeviceArray(buffer, array.shape, array.dtype, array.strides, array.offset)
 
     def before_using(self, array: Any) -> None:
-        self._queue.follow(array)
+        with translated:
+            events = list(array.events)
+            if array.queue is not None and array.queue != self.queue:
+                events.append(cl.enqueue_marker(array.queue))
+                array.queue.flush()
+            if events:
+                cl.enqueue_barrier(self.queue, events)
 
     def after_writing(self, array: Any) -> None:
-        self._queue.precede(array)
+        with translated:
+            array.add_event(event := cl.enqueue_marker(self.queue))
+            if array.queue != self.queue:
+                self.queue.flush()
+                if array.queue is not None:
+                    cl.enqueue_barrier(array.queue, [event])
 
 
 def _host_address(buffer: Any) -> int | None:

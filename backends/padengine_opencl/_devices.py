@@ -6,7 +6,7 @@ from contextlib import suppress
 import pyopencl as cl
 
 from padengine import BackendError
-from padengine_shaders.drivers import is_emulated, is_layered
+from padengine_shaders.drivers import EMULATED, LAYERED
 
 _REMEDY = (
     "install your GPU's OpenCL driver, or a CPU one: `apt-get install pocl-opencl-icd` on Debian "
@@ -30,7 +30,7 @@ def choose_device(name: str | None) -> cl.Device:
 
 def is_hardware(device: cl.Device) -> bool:
     """Whether the device is a GPU or accelerator, rather than a driver that runs on the CPU."""
-    return not (device.type & cl.device_type.CPU or is_emulated(_names(device)))
+    return not (device.type & cl.device_type.CPU or EMULATED.search(_names(device)))
 
 
 def _names(device: cl.Device) -> str:
@@ -45,7 +45,7 @@ def _merit(device: cl.Device) -> tuple[int, ...]:
     names, platform = _names(device), device.platform.name
     is_gpu = is_hardware(device) and bool(device.type & cl.device_type.GPU)
     # Rank Mesa's Clover with the translation layers: it has OpenCL 1.1, and the kernels need 1.2.
-    is_native = not (is_layered(names) or is_emulated(names) or platform == "Clover")
+    is_native = not (LAYERED.search(names) or EMULATED.search(names) or platform == "Clover")
     is_discrete = is_gpu and not device.host_unified_memory
     is_makers = is_gpu and platform not in ("rusticl", "Portable Computing Language")
     return is_gpu, is_native, is_discrete, is_makers, device.global_mem_size

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padengine.backend import Call, Rule
-from padengine_opencl._queue import Program
-from padengine_shaders.blocks import Block, call_blocks, fills_in_use, plain_axis
+from padengine.backend import Call, Rule, rule
+from padengine_shaders import source
+from padengine_shaders.blocks import Axis, Block, call_blocks, plain_axis
 from padengine_shaders.launches import LARGEST_TABLE, Launch
-from padengine_shaders.records import declared, packed
+from padengine_shaders.records import Divisor, in_opencl, packed
 
 # In bytes.
 GRAIN = 256 * 1024  # what one work item writes
@@ -50,10 +50,11 @@ class _Items(NamedTuple):
     fill: bytes
 
 
-RUNS = Program(
-    ("launch.cl", "fold.cl", "pad_runs.cl"),
-    declared("cl", "long", Rule, RunAxis, Runs) + f"#define LARGEST_SUBARRAY {_LARGEST_SUBARRAY}\n",
-    group=1,
+RUNS = (
+    in_opencl(Divisor)
+    + in_opencl(RunAxis, Runs, integer="long")
+    + f"#define LARGEST_SUBARRAY {_LARGEST_SUBARRAY}\n"
+    + source("common.cl", "fold.cl", "pad_runs.cl")
 )
 
 
@@ -61,11 +62,10 @@ def runs_launch(call: Call) -> Launch | None:
     """The launch for a call, if it has one box and one fill, and a dense target at offset 0."""
     if call.conversion or call.pieces is not None or min(call.source_strides, default=0) < 0:
         return None
-    (block,) = call_blocks(call, has_fill=bool(call.box))
-    pairs = [(before.data, after.data) for before, after in call.fills]
-    fills = {data for pair in pairs for data in pair}
+    (block,) = call_blocks(call)
+    fills = {fill.data for pair in block.fills for fill in pair}
     if len(fills) > 1:  # Sides that write no fill do not count.
-        fills = set(fills_in_use(block, pairs).values())
+        fills = block.fills_in_use
     if (
         len(fills) > 1
         or not block.is_dense
@@ -74,13 +74,13 @@ def runs_launch(call: Call) -> Launch | None:
     ):
         return None
     axes, item, fill = _items(block, fills.pop() if fills else bytes(len(block.fill_bytes)))
-    source = block.source_bytes
-    header = Runs(len(axes), item, call.nbytes, len(source), grain=max(GRAIN // item, 1))
-    shuffled = _with_shuffles(header, axes) if source else None
+    read = block.source_bytes
+    header = Runs(len(axes), item, call.nbytes, len(read), grain=max(GRAIN // item, 1))
+    shuffled = _with_shuffles(header, axes) if read else None
     header = shuffled or header
     work_items = -(-call.nbytes // (header.grain * (header.items or 1) * item))
-    kernel, records = "pad_shuffles" if shuffled else "pad_runs", packed("long", header, *axes)
-    return Launch(kernel, work_items, (), (source, None), records + fill)
+    kernel, records = "pad_shuffles" if shuffled else "pad_runs", packed(header, *axes, code="q")
+    return Launch(kernel, work_items, (), (read, None, None), records + fill, variant="runs")
 
 
 def _items(block: Block, fill: bytes) -> _Items:
@@ -95,11 +95,13 @@ def _items(block: Block, fill: bytes) -> _Items:
     shape, strides = [axis.length for axis in kept], [axis.fill_stride for axis in kept]
     items = np.ndarray(shape, np.uint8, fill, 0, strides).copy()
     steps = iter(items.strides)
-    axes = [
-        RunAxis(*a.rules, a.size, a.start, a.length, a.stride, next(steps) if a.fill_stride else 0)
-        for a in outer or [plain_axis(1, item, item)]
-    ]
-    return _Items(axes, item, items.tobytes())
+    axes = [_record(axis, next(steps) if axis.fill_stride else 0) for axis in outer]
+    return _Items(axes or [_record(plain_axis(1, item, item), 0)], item, items.tobytes())
+
+
+def _record(axis: Axis, fill_stride: int) -> RunAxis:
+    before, after = (Rule(0, 0) if axis.is_plain else rule(axis.size, mode) for mode in axis.modes)
+    return RunAxis(before, after, axis.size, axis.start, axis.length, axis.stride, fill_stride)
 
 
 def _with_shuffles(header: Runs, axes: Sequence[RunAxis]) -> Runs | None:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import Call, Elements, HostBackend, Span, fold, lane_of
-from padengine_reference._floats import narrow, widen
+from padengine.backend import Call, Elements, HostBackend, Lane, Span, fold, lane_of
 
 __all__ = ["ReferenceBackend"]
 
@@ -65,18 +64,37 @@ def _pad_box(call: Call, box: Box, x: Array, out: Array) -> None:
 def _pad_grad(backend: HostBackend, call: Call, dy: Array, dx: Array) -> None:
     axes, maps = _index_maps(call, call.box, call.order)
     dy, dx = dy.transpose(call.order)[axes], dx.transpose(call.order)[axes]
-    terms = widen(dy, lane_of(call.dtype))[np.ix_(*(indices >= 0 for indices in maps))]
+    terms = _widen(dy, lane_of(call.dtype))[np.ix_(*(indices >= 0 for indices in maps))]
     sums = np.zeros((*dx.shape, terms.shape[-1]), terms.dtype)
     with np.errstate(all="ignore"):
         np.add.at(sums, np.ix_(*(indices[indices >= 0] for indices in maps)), terms)
-    narrow(sums, dx, lane_of(call.dtype))
+    _narrow(sums, dx, lane_of(call.dtype))
 
 
 def _add(backend: HostBackend, elements: Elements, a: Array, b: Array, out: Array) -> None:
     lane = lane_of(elements.dtype)
     a, b, out = (array.ravel("K") for array in (a, b, out))
     with np.errstate(all="ignore"):
-        narrow(0 + widen(a, lane) + widen(b, lane), out, lane)
+        _narrow(0 + _widen(a, lane) + _widen(b, lane), out, lane)
+
+
+def _widen(values: Array, lane: Lane) -> Array:
+    """`values` as float32 or float64, with a last axis for the two lanes of a complex number."""
+    if lane.name == "bfloat16":
+        return (values[..., None].view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    with np.errstate(invalid="ignore"):  # ARM flags a signalling NaN.
+        return values[..., None].view(lane.name).astype(f"f{max(lane.itemsize, 4)}")
+
+
+def _narrow(sums: Array, out: Array, lane: Lane) -> None:
+    """Round `sums` into `out`, with one NaN for all."""
+    sums = np.where(np.isnan(sums), np.nan, sums)
+    if lane.name == "bfloat16":
+        bits = sums.view(np.uint32)
+        out[..., None].view(np.uint16)[...] = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    else:
+        with np.errstate(all="ignore"):
+            out[..., None].view(lane.name)[...] = sums
 
 
 class ReferenceBackend(HostBackend):

@@ -6,7 +6,7 @@ from typing import Any
 import wgpu
 
 from padengine import BackendError
-from padengine_shaders.drivers import is_emulated, is_layered
+from padengine_shaders.drivers import EMULATED, LAYERED
 
 _REMEDY = (
     "install your GPU's Vulkan driver, or a CPU one: "
@@ -30,12 +30,12 @@ def choose_adapter(name: str | None) -> Any:
 
 def is_hardware(adapter: Any) -> bool:
     """Whether the adapter is a GPU, rather than a driver that runs on the CPU."""
-    return adapter.info["adapter_type"] != "CPU" and not is_emulated(adapter.info["device"])
+    return adapter.info["adapter_type"] != "CPU" and not EMULATED.search(adapter.info["device"])
 
 
 def _rank(adapter: Any) -> tuple[int, ...]:
-    info = adapter.info
-    kind, is_opengl = info["adapter_type"], info["backend_type"] == "OpenGL"
-    is_layer = is_layered(f"{info['device']} {info['vendor']}")  # "vendor" names a Vulkan driver.
+    """A sort key that is smallest for the best adapter. Its "vendor" names a Vulkan driver."""
+    info, kind = adapter.info, adapter.info["adapter_type"]
+    is_layer = bool(LAYERED.search(f"{info['device']} {info['vendor']}"))
     place = _BEST_FIRST.index(kind) if kind in _BEST_FIRST else len(_BEST_FIRST)
-    return not is_hardware(adapter), is_opengl, is_layer, place
+    return not is_hardware(adapter), info["backend_type"] == "OpenGL", is_layer, place

@@ -1,4 +1,7 @@
-"""The backend object."""
+"""The backend object: its buffers and its submissions, which are safe under threads.
+
+Buffers are never destroyed, only dropped: wgpu aborts the process on any use of a destroyed one.
+"""
 
 from typing import Any
 
@@ -7,21 +10,25 @@ import wgpu
 from numpy.typing import NDArray
 
 from padengine import ArgumentError, ArgumentTypeError, BackendError
-from padengine.backend import Call, DeviceBackend, DeviceInfo, claim_driver
-from padengine_shaders.kernels import Entries, can_look_up
-from padengine_shaders.launches import LARGEST_BINDING, LARGEST_TABLE, Limits, forced_kind
+from padengine.backend import DeviceInfo, claim_driver
+from padengine_shaders.backend import ShaderBackend
+from padengine_shaders.launches import LARGEST_BINDING, LARGEST_TABLE, Launch, Limits, forced_kind
 from padengine_webgpu._adapters import choose_adapter, is_hardware
-from padengine_webgpu._dispatcher import GROUP
-from padengine_webgpu._kernels import KERNELS
-from padengine_webgpu._queue import Queue
+from padengine_webgpu._driver_thread import adopted, on_driver_thread, start
+from padengine_webgpu._launcher import Launcher
+from padengine_webgpu._programs import GROUP
 
 _SHOWN_LIMITS = ("max-storage-buffer-binding-size", "max-compute-workgroups-per-dimension")
 _LARGEST_TENSOR = 2**31 - 16  # Shaders count bytes in 31 bits.
 # Mesa's software driver silently ends an invocation's loops after 65,535 iterations in all.
 _MOST_STEPS = 60_000
+_LARGEST_TRANSFER = 16 * 2**20
+# Each submission holds its buffers until it has run, so a caller far ahead of the device must wait.
+_MOST_IN_FLIGHT = 32
+_USAGE = wgpu.BufferUsage
 
 
-class WebGPUBackend(DeviceBackend):
+class WebGPUBackend(ShaderBackend):
     """The backend that runs the kernels through WebGPU.
 
     By default it picks the best adapter, a GPU if there is one. `adapter` picks one whose name
@@ -39,39 +46,42 @@ class WebGPUBackend(DeviceBackend):
             raise ArgumentTypeError(
                 "WebGPUBackend: give either a wgpu 'device' or an 'adapter' name"
             )
-        self._limits = _limits_of(device)
-        self._queue = Queue(device, self._limits.table)
+        super().__init__(_limits_of(device))
+        start()
+        self._launcher = on_driver_thread(Launcher)(device, self._limits.table)
+        self._in_flight = 0
+        self._staging: Any = None  # the buffer that every download passes through
         forced_kind()  # Refuse a bad value, though all kinds of device get the same shaders.
-        self._has_pads = False
-        self.kernels = dict(KERNELS)
         self.info = DeviceInfo(
             f"{device.adapter.info['device']} on {device.adapter.info['backend_type']}",
             is_hardware(device.adapter),
             min(device.limits["max-buffer-size"] // 16 * 16, _LARGEST_TENSOR),
             {name: device.limits[name] for name in _SHOWN_LIMITS},
         )
-        self._entries = Entries(self._queue.allocate, self._queue.write)
         self.pool_bytes = 2 * self.info.max_bytes  # WebGPU does not tell a device's memory.
 
     @property
     def device(self) -> Any:
         """The `wgpu.GPUDevice` that the kernels run on."""
-        return self._queue.device
+        return self._launcher.device
 
-    def converts(self, call: Call) -> bool:
-        return can_look_up(call, self._limits)
-
+    @on_driver_thread
     def allocate(self, nbytes: int) -> Any:
-        return self._queue.allocate(nbytes)
+        usage = _USAGE.STORAGE | _USAGE.COPY_SRC | _USAGE.COPY_DST
+        return adopted(self.device.create_buffer(size=nbytes, usage=usage))
 
     def upload(self, buffer: Any, data: NDArray[np.uint8]) -> None:
-        self._queue.write(buffer, data)
+        for first in range(0, len(data), _LARGEST_TRANSFER):
+            self._write(buffer, first, data[first : first + _LARGEST_TRANSFER])
 
     def download(self, buffer: Any, data: NDArray[np.uint8]) -> None:
-        self._queue.read(buffer, data)
+        for first in range(0, len(data), _LARGEST_TRANSFER):
+            self._read(buffer, first, data[first : first + _LARGEST_TRANSFER])
 
+    @on_driver_thread
     def synchronize(self) -> None:
-        self._queue.finish()
+        self.device.queue.on_submitted_work_done_sync()
+        self._in_flight = 0
 
     def check_buffer(self, buffer: Any, nbytes: int) -> None:
         if not isinstance(buffer, wgpu.GPUBuffer):
@@ -81,7 +91,7 @@ class WebGPUBackend(DeviceBackend):
                 "from_native: 'buffer' belongs to another device; adopt it with "
                 "WebGPUBackend(device=...)"
             )
-        usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC
+        usage = _USAGE.STORAGE | _USAGE.COPY_SRC
         if buffer.usage & usage != usage or buffer.map_state != "unmapped":
             raise ArgumentError(
                 "from_native: 'buffer' must be unmapped, and have the usages STORAGE and COPY_SRC"
@@ -90,19 +100,58 @@ class WebGPUBackend(DeviceBackend):
         if buffer.size < needed:
             raise ArgumentError(f"from_native: 'buffer' has {buffer.size} bytes; it needs {needed}")
 
+    @on_driver_thread
+    def _launch(self, launch: Launch, x: Any, out: Any, extra: Any = None) -> None:
+        # Each launch is a submission of its own, since a watchdog times a submission as a whole.
+        self._submit(self._launcher.encode(launch, x, out, extra))
+
+    @on_driver_thread
+    def _clear(self, buffer: Any) -> None:
+        encoder = self.device.create_command_encoder()
+        encoder.clear_buffer(buffer)
+        self._submit(encoder)
+
+    @on_driver_thread
+    def _write(self, buffer: Any, offset: int, data: NDArray[np.uint8]) -> None:
+        whole = len(data) // 4 * 4
+        if whole:
+            self.device.queue.write_buffer(buffer, offset, data[:whole])
+        if whole < len(data):
+            tail = data[whole:].tobytes().ljust(4, b"\0")
+            self.device.queue.write_buffer(buffer, offset + whole, tail)
+        self._submit(self.device.create_command_encoder())
+
+    @on_driver_thread
+    def _read(self, buffer: Any, offset: int, data: NDArray[np.uint8]) -> None:
+        nbytes = len(data) + -len(data) % 4
+        staging, self._staging = self._staging, None  # After an error its state is not known.
+        if staging is None or staging.size < nbytes:
+            size = min(1 << (nbytes - 1).bit_length(), self.device.limits["max-buffer-size"])
+            usage = _USAGE.MAP_READ | _USAGE.COPY_DST
+            staging = adopted(self.device.create_buffer(size=size, usage=usage))
+        encoder = self.device.create_command_encoder()
+        encoder.copy_buffer_to_buffer(buffer, offset, staging, 0, nbytes)
+        self._submit(encoder)
+        staging.map_sync(wgpu.MapMode.READ, 0, nbytes)
+        data[:] = np.frombuffer(staging.read_mapped(copy=False), np.uint8, len(data))
+        staging.unmap()
+        self._staging, self._in_flight = staging, 0
+
+    def _submit(self, encoder: Any) -> None:
+        self.device.queue.submit([encoder.finish()])
+        self._in_flight = (self._in_flight + 1) % _MOST_IN_FLIGHT
+        if not self._in_flight:
+            self.device.queue.on_submitted_work_done_sync()
+
 
 def _limits_of(device: Any) -> Limits:
     limits = device.limits
     alignment = max(limits["min-storage-buffer-offset-alignment"], 16)
-    # An invocation may write just one byte, so a binding has no more bytes than a dispatch has
+    # An invocation may write just one byte, so limit a binding to as many bytes as a dispatch has
     # invocations. A table takes at most a quarter of a buffer, to leave room for the arena.
     invocations = GROUP * limits["max-compute-workgroups-per-dimension"] ** 2
     largest = min(limits["max-storage-buffer-binding-size"], invocations, LARGEST_BINDING)
     if largest < alignment:
         raise BackendError("the device's storage bindings are smaller than their alignment")
-    return Limits(
-        largest // alignment * alignment,
-        alignment,
-        _MOST_STEPS,
-        min(largest, limits["max-buffer-size"] // 4, LARGEST_TABLE) // 4 * 4,
-    )
+    table = min(largest, limits["max-buffer-size"] // 4, LARGEST_TABLE)
+    return Limits(largest // alignment * alignment, alignment, _MOST_STEPS, table // 4 * 4)

@@ -6,41 +6,36 @@ handler runs on this thread. It also puts the calls of all other threads in one 
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial, wraps
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import wgpu
 
 from padengine import BackendError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 _inbox: SimpleQueue[Any] = SimpleQueue()  # calls to make, and wgpu objects to finalise
 _has_started = threading.Lock()
-_twins: dict[type, type] = {}
 
 
-class _Call:
-    __slots__ = ("arguments", "error", "finished", "function", "result")
-
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self.function, self.arguments, self.finished = function, arguments, threading.Lock()
-        self.result: Any = None
-        self.error: Exception | None = None
-
-
-def on_driver_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Call `function(*arguments)` on the driver's thread, after all earlier calls, and wait for it.
+def on_driver_thread(function: Callable[P, T]) -> Callable[P, T]:
+    """Make `function` run on the driver's thread, after all earlier calls, while its caller waits.
 
     If the caller is interrupted, the call still runs to its end.
     """
-    call = _Call(function, arguments)
-    call.finished.acquire()
-    _inbox.put(call)
-    call.finished.acquire()
-    if call.error:
-        raise _translated(call.error)
-    return call.result  # type: ignore[no-any-return]
+
+    @wraps(function)
+    def waiting(*arguments: P.args, **options: P.kwargs) -> T:
+        replies: SimpleQueue[tuple[T, Exception | None]] = SimpleQueue()
+        _inbox.put([replies, partial(function, *arguments, **options)])
+        result, error = replies.get()
+        if error:
+            raise _translated(error)
+        return result
+
+    return waiting
 
 
 def adopted(handle: T) -> T:
@@ -49,12 +44,14 @@ def adopted(handle: T) -> T:
     It gets a subclass whose `__del__` only puts it in the inbox. That is built from C callables, so
     the thread that drops the object runs no Python code, in which a Ctrl-C could be lost.
     """
-    kind = type(handle)
-    if kind not in _twins:
-        members = {"__del__": property(partial(partial, _inbox.put)), "__slots__": ()}
-        _twins[kind] = type(kind.__name__, (kind,), members)
-    handle.__class__ = _twins[kind]
+    handle.__class__ = _twin(handle.__class__)  # type: ignore[arg-type]
     return handle
+
+
+@cache
+def _twin(kind: type) -> type:
+    members = {"__del__": property(partial(partial, _inbox.put)), "__slots__": ()}
+    return type(kind.__name__, (kind,), members)
 
 
 def start() -> None:
@@ -69,18 +66,16 @@ def _serve() -> None:
 
 
 def _handle(job: Any) -> None:
-    if type(job) is not _Call:
+    if type(job) is not list:
         super(type(job), job).__del__()
-        # A buffer's bind groups hold its memory, so they go now, before any later call.
+        # A buffer's bind groups keep its memory alive, so free them too, before any later call.
         for group in vars(job).pop("_padengine_views", {}).values():
             _handle(group)
         return
-    try:
-        job.result = job.function(*job.arguments)
+    try:  # The call is popped, so that it holds no buffer by the time its caller goes on.
+        job[0].put((job.pop()(), None))
     except Exception as error:
-        job.error = error
-    job.arguments = ()
-    job.finished.release()
+        job[0].put((None, error))
 
 
 def _translated(error: Exception) -> Exception:

@@ -1,38 +1,15 @@
 """The GPU kernels in OpenCL C and WGSL, and the planning of their launches, which both share.
 
-`blocks` describes a call as boxes of bytes. `rows`, `regions`, `stack` and `sums` each turn a block
-into a `Launch` of the kernel of that name, and `planner` chooses among the first three.
+`blocks` describes a call as boxes of bytes. `rows`, `cursor` and `sums` each turn a block into a
+`Launch` of their kernels, `planner` chooses those of a pad, and `backend` starts them.
 """
 
 from importlib.resources import files
-from typing import NamedTuple
 
 from padengine import ArgumentError
 from padengine.backend import MODE_TABLE
 
 __all__ = ["fold_source", "source"]
-
-
-class _Language(NamedTuple):
-    """How a language writes the table of modes."""
-
-    file: str
-    constant: str
-    head: str  # of the function that gives a mode's row
-    vector: str
-
-
-_LANGUAGES = {
-    "wgsl": _Language(
-        "user_fold.wgsl",
-        "const {name} = {number};",
-        "fn padengine_row(mode: i32) -> vec4<i32>",
-        "vec4<i32>",
-    ),
-    "opencl": _Language(
-        "user_fold.cl", "#define {name} {number}", "long4 padengine_row(int mode)", "(long4)"
-    ),
-}
 
 
 def source(*names: str) -> str:
@@ -58,13 +35,16 @@ def fold_source(language: str) -> str:
     >>> "const PADENGINE_WRAP" in fold_source("wgsl")
     True
     """
-    if language not in tuple(_LANGUAGES):
+    if language == "wgsl":
+        file, constant, vector = "user_fold.wgsl", "const {} = {};", "vec4<i32>"
+        head = "fn padengine_row(mode: i32) -> vec4<i32> {"
+    elif language == "opencl":
+        file, constant, vector = "user_fold.cl", "#define {} {}", "(long4)"
+        head = "long4 padengine_row(int mode) {"
+    else:
         raise ArgumentError(f"fold_source: 'language' is {language!r}; it must be wgsl or opencl")
-    file, constant, head, vector = _LANGUAGES[language]
-    constants, rows = [], []
-    for number, (mode, row) in enumerate(MODE_TABLE.items()):
-        name = f"PADENGINE_{mode.upper()}"
-        constants.append(constant.format(name=name, number=number))
-        rows.append(f"    if (mode == {name}) {{ return {vector}{tuple(row)}; }}")
+    table = {f"PADENGINE_{mode.upper()}": tuple(row) for mode, row in MODE_TABLE.items()}
+    constants = [constant.format(name, number) for number, name in enumerate(table)]
+    rows = [f"    if (mode == {name}) {{ return {vector}{row}; }}" for name, row in table.items()]
     otherwise = f"    return {vector}{tuple(MODE_TABLE['constant'])};"
-    return "\n".join([*constants, f"{head} {{", *rows, otherwise, "}", source(file)])
+    return "\n".join([*constants, head, *rows, otherwise, "}", source(file)])

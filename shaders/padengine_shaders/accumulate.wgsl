@@ -8,15 +8,8 @@ fn accumulate(@builtin(global_invocation_id) place: vec3<u32>) {
     let p = uniforms.header;
     if number_of(place) >= p.lanes { return; }
     let at = place_of(number_of(place));
-    var lane = p.sums + at.inner + at.column * p.columns.sum_stride + at.row * p.rows.sum_stride;
-    var plane = at.plane;
-    for (var a = 0u; a < p.outer_axes; a++) {
-        let axis = SumAxis_at(a);
-        let rest = divide(plane, axis.size);
-        lane += (plane - rest * axis.size.value) * axis.sum_stride;
-        plane = rest;
-    }
-    lane += plane * p.batch_sum_stride;
+    let inner = at.inner + at.column * p.columns.sum_stride + at.row * p.rows.sum_stride;
+    let lane = at.outer.sums + inner;
     let word = select(lane, 2u * lane, LANE == FLOAT64);
     sums[0].x = wide[word];
     if LANE == FLOAT64 { sums[0].y = wide[word + 1u]; }

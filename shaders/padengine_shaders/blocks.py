@@ -5,18 +5,13 @@ An "output" is a position on an axis of the target. A "plain" axis is neither pa
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from padengine.backend import Call, Rule, fold, nearest_start, reads, rule
-
-# The fill's bytes before and after each of the caller's axes, or `None` if all fills are zeros.
-Fills = list[tuple[bytes, bytes]] | None
-_strides = attrgetter("stride", "target_stride", "fill_stride", "entry_stride")
+from padengine.backend import Call, Conversion, Fill, Rule, fold, nearest_start, reads, rule
 
 
 class Border(NamedTuple):
@@ -42,13 +37,18 @@ class Axis(NamedTuple):
     stride: int
     target_stride: int
     fill_stride: int = 0
-    modes: tuple[str, str] = ("", "")  # A plain axis needs none.
     entry_stride: int = 0  # in a conversion's table
+    modes: tuple[str, str] = ("", "")  # A plain axis needs none.
 
     @property
     def is_plain(self) -> bool:
         """Whether it is neither padded nor cropped."""
         return self.number < 0
+
+    @property
+    def strides(self) -> tuple[int, int, int, int]:
+        """Its strides in the source, the target, a fill and a conversion's table."""
+        return self.stride, self.target_stride, self.fill_stride, self.entry_stride
 
     @property
     def inside(self) -> range:
@@ -57,20 +57,11 @@ class Axis(NamedTuple):
         return range(low, max(min(self.size - self.start, self.length), low))
 
     @property
-    def rules(self) -> tuple[Rule, Rule]:
-        """The rule before the source, and the rule after it."""
-        if self.is_plain:
-            return Rule(0, 0), Rule(0, 0)
-        return rule(self.size, self.modes[0]), rule(self.size, self.modes[1])
-
-    @property
     def borders(self) -> list[Border]:
         """Those of its two borders that have any output."""
-        if self.is_plain:
-            return []
-        inside, rules = self.inside, self.rules
-        sides = range(inside.start), range(inside.stop, self.length)
-        return [Border(side, outputs, rules[side]) for side, outputs in enumerate(sides) if outputs]
+        inside = self.inside
+        sides = enumerate((range(inside.start), range(inside.stop, self.length)))
+        return [Border(n, part, rule(self.size, self.modes[n])) for n, part in sides if part]
 
     def cells(self, outputs: NDArray[Any]) -> NDArray[Any]:
         """The cell that each of `outputs` reads, or -1 for a fill."""
@@ -92,6 +83,8 @@ class Block(NamedTuple):
     axes: tuple[Axis, ...]
     source: int
     target: int
+    fills: Sequence[tuple[Fill, Fill]] = ()  # those of the call, or none if all are zeros
+    conversion: Conversion | None = None
     fill: int = 0
     entry: int = 0
 
@@ -115,6 +108,17 @@ class Block(NamedTuple):
         """Whether its part of the target has no gaps."""
         return len(self.target_bytes) == math.prod(axis.length for axis in self.axes)
 
+    @property
+    def fills_in_use(self) -> set[bytes]:
+        """Its part of each fill that it writes."""
+        return {self.fill_of(a, b.side) for a in self.axes for b in a.borders if b.is_fill}
+
+    def fill_of(self, axis: Axis, side: int) -> bytes:
+        """Its part of the fill on one side of `axis`."""
+        if not self.fills:
+            return bytes(4)
+        return self.fills[axis.number][side].data[self.fill : self.fill_bytes.stop]
+
     def part(self, place: int, outputs: range) -> Self:
         """The block for some `outputs` of axis `place`, cropped to the cells that they read."""
         axis, skipped = self.axes[place], 0
@@ -137,16 +141,13 @@ class Block(NamedTuple):
             entry=self.entry + outputs.start * axis.entry_stride,
         )
 
-    def halves(self, place: int) -> tuple[Self, Self]:
-        """The block cut in two across one axis."""
-        length = self.axes[place].length
-        return self.part(place, range(length // 2)), self.part(place, range(length // 2, length))
-
 
 def _extent(first: int, steps: list[tuple[int, int]]) -> range:
     if not all(count for count, _ in steps):
         return range(0)
-    return range(first, first + 1 + sum((count - 1) * stride for count, stride in steps))
+    reaches = [(count - 1) * stride for count, stride in steps]
+    backwards = sum(reach for reach in reaches if reach < 0)
+    return range(first + backwards, first + sum(reaches) - backwards + 1)
 
 
 def _axis(axis: Axis) -> Axis:
@@ -154,11 +155,9 @@ def _axis(axis: Axis) -> Axis:
     return axis._replace(number=-1) if is_plain else axis
 
 
-def plain_axis(
-    size: int, stride: int, target_stride: int, fill_stride: int = 0, entry_stride: int = 0
-) -> Axis:
-    """An axis that is not padded."""
-    return Axis(-1, size, 0, size, stride, target_stride, fill_stride, entry_stride=entry_stride)
+def plain_axis(size: int, stride: int, target_stride: int, fill: int = 0, entry: int = 0) -> Axis:
+    """An axis that is not padded. `fill` and `entry` are its other two strides."""
+    return Axis(-1, size, 0, size, stride, target_stride, fill, entry)
 
 
 def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
@@ -166,39 +165,39 @@ def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
     found = [axes[-1]]
     for axis in axes[-2::-1]:
         inner = found[-1]
-        steps = _strides(inner)
-        follows = _strides(axis) == tuple(step * inner.size for step in steps)
+        follows = axis.strides == tuple(step * inner.size for step in inner.strides)
         if axis.is_plain and inner.is_plain and follows:
-            found[-1] = plain_axis(axis.size * inner.size, *steps)
+            found[-1] = plain_axis(axis.size * inner.size, *inner.strides)
         elif not (axis.is_plain and axis.size == 1):
             found.append(axis)
     return tuple(found[::-1])
 
 
-def whole_block(
-    call: Call, box: Sequence[Sequence[int]], strides: Sequence[int], has_fill: bool
+def box_block(
+    call: Call, box: Sequence[Sequence[int]], source: int, strides: Sequence[int], target: int
 ) -> Block:
-    """The unmerged block for `box` of a source with `strides`, at the start of the target.
+    """The block for one of `call.boxes()`.
 
     The last axis is an element's bytes. In a conversion its source stride is 0, since all those
     bytes come from one source element.
     """
-    rank, itemsize, modes, stacked = len(box), call.dtype.itemsize, call.modes, call.is_stack
-    fill_strides = _colour_strides(call.fills[0][0].shape if has_fill and rank else (), itemsize)
+    itemsize, modes, stacked = call.dtype.itemsize, call.modes, call.is_stack
+    has_fill = any(fill.data.strip(b"\0") for pair in call.fills for fill in pair)
+    fill_strides = _colour_strides(call.fills[0][0].shape if has_fill else (), itemsize)
     entry_strides = {}
     if call.conversion:
         entries = 256**call.source_dtype.itemsize
         entry_strides = _colour_strides(call.conversion.shape, entries * itemsize)
-    axes, source = [], 0
+    axes = []
     for number in (axis - stacked for axis in call.order if axis >= stacked):
         crop, size, start, length = box[number]
         steps = strides[number], call.strides[number + stacked], fill_strides.get(number, 0)
         entry_stride = entry_strides.get(number, 0)
-        axes.append(_axis(Axis(number, size, start, length, *steps, modes[number], entry_stride)))
+        axes.append(_axis(Axis(number, size, start, length, *steps, entry_stride, modes[number])))
         source += crop * steps[0]
     converts = int(bool(call.conversion))
-    item = plain_axis(itemsize, 1 - converts, 1, int(has_fill), converts)
-    return Block((*axes, item), source, 0)
+    axes.append(plain_axis(itemsize, 1 - converts, 1, int(has_fill), converts))
+    return Block(merged(axes), source, target, call.fills if has_fill else (), call.conversion)
 
 
 def _colour_strides(shape: Sequence[int], nbytes: int) -> dict[int, int]:
@@ -206,12 +205,10 @@ def _colour_strides(shape: Sequence[int], nbytes: int) -> dict[int, int]:
     return {at: nbytes * math.prod(shape[at + 1 :]) for at, n in enumerate(shape) if n > 1}
 
 
-def call_blocks(call: Call, has_fill: bool) -> Iterator[Block]:
+def call_blocks(call: Call) -> Iterator[Block]:
     """A block for each piece that has any output."""
-    for box, source, strides, target in call.boxes():
-        block = whole_block(call, box, strides, has_fill)
-        if all(axis.length for axis in block.axes):
-            yield Block(merged(block.axes), source + block.source, target)
+    blocks = (box_block(call, *piece) for piece in call.boxes())
+    return (block for block in blocks if all(axis.length for axis in block.axes))
 
 
 def narrowed(block: Block) -> Block:
@@ -222,12 +219,11 @@ def narrowed(block: Block) -> Block:
     return block
 
 
-def fills_in_use(block: Block, fills: Fills) -> dict[tuple[int, int], bytes]:
-    """The block's part of each fill that it writes, by axis and side, in the caller's order."""
-    part = slice(block.fill_bytes.start, block.fill_bytes.stop)
-    return {
-        (axis.number, border.side): fills[axis.number][border.side][part] if fills else bytes(4)
-        for axis in sorted(block.axes)
-        for border in axis.borders
-        if border.is_fill
-    }
+def cut(block: Block, axis_to_cut: Callable[[Block], int | None]) -> Iterator[Block]:
+    """Halve `block`, and then each half, until `axis_to_cut` names no axis."""
+    if (place := axis_to_cut(block)) is None:
+        yield block
+        return
+    length = block.axes[place].length
+    for half in (range(length // 2), range(length // 2, length)):
+        yield from cut(block.part(place, half), axis_to_cut)

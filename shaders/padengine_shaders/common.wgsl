@@ -6,7 +6,12 @@
 
 // A dispatch is a grid of two dimensions, since one may be too short. Its width is a uniform:
 // outside an entry point, Direct3D 12 gets no true `num_workgroups`.
-fn number_of(place: vec3<u32>) -> u32 { return place.y * uniforms.grid.width + place.x; }
+fn number_of(place: vec3<u32>) -> u32 { return place.y * uniforms.width.x + place.x; }
+
+fn table_line(number: u32) -> vec4<u32> {
+    let at = 4u * number;
+    return vec4(table[at], table[at + 1u], table[at + 2u], table[at + 3u]);
+}
 
 fn divide(number: u32, by: Divisor) -> u32 {
     let a = vec2((number << 1u) & 0xFFFFu, number >> 15u);

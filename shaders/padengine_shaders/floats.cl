@@ -1,5 +1,5 @@
 // Adding floats of one type, by the rule for sums under "Gradients" in docs/guide.md.
-// The host defines one of FLOAT16, BFLOAT16, FLOAT32 and FLOAT64.
+// The host defines one of FLOAT16, BFLOAT16, FLOAT32 and FLOAT64, and KEEPS_SUBNORMALS as 0 or 1.
 // `Stored` is a lane's bits, and `Group` is 16 bytes of them.
 
 #if defined(FLOAT64)
@@ -53,7 +53,7 @@ INLINE Group canonical(Group terms) {
     return select(number, (Group)QUIET_NAN, magnitudes > (Group)INFINITE);
 }
 
-#if defined(FLUSHES_SUBNORMALS) && !defined(FLOAT64)
+#if !KEEPS_SUBNORMALS && !defined(FLOAT64)
 // This device flushes subnormals to zero. So two tiny terms are scaled by 2^64, added, and scaled
 // back. Next to a larger term, a subnormal is under half the last place, so flushing is harmless.
 INLINE float enlarged(uint bits) {

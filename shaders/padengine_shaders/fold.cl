@@ -9,7 +9,7 @@ global const uchar *fill_of(global const Runs *p) {
 }
 
 // Most numbers fit 32 bits, where division is several times faster.
-long divide(long a, long b) { return (a | b) >> 32 ? a / b : (long)((uint)a / (uint)b); }
+long quotient(long a, long b) { return (a | b) >> 32 ? a / b : (long)((uint)a / (uint)b); }
 
 long modulo(long a, long b) {
     long rest = a % b;
@@ -40,7 +40,7 @@ Place locate(global const Runs *p, long rank, long row) {
     Place place = {true, 0, 0};
     for (long a = rank - 1; a >= 0; a--) {
         RunAxis axis = axes_of(p)[a];
-        long outer = a ? divide(row, axis.length) : 0, output = row - outer * axis.length;
+        long outer = a ? quotient(row, axis.length) : 0, output = row - outer * axis.length;
         long index = fold(axis, output).index;
         place.is_read &= index >= 0;
         place.source += index * axis.stride;

@@ -5,10 +5,16 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from padengine import BackendError
+from padengine.backend import Lane
 
 T = TypeVar("T")
-LARGEST_BINDING = 2**30  # So that even the sum of two offsets leaves the top bit free.
+GROUP = 16  # the aligned bytes that a work item of `rows`, `stack` or `sum_groups` writes
+LARGEST_BINDING = 2**30  # Even the sum of two offsets must fit 31 bits.
 LARGEST_TABLE = 512 * 1024
+MOST_AXES = 65  # NumPy's 64, and one that a planner adds
+# The variants of the kernels: by lane for those that add, and by unit and cell for `stack`.
+LANES = [Lane("float16", 2), Lane("bfloat16", 2), Lane("float32", 4), Lane("float64", 8)]
+WIDTHS = [(unit, cell) for unit in (1, 2, 4) for cell in (0, 1, 2)]
 
 
 class Limits(NamedTuple):
@@ -17,7 +23,7 @@ class Limits(NamedTuple):
     A binding is the range of a buffer that a launch can address. It has at most `binding` bytes,
     and starts at a multiple of `alignment`. `steps` is the most loop iterations for one work item,
     so that the driver's watchdog does not end it. `table` is the most bytes in a launch's table,
-    except that the table of `stack` may be as large as a binding.
+    except that that of a stack's slots may be as large as a binding.
     """
 
     binding: int
@@ -40,12 +46,12 @@ class Launch:
 
     `buffers` has the range of bytes to bind for each buffer, or `None` for one that is not read.
     `header` is the struct of the kernel's arguments, `records` the packed structs for its axes, and
-    `table` 32-bit words of fills and offsets. `variant` says which build of the kernel runs.
+    `table` 32-bit words that it looks up. `variant` says which build of the kernel runs.
     """
 
     kernel: str
     work_items: int
-    header: tuple[Any, ...]
+    header: Any
     buffers: tuple[range | None, ...]
     records: bytes = b""
     table: bytes = b""

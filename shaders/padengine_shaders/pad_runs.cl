@@ -36,7 +36,7 @@ void write_runs(
     global const Runs *p, global const uchar *x, global uchar *out, long first, long stop
 ) {
     RunAxis last = axes_of(p)[p->rank - 1];
-    long item = p->item, row = divide(first, last.length), column = first - row * last.length;
+    long item = p->item, row = quotient(first, last.length), column = first - row * last.length;
     for (global uchar *target = out + first * item; first < stop; row++, column = 0) {
         Place place = locate(p, p->rank - 1, row);
         long row_stop = min(last.length, column + stop - first);
@@ -114,7 +114,7 @@ kernel void pad_shuffles(LAUNCH_PARAMETERS) {
     Step steps[MOST_STEPS];
     int count = -1;
     while (next < stop) {
-        long row = divide(next, axis.length), column = next - row * axis.length;
+        long row = quotient(next, axis.length), column = next - row * axis.length;
         Place place = locate(p, outer - 1, row);
         Run run = fold(axis, column);
         long end = next + min(min(run.count, axis.length - column), stop - next);

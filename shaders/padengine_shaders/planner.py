@@ -8,11 +8,10 @@ import numpy as np
 
 from padengine import BackendError
 from padengine.backend import Call
-from padengine_shaders.blocks import Block, Fills, call_blocks, fills_in_use, narrowed
-from padengine_shaders.launches import Launch, Limits
-from padengine_shaders.regions import regions_launch
-from padengine_shaders.rows import GROUP, LONGEST_PATTERN, rows_launch
-from padengine_shaders.stack import has_dense_slots, stack_launches
+from padengine_shaders import cursor
+from padengine_shaders.blocks import Block, call_blocks, cut, narrowed
+from padengine_shaders.launches import GROUP, LARGEST_BINDING, Launch, Limits
+from padengine_shaders.rows import LONGEST_PATTERN, rows_launch
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,80 +22,71 @@ class PadPlanner:
     is_in_place: bool = False
 
     def __call__(self, call: Call) -> list[Launch]:
-        fills: Fills = [(before.data, after.data) for before, after in call.fills]
-        if not any(data.strip(b"\0") for pair in fills or () for data in pair):
-            fills = None
-        # Only `stack` converts, and only it reads a source backwards.
-        needs_stack = call.conversion or (call.views and (call.views.strides < 0).any())
-        if (needs_stack or call.is_stack) and has_dense_slots(call):
-            return [*stack_launches(call, fills, self.limits)]
-        if needs_stack:
-            raise BackendError("Pad: a GPU converts or reverses cells only into dense slots")
-        launches = []
-        for whole in call_blocks(call, bool(fills)):
-            for block in self._cut(narrowed(whole), fills):
-                is_last = call.may_spill and block.target_bytes.stop == call.nbytes
-                launches += self._launches(block, fills, is_last)
-        return launches
+        if slots := cursor.dense_slots(call):
+            return [*self._of_slots(call, slots)]
+        return [launch for block in call_blocks(call) for launch in self._of_block(call, block)]
 
-    def _excess(self, block: Block, fills: Fills) -> list[int] | None:
-        """`None` if the block fits a launch.
+    def _of_slots(self, call: Call, slots: cursor.Slots) -> Iterator[Launch]:
+        """One launch of `stack` for all the slots if they fit, and else launches for each half."""
+        block, count = cursor.shared_block(call, slots), len(slots.sources)
+        if launch := cursor.slots_launch(block, slots, self.limits):
+            yield launch
+        elif count == 1:
+            yield from self._of_block(call, block)
+        else:
+            for half in (slice(0, count // 2), slice(count // 2, count)):
+                yield from self._of_slots(call, cursor.Slots(*(field[half] for field in slots)))
 
-        Otherwise its target, source or fill is too large: return the bytes that each axis adds.
-        """
-        axes, limits = block.axes, self.limits
-        # In place, source and target share a binding, or else must not overlap. If each is at most
-        # half a binding, one of the two holds.
-        most = limits.binding // 2 if self.is_in_place else limits.binding
-        if len(limits.around(block.target_bytes)) > max(most, limits.alignment):
-            return [(axis.length - 1) * axis.target_stride for axis in axes]
-        if len(limits.around(block.source_bytes)) > max(most, limits.alignment):
-            return [(axis.size - 1) * axis.stride * (axis.length > 1) for axis in axes]
-        if fills and _table_bytes(block) > limits.table:
-            return [(axis.length - 1) * axis.fill_stride for axis in axes]
-        return None
+    def _of_block(self, call: Call, whole: Block) -> Iterator[Launch]:
+        for block in cut(narrowed(whole), self._axis_to_cut):
+            if self.is_in_place or not block.is_dense:
+                yield cursor.regions_launch(block, self.limits, self.is_in_place)
+            elif block.conversion or any(axis.stride < 0 for axis in block.axes):
+                yield cursor.stack_launch(block, self.limits)
+            else:
+                is_last = block.target_bytes.stop == call.nbytes
+                yield from self._of_copy(block, call.may_spill and is_last)
 
-    def _cut(self, block: Block, fills: Fills) -> Iterator[Block]:
-        """Halve the block until each part fits a launch."""
-        excess = self._excess(block, fills)
-        if excess is None:
-            yield block
-            return
-        if not max(excess):
-            raise BackendError(
-                f"bindings of {self.limits.binding} bytes are too small for this pad"
-            )
-        for half in block.halves(excess.index(max(excess))):
-            yield from self._cut(half, fills)
-
-    def _launches(self, block: Block, fills: Fills, may_spill: bool) -> list[Launch]:
-        """The launches that write `block`: one of `rows` if it can, or else one of `regions`.
+    def _of_copy(self, block: Block, may_spill: bool) -> list[Launch]:
+        """The launches that copy a dense block: one of `rows` if it can, or else one of `regions`.
 
         After `rows`, `regions` writes the unaligned ends, and any fills that have no `_pattern`.
         """
-        nbytes, pattern, rows = len(block.target_bytes), _pattern(block, fills), None
-        if block.is_dense and not self.is_in_place:
-            rows = rows_launch(block, pattern or bytes(1), self.limits, may_spill)
-        if not rows:
-            return [regions_launch(block, fills, self.limits, self.is_in_place)]
+        nbytes, pattern = len(block.target_bytes), _pattern(block)
+        if not (rows := rows_launch(block, pattern or bytes(1), self.limits, may_spill)):
+            return [cursor.regions_launch(block, self.limits)]
         lead = -block.target % GROUP
-        ends = range(lead), range(nbytes if may_spill else nbytes - (nbytes - lead) % GROUP, nbytes)
-        rest = [regions_launch(block, fills, self.limits, only=end) for end in ends if end]
+        ends = range(lead), range(lead + GROUP * rows.work_items, nbytes)
+        rest = [cursor.regions_launch(block, self.limits, only=end) for end in ends if end]
         for place, axis in enumerate(() if pattern else block.axes):
             parts = [block.part(place, border.outputs) for border in axis.borders if border.is_fill]
-            rest += [regions_launch(part, fills, self.limits) for part in parts]
+            rest += [cursor.regions_launch(part, self.limits) for part in parts]
         return [rows, *rest]
 
+    def _axis_to_cut(self, block: Block) -> int | None:
+        """The axis that adds most to a target, source or table that is too large for a launch."""
+        axes, limits = block.axes, self.limits
+        # In place, source and target share a binding, or else must not overlap. If each is at most
+        # half a binding, one of the two holds.
+        most = max(limits.binding // 2 if self.is_in_place else limits.binding, limits.alignment)
+        if len(limits.around(block.target_bytes)) > most:
+            shares = [(axis.length - 1) * axis.target_stride for axis in axes]
+        elif len(limits.around(block.source_bytes)) > most:
+            shares = [(axis.size - 1) * abs(axis.stride) * (axis.length > 1) for axis in axes]
+        elif max(axis.size for axis in axes) > LARGEST_BINDING:  # A broadcast axis takes no bytes.
+            shares = [axis.size for axis in axes]
+        elif cursor.table_bytes(block) > limits.table:
+            shares = [(axis.length - 1) * axis.fill_stride for axis in axes]
+        else:
+            return None
+        if not max(shares):
+            raise BackendError(f"bindings of {limits.binding} bytes are too small for this pad")
+        return shares.index(max(shares))
 
-def _table_bytes(block: Block) -> int:
-    sides = sum(not axis.is_plain for axis in block.axes) * 2
-    return 4 + sides * (len(block.fill_bytes) + 3)
 
-
-def _pattern(block: Block, fills: Fills) -> bytes | None:
+def _pattern(block: Block) -> bytes | None:
     """One period of the block's fill, or `None` if that is long or there are several fills."""
-    used = set(fills_in_use(block, fills).values())
-    if not (fills and used):
+    if not (block.fills and (used := block.fills_in_use)):
         return bytes(1)
     first = next((at for at, axis in enumerate(block.axes) if axis.fill_stride), -1)
     shape, strides = zip(*((a.length, a.fill_stride) for a in block.axes[first:]), strict=True)

@@ -1,15 +1,15 @@
 """Structs that are defined once, for both the host and the device.
 
 A record is a `NamedTuple` of integers and other records. Its declaration in either language and
-its bytes both come from the class. Each record is padded to whole lines of 16 bytes, and its nested
-records come before its integers, as WGSL's uniforms require.
+its bytes both come from the class. Each record is padded to whole lines of four integers, and its
+nested records must come before its integers, as WGSL's uniforms require.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-LINE = 16
+LINE = 16  # bytes
 
 
 class Divisor(NamedTuple):
@@ -26,18 +26,21 @@ def divisor(value: int) -> Divisor:
     return Divisor(value, -(-(2 ** (31 + shift)) // value), shift)
 
 
-def declared(language: str, integer: str, *records: Any) -> str:
-    """The structs of `records`, whose integers are of type `integer`: "u32", "uint" or "long"."""
+def in_wgsl(*records: Any) -> str:
+    """The WGSL structs of `records`, and of the records in them."""
     text = ""
-    for record in records:
-        fields = _fields(record, LINE // _size(integer))
-        typed = [(name, integer if kind is int else kind.__name__) for name, kind in fields]
-        if language == "wgsl":
-            members = ", ".join(f"{name}: {kind}" for name, kind in typed)
-            text += f"struct {record.__name__} {{ {members} }}\n"
-        else:
-            members = " ".join(f"{kind} {name};" for name, kind in typed)
-            text += f"typedef struct {{ {members} }} {record.__name__};\n"
+    for record in dict.fromkeys(_with_parts(records)):
+        members = ", ".join(f"{name}: {kind}" for name, kind in _members(record, "u32"))
+        text += f"struct {record.__name__} {{ {members} }}\n"
+    return text
+
+
+def in_opencl(*records: Any, integer: str = "uint") -> str:
+    """The OpenCL structs of `records`, and of the records in them."""
+    text = ""
+    for record in dict.fromkeys(_with_parts(records)):
+        members = " ".join(f"{kind} {name};" for name, kind in _members(record, integer))
+        text += f"typedef struct {{ {members} }} {record.__name__};\n"
     return text
 
 
@@ -49,56 +52,35 @@ def as_parameters(record: Any) -> str:
     return f"#define {name}_PARAMETERS {parameters}\n#define {name}_ARGUMENTS {{ {members} }}\n"
 
 
-def line_reader(record: Any) -> str:
-    """The WGSL function `Record_at(n)`, which reads record `n` of those in `uniforms.lines`."""
-    words = 0
-
-    def value(kind: Any) -> str:
-        nonlocal words
-        if kind is not int:
-            return f"{kind.__name__}({', '.join(value(k) for _, k in _fields(kind, LINE // 4))})"
-        words += 1
-        return f"uniforms.lines[first + {(words - 1) // 4}u][{(words - 1) % 4}]"
-
-    body, name = value(record), record.__name__
-    return f"fn {name}_at(n: u32) -> {name} {{ let first = n * {words // 4}u; return {body}; }}\n"
-
-
-def integers(record: tuple[Any, ...]) -> list[int]:
-    """The integers of `record`, flattened: the kernel arguments that `as_parameters` declares."""
-    return [
-        n for value in record for n in (integers(value) if isinstance(value, tuple) else [value])
-    ]
-
-
-def packed(integer: str, *records: tuple[Any, ...]) -> bytes:
-    """The bytes of `records`, end to end."""
-    words: list[int] = []
-    for record in records:
-        _append(words, record, LINE // _size(integer))
-    return struct.pack(f"<{len(words)}{'q' if integer == 'long' else 'I'}", *words)
-
-
-def _append(words: list[int], record: tuple[Any, ...], per_line: int) -> None:
+def integers(record: tuple[Any, ...], multiple: int = 1) -> list[int]:
+    """The integers of `record`, flattened. Zeros pad each record to a `multiple` of integers."""
+    found: list[int] = []
     for value in record:
-        if isinstance(value, tuple):
-            assert not len(words) % per_line, "records come before integers"
-            _append(words, value, per_line)
-        else:
-            words.append(value)
-    words += [0] * (-len(words) % per_line)
+        found += integers(value, multiple) if isinstance(value, tuple) else [value]
+    return found + [0] * (-len(found) % multiple)
 
 
-def _fields(record: Any, per_line: int) -> list[tuple[str, Any]]:
-    fields = list(record.__annotations__.items())
-    spare = -sum(kind is int for _, kind in fields) % per_line
-    return fields + [(f"unused_{number}", int) for number in range(spare)]
+def packed(*records: tuple[Any, ...], code: str = "I") -> bytes:
+    """The bytes of `records`, end to end."""
+    words = integers(records, multiple=4)
+    return struct.pack(f"<{len(words)}{code}", *words)
+
+
+def _with_parts(kinds: Iterable[Any]) -> Iterator[Any]:
+    """Each record type among `kinds`, after the record types that it holds."""
+    for kind in kinds:
+        if kind is not int:
+            yield from (*_with_parts(kind.__annotations__.values()), kind)
+
+
+def _members(record: Any, integer: str) -> list[tuple[str, str]]:
+    """The name and the type of each member, those that pad it included."""
+    fields = record.__annotations__.items()
+    members = [(name, integer if kind is int else kind.__name__) for name, kind in fields]
+    spare = -sum(kind is int for _, kind in fields) % 4
+    return members + [(f"unused_{number}", integer) for number in range(spare)]
 
 
 def _paths(record: Any) -> Iterator[str]:
     for name, kind in record.__annotations__.items():
         yield from [name] if kind is int else (f"{name}.{inner}" for inner in _paths(kind))
-
-
-def _size(integer: str) -> int:
-    return 8 if integer == "long" else 4

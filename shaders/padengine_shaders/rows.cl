@@ -86,5 +86,5 @@ kernel void rows(LAUNCH_PARAMETERS, ROWS_PARAMETERS) {
     Rows p = ROWS_ARGUMENTS;
     uint group = get_global_id(0);
     if (group >= p.groups) return;
-    OUTPUT(uint4)[p.first_group + group] = group_of(p, group, TABLE, INPUT(uchar));
+    OUTPUT(uint4)[p.first_group + group] = group_of(p, group, TABLE(uint), INPUT(uchar));
 }

@@ -15,10 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padengine_shaders.blocks import Axis, Block, merged, plain_axis
-from padengine_shaders.launches import Launch, Limits
+from padengine_shaders.launches import GROUP, Launch, Limits
 from padengine_shaders.records import Divisor, divisor
 
-GROUP = 16
 FILLED = 2**31  # marks an offset that takes the fill
 _SHORTEST_ROW, _LONGEST_ITEM = 64, 1024
 # A table may have this share of the block's bytes, or this many bytes if that is more.
@@ -92,10 +91,8 @@ class _Level(NamedTuple):
 
     def map(self, table: bytes) -> Map:
         """The level's `Map`, given that its offsets will be appended to `table`."""
-        low, count, stride = self.linear.start, len(self.linear), self.stride % 2**32
-        return Map(
-            divisor(self.length), low, count, self.base + self.origin, stride, len(table) // 4
-        )
+        low, count, base = self.linear.start, len(self.linear), self.base + self.origin
+        return Map(divisor(self.length), low, count, base, self.stride % 2**32, len(table) // 4)
 
 
 def rows_launch(block: Block, pattern: bytes, limits: Limits, may_spill: bool) -> Launch | None:
@@ -149,17 +146,14 @@ def rows_launch(block: Block, pattern: bytes, limits: Limits, may_spill: bool) -
         lead=lead if source else 0,
         groups=groups,
     )
-    return Launch("rows", groups, header, (source, target), table=table)
+    return Launch("rows", groups, header, (source, target, None), table=table)
 
 
 def _split_off_row(axes: Sequence[Axis], most_listed: int) -> tuple[list[Axis], list[Axis]]:
     """The axes of a row, and those outside it."""
     *outer, item = axes
-    row = (
-        [outer.pop(), item]
-        if outer and outer[-1].stride == item.length <= _LONGEST_ITEM
-        else [item]
-    )
+    has_short_items = outer and outer[-1].stride == item.length <= _LONGEST_ITEM
+    row = [outer.pop(), item] if has_short_items else [item]
     while outer and (nbytes := math.prod(axis.length for axis in row)) < _SHORTEST_ROW:
         axis = outer[-1]
         if len(outer) == 1 and axis.is_plain:  # Join enough batch entries to make whole groups.
@@ -176,9 +170,8 @@ def _level(axes: Sequence[Axis]) -> _Level:
     if len(axes) != 1:
         return _Level(axes, range(0 if axes else 1), 0, 0)
     (axis,), inside = axes, axes[0].inside
-    return _Level(
-        axes, inside, (axis.start + inside.start) * axis.stride if inside else 0, axis.stride
-    )
+    base = (axis.start + inside.start) * axis.stride if inside else 0
+    return _Level(axes, inside, base, axis.stride)
 
 
 def _columns(row: list[Axis], unit: int) -> tuple[_Level, range]:

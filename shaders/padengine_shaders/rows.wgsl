@@ -26,13 +26,9 @@ fn row_source(row: u32) -> u32 {
     return (batch * p.batch_stride + inner + outer) | ((inner | outer) & FILLED);
 }
 
-fn table_group(at: u32) -> vec4<u32> {
-    return vec4(table[at], table[at + 1u], table[at + 2u], table[at + 3u]);
-}
-
 fn fill_of(group: u32) -> vec4<u32> {
     let cycle = uniforms.header.fill_groups;
-    return table_group(4u * (group - divide(group, cycle) * cycle.value));
+    return table_line(group - divide(group, cycle) * cycle.value);
 }
 
 fn run_at(at: u32) -> vec4<u32> {

@@ -7,19 +7,18 @@
 fn stack(@builtin(global_invocation_id) place: vec3<u32>) {
     let p = uniforms.header;
     let group = number_of(place);
-    if group >= p.groups { return; }
-    let first = max(group * UNITS, p.lead);
-    let stop = min((group + 1u) * UNITS, p.lead + p.units);
-    move_to(first - p.lead);
+    let lead = p.destination % 16u / UNIT;
+    let first = max(group * UNITS, lead) - lead;
+    let stop = min((group + 1u) * UNITS - lead, p.stop_unit);
+    if first >= stop { return; }
+    move_to(first);
     if stop - first == UNITS {
         let words = next_group();
-        for (var n = 0u; n < 4u; n++) { output[4u * (p.first_group + group) + n] = words[n]; }
+        for (var n = 0u; n < 4u; n++) { output[4u * (p.destination / 16u + group) + n] = words[n]; }
         return;
     }
     for (var unit = first; unit < stop; unit++) {
-        let at = 16u * p.first_group + unit * UNIT;
-        let shift = (at & 3u) * 8u;
-        let kept = output[at >> 2u] & ~((0xFFFFFFFFu >> (32u - BITS)) << shift);
-        output[at >> 2u] = kept | (next_unit() << shift);
+        let at = p.destination + unit * UNIT;
+        output[at >> 2u] = insertBits(output[at >> 2u], next_unit(), (at & 3u) * 8u, BITS);
     }
 }

@@ -2,6 +2,9 @@
 
 #define LANES (16 / (uint)sizeof(Stored))
 
+typedef struct { SumAxis axes[MOST_AXES]; Section sections[3 * MOST_AXES]; } Listed;
+typedef global const Listed *Records;
+
 // The outputs from `next` up to `stop` that read one cell. The distance from one to the next is
 // `gap` and `step - gap` by turns.
 typedef struct { uint next, stop, gap, step; } Readers;
@@ -27,7 +30,7 @@ INLINE uint own_term(SumAxis axis, uint cell) {
 
 #define FOR_READERS(r, axis, cell) \
     for (uint s = axis.first_section; s < axis.section_stop; s++) \
-        for (Readers r = readers(((global const Section *)records)[s], cell); r.next < r.stop; \
+        for (Readers r = readers(records->sections[s], cell); r.next < r.stop; \
              r.next += r.gap, r.gap = r.step - r.gap)
 
 // Each `add_` function adds to `count` neighbouring sums, whose terms lie side by side in dy.
@@ -38,15 +41,15 @@ INLINE void add_term(Sum *sums, uint count, global const Stored *term) {
 }
 
 INLINE void add_row(
-    Sum *sums, uint count, SumAxis columns, global const uint *records, global const Stored *row,
-    uint column
+    Sum *sums, uint count, SumAxis columns, Records records, global const Stored *row, uint column
 ) {
     if (is_sole(columns, column)) add_term(sums, count, row + own_term(columns, column));
     else FOR_READERS(r, columns, column) add_term(sums, count, row + r.next * columns.stride);
 }
 
-// Where one term of a plane's outer axes lies, and how many such terms there are.
-typedef struct { uint at, count; } Outer;
+// Where one term of a plane's outer axes lies, how many such terms there are, and where in dx the
+// plane lies.
+typedef struct { uint at, count, sums; } Outer;
 
 INLINE uint count_from(uint first, Readers r) {
     return first < r.stop ? (r.stop - 1 - first) / r.step + 1 : 0;
@@ -56,14 +59,13 @@ INLINE uint count_of(Readers r) { return count_from(r.next, r) + count_from(r.ne
 
 // Counts the readers of `cell` on an outer axis, and finds reader number `digits % count`. It uses
 // slow division, but runs only for cells that the border of a third padded axis affects.
-INLINE Outer outer_reader(SumAxis axis, global const uint *records, uint cell, uint digits) {
-    global const Section *sections = (global const Section *)records;
-    Outer found = {0, 0};
+INLINE Outer outer_reader(SumAxis axis, Records records, uint cell, uint digits) {
+    Outer found = {0, 0, 0};
     for (uint s = axis.first_section; s < axis.section_stop; s++)
-        found.count += count_of(readers(sections[s], cell));
+        found.count += count_of(readers(records->sections[s], cell));
     uint digit = digits % max(found.count, 1u);
     for (uint s = axis.first_section; s < axis.section_stop; s++) {
-        Readers r = readers(sections[s], cell);
+        Readers r = readers(records->sections[s], cell);
         uint count = count_of(r);
         if (digit < count) found.at = r.next + (digit >> 1) * r.step + (digit & 1) * r.gap;
         digit -= count;
@@ -71,26 +73,28 @@ INLINE Outer outer_reader(SumAxis axis, global const uint *records, uint cell, u
     return found;
 }
 
-INLINE Outer outer_term(Sums p, global const uint *records, uint plane, uint term) {
-    Outer outer = {p.terms, 1};
+INLINE Outer outer_term(Sums p, Records records, uint plane, uint term) {
+    Outer outer = {p.terms, 1, p.sums};
     for (uint a = 0; a < p.outer_axes; a++) {
-        SumAxis axis = ((global const SumAxis *)records)[a];
+        SumAxis axis = records->axes[a];
         uint rest = divide(plane, axis.size), cell = plane - rest * axis.size.value;
         plane = rest;
+        outer.sums += cell * axis.sum_stride;
         if (is_sole(axis, cell)) {
             outer.at += own_term(axis, cell);
             continue;
         }
         Outer own = outer_reader(axis, records, cell, term / max(outer.count, 1u));
-        outer = (Outer){outer.at + own.at * axis.stride, outer.count * own.count};
+        outer = (Outer){outer.at + own.at * axis.stride, outer.count * own.count, outer.sums};
     }
-    return (Outer){outer.at + plane * p.batch_stride, outer.count};
+    outer.sums += plane * p.batch_sum_stride;
+    return (Outer){outer.at + plane * p.batch_stride, outer.count, outer.sums};
 }
 
 // A lane of dx, with the first of its plane's outer terms.
 typedef struct { uint inner, column, row, plane; Outer outer; } Place;
 
-INLINE Place place_of(Sums p, global const uint *records, uint lane) {
+INLINE Place place_of(Sums p, Records records, uint lane) {
     uint cell = divide(lane, p.item), row = divide(cell, p.columns.size);
     uint plane = divide(row, p.rows.size);
     return (Place){
@@ -108,7 +112,7 @@ INLINE uint only_term(Sums p, Place at) {
 }
 
 INLINE void add_plane(
-    Sum *sums, uint count, Sums p, global const uint *records, global const Stored *plane, Place at
+    Sum *sums, uint count, Sums p, Records records, global const Stored *plane, Place at
 ) {
     if (is_sole(p.rows, at.row))
         add_row(sums, count, p.columns, records, plane + own_term(p.rows, at.row), at.column);
@@ -117,7 +121,7 @@ INLINE void add_plane(
 }
 
 INLINE void add_terms(
-    Sum *sums, uint count, Sums p, global const uint *records, global const Stored *dy, Place at
+    Sum *sums, uint count, Sums p, Records records, global const Stored *dy, Place at
 ) {
     if (!at.outer.count) return;
     for (uint term = 1;; term++) {
@@ -131,7 +135,7 @@ kernel void sum_groups(LAUNCH_PARAMETERS, SUMS_PARAMETERS) {
     Sums p = SUMS_ARGUMENTS;
     uint lane = (uint)get_global_id(0) * LANES;
     if (lane >= p.lanes) return;
-    global const uint *records = RECORDS(uint);
+    Records records = RECORDS(Listed);
     global const Stored *dy = INPUT(Stored);
     global Stored *results = OUTPUT(Stored) + lane;
     Place at = place_of(p, records, lane);
@@ -160,33 +164,26 @@ kernel void sum_groups(LAUNCH_PARAMETERS, SUMS_PARAMETERS) {
 kernel void accumulate(LAUNCH_PARAMETERS, SUMS_PARAMETERS) {
     Sums p = SUMS_ARGUMENTS;
     if (get_global_id(0) >= p.lanes) return;
-    global const uint *records = RECORDS(uint);
+    Records records = RECORDS(Listed);
     Place at = place_of(p, records, get_global_id(0));
-    uint lane = p.sums + at.inner + at.column * p.columns.sum_stride + at.row * p.rows.sum_stride;
-    uint plane = at.plane;
-    for (uint a = 0; a < p.outer_axes; a++) {
-        SumAxis axis = ((global const SumAxis *)records)[a];
-        uint rest = divide(plane, axis.size);
-        lane += (plane - rest * axis.size.value) * axis.sum_stride;
-        plane = rest;
-    }
-    global Sum *result = OUTPUT(Sum) + (lane + plane * p.batch_sum_stride);
+    uint lane = at.inner + at.column * p.columns.sum_stride + at.row * p.rows.sum_stride;
+    global Sum *result = OUTPUT(Sum) + (at.outer.sums + lane);
     Sum sum = *result;
     add_terms(&sum, 1, p, records, INPUT(Stored), at);
     if (sizeof(Stored) == sizeof(Sum)) *(global Stored *)result = narrow(sum);
     else *result = sum;
 }
 
-kernel void clear(global Sum *wide, long count) {
-    if (get_global_id(0) < count) wide[get_global_id(0)] = 0;
+// The lanes of this work item's word, or its one float64.
+#define PER_WORD (sizeof(Stored) == 2 ? 2u : 1u)
+#define FOR_OWN(k) \
+    for (size_t n = 0, k = get_global_id(0) * PER_WORD; n < PER_WORD && k < lanes; n++, k++)
+
+kernel void round_sums(LAUNCH_PARAMETERS, uint lanes) {
+    FOR_OWN(k) OUTPUT(Stored)[k] = narrow(INPUT(Sum)[k]);
 }
 
-kernel void round_sums(global const Sum *wide, global Stored *out, long count) {
-    long lane = get_global_id(0);
-    if (lane < count) out[lane] = narrow(wide[lane]);
-}
-
-kernel void add(global const Stored *a, global const Stored *b, global Stored *out, long count) {
-    long lane = get_global_id(0);
-    if (lane < count) out[lane] = narrow(plus(plus(0, widen(a + lane)), widen(b + lane)));
+kernel void add(LAUNCH_PARAMETERS, uint lanes) {
+    global const Stored *a = INPUT(Stored), *b = (global const Stored *)(extra + extra_begin);
+    FOR_OWN(k) OUTPUT(Stored)[k] = narrow(plus(plus(0, widen(a + k)), widen(b + k)));
 }

@@ -1,4 +1,4 @@
-"""The gradient's kernels. A block's target is `dy` and its source is `dx`, both counted in lanes.
+"""The gradient's kernels. A block's target is `dy` and its source is `dx`.
 
 A lane is one float of a sum. The "readers" of a cell are the outputs that the pad copied from it,
 and their values in `dy` are the "terms" of its sum.
@@ -8,16 +8,14 @@ launch is cut into blocks, which `accumulate` adds in the terms' order.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from padengine.backend import Call, Rule, lane_of, reads
-from padengine_shaders.blocks import Axis, Block, call_blocks, narrowed, plain_axis
-from padengine_shaders.launches import Launch, Limits
+from padengine.backend import Call, Lane, Rule, lane_of, reads
+from padengine_shaders.blocks import Axis, Block, call_blocks, cut, narrowed, plain_axis
+from padengine_shaders.launches import GROUP, MOST_AXES, Launch, Limits
 from padengine_shaders.records import Divisor, divisor, packed
 
-_MOST_LANES = 2**29  # Twice a period is added to an output, in 32 bits.
 _STEPS_A_TERM, _STEPS_AN_AXIS = 3, 8  # loop iterations, counting each loop's final test
 
 
@@ -53,11 +51,11 @@ class SumAxis(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """The kernels' header.
+    """The kernels' header. Offsets and strides are in lanes.
 
     A lane of `dx` is numbered by its outer axes, its row, its column and its place in an item.
-
-    The records are the outer axes from the innermost outwards, and then all the sections.
+    The records are the outer axes from the innermost outwards, in room for `MOST_AXES`, and then
+    the sections.
     """
 
     item: Divisor
@@ -71,95 +69,66 @@ class Sums(NamedTuple):
     lanes: int
 
 
-class Gradient(NamedTuple):
-    """The launches. If it `accumulates`, they add to zeroed sums of at least 32 bits."""
-
-    launches: list[Launch]
-    accumulates: bool
-
-
 @dataclass(frozen=True, slots=True)
 class GradientPlanner:
-    """Turns the forward `Call` into the launches of its gradient."""
+    """Turns the forward `Call` into one launch of `sum_groups`, or else any of `accumulate`.
+
+    Those add to zeroed sums of at least 32 bits.
+    """
 
     limits: Limits
 
-    def __call__(self, call: Call) -> Gradient:
-        width = lane_of(call.dtype).itemsize
-        blocks = [_in_lanes(block, width) for block in call_blocks(call, False)]
-        if blocks and self._fits(blocks[0], width, width, 16 // width):
-            return Gradient([self._launch("sum_groups", blocks[0], width, width)], False)
-        wide = max(width, 4)
-        parts = (part for block in blocks for part in self._cut(narrowed(block), width, wide))
-        return Gradient([self._launch("accumulate", part, width, wide) for part in parts], True)
+    def __call__(self, call: Call) -> list[Launch]:
+        if not (block := next(call_blocks(call), None)):
+            return []
+        lane = lane_of(call.dtype)
+        width = lane.itemsize
+        whole = _in_lanes(block, width, width)
+        if self._is_small(whole) and _steps(whole) * (GROUP // width) <= self.limits.steps:
+            return [self._launch("sum_groups", whole, lane)]
+        parts = cut(narrowed(_in_lanes(block, width, max(width, 4))), self._axis_to_cut)
+        return [self._launch("accumulate", part, lane) for part in parts if part.source_bytes]
 
-    def _fits(self, block: Block, width: int, wide: int, lanes_each: int) -> bool:
-        return (
-            self._is_small(block, width, wide) and _steps(block) * lanes_each <= self.limits.steps
-        )
+    def _is_small(self, block: Block) -> bool:
+        return self.limits.hold(block.target_bytes) and self.limits.hold(block.source_bytes)
 
-    def _is_small(self, block: Block, width: int, wide: int) -> bool:
-        terms, sums = _scaled(block.target_bytes, width), _scaled(block.source_bytes, wide)
-        is_counted = max(len(block.target_bytes), len(block.source_bytes)) <= _MOST_LANES
-        return is_counted and self.limits.hold(terms) and self.limits.hold(sums)
+    def _axis_to_cut(self, block: Block) -> int | None:
+        """The outermost axis that makes a block too large or too slow, so terms stay in order."""
+        is_small = self._is_small(block)
+        if not block.source_bytes or (is_small and _steps(block) <= self.limits.steps):
+            return None
+        counts = (_most_readers(axis) if is_small else axis.length for axis in block.axes)
+        return next((place for place, count in enumerate(counts) if count > 1), None)
 
-    def _cut(self, block: Block, width: int, wide: int) -> Iterator[Block]:
-        """Halve the block until each part fits. Outer axes go first, to keep the terms in order."""
-        if not block.source_bytes:
-            return
-        is_small = self._is_small(block, width, wide)
-        counts = [_most_readers(axis) if is_small else axis.length for axis in block.axes]
-        if is_small and (_steps(block) <= self.limits.steps or max(counts) == 1):
-            yield block
-            return
-        for half in block.halves(next(at for at, count in enumerate(counts) if count > 1)):
-            yield from self._cut(half, width, wide)
-
-    def _launch(self, kernel: str, block: Block, width: int, wide: int) -> Launch:
-        terms = self.limits.around(_scaled(block.target_bytes, width))
-        sums = self.limits.around(_scaled(block.source_bytes, wide))
+    def _launch(self, kernel: str, block: Block, lane: Lane) -> Launch:
+        terms, sums = self.limits.around(block.target_bytes), self.limits.around(block.source_bytes)
         item, *axes = block.axes[::-1]
         batch = axes.pop() if len(axes) > 2 and axes[-1].is_plain else plain_axis(1, 0, 0)
         axes += [plain_axis(1, 0, 0)] * (2 - len(axes))
         sections: list[Section] = []
-        # Sections are indexed from the start of the records, so skip the room that the axes take.
-        skip = -(
-            -len(packed("uint", _NO_AXIS)) * (len(axes) - 2) // len(packed("uint", _NO_SECTION))
-        )
-        columns, rows, *outer = (_record(axis, sections, skip) for axis in axes)
+        columns, rows, *outer = (_record(axis, item, sections) for axis in axes)
         lanes = math.prod(axis.size for axis in block.axes)
         header = Sums(
             item=divisor(item.size),
             columns=columns,
             rows=rows,
             outer_axes=len(outer),
-            batch_stride=batch.target_stride % 2**32,
-            batch_sum_stride=batch.stride % 2**32,
-            terms=block.target - terms.start // width,
-            sums=block.source - sums.start // wide,
+            batch_stride=batch.target_stride // item.target_stride % 2**32,
+            batch_sum_stride=batch.stride // item.stride % 2**32,
+            terms=(block.target - terms.start) // item.target_stride,
+            sums=(block.source - sums.start) // item.stride,
             lanes=lanes,
         )
-        records = packed("uint", *outer).ljust(len(packed("uint", _NO_SECTION)) * skip, b"\0")
-        work_items = -(-lanes * width // 16) if kernel == "sum_groups" else lanes
-        return Launch(
-            kernel, work_items, header, (terms, sums), records + packed("uint", *sections)
-        )
+        count = -(-lanes * lane.itemsize // GROUP) if kernel == "sum_groups" else lanes
+        records = packed(*outer).ljust(MOST_AXES * len(packed(rows)), b"\0") + packed(*sections)
+        return Launch(kernel, count, header, (terms, sums, None), records, variant=lane)
 
 
-_NO_AXIS, _NO_SECTION = SumAxis(divisor(1), 0, 0, 0, 0, 0, 0, 0), Section(0, 0, 0, 0, 0, 0)
-
-
-def _scaled(lanes: range, width: int) -> range:
-    return range(lanes.start * width, lanes.stop * width)
-
-
-def _in_lanes(block: Block, width: int) -> Block:
-    axes = [
-        axis._replace(stride=axis.stride // width, target_stride=axis.target_stride // width)
-        for axis in block.axes[:-1]
-    ]
-    item = plain_axis(block.axes[-1].size // width, 1, 1)
-    return Block((*axes, item), block.source // width, block.target // width)
+def _in_lanes(block: Block, width: int, wide: int) -> Block:
+    """`block` with a last axis of lanes, which have `width` bytes in `dy` and `wide` in `dx`."""
+    axes = [axis._replace(stride=axis.stride // width * wide) for axis in block.axes[:-1]]
+    item = plain_axis(block.axes[-1].size // width, wide, width)
+    return Block((*axes, item), block.source // width * wide, block.target)
 
 
 def _sections(axis: Axis) -> list[Section]:
@@ -205,16 +174,17 @@ def _sole(axis: Axis) -> range:
     return cells or range(0)
 
 
-def _record(axis: Axis, sections: list[Section], skip: int) -> SumAxis:
-    sole, first = _sole(axis), skip + len(sections)
+def _record(axis: Axis, item: Axis, sections: list[Section]) -> SumAxis:
+    """The record of an axis outside the lanes of `item`. It appends its own to `sections`."""
+    sole, first = _sole(axis), len(sections)
     sections += [] if len(sole) == axis.size else _sections(axis)
     return SumAxis(
         size=divisor(axis.size),
         sole_low=sole.start,
         sole_count=len(sole),
         first_reader=sole.start - axis.start if sole else 0,
-        stride=axis.target_stride % 2**32,
-        sum_stride=axis.stride % 2**32,
+        stride=axis.target_stride // item.target_stride % 2**32,
+        sum_stride=axis.stride // item.stride % 2**32,
         first_section=first,
-        section_stop=skip + len(sections),
+        section_stop=len(sections),
     )

@@ -45,11 +45,12 @@ fn sections_of(axis: SumAxis, cell: u32) -> u32 {
 fn readers_in(axis: SumAxis, section: u32, cell: u32) -> Readers {
     let own = own_reader(axis, cell);
     if is_sole(axis, cell) { return Readers(own, own + 1u, 1u, 2u); }
-    return readers(Section_at(axis.first_section + section), cell);
+    return readers(uniforms.sections[axis.first_section + section], cell);
 }
 
-// Where one term of a plane's outer axes lies, and how many such terms there are.
-struct Outer { at: u32, count: u32 }
+// Where one term of a plane's outer axes lies, how many such terms there are, and where in dx the
+// plane lies.
+struct Outer { at: u32, count: u32, sums: u32 }
 
 fn count_from(first: u32, r: Readers) -> u32 {
     return select(0u, (r.stop - 1u - first) / r.step + 1u, first < r.stop);
@@ -60,13 +61,13 @@ fn count_of(r: Readers) -> u32 { return count_from(r.next, r) + count_from(r.nex
 // Counts the readers of `cell` on an outer axis, and finds reader number `digits % count`. It uses
 // slow division, but runs only for cells that the border of a third padded axis affects.
 fn outer_reader(axis: SumAxis, cell: u32, digits: u32) -> Outer {
-    var found = Outer(0u, 0u);
+    var found = Outer(0u, 0u, 0u);
     for (var s = axis.first_section; s < axis.section_stop; s++) {
-        found.count += count_of(readers(Section_at(s), cell));
+        found.count += count_of(readers(uniforms.sections[s], cell));
     }
     var digit = digits % max(found.count, 1u);
     for (var s = axis.first_section; s < axis.section_stop; s++) {
-        let r = readers(Section_at(s), cell);
+        let r = readers(uniforms.sections[s], cell);
         let count = count_of(r);
         if digit < count { found.at = r.next + (digit >> 1u) * r.step + (digit & 1u) * r.gap; }
         digit -= count;
@@ -75,18 +76,21 @@ fn outer_reader(axis: SumAxis, cell: u32, digits: u32) -> Outer {
 }
 
 fn outer_term(plane: u32, term: u32) -> Outer {
-    var outer = Outer(uniforms.header.terms, 1u);
+    let p = uniforms.header;
+    var outer = Outer(p.terms, 1u, p.sums);
     var number = plane;
-    for (var a = 0u; a < uniforms.header.outer_axes; a++) {
-        let axis = SumAxis_at(a);
+    for (var a = 0u; a < p.outer_axes; a++) {
+        let axis = uniforms.axes[a];
         let rest = divide(number, axis.size);
         let cell = number - rest * axis.size.value;
-        var own = Outer(own_reader(axis, cell), 1u);
+        var own = Outer(own_reader(axis, cell), 1u, 0u);
         if !is_sole(axis, cell) { own = outer_reader(axis, cell, term / max(outer.count, 1u)); }
-        outer = Outer(outer.at + own.at * axis.stride, outer.count * own.count);
+        let sums = outer.sums + cell * axis.sum_stride;
+        outer = Outer(outer.at + own.at * axis.stride, outer.count * own.count, sums);
         number = rest;
     }
-    return Outer(outer.at + number * uniforms.header.batch_stride, outer.count);
+    outer.sums += number * p.batch_sum_stride;
+    return Outer(outer.at + number * p.batch_stride, outer.count, outer.sums);
 }
 
 // A lane of dx, with the first of its plane's outer terms.

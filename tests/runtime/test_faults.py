@@ -155,16 +155,13 @@ def test_a_shortage_of_memory_never_changes_the_default():
 @pytest.mark.parametrize("kind", ["gpu", "cpu"])
 def test_a_new_shape_compiles_nothing(name, kind):
     with launching(name, kind):
-        _check_that_new_shapes_compile_nothing(pe.find_backend("temporary")._queue)
+        _check_that_new_shapes_compile_nothing(pe.find_backend("temporary")._launcher.built)
 
 
-def _check_that_new_shapes_compile_nothing(queue):
-    def programs():
-        return len(queue.dispatcher.pipelines if hasattr(queue, "dispatcher") else queue._kernels)
-
+def _check_that_new_shapes_compile_nothing(programs):
     pe.pad(np.ones((40, 40), "f4"), 1)
-    before = programs()
+    before = len(programs)
     for shape in [(5,), (900, 3), (70, 7, 7), (2, 3, 4, 5, 6), (600, 600)]:
         pe.pad(np.ones(shape, "f4"), 2, "reflect")
         pe.pad(np.ones(shape, "u1"), 3)
-    assert programs() == before
+    assert len(programs) == before

@@ -89,9 +89,9 @@ def test_counts():
 
 def _cache_sizes():
     assert len(plans) <= 1024 and len(POOL.allocations) <= 64
-    opencl, webgpu = (pe.find_backend(name)._queue for name in ("opencl", "webgpu"))
+    opencl, webgpu = (pe.find_backend(name)._launcher for name in ("opencl", "webgpu"))
     assert len(opencl._in_flight) <= 32
-    fixed = (opencl._kernels, webgpu.dispatcher.pipelines, POOL.allocations, tensor._uncollected)
+    fixed = (opencl.built, webgpu.built, POOL.allocations, tensor._uncollected)
     return list(map(len, fixed))
 
 

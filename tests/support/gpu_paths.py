@@ -64,20 +64,18 @@ def launching(name, kind="gpu", binding=2**27, groups=65535, buffer=2**30, steps
     """Run on a backend's kernels for `kind` of device. The value counts each kernel's launches."""
     require_backend(name)
     backend, seen = _backend(name, kind, binding, groups, buffer), Counter()
-    run, seen.largest_table = backend._queue.launch, 0
+    run, seen.largest_table = backend._launch, 0
 
-    def spy(program, launch, *buffers):
+    def spy(launch, *buffers):
         seen[launch.kernel] += 1
         seen["at an offset"] += any(cells and cells.start for cells in launch.buffers)
         seen.largest_table = max(seen.largest_table, len(launch.table))
-        run(program, launch, *buffers)
+        run(launch, *buffers)
 
     with pytest.MonkeyPatch.context() as patch, temporary_backend(lambda: backend):
-        patch.setattr(backend._queue, "launch", spy)
+        patch.setattr(backend, "_launch", spy)
         if steps:
             patch.setattr(backend, "_limits", backend._limits._replace(steps=steps))
         yield seen
-    queue = backend._queue
-    built = queue._kernels if name == "opencl" else queue.dispatcher.pipelines
-    listed = import_module(f"padengine_{name}._kernels").PROGRAMS
-    assert set(built) <= set(listed), "`make shaders` checks only what is in PROGRAMS"
+    listed = import_module(f"padengine_{name}._programs").BUILDS
+    assert set(backend._launcher.built) <= set(listed), "`make shaders` checks only the BUILDS"

@@ -21,14 +21,14 @@ each_way = pytest.mark.parametrize(
 )
 
 
-@pytest.mark.parametrize("method", ["copy", "_run"])
+@pytest.mark.parametrize("method", ["upload", "_launch"])
 @pytest.mark.parametrize("failures", [1, 2])
 def test_a_device_that_is_full_at_first_use_gets_an_empty_pool_and_another_try(
     method, failures, monkeypatch
 ):
     require_backend("opencl")
-    queue, left = pe.find_backend("opencl")._queue, [failures]
-    works = getattr(queue, method)
+    backend, left = pe.find_backend("opencl"), [failures]
+    works = getattr(backend, method)
 
     def full(*arguments):
         if left[0]:
@@ -42,7 +42,7 @@ def test_a_device_that_is_full_at_first_use_gets_an_empty_pool_and_another_try(
         assert POOL.idle()
         before = counts()
         with monkeypatch.context() as patch:
-            patch.setattr(queue, method, full)
+            patch.setattr(backend, method, full)
             if failures == 2:
                 with pytest.raises(pe.OutOfMemoryError, match="'opencl' has no room.*FAILURE"):
                     pe.pad([1], 1)

@@ -178,7 +178,7 @@ def test_long_sums_are_cut_and_keep_their_order(name, prop):
 def test_no_work_item_gets_a_long_sum_and_the_work_grows_with_the_terms():
     def launches(shape, widths):
         call = call_of(shape, "f4", widths, "edge")
-        return GradientPlanner(Limits(2**27, 256, 60_000))(call).launches
+        return GradientPlanner(Limits(2**27, 256, 60_000))(call)
 
     assert len(launches((1, 1), ((4000, 4000),) * 2)) > 8001**2 / 60_000
     small, large = (
@@ -199,8 +199,7 @@ def test_a_colour_longer_than_a_table(name):
 def test_launches_outlive_the_arenas_turns(name, monkeypatch):
     x = random_bits((5, 40), "u1")
     with launching(name):
-        queue = pe.find_backend("temporary")._queue
-        monkeypatch.setattr(getattr(queue, "dispatcher", queue)._arena, "nbytes", 8192)
+        monkeypatch.setattr(pe.find_backend("temporary")._launcher._arena, "nbytes", 8192)
         results = [(width, pe.pad(x, width, "wrap")) for width in [*range(40)] * 2]
         for width, result in results:
             assert_same_bytes(result, np.pad(x, width, "wrap"))
@@ -306,11 +305,11 @@ def test_wgpu_holds_no_more_buffers_after_a_thousand_pads():
 
 
 def _under_oclgrind(batch=properties.a_batch_equals_a_loop_of_pads):
-    from padengine_opencl import _queue, _runs
+    from padengine_opencl import OpenCLBackend, _runs
 
     # Oclgrind gives a new buffer the record of a freed one, so none may be freed.
-    held, allocate = [], _queue.Queue.allocate
-    _queue.Queue.allocate = lambda *args: held.append(allocate(*args)) or held[-1]
+    held, allocate = [], OpenCLBackend.allocate
+    OpenCLBackend.allocate = lambda *args: held.append(allocate(*args)) or held[-1]
     _runs.GRAIN = 700
     pe.set_pool_limit(0)  # Oclgrind loses track of a buffer that was uploaded to in part.
     ran = Counter()

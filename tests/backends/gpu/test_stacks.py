@@ -19,19 +19,28 @@ BY_CHANNEL = {"mean": [[[124]], [[116]], [[104]]], "std": [[[58]], [[57]], [[59]
 
 @contextmanager
 def traffic(name, **limits):
-    """The sizes of a backend's `uploads` and `downloads` in a block, and its `launches`."""
+    """The sizes of the `uploads` and `downloads` of cells in a block, and the `launches`."""
     with launching(name, **limits) as launches, pytest.MonkeyPatch.context() as patch:
         backend = pe.find_backend("temporary")
         seen = SimpleNamespace(uploads=[], downloads=[], launches=launches)
         for method, sizes in (("upload", seen.uploads), ("download", seen.downloads)):
             move = getattr(backend, method)
             patch.setattr(backend, method, partial(_counted, move, sizes))
+        patch.setattr(backend, "_entries_of", partial(_uncounted, backend._entries_of, seen))
         yield seen
 
 
 def _counted(move, sizes, buffer, data):
     sizes.append(len(data))
     move(buffer, data)
+
+
+def _uncounted(entries_of, seen, conversion):
+    """A conversion's table goes up once for all calls, as `test_device_arrays.py` checks."""
+    count = len(seen.uploads)
+    buffer = entries_of(conversion)
+    del seen.uploads[count:]
+    return buffer
 
 
 def on_reference(call, **options):
