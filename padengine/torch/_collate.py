@@ -5,7 +5,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 from collections.abc import Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from copy import copy
-from typing import Any, NamedTuple, Never
+from typing import Any, Never
 
 import numpy as np
 import torch
@@ -15,17 +15,9 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 from padengine._arguments.fits import PerAxis
 from padengine._arguments.spellings import keyword_hint, refuse_keywords
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
-from padengine.torch._arrays import on_torchs_threads
-from padengine.torch._conventions import TorchArgumentError, in_torchs_words
-from padengine.torch._sides import Mode, Value
-from padengine.torch._stack import (
-    OP,
-    Options,
-    Stacked,
-    stack_as_they_are,
-    stack_lists,
-    stack_tensors,
-)
+from padengine.torch._conventions import Mode, TorchArgumentError, Value, in_torchs_words
+from padengine.torch._memory import on_torchs_threads
+from padengine.torch._stack import OP, Options, Stacked, stack, stack_as_they_are
 from padengine.torch._workers import ready_worker
 
 Path = tuple[Any, ...]  # the keys and positions that lead to a field
@@ -97,21 +89,12 @@ def collate_fn(
     if len(walk.converted) > 1:
         first, *others = (path[0] if len(path) == 1 else path for path in walk.converted)
         own = ", ".join(f"{name!r}: ..." for name in options.conversion)
+        rest = ", ".join(f"{other!r}: {{}}" for other in others)
         raise TorchArgumentError(
             f"{OP}: {[*options.conversion]} would change all of a sample's several arrays; "
-            f"name those to convert, as in fields={{{first!r}: {{{own}}}, "
-            + ", ".join(f"{other!r}: {{}}" for other in others)
-            + "}"
+            f"name those to convert, as in fields={{{first!r}: {{{own}}}, {rest}}}"
         )
     return batch
-
-
-class _Keyed(NamedTuple):
-    """A padded field whose mask goes under `key` of the mapping that holds the field."""
-
-    batch: torch.Tensor
-    mask: torch.Tensor
-    key: str
 
 
 class _Walk:
@@ -129,26 +112,23 @@ class _Walk:
         self._padded_rows = Sequence if self._has_fields else list if wants_lists else ()
         self.converted: list[Path] = []  # the fields that a conversion reached with no `fields`
 
-    def collated(self, column: Sequence[Any], path: Path, options: Options | None) -> Any:
-        """The batch of a column. `options` are `None` if it is not to be padded."""
-        if isinstance(part := self._part(column, path, options), _Keyed):
-            raise TorchArgumentError(
-                f"{OP}: 'mask' is {part.key!r}, but the field is in no mapping"
-            )
-        return part
+    def collated(self, column: Any, path: Path, options: Options | None, masks: Any = None) -> Any:
+        """The batch of a column. `options` are `None` if it is not to be padded.
 
-    def _part(self, column: Sequence[Any], path: Path, options: Options | None) -> Any:
+        If a mapping holds the field, `masks` collects the masks that go under keys of that mapping.
+        """
         if path in self._chosen and not (options := self._chosen[path]):
             return list(column)
         first = column[0]
         if first is None:
-            return _nothing(column)
+            return _nothing(column, path)
         is_leaf = type(first) is not list and isinstance(first, tuple(default_collate_fn_map))
         if isinstance(first, Mapping) and not is_leaf:
             return self._mapping(column, path, options)
         try:
             if options and (padded := self._padded(column, path, options)):
-                return _Keyed(*padded, options.mask) if isinstance(options.mask, str) else padded
+                key = options.mask
+                return _keep_mask(masks, key, *padded) if isinstance(key, str) else padded
             if is_leaf or not isinstance(first, Sequence):
                 return stack_as_they_are(column)
             if len(set(map(len, column))) > 1:
@@ -168,14 +148,12 @@ class _Walk:
         # Decide by type, not by length: otherwise a batch whose rows happen to be equally long
         # would come out in another structure.
         first, is_converted = column[0], not self._has_fields and bool(options.conversion)
-        if is_converted and self.converted:  # This will be refused, once all such fields are known.
-            options = Options()
-        if isinstance(first, torch.Tensor | np.ndarray) and first.ndim:
-            padded: Stacked | None = stack_tensors(column, options)
-        elif isinstance(first, self._padded_rows) and not hasattr(first, "_make"):
-            padded = None if isinstance(first, str | bytes) else stack_lists(column, options)
-        else:
+        is_row = isinstance(first, self._padded_rows) and not isinstance(first, str | bytes)
+        is_array = isinstance(first, torch.Tensor | np.ndarray) and first.ndim
+        if not (is_array or is_row) or hasattr(first, "_make"):
             return None
+        # A second conversion will be refused, once all such fields are known.
+        padded = stack(column, Options() if is_converted and self.converted else options)
         self.converted += [path] if padded and is_converted else []
         return padded
 
@@ -184,26 +162,23 @@ class _Walk:
         for index, sample in enumerate(column):
             if not isinstance(sample, Mapping) or sample.keys() != first.keys():
                 keys = list(sample) if isinstance(sample, Mapping) else type(sample).__name__
-                error = ValueError(
-                    f"'samples[{index}]' has {keys}, but the first has {list(first)}"
-                )
-                raise _at(path, error, is_named=True)
+                raise _at(path, f"'samples[{index}]' has {keys}, but the first has {list(first)}")
         for key in first:  # A sample's own mask is fitted as the field that it belongs to is.
             if (own := self._chosen.get((*path, key), options)) and own.mask in first:
                 self._chosen.setdefault((*path, own.mask), Options(*own[:5], mask=own.mask))
-        parts = {key: self._part([x[key] for x in column], (*path, key), options) for key in first}
         masks: dict[str, torch.Tensor] = {}
-        for key, part in parts.items():
-            if isinstance(part, _Keyed):
-                if (mask := masks.setdefault(part.key, part.mask)) is not part.mask and not (
-                    mask.equal(part.mask)
-                ):
-                    error = ValueError(
-                        f"its mask differs from another that goes under {part.key!r}"
-                    )
-                    raise _at((*path, key), error, is_named=True)
-                parts[key] = part.batch
+        columns = {key: [sample[key] for sample in column] for key in first}
+        parts = {key: self.collated(columns[key], (*path, key), options, masks) for key in first}
         return _like(first, parts | {key: mask for key, mask in masks.items() if key not in parts})
+
+
+def _keep_mask(masks: Any, key: str, batch: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """Put `mask` under `key` of `masks`, and return the bare batch."""
+    if masks is None:
+        raise ArgumentError(f"'mask' is {key!r}, but the field is in no mapping")
+    if masks.setdefault(key, mask) is not mask and not masks[key].equal(mask):
+        raise ArgumentError(f"its mask differs from another that goes under {key!r}")
+    return batch
 
 
 def _like(sample: Any, parts: dict[Any, Any]) -> Any:
@@ -216,10 +191,10 @@ def _like(sample: Any, parts: dict[Any, Any]) -> Any:
     return parts
 
 
-def _at(path: Path, error: Exception, is_named: bool) -> Exception:
+def _at(path: Path, error: Exception | str, is_named: bool = True) -> Exception:
     """`error` in this function's words, with the field that it concerns."""
     text = str(in_torchs_words(error) if isinstance(error, ArgumentError) else error)
-    text = text.removeprefix(f"{OP}: ").replace("'arrays", "'samples")
+    text = text.removeprefix(f"{OP}: ").removeprefix("pad: ").replace("'arrays", "'samples")
     where = f", field {path[0] if len(path) == 1 else path!r}" if path else ""
     hint = "" if is_named or "'fields'" in text else "; to pad it, name it in 'fields'"
     kind = ArgumentTypeError if isinstance(error, ArgumentTypeError) else TorchArgumentError
@@ -257,11 +232,10 @@ def _options(name: Any, own: Any, defaults: Options) -> Options | None:
     return defaults._replace(**own)
 
 
-def _nothing(column: Sequence[Any]) -> Any:
+def _nothing(column: Sequence[Any], path: Path) -> Any:
     """A field that is `None` in the first sample. Beside strings it stays a list, as they do."""
     for index, value in enumerate(column):
         if not isinstance(value, str | bytes | None):
-            raise TorchArgumentError(
-                f"{OP}: 'samples[0]' has None where 'samples[{index}]' has a {type(value).__name__}"
-            )
+            kind = type(value).__name__
+            raise _at(path, f"'samples[0]' has None where 'samples[{index}]' has a {kind}")
     return list(column) if column.count(None) < len(column) else None

@@ -1,18 +1,35 @@
-"""torch's mode names, width order, fills and layouts, in the engine's terms."""
+"""torch's mode names, width order and errors, and the form in which an operator takes its sides.
 
-from collections.abc import Sequence
+The compiler traces all of this, so it stays plain Python.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from padengine._arguments.spellings import mode_hint
-from padengine._call.border import Border, Padding, checked
-from padengine._call.box import Box, EmptyAxisError, Pairs, check_crop, pad_box, window_box
+from padengine._arguments.widths import by_axis
+from padengine._call.box import EmptyAxisError
 from padengine._call.layout import Order, Shape, c_order
-from padengine._call.modes import MODE_TABLE, Modes, on_every_side
+from padengine._call.modes import MODE_TABLE
 from padengine._errors import ArgumentError, ArgumentTypeError
 
-TORCH_MODES = ("constant", "reflect", "replicate", "circular")
+Mode = str | Mapping[int, str | Sequence[str]]
+Value = complex | Sequence[Any] | Mapping[int, Any] | torch.Tensor | NDArray[Any] | None
+Listed = tuple[str, list[Any], list[int]]
+"""The `mode`, `values` and `shape` of the operator, in the order of the widths.
+
+`mode` is one name, or one for each width with commas between; a dim with no mode has empty names.
+`values` holds row-major fills of `shape`, end to end: one for all widths, or one for each. With no
+values, the fill is zero.
+"""
+ROWS = (list, tuple)  # The compiler of torch 2.6 cannot trace `list | tuple`.
+_NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat)
+_BOXED = (np.generic, np.ndarray, torch.Tensor)
 _RENAMED = {"edge": "replicate", "wrap": "circular"}
 # Our name for each mode, by torch's.
 ENGINE_NAMES = {_RENAMED.get(name, name): name for name in MODE_TABLE}
@@ -22,28 +39,149 @@ class TorchArgumentError(ArgumentError, RuntimeError):
     """torch reports bad widths, modes and fills as a `RuntimeError`."""
 
 
-def check_tensor(op: str, name: str, x: Any, cause: Exception | None = None) -> None:
+def in_torchs_words(error: ArgumentError) -> TorchArgumentError:
+    """The engine's `error`, with this front end's names for modes and arguments."""
+    if isinstance(error, EmptyAxisError):
+        error = EmptyAxisError(error.op, error.axis, _RENAMED.get(error.mode, error.mode))
+    return TorchArgumentError(str(error).replace("'constant_value'", "'value'"))
+
+
+def is_strided(x: torch.Tensor) -> bool:
+    """Whether the shape, dtype and strides of `x` say all that there is to know of its memory."""
+    return x.layout == torch.strided and not (x.is_nested or x.is_quantized)
+
+
+def check_tensor(op: str, name: str, x: Any) -> None:
     """Refuse all but plain, strided tensors."""
-    if not isinstance(x, torch.Tensor):
-        raise ArgumentTypeError(
-            f"{op}: '{name}' is a {type(x).__name__}; it must be a torch.Tensor"
-        ) from cause
-    if x.layout != torch.strided or x.is_nested or x.is_quantized:
-        raise ArgumentTypeError(
-            f"{op}: '{name}' is sparse, nested or quantised; it must be a plain, strided tensor"
-        ) from cause
+    is_tensor = isinstance(x, torch.Tensor)
+    if not (is_tensor and is_strided(x)):
+        kind = "sparse, nested or quantised" if is_tensor else f"a {type(x).__name__}"
+        raise ArgumentTypeError(f"{op}: '{name}' is {kind}; it must be a plain, strided tensor")
 
 
 def check_widths(pad: Sequence[int], rank: int | None) -> None:
     """Refuse widths that are not pairs, or are for more axes than there are."""
     if len(pad) % 2:
+        raise TorchArgumentError(f"pad: 'pad' has {len(pad)} entries; it needs two for each axis")
+    if rank is not None and (count := len(pad) // 2) > rank:
+        raise TorchArgumentError(f"pad: 'pad' has widths for {count} axes; 'input' has only {rank}")
+
+
+def check_mode(op: str, mode: Any, value: Any = None) -> None:
+    """Refuse an unknown mode, and a fill that every mode would ignore."""
+    if isinstance(mode, ROWS):
         raise TorchArgumentError(
-            f"pad: 'pad' has {len(pad)} entries; it needs two for each axis, the last axis first"
+            f"{op}: 'mode' is {mode!r}; write mixed modes as {{dim: name or (before, after)}}"
         )
-    if rank is not None and len(pad) > 2 * rank:
+    names = []
+    for dim, entry in mode.items() if isinstance(mode, Mapping) else [(None, mode)]:
+        for name in _two_sides(entry):
+            if not (isinstance(name, str) and name in ENGINE_NAMES):
+                where = "" if dim is None else f" on dim {dim}"
+                known = ", ".join(ENGINE_NAMES) + mode_hint(entry, ENGINE_NAMES)
+                raise TorchArgumentError(f"{op}: 'mode'{where} is {entry!r}; use one of {known}")
+            names.append(name)
+    if "constant" not in names and not _is_zero(value):
         raise TorchArgumentError(
-            f"pad: 'pad' has widths for {len(pad) // 2} axes, but 'input' has only {rank}"
+            f"{op}: 'value' is {value!r}, but mode {mode!r} has no fill; "
+            "leave it out or use mode 'constant'"
         )
+
+
+def _is_zero(value: Any) -> bool:
+    value = list(value.values()) if isinstance(value, Mapping) else unboxed(value)
+    if isinstance(value, ROWS):
+        return all(_is_zero(part) for part in value)
+    return value is None or bool(value == 0)
+
+
+def engine_modes(mode: Any) -> Any:
+    """A checked `mode`, in the engine's names."""
+    if isinstance(mode, str):
+        return ENGINE_NAMES[mode]
+    return {dim: [ENGINE_NAMES[name] for name in _two_sides(entry)] for dim, entry in mode.items()}
+
+
+def list_sides(pad: Sequence[int], mode: Any, value: Any, rank: int) -> Listed:
+    """Check `mode` and `value`, and list them as the operator takes them."""
+    check_mode("pad", mode, value)
+    dims = [rank - 1 - place // 2 for place in range(len(pad))]
+    if not isinstance(mode, str):
+        names = _by_width("mode", mode, dims, rank, "")
+        for dim, name, width in zip(dims, names, pad, strict=True):
+            if not name and width > 0:
+                raise TorchArgumentError(f"pad: 'mode' leaves out dim {dim}, which is padded")
+        mode = ",".join(names) or "constant"
+    if value is None:
+        return mode, [], []
+    if not isinstance(value, Mapping):
+        return mode, *_colour(value, len(pad) // 2, rank)
+    sides = _by_width("value", value, dims, rank, 0)
+    pairs = pairs_of(side_names(mode, len(pad)), rank)
+    for dim, side in zip(dims, sides, strict=True):
+        if "constant" not in pairs[dim] and not _is_zero(side):
+            raise TorchArgumentError(f"pad: 'value' has a fill for dim {dim}, but no constant side")
+    colours = [_colour(0 if side is None else side, len(pad) // 2, rank) for side in sides]
+    shapes = [shape for _, shape in colours if shape] or [[]]
+    if any(shape != shapes[0] for shape in shapes):
+        raise TorchArgumentError(f"pad: 'value' has fills of shapes {shapes}; they must match")
+    values = []
+    for own, shape in colours:
+        values += own if shape else own * math.prod(shapes[0])
+    return mode, values, shapes[0]
+
+
+def _by_width(name: str, given: Any, dims: list[int], rank: int, default: Any) -> list[Any]:
+    """What the dict `given` has for each width. `dims` has the dim of each width."""
+    try:
+        entries = by_axis("pad", name, given, rank)
+    except ArgumentError as error:
+        raise in_torchs_words(error) from None
+    return [_two_sides(entries.get(dim, default))[place % 2] for place, dim in enumerate(dims)]
+
+
+def _two_sides(entry: Any) -> Sequence[Any]:
+    """A tuple or list of two is always (before, after), not a colour."""
+    return entry if isinstance(entry, ROWS) and len(entry) == 2 else (entry, entry)
+
+
+def _colour(value: Any, padded_dims: int, rank: int) -> tuple[list[Any], list[int]]:
+    """The numbers of one fill, and their shape.
+
+    A flat colour runs along the dim before the padded ones, as channels do, or else the last.
+    """
+    is_tracked = isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled()
+    if is_tracked and value.ndim:  # `F.pad` takes a single number, and drops its gradient.
+        raise TorchArgumentError("pad: no gradient passes to 'value'; detach it")
+    values, shape = [unboxed(value)], []
+    while values and all(isinstance(row, ROWS) and len(row) == len(values[0]) for row in values):
+        shape.append(len(values[0]))
+        values = [unboxed(entry) for row in values for entry in row]
+    if not all(isinstance(entry, _NUMBERS) for entry in values):
+        raise ArgumentTypeError(
+            f"pad: 'value' is {value!r}; it must be a number, one for each channel, or None"
+        )
+    if len(shape) == 1 and padded_dims < rank:
+        shape += [1] * padded_dims
+    if len(shape) > rank:
+        raise TorchArgumentError(f"pad: 'value' has shape {shape}; its rank must be {rank} or less")
+    return values, shape if len(values) != 1 else []
+
+
+def unboxed(number: Any) -> Any:
+    """An array or a tensor as Python's numbers and lists; anything else as it is."""
+    return number.tolist() if isinstance(number, _BOXED) else number
+
+
+def side_names(mode: str, count: int) -> list[str]:
+    """The name for each of `count` widths, from a listed `mode`."""
+    return mode.split(",") if "," in mode else [mode] * count
+
+
+def side_fills(cells: list[Any], size: int, count: int) -> list[list[Any]]:
+    """The `size` cells of the fill for each of `count` widths, from listed values."""
+    cells = cells * count if len(cells) == size else cells
+    return [cells[place * size : (place + 1) * size] for place in range(count)]
 
 
 def pairs_of(sides: Sequence[Any], rank: int, other: Any = 0) -> tuple[tuple[Any, Any], ...]:
@@ -59,56 +197,6 @@ def resized(shape: Sequence[int], pad: Sequence[int], sign: int) -> Shape:
     return tuple(n + sign * (a + b) for n, (a, b) in zip(shape, pairs, strict=True))
 
 
-def side_names(mode: str, count: int) -> list[str]:
-    """The mode of each of `count` widths. An operator's `mode` is one name, or one for each."""
-    names = mode.split(",") if "," in mode else [mode] * count
-    if len(names) != count or not all(name in ENGINE_NAMES for name in mode.split(",")):
-        raise unknown_mode("pad", "'mode'", mode)
-    return names
-
-
-def unknown_mode(op: str, what: str, mode: Any) -> TorchArgumentError:
-    """The error for a mode that torch's names do not cover."""
-    names, hint = ", ".join(ENGINE_NAMES), mode_hint(mode, ENGINE_NAMES)
-    return TorchArgumentError(f"{op}: {what} is {mode!r}; it must be one of {names}{hint}")
-
-
-def torch_padding(shape: Shape, pad: Sequence[int], border: Border) -> Padding:
-    """The box of a pad, with its border.
-
-    On an axis that is cropped on one side, the other side's mode decides what it reads: `constant`
-    and `circular` crop first, and the rest read the uncropped data.
-    """
-    lengths, modes = resized(shape, pad, 1), border.modes
-    if min(lengths, default=1) == 0 and modes != on_every_side("constant", len(shape)):
-        nothing = window_box("pad", shape, tuple((0, length) for length in lengths))
-        return Padding(nothing, Border.zeros(border.dtype, len(shape)))  # Nothing is read.
-    try:
-        return checked("pad", _box(shape, pairs_of(pad, len(shape)), modes), border)
-    except ArgumentError as error:
-        raise in_torchs_words(error) from None
-
-
-def in_torchs_words(error: ArgumentError) -> TorchArgumentError:
-    """The engine's `error`, with this front end's names for modes and arguments."""
-    if isinstance(error, EmptyAxisError):
-        error = EmptyAxisError(error.op, error.axis, _RENAMED.get(error.mode, error.mode))
-    return TorchArgumentError(str(error).replace("'constant_value'", "'value'"))
-
-
-def _box(shape: Shape, pairs: Pairs, modes: Modes) -> Box:
-    if min(map(min, pairs), default=0) >= 0:
-        return pad_box("pad", shape, pairs, modes)
-    cropped, windows = list(pairs), {}
-    for axis, (before, after) in enumerate(pairs):
-        if modes[axis][before < 0] not in ("constant", "wrap"):
-            check_crop("pad", axis, shape[axis], -before - after)
-            cropped[axis], windows[axis] = (0, 0), (-before, before + shape[axis] + after)
-    window = tuple(windows.get(axis, (0, size)) for axis, size in enumerate(shape))
-    boxes = pad_box("pad", shape, tuple(cropped), modes), window_box("pad", shape, window, modes)
-    return tuple(boxes[axis in windows][axis] for axis in range(len(shape)))
-
-
 def result_order(shape: Sequence[int], strides: Sequence[int]) -> Order:
     """torch's rule: channels-last stays, anything else becomes row-major."""
     rank = len(shape)
@@ -118,18 +206,3 @@ def result_order(shape: Sequence[int], strides: Sequence[int]) -> Order:
         if all(steps[i] >= steps[i + 1] for i in range(len(steps) - 1)):
             return order
     return c_order(rank)
-
-
-def fill_bytes(op: str, value: Any, dtype: torch.dtype) -> bytes:
-    """`value` as torch casts it, except that an integer never passes through a double."""
-    if value is None:
-        return bytes(dtype.itemsize)
-    try:
-        # torch checks the range only of a float, and only when it fills more than one cell.
-        number = float(value) if isinstance(value, int) and abs(value) < 2**53 else value
-        cell = torch.full((2,), number, dtype=dtype, device="cpu")[:1]
-    except (OverflowError, RuntimeError, TypeError) as error:
-        raise TorchArgumentError(
-            f"{op}: 'value' is {value!r}, which {dtype} cannot hold"
-        ) from error
-    return bytes(cell.view(torch.uint8).tolist())

@@ -2,8 +2,6 @@
 
 import inspect
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,20 +9,19 @@ import torch
 from torch import nn
 
 from padengine._errors import ArgumentTypeError
-from padengine.torch._conventions import TORCH_MODES, TorchArgumentError
-from padengine.torch._convolutions import POOLS, Conv1d, Conv2d, Conv3d
+from padengine.torch._conventions import Mode, TorchArgumentError, check_mode
+from padengine.torch._convolutions import OURS
 from padengine.torch._pad import Pad
-from padengine.torch._sides import Mode, check_mode
 
 Model = TypeVar("Model", bound=nn.Module)
 _KINDS = {"Zero": "constant", "Constant": "constant", "Reflection": "reflect"}
 _KINDS |= {"Replication": "replicate", "Circular": "circular"}
 _LAYERS = {getattr(nn, f"{kind}Pad{n}d"): mode for kind, mode in _KINDS.items() for n in (1, 2, 3)}
-_CONVOLUTIONS: dict[Any, Any] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv3d: Conv3d}
-_CONVOLUTIONS |= {ours: ours for ours in _CONVOLUTIONS.values()}
-_POOLS = POOLS | {ours: ours for ours in POOLS.values()}
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_DELETED = object()  # in place of an attribute's new value
 _SCATTERING = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d, nn.Fold)
-_WINDOWED = (*POOLS, *_SCATTERING, nn.LPPool1d, nn.LPPool2d, nn.LPPool3d)
+_POOLS = tuple(kind for kind in OURS if not issubclass(kind, _CONVOLUTIONS))
+_WINDOWED = (*_POOLS, *_SCATTERING, nn.LPPool1d, nn.LPPool2d, nn.LPPool3d)
 
 
 def convert(model: Model, mode: Mode | None = None) -> Model:
@@ -44,43 +41,42 @@ def convert(model: Model, mode: Mode | None = None) -> Model:
     tensor([[2., 1., 2., 1.]])
     """
     if not isinstance(model, nn.Module):
-        raise ArgumentTypeError(
-            f"convert: 'model' is a {type(model).__name__}; it must be a Module"
-        )
+        raise ArgumentTypeError(f"convert: 'model' is a {type(model).__name__}, not a Module")
     if mode is not None:
-        check_mode("convert", mode, None)
-    changes = [_change(name, module, mode) for name, module in model.named_modules()]
-    for change in filter(None, changes):  # only now that nothing was refused
-        change()
+        check_mode("convert", mode)
+    changes = [(module, _changes(name, module, mode)) for name, module in model.named_modules()]
+    for module, attributes in changes:  # Nothing changes until it is known that nothing is refused.
+        for name, value in attributes.items():
+            if value is _DELETED:
+                delattr(module, name)
+            else:
+                setattr(module, name, value)
     return model
 
 
-def _change(name: str, module: Any, mode: Mode | None) -> Callable[[], None] | None:
+def _changes(name: str, module: Any, mode: Mode | None) -> dict[str, Any]:
+    """The attributes to set. The object stays, and with it its hooks and every reference to it."""
     kind = type(module)
     if isinstance(module, torch.jit.ScriptModule):
         raise TorchArgumentError(f"convert: {name or 'the model'} is scripted; convert it first")
     if kind in _LAYERS or kind is Pad:
         new = mode or _LAYERS.get(kind) or module.mode
         value = getattr(module, "value", None) if "constant" in repr(new) else None
-        return partial(_become_pad, module, Pad(module.padding, new, value))
+        padding = Pad(module.padding, new, value).padding
+        return {"__class__": Pad, "padding": padding, "mode": new, "value": value}
     if isinstance(module, _WINDOWED) and mode not in (None, "constant"):
-        return _change_of_windows(name, module, mode)
-    if kind in POOLS.values() and mode == "constant":
-        return partial(_restore, module)
+        return _changes_of_windows(name, module, mode)
+    if kind in _POOLS and kind is OURS[kind] and mode == "constant":
+        # torch's own pool pads with a constant, and knows which cells to count.
+        return {"__class__": type(module.unpadded), "unpadded": _DELETED, "padder": _DELETED}
     interpolates = isinstance(module, nn.Upsample) and module.mode.endswith(("linear", "cubic"))
     if interpolates and "circular" in repr(mode):
         raise _cannot(name, module, mode, "it does not interpolate across the edge")
-    if isinstance(module, tuple(_CONVOLUTIONS)) and any(widths := _widths(module)):
-        if kind in _CONVOLUTIONS or (hasattr(module, "padder") and _is_plain(module)):
-            return partial(_give_padder, module, widths, mode)
-        # Such as a parametrised one: its class must stay, but torch can pad for it.
-        if mode in TORCH_MODES and _is_plain(module):
-            return partial(setattr, module, "padding_mode", _torchs_name(mode))
-    elif not isinstance(module, tuple(_LAYERS)):
-        return None
-    if mode is not None:
+    if isinstance(module, _CONVOLUTIONS) and any(_widths(module)):
+        return _changes_of_convolution(name, module, mode)
+    if isinstance(module, tuple(_LAYERS)) and mode is not None:
         raise _cannot(name, module, mode, "its class is not torch's own")
-    return None
+    return {}
 
 
 def _cannot(name: str, module: Any, mode: Any, cause: str) -> TorchArgumentError:
@@ -90,8 +86,8 @@ def _cannot(name: str, module: Any, mode: Any, cause: str) -> TorchArgumentError
     )
 
 
-def _change_of_windows(name: str, module: Any, mode: Any) -> Callable[[], None] | None:
-    """The change to a pool, a transposed convolution, `Fold` or `Unfold`."""
+def _changes_of_windows(name: str, module: Any, mode: Any) -> dict[str, Any]:
+    """`_changes` for a pool, a transposed convolution, `Fold` or `Unfold`."""
     base = next(kind.__name__ for kind in _WINDOWED if isinstance(module, kind))
     rank = {"1d": 1, "3d": 3}.get(base[-2:], 2)
     size = np.broadcast_to(module.kernel_size, rank)
@@ -101,11 +97,11 @@ def _change_of_windows(name: str, module: Any, mode: Any) -> Callable[[], None] 
     if isinstance(module, _SCATTERING):
         if padding.any() or overlaps or np.any(getattr(module, "output_padding", 0)):
             raise _cannot(name, module, mode, "its outermost cells would keep a seam")
-        return None
+        return {}
     # With `ceil_mode` the last window may hang over the edge, by less than a stride.
     hangs = getattr(module, "ceil_mode", False) & (overlaps or padding.any()) & (reach > 1)
     if not (after := padding + (stride - 1) * hangs).any():
-        return None
+        return {}
     is_constant, is_max = "constant" in repr(mode), "Max" in base
     is_short = not getattr(module, "count_include_pad", True) or (after > padding).any()
     causes = {
@@ -118,33 +114,29 @@ def _change_of_windows(name: str, module: Any, mode: Any) -> Callable[[], None] 
         raise _cannot(name, module, mode, cause)
     widths = np.stack(np.broadcast_arrays(padding, after), 1)[::-1].ravel().tolist()
     value = -math.inf if is_constant and is_max else None
-    return partial(_pad_first, module, Pad(widths, mode, value))
+    keys = inspect.signature(getattr(nn, base)).parameters.keys() - {"padding", "ceil_mode"}
+    unpadded = getattr(nn, base)(**{key: getattr(module, key) for key in keys})
+    padder = Pad(widths, mode, value).train(module.training)
+    return {"__class__": OURS[type(module)], "unpadded": unpadded, "padder": padder}
 
 
-def _pad_first(module: Any, padder: Pad) -> None:
-    if (kind := type(module)) in POOLS:
-        keys = inspect.signature(kind).parameters.keys() - {"padding", "ceil_mode"}
-        module.unpadded = kind(**{key: getattr(module, key) for key in keys})
-    module.__class__, module.padder = _POOLS[kind], padder.train(module.training)
-
-
-def _restore(pool: Any) -> None:
-    """torch's own pool pads with a constant, and knows which cells to count."""
-    pool.__class__ = type(pool.unpadded)
-    del pool.unpadded, pool.padder
-
-
-def _is_plain(convolution: Any) -> bool:
-    """Whether its class convolves just as one of torch's or ours does."""
-    own = type(convolution)
-    return any(
-        own.forward is kind.forward and own._conv_forward is kind._conv_forward
-        for kind in _CONVOLUTIONS
-    )
-
-
-def _torchs_name(mode: Any) -> Any:
-    return "zeros" if mode == "constant" else mode
+def _changes_of_convolution(name: str, module: Any, mode: Any) -> dict[str, Any]:
+    """`_changes` for a convolution that pads."""
+    kind, is_converted = type(module), hasattr(module, "padder")
+    if mode is None and (is_converted or kind not in OURS):
+        return {}
+    mode = mode or module.padding_mode
+    # Wrappers read this. torch refuses a name that it lacks, which is better than a wrong border.
+    named = "zeros" if mode == "constant" else str(mode)
+    methods = {(own.forward, own._conv_forward) for own in OURS if issubclass(own, _CONVOLUTIONS)}
+    if (kind.forward, kind._conv_forward) in methods:
+        if is_converted or (kind in OURS and named != "zeros"):
+            padder = Pad(_widths(module), mode).train(module.training)
+            return {"__class__": OURS.get(kind, kind), "padder": padder, "padding_mode": named}
+        # Zeros cost torch nothing. And a parametrised class must stay, but torch can pad for it.
+        if named in ("zeros", "reflect", "replicate", "circular"):
+            return {"padding_mode": named}
+    raise _cannot(name, module, mode, "its class is not torch's own")
 
 
 def _widths(convolution: Any) -> list[int]:
@@ -154,22 +146,3 @@ def _widths(convolution: Any) -> list[int]:
     axes = zip(convolution.kernel_size[::-1], convolution.dilation[::-1], strict=True)
     totals = [(size - 1) * step * (convolution.padding == "same") for size, step in axes]
     return [width for total in totals for width in (total // 2, total - total // 2)]
-
-
-def _become_pad(module: Any, pad: Pad) -> None:
-    """The object stays, and with it its hooks and every reference to it."""
-    module.__class__ = Pad
-    module.padding, module.mode, module.value = pad.padding, pad.mode, pad.value
-
-
-def _give_padder(module: Any, widths: list[int], mode: Mode | None) -> None:
-    is_converted = hasattr(module, "padder")
-    if is_converted and mode is None:
-        return
-    if not is_converted and _torchs_name(mode or module.padding_mode) == "zeros":
-        module.padding_mode = "zeros"
-        return
-    module.__class__ = _CONVOLUTIONS.get(type(module), type(module))
-    module.padder = Pad(widths, mode or module.padding_mode).train(module.training)
-    # Wrappers read this. torch refuses a name that it lacks, which is better than a wrong border.
-    module.padding_mode = str(_torchs_name(module.padder.mode))

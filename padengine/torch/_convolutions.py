@@ -8,37 +8,21 @@ from torch.nn import functional
 from padengine.torch._pad import Pad
 
 
-class _WithPadder:
-    """Wrappers such as LoRA's make their own layers by calling the class of the one they wrap."""
+def _pads_before(convolve: Any) -> type:
+    """The base of a converted convolution, whose `padder` pads for `convolve`."""
 
-    def __init__(self: Any, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        mode: Any = "constant" if self.padding_mode == "zeros" else self.padding_mode
-        self.padder = Pad(self._reversed_padding_repeated_twice, mode)
+    class WithPadder:
+        # Wrappers such as LoRA's make their own layers by calling the class of the one they wrap.
+        def __init__(self: Any, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options)
+            mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
+            self.padder = Pad(self._reversed_padding_repeated_twice, mode)
 
+        def _conv_forward(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+            padded = self.padder(input)
+            return convolve(padded, weight, bias, self.stride, 0, self.dilation, self.groups)  # type: ignore[no-any-return]
 
-class Conv1d(_WithPadder, nn.Conv1d):
-    """A converted convolution, whose `padder` pads for it."""
-
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padded = self.padder(input)
-        return functional.conv1d(padded, weight, bias, self.stride, 0, self.dilation, self.groups)
-
-
-class Conv2d(_WithPadder, nn.Conv2d):
-    """A converted convolution, whose `padder` pads for it."""
-
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padded = self.padder(input)
-        return functional.conv2d(padded, weight, bias, self.stride, 0, self.dilation, self.groups)
-
-
-class Conv3d(_WithPadder, nn.Conv3d):
-    """A converted convolution, whose `padder` pads for it."""
-
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padded = self.padder(input)
-        return functional.conv3d(padded, weight, bias, self.stride, 0, self.dilation, self.groups)
+    return WithPadder
 
 
 class _PadsFirst(nn.Module):
@@ -48,9 +32,10 @@ class _PadsFirst(nn.Module):
         return self.unpadded(self.padder(input))  # type: ignore[no-any-return]
 
 
-_NAMES = ("Unfold", *(f"{kind}Pool{n}d" for kind in ("Max", "Avg") for n in (1, 2, 3)))
-# Our class for each of torch's. Pickle looks them up in this module, by name.
-POOLS: dict[Any, Any] = {
-    getattr(nn, name): type(name, (_PadsFirst, getattr(nn, name)), {}) for name in _NAMES
-}
-globals().update({ours.__name__: ours for ours in POOLS.values()})
+_POOLS = ("Unfold", *(f"{kind}Pool{n}d" for kind in ("Max", "Avg") for n in (1, 2, 3)))
+_BASES = {f"Conv{n}d": _pads_before(getattr(functional, f"conv{n}d")) for n in (1, 2, 3)}
+_BASES |= dict.fromkeys(_POOLS, _PadsFirst)
+# Pickle looks our classes up in this module, under the names of torch's.
+globals().update({name: type(name, (base, getattr(nn, name)), {}) for name, base in _BASES.items()})
+# Our class, for torch's and for itself.
+OURS = {kind: globals()[name] for name in _BASES for kind in (getattr(nn, name), globals()[name])}

@@ -8,41 +8,17 @@ import numpy as np
 import torch
 
 from padengine._arguments.spellings import refuse_keywords
-from padengine._call.border import Border
-from padengine._call.layout import Shaped
 from padengine._errors import ArgumentTypeError
-from padengine.torch._conventions import (
-    TorchArgumentError,
-    check_tensor,
-    check_widths,
-)
-from padengine.torch._derivatives import call, is_unobserved
-from padengine.torch._operators import by_short_way, pad_op, read_listed, run_pad, sides_op
-from padengine.torch._original import (
-    by_original,
-    changes_the_layout,
-    is_better_left_to_torch,
-    is_unreadable,
-    torchs_pad,
-)
-from padengine.torch._own_ops import Side, by_slices
-from padengine.torch._routes import listed_sides, needs_own_ops, pad_with_own_ops, torch_takes
-from padengine.torch._sides import (
-    NUMBERS,
-    Colours,
-    Mode,
-    Value,
-    check_mode,
-    listed_mode,
-    listed_values,
-    unboxed,
-)
-from padengine.torch._storages import noted
-from padengine.torch._tracers import is_tracing
+from padengine.torch import _conventions as conventions
+from padengine.torch import _routes as routes
+from padengine.torch._conventions import ROWS, Mode, Value, list_sides
+from padengine.torch._memory import noted
+from padengine.torch._operators import by_short_way, call, pad_op, read_sides, run_pad
+from padengine.torch._own_ops import Side, by_slices, pad_with_own_ops, sides_of, torch_takes
+from padengine.torch._routes import changes_the_layout, is_unobserved, needs_own_ops
 
 _MOST_SCRIPTED_DIMS = 8
 _INTEGERS = (int, torch.SymInt)
-_SEQUENCES = (tuple, list)
 
 
 def pad(
@@ -79,53 +55,33 @@ def pad(
         refuse_keywords("pad", unknown, "value")
     # The dispatcher has nothing to do for such a tensor, and would take longer than a small pad.
     if is_plain := is_unobserved(input) and not (mode == "circular" and changes_the_layout(input)):
-        result = by_short_way(input, pad, _read_border, mode, value)
+        result = by_short_way(input, pad, read_sides, (mode, value))
         if result is not NotImplemented:
             return result  # type: ignore[no-any-return]
-    for given in (input, value, *(pad if type(pad) in _SEQUENCES else [pad])):
+    for given in (input, value, *(pad if type(pad) in ROWS else [pad])):
         if isinstance(given, torch.fx.Proxy):  # Symbolic tracing: there is nothing to check yet.
             tracer: Any = given.tracer
             return tracer.create_proxy("call_function", _pad, (input, pad, mode, value), {})  # type: ignore[no-any-return]
-    refusal = None
-    if is_unreadable(input):
-        try:
-            return by_original(input, pad, mode, value)  # type: ignore[no-any-return]
-        except (RuntimeError, TypeError) as error:
-            refusal = error
-    check_tensor("pad", "input", input, refusal)
-    widths = _widths("pad", pad, input.ndim)
-    listed, fill = _listed(widths, mode, value, input.ndim)
+    if not (isinstance(input, torch.Tensor) and conventions.is_strided(input)):
+        try:  # Only torch can pad such a tensor, or a stand-in for a tensor.
+            return routes.by_original(input, pad, mode, value)  # type: ignore[no-any-return]
+        except (AttributeError, RuntimeError, TypeError):
+            conventions.check_tensor("pad", "input", input)
+    widths = _widths("pad: 'pad'", pad, input.ndim)
+    listed = list_sides(widths, mode, value, input.ndim)
     if is_plain and not input.is_conj():
-        return run_pad(input, widths, listed, fill)
+        return run_pad(input, widths, *listed)
     if needs_own_ops(input):
-        return noted(pad_with_own_ops(input, widths, listed, fill))
-    if is_better_left_to_torch(input, listed) and torch_takes(input, widths, listed, fill):
-        return noted(by_original(input, widths, listed, fill))
-    if not isinstance(fill, Colours):
-        return call(pad_op, input, widths, listed, fill)  # type: ignore[no-any-return]
-    return call(sides_op, input, widths, listed, *fill)  # type: ignore[no-any-return]
-
-
-def _listed(widths: Sequence[int], mode: Any, value: Any, rank: int) -> tuple[str, Any]:
-    """`mode` and `value`, checked, as the operators take them."""
-    fill: Any = unboxed(value) if getattr(value, "ndim", 0) == 0 else value
-    is_number = fill is None or isinstance(fill, NUMBERS)
-    check_mode("pad", mode, fill if is_number else None)
-    listed = listed_mode(mode, widths, rank)
-    if not is_number:
-        fill = listed_values(value, listed, len(widths), rank)
-        check_mode("pad", mode, value)
-    return listed, fill
-
-
-def _read_border(x: Shaped, count: int, mode: Any, value: Any) -> Border:
-    """The reader for the short way, for any `count` widths."""
-    return read_listed(x, count, *_listed([1] * count, mode, value, len(x.shape)))
+        return noted(pad_with_own_ops(input, widths, listed))
+    prefers_torch = routes.is_better_left_to_torch(input, listed[0])
+    if prefers_torch and torch_takes(input, sides_of(widths, *listed)):
+        return noted(routes.by_original(input, widths, listed[0], *listed[1]))
+    return call(pad_op, input, widths, *listed)  # type: ignore[no-any-return]
 
 
 _pad = pad  # The function, where its own argument hides it.
 # TorchScript cannot compile it, and so takes torch's own.
-pad.__prepare_scriptable__ = lambda: torchs_pad  # type: ignore[attr-defined]
+pad.__prepare_scriptable__ = lambda: routes.torchs_pad  # type: ignore[attr-defined]
 
 
 class Pad(torch.nn.Module):
@@ -143,8 +99,9 @@ class Pad(torch.nn.Module):
         if unknown:
             refuse_keywords("Pad", unknown, "value")
         super().__init__()
-        check_mode("Pad", mode, value)
-        self.padding, self.mode, self.value = tuple(_widths("Pad", padding, None)), mode, value
+        conventions.check_mode("Pad", mode, value)
+        self.padding = tuple(_widths("Pad: 'padding'", padding, None))
+        self.mode, self.value = mode, value
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         """Pad `input`."""
@@ -161,53 +118,34 @@ class Pad(torch.nn.Module):
 
     def __prepare_scriptable__(self) -> Self:
         """TorchScript has no dict of mixed types, so the sides are listed for each rank."""
-        self._sides_by_rank, count = {}, len(self.padding)
-        for rank in range(count // 2, _MOST_SCRIPTED_DIMS + 1):
-            with suppress(TorchArgumentError):
-                mode = listed_mode(self.mode, self.padding, rank)
-                fill = listed_values(self.value, mode, count, rank)
-                self._sides_by_rank[rank] = listed_sides(self.padding, mode, fill)
+        self._sides_by_rank = {}
+        for rank in range(len(self.padding) // 2, _MOST_SCRIPTED_DIMS + 1):
+            with suppress(conventions.TorchArgumentError):
+                listed = list_sides(self.padding, self.mode, self.value, rank)
+                self._sides_by_rank[rank] = sides_of(self.padding, *listed)
         return self
 
 
-def _widths(name: str, pad: Any, rank: int | None) -> Sequence[int]:
-    """The widths as integers. Under `torch.jit.trace`, those from a shape stay tensors."""
-    if not (isinstance(pad, (tuple, list)) and _all_integers(pad)):
-        argument = "padding" if name == "Pad" else "pad"
-        if isinstance(pad, (Mapping, Set)):  # Iterating would take its keys for widths.
-            raise ArgumentTypeError(
-                f"{name}: '{argument}' is {pad!r}; it must be a sequence of integers, two for each "
-                "dim, the last dim first"
-            )
+def _widths(label: str, pad: Any, rank: int | None) -> Any:
+    """The widths as integers. `label` is how an error begins."""
+    # Iterating over a dict or a set would take its keys for widths.
+    is_listed = isinstance(pad, ROWS) or (np.iterable(pad) and not isinstance(pad, (Mapping, Set)))
+    widths: Any = [w if type(w) is int else _as_width(w) for w in pad] if is_listed else [None]
+    if any(width is None for width in widths):
+        hint = ", the last dim first"
         if isinstance(pad, (int, np.integer)):
-            raise ArgumentTypeError(
-                f"{name}: '{argument}' is {pad}; it must be a sequence of integers, two for each "
-                f"dim: ({pad}, {pad}) pads the last dim, and {(pad,) * 4} the last two"
-            )
-        is_traced = is_tracing()
-        given = list(pad) if np.iterable(pad) else [None]
-        kept = [
-            is_traced and isinstance(w, torch.Tensor) and not w.is_floating_point() for w in given
-        ]
-        widths = [
-            width if keep else _as_number(width) for width, keep in zip(given, kept, strict=True)
-        ]
-        if not all(keep or isinstance(w, _INTEGERS) for w, keep in zip(widths, kept, strict=True)):
-            raise ArgumentTypeError(
-                f"{name}: '{argument}' is {pad!r}; it must be a sequence of integers"
-            )
-        pad = widths
-    check_widths(pad, rank)
-    return pad  # type: ignore[no-any-return]
+            hint = f": ({pad}, {pad}) pads the last dim, and {(pad,) * 4} the last two"
+        raise ArgumentTypeError(
+            f"{label} is {pad!r}; it must be a sequence of integers, two for each dim{hint}"
+        )
+    conventions.check_widths(widths, rank)
+    return widths
 
 
-def _as_number(width: Any) -> Any:
-    is_one_cell = isinstance(width, torch.Tensor) and width.numel() == 1
-    return width.item() if is_one_cell else unboxed(width)
-
-
-def _all_integers(widths: Sequence[Any]) -> bool:
-    for width in widths:  # noqa: SIM110  A generator would triple the cost.
-        if not isinstance(width, _INTEGERS):
-            return False
-    return True
+def _as_width(given: Any) -> Any:
+    """An integer, or `None`. Under `torch.jit.trace`, a width from a shape stays a tensor."""
+    is_tensor = isinstance(given, torch.Tensor)
+    if is_tensor and routes.is_tracing() and not given.is_floating_point():
+        return given
+    width = given.item() if is_tensor and given.numel() == 1 else conventions.unboxed(given)
+    return width if isinstance(width, _INTEGERS) else None

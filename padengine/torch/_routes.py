@@ -1,174 +1,119 @@
-"""When a pad runs as torch's own ops, and in which of their forms."""
+"""What is watching a tensor's ops, and so which route its pad takes, on every supported torch."""
 
-import math
-import warnings
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.compiler import is_compiling
+from torch import _C, Tensor
+from torch.autograd import forward_ad, profiler
+from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.nn import functional
+from torch.overrides import has_torch_function_unary
 
-from padengine._call.modes import MODE_TABLE
-from padengine.torch._conventions import (
-    ENGINE_NAMES,
-    TORCH_MODES,
-    resized,
-    result_order,
-    side_names,
-)
-from padengine.torch._operators import checked_call
-from padengine.torch._original import by_original, is_functional, is_subclass
-from padengine.torch._own_ops import Side, by_indices, by_slices, by_torch, is_narrow, torch_has
-from padengine.torch._sides import Colours
-from padengine.torch._tracers import (
-    hides_its_transform,
-    is_certain,
-    is_exporting_to_onnx,
-    is_saving,
-    is_tracing,
-)
+from padengine.torch._memory import SUMMED_DTYPES
 
-_SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
+torchs_pad = functional.pad
+is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
+_PLAIN = (Tensor, torch.nn.Parameter)
+_TRACERS_OWN = ("FakeTensor", "FunctionalTensor")
+_AUTOCAST_DTYPES = (torch.float16, torch.bfloat16)
+_COMPILER_PROVES_CLAIMS = torch.__version__ >= "2.8"
+_COMPILER_KNOWS_BATCHES = torch.__version__ >= "2.7"
 
 
-def needs_own_ops(x: torch.Tensor) -> bool:
-    """Whether the engine cannot reach `x`, or a program is being saved that must run without it."""
-    if is_subclass(x) and type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return True
-    return not (x.is_cpu or x.is_meta) or is_saving() or hides_its_transform() or is_functional()
-
-
-def torch_takes(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> bool:
-    """Whether `functional.pad` takes the call, and gives the same values as the engine."""
-    if not pad or mode not in TORCH_MODES or isinstance(fill, Colours) or is_saving():
-        return False
-    if mode == "constant":
-        return _fits_a_double(fill) and min(resized(x.shape, pad, 1)) > 0
-    if _moves_as_bits(x.dtype) or not torch_has(x, listed_sides(pad, mode, None)):
-        return False
-    for place in range(0, len(pad), 2):
-        size, before, after = x.size(-1 - place // 2), pad[place], pad[place + 1]
-        left = size + min(before, 0) + min(after, 0)
-        widest = {"reflect": size - 1, "circular": left}.get(mode)
-        if left <= 0 or (widest is not None and max(before, after) > widest):
-            return False
-    return x.numel() > 0
-
-
-def _moves_as_bits(dtype: torch.dtype) -> bool:
-    return dtype in _UNSIGNED or (dtype.is_floating_point and dtype.itemsize == 1)
-
-
-def listed_sides(pad: Sequence[int], mode: str, fill: Any) -> list[Side]:
-    """A side for each width. `fill` is a number, `None` or `Colours`."""
-    colours = (
-        fill if isinstance(fill, Colours) else Colours([0 if fill is None else fill] * len(pad), [])
-    )
-    count, sides = math.prod(colours.shape), []
-    for place, name in enumerate(side_names(mode, len(pad))):
-        values = list(colours.values[place * count : (place + 1) * count])
-        row = MODE_TABLE[ENGINE_NAMES[name]]
-        if name != "constant":
-            sides.append(Side(pad[place], name, 0.0, None, row))
-        elif not colours.shape and _fits_a_double(values[0]):
-            sides.append(Side(pad[place], name, 1.0 * values[0], None, row))
-        else:
-            cells = torch.tensor(values, dtype=_widest(values), device="cpu").reshape(colours.shape)
-            sides.append(Side(pad[place], name, 0.0, cells, row))
-    return sides
-
-
-def _fits_a_double(number: Any) -> bool:
-    return not isinstance(number, complex) and not (isinstance(number, int) and abs(number) > 2**53)
-
-
-def _widest(numbers: list[Any]) -> torch.dtype:
-    if all(isinstance(number, int) for number in numbers):
-        return torch.int64 if max(numbers, default=0) < 2**63 else torch.uint64
-    return torch.complex128 if any(isinstance(n, complex) for n in numbers) else torch.float64
-
-
-def pad_with_own_ops(x: torch.Tensor, pad: Sequence[int], mode: str, fill: Any) -> torch.Tensor:
-    """What the operators give, on the device and stream of `x`."""
-    if is_tracing():
-        # It warns of each constant and each test of a size, and these hold for any input.
-        with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):  # type: ignore[attr-defined, call-overload]
-            return _for_saving(x, _cast(listed_sides(pad, mode, fill), x.dtype))
-    if not is_compiling() and all(type(n) is int for n in (*x.shape, *pad)):
-        # For the same errors as on the CPU. A fake or functional fill cannot be read.
-        is_readable = type(x) is torch.Tensor and not is_functional()
-        call = checked_call(x, pad, mode, fill if is_readable else None)
-        if not call.nbytes:
-            return _empty_result(x, call.shape)
-    # For `reflect`, torch's backward has atomics, and refuses to run if it must be deterministic.
-    needs_slices = x.requires_grad and torch.are_deterministic_algorithms_enabled()
-    if torch_takes(x, pad, mode, fill) and not (needs_slices or _moves_as_bits(x.dtype)):
-        return by_original(x, pad, mode, fill)  # type: ignore[no-any-return]
-    sides, dtype = _cast(listed_sides(pad, mode, fill), x.dtype), x.dtype
-    if is_saving():
-        return _for_saving(x, sides)
-    if _moves_as_bits(dtype):
-        y = by_slices(x.view(_SIGNED[dtype.itemsize]), [_as_bits(side, dtype) for side in sides])
-        return _laid_out_as(x, y.view(dtype))
-    return _laid_out_as(x, by_slices(x, sides))
-
-
-def _empty_result(x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
-    """It is cut from `x`, so that a gradient passes. torch 2.6 cannot pad to a length of 0."""
-    return _laid_out_as(x, x.unsqueeze(0)[:0].reshape(shape).clone())
-
-
-def _cast(sides: list[Side], dtype: torch.dtype) -> list[Side]:
-    """On the host, as some devices have no float64."""
-    return [
-        side
-        if side.cells is None
-        else Side(side.width, side.mode, 0.0, side.cells.to(dtype), side.row)
-        for side in sides
-    ]
-
-
-def _for_saving(x: torch.Tensor, sides: list[Side]) -> torch.Tensor:
-    shape = resized(x.shape, [side.width for side in sides], 1)
-    if any(is_certain(length == 0) for length in shape):
-        return _empty_result(x, shape)
-    if sides and _is_a_plain_pad(x, sides):
-        return by_torch(x, sides)
-    y = by_indices(x, sides)
-    return y.clone() if y is x else y
-
-
-def _is_a_plain_pad(x: torch.Tensor, sides: list[Side]) -> bool:
-    """Whether to save one `pad` node, whose mode may limit the widths."""
-    mode = sides[0].mode
-    if not torch_has(x, sides) or (mode != "constant" and x.dtype in _UNSIGNED):
-        return False
-    if mode == "constant":
-        return True
-    if is_tracing() or is_exporting_to_onnx():
-        return all(type(side.width) is int for side in sides) and bool(is_narrow(x, sides))
-    # `torch.export` would keep any test of a symbol as a limit on the program's inputs.
-    return all(
-        is_certain(side.width >= 0) and is_certain(side.width < x.size(-1 - place // 2))
-        for place, side in enumerate(sides)
-    )
-
-
-def _as_bits(side: Side, dtype: torch.dtype) -> Side:
-    """torch has few ops for these dtypes, so they move as integers."""
-    cells = (
-        torch.full((), side.number, dtype=dtype, device="cpu") if side.cells is None else side.cells
-    )
+def is_unobserved(x: Any) -> bool:
+    """Whether `x` is a plain CPU tensor, and no derivative, tracer or mode follows its ops."""
     return (
-        side._replace(cells=cells.view(_SIGNED[dtype.itemsize]))
-        if side.mode == "constant"
-        else side
+        not is_dynamo_compiling()
+        and type(x) is Tensor
+        and not has_torch_function_unary(x)
+        and not (x.requires_grad and torch.is_grad_enabled())
+        and forward_ad._current_level < 0
+        and not (_C._are_functorch_transforms_active() or _C._len_torch_dispatch_stack())
+        and not (_C._is_tracing() or profiler._is_profiler_enabled)
+        and not (_C._is_any_autocast_enabled() and x.dtype in _AUTOCAST_DTYPES)
+        and x.is_cpu
+        and not x.is_neg()
     )
 
 
-def _laid_out_as(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    layout = torch.contiguous_format
-    if x.ndim > 3 and result_order(x.shape, x.stride())[-1] == 1:
-        layout = torch.channels_last if x.ndim == 4 else torch.channels_last_3d
-    return y if y.is_contiguous(memory_format=layout) else y.clone(memory_format=layout)
+def needs_own_ops(x: Tensor) -> bool:
+    """Whether the engine cannot reach `x`, or a program is being saved that must run without it."""
+    if is_subclass(x) and type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        return True
+    # Inside `vmap` or the like, an older compiler cannot say which transform is running.
+    if not _COMPILER_KNOWS_BATCHES and is_compiling() and _C._are_functorch_transforms_active():
+        return True
+    return not (x.is_cpu or x.is_meta) or is_saving() or is_functional()
+
+
+def is_better_left_to_torch(x: Tensor, mode: str) -> bool:
+    """Whether the engine would be no faster than torch's own pad, or would give another result."""
+    is_cast = mode in ("reflect", "replicate") and x.dtype in _AUTOCAST_DTYPES
+    return (
+        is_compiling()  # The compiler fuses its own pad with the ops beside it.
+        or is_subclass(x)
+        or (mode == "circular" and changes_the_layout(x))
+        or (is_cast and torch.is_autocast_enabled("cpu"))
+        or (x.requires_grad and x.dtype not in SUMMED_DTYPES)
+    )
+
+
+def by_original(x: Any, pad: Any, mode: Any, value: Any = None) -> Any:
+    """torch's own pad, even once a program has put ours in its place."""
+    swapped = functional.pad
+    if swapped is torchs_pad or type(x) in _PLAIN or is_compiling():
+        return torchs_pad(x, pad, mode, value)
+    # A subclass may compare the function that it is given with `F.pad` as it is now, or as it was
+    # on import. Both hold only if torch's own is in place during the call.
+    functional.pad = torchs_pad
+    try:
+        return torchs_pad(x, pad, mode, value)
+    finally:
+        functional.pad = swapped
+
+
+def is_subclass(x: Tensor) -> bool:
+    """Whether `x` is of a class that may give ops another meaning."""
+    return type(x) not in _PLAIN and type(x).__name__ not in _TRACERS_OWN
+
+
+def changes_the_layout(x: Tensor) -> bool:
+    """Whether we stand in for `F.pad`, whose circular pad would make `x` row-major."""
+    return functional.pad is not torchs_pad and x.ndim > 3 and not x.is_contiguous()
+
+
+def is_functional() -> bool:
+    """Whether `torch.func.functionalize` is running, which has no rule for our operators."""
+    return not is_compiling() and any(
+        level.key() == _C._functorch.TransformType.Functionalize
+        for level in _C._functorch.get_interpreter_stack() or ()
+    )
+
+
+def is_saving() -> bool:
+    """Whether a program is being exported or traced, to run without padengine."""
+    # torch 2.6 lacks `is_exporting`, and some compilers answer it with yes whenever they trace it.
+    return (is_compiling() and is_called_from("torch.export.")) or is_tracing()
+
+
+def is_called_from(package: str) -> bool:
+    """Whether a function of `package` is among the callers."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return any(str(module).startswith(package) for module in modules)
+
+
+# This is `torch.compiler.assume_constant_result`, without its import of the whole compiler.
+is_called_from._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def is_certain(claim: Any) -> bool:
+    """Whether a claim about sizes and widths holds for every input of a traced program."""
+    if isinstance(claim, Tensor):
+        return False
+    if is_dynamo_compiling() and not _COMPILER_PROVES_CLAIMS:
+        return claim is True
+    from torch.fx.experimental.symbolic_shapes import statically_known_true  # It loads sympy.
+
+    return statically_known_true(claim)

@@ -13,13 +13,9 @@ from padengine._arguments.lazy import readable
 from padengine._arguments.spellings import refuse_keywords
 from padengine._call.layout import Shape, c_order
 from padengine._errors import check_function
-from padengine._ops.tiles import TileJob, named_parts, rebuilt
-from padengine.torch._arrays import borrow, on_the_host, on_torchs_threads, tensor_of, torch_dtype
-from padengine.torch._conventions import check_tensor
-from padengine.torch._sides import Mode, check_mode, engine_modes
-from padengine.torch._storages import new_tensor, strides_in
-
-_OP = "map_tiles"
+from padengine._ops.tiles import OP, TileJob, named_parts, rebuilt
+from padengine.torch import _memory as memory
+from padengine.torch._conventions import Mode, check_mode, check_tensor, engine_modes
 
 
 def map_tiles(
@@ -49,20 +45,21 @@ def map_tiles(
     tensor([[1., 1., 2., 2., 3., 3.]])
     """
     if unknown:
-        refuse_keywords(_OP, unknown)
-    check_function(_OP, "function", function)
-    check_mode(_OP, mode, None)
+        refuse_keywords(OP, unknown)
+    check_function(OP, "function", function)
+    check_mode(OP, mode)
     home = array.device if isinstance(array, torch.Tensor) else torch.device("cpu")
+    device = home if device is None else device
     source, value, weights = map(_as_array, (array, constant_value, weights))
-    source = readable(_OP, "array", source)
+    source = readable(OP, "array", source)
     job = TileJob(source, tile, overlap, halo, engine_modes(mode), value, weights, axes, batch_size)
 
     def run(batch: NDArray[Any]) -> Any:
-        return _each(_as_array, function(tensor_of(batch).to(home if device is None else device)))
+        return _each(_as_array, function(memory.tensor_of(batch).to(device)))
 
-    with torch.no_grad(), on_torchs_threads():
+    with torch.no_grad(), memory.on_torchs_threads():
         outputs = job.run(run, out, progress, _new)
-    return _each(lambda part: tensor_of(part).to(home), outputs) if out is None else out
+    return _each(lambda part: memory.tensor_of(part).to(home), outputs) if out is None else out
 
 
 def _each(function: Callable[[Any], Any], results: Any) -> Any:
@@ -72,10 +69,10 @@ def _each(function: Callable[[Any], Any], results: Any) -> Any:
 def _as_array(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
-    check_tensor(_OP, "array", value)
-    return on_the_host(value)
+    check_tensor(OP, "array", value)
+    return memory.on_the_host(value)
 
 
 def _new(shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
-    own = torch_dtype(_OP, "an array has dtype", dtype)
-    return borrow(new_tensor(own, shape, strides_in(c_order(len(shape)), shape)))
+    own = memory.torch_dtype(OP, "an array has dtype", dtype)
+    return memory.new_array(own, shape, c_order(len(shape)))

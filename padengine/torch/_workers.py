@@ -1,14 +1,94 @@
-"""Bringing a DataLoader's workers to full speed, though each may live for only one epoch."""
+"""Bringing a DataLoader's workers to full speed: their shared memory, and their machine code.
 
+New shared memory costs a page fault for each page, which takes far longer than the pad. So a worker
+keeps its segments mapped. Each batch leaves through an open file description of its own, which
+holds a shared `flock`. The kernel drops that lock with the last descriptor or mapping, in whichever
+process and however that ends. Only then may the worker write there again.
+"""
+
+import math
 import os
+import sys
+from contextlib import suppress
+from typing import Any, cast
 
+import torch
+from numpy.typing import NDArray
 from torch.utils.data import get_worker_info
 
+from padengine._call.call import check_host_fits
+from padengine._call.layout import Order, Shape
 from padengine._runtime.backends import active_device, start
 from padengine._runtime.forks import at_fork
-from padengine.torch._tracers import is_called_from
+from padengine._runtime.pool import POOL, Allocation
+from padengine._runtime.results import returned
+from padengine.torch._memory import borrow, new_tensor, on_storage, strides_in
+from padengine.torch._routes import is_called_from
 
+if sys.platform == "linux":
+    import fcntl
+
+_SMALLEST_SEGMENT = 2**16  # so that small batches of any size share the same few
+_BATCHES_KEPT = 8  # The pool's default limit grows to this many, however large they are.
 _readied: set[int] = set()  # the processes in which `ready_worker` has run
+# Gives a storage that maps so many bytes of a descriptor, and keeps a duplicate of that.
+_mapped = torch.UntypedStorage._new_shared_fd_cpu  # type: ignore[attr-defined]
+
+
+class _Segment(Allocation):
+    """A file in memory, and the worker's own mapping of it. Its pages exist only once written."""
+
+    def __init__(self, nbytes: int) -> None:
+        capacity, descriptor = nbytes + nbytes // 2, os.memfd_create("padengine")
+        try:
+            os.ftruncate(descriptor, capacity)
+            storage = _mapped(descriptor, capacity)
+        finally:
+            os.close(descriptor)
+        super().__init__(_Segment, capacity, storage, _BATCHES_KEPT * capacity)
+        self._reserved = 0
+
+    def is_lent(self) -> bool:
+        if super().is_lent():
+            return True
+        try:
+            fcntl.flock(self.native._get_shared_fd(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return True
+        fcntl.flock(self.native._get_shared_fd(), fcntl.LOCK_UN)
+        return False
+
+    def lent(self, nbytes: int) -> Any:
+        """A storage on the first `nbytes`, which holds the lock."""
+        own = self.native._get_shared_fd()
+        if nbytes > self._reserved:  # Writing to a page that cannot be had would be a SIGBUS.
+            os.posix_fallocate(own, 0, nbytes)
+            self._reserved = nbytes
+        descriptor = os.open(f"/proc/self/fd/{own}", os.O_RDWR)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            return _mapped(descriptor, nbytes)
+        finally:
+            os.close(descriptor)
+
+
+def new_batch(dtype: torch.dtype, shape: Shape, order: Order) -> NDArray[Any]:
+    """An uninitialised array to write a batch to, for which `tensor_of` gives the batch."""
+    nbytes, layout = math.prod(shape) * dtype.itemsize, (dtype, shape, strides_in(order, shape))
+    if not nbytes or get_worker_info() is None:
+        return borrow(new_tensor(*layout))
+    check_host_fits(shape, dtype.itemsize)
+    strategy = torch.multiprocessing.get_sharing_strategy()
+    if sys.platform == "linux" and strategy == "file_descriptor":
+        with suppress(OSError, RuntimeError):  # such as a sandbox with no /proc
+            least = max(nbytes, _SMALLEST_SEGMENT)
+            lease = POOL.lend(_Segment, "cpu", range(least, 4 * least), _Segment)
+            segment = cast(_Segment, lease.allocation)
+            batch = on_storage(segment.lent(nbytes), *layout)
+            returned(batch.untyped_storage())
+            return borrow(on_storage(segment.native, *layout), batch)
+    # Here nothing tells when the batch is gone. A worker would copy any other memory to send it.
+    return borrow(on_storage(returned(torch.UntypedStorage._new_shared(nbytes)), *layout))
 
 
 def ready_worker() -> None:

@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 
 import padengine as pe
 from helpers import run_isolated, run_python
-from padengine.torch import _shared, collate_fn
+from padengine.torch import _workers, collate_fn
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="memory is reused on Linux alone")
 SIDE = 200  # A batch of one such image has 160,000 bytes.
@@ -49,7 +49,7 @@ def loader(count, is_ragged=False, **options):
 
 @pytest.fixture
 def as_a_worker(monkeypatch):
-    monkeypatch.setattr(_shared, "get_worker_info", SimpleNamespace)
+    monkeypatch.setattr(_workers, "get_worker_info", SimpleNamespace)
     pe.empty_pool()
     yield lambda number, side=SIDE: batch_alone([np.full((side, SIDE), number, "u1")])
     pe.empty_pool()
@@ -120,7 +120,7 @@ def _hold_for_ever(queue, ready):
 
 
 def _a_queue_and_a_killed_consumer():
-    _shared.get_worker_info = SimpleNamespace
+    _workers.get_worker_info = SimpleNamespace
     context = multiprocessing.get_context("fork")
     queue, ready = context.SimpleQueue(), context.Event()
     consumer = context.Process(target=_hold_for_ever, args=(queue, ready))
@@ -166,7 +166,7 @@ def test_without_locks_each_batch_has_new_memory(as_a_worker, monkeypatch):
     def no_locks(*_):
         raise OSError("no locks here")
 
-    monkeypatch.setattr(_shared.fcntl, "flock", no_locks)
+    monkeypatch.setattr(_workers.fcntl, "flock", no_locks)
     assert len({segment_of(as_a_worker(number)) for number in range(4)}) == 4
     assert as_a_worker(7).is_shared() and not pe.memory().pooled_bytes
 
