@@ -11,7 +11,6 @@ active backend.
 [1, 1, 2, 2]
 """
 
-from padengine.numba import _pads  # noqa: F401
-from padengine.numba._at import at
+from padengine.numba._pads import at
 
 __all__ = ["at"]

@@ -17,7 +17,7 @@ from numba.extending import overload
 from padengine import ArgumentError
 from padengine._arguments.spellings import mode_hint
 from padengine._call.modes import MODES
-from padengine.numba._operations import Compiled, counted, mode_number
+from padengine.numba._operations import Compiled, counted, mode_number, pasted, stack_table
 
 _CONSTANT = MODES.index("constant")
 _LEFT_OUT = -1  # the mode of an axis that a dict does not name
@@ -64,33 +64,27 @@ def teach(function: Compiled, typer: Compiled, **options: Any) -> None:
 
 
 @register_rewrite("after-inference")
-class _CheckLiteralModes(Rewrite):
-    """Refuses a misspelt literal mode at compile time.
+class _MendCalls(Rewrite):
+    """Does for each call of our overloads two things that an overload cannot.
 
-    An overload cannot do that: if it raises, numba tries it again with the plain type `str`.
-    """
-
-    def match(self, _: Any, block: Any, typemap: Any, __: Any) -> bool:
-        for call in block.find_exprs("call"):
-            if mode := _argument(call, typemap, "mode"):
-                _check_literals(typemap[call.func.name].typing_key.__name__, typemap[mode.name])
-        return False
-
-
-@register_rewrite("after-inference")
-class _ReturnOut(Rewrite):
-    """Turns `y = pad(..., out=out)` into the call, and then `y = out`.
-
-    Otherwise `parallel=True` takes the two for different arrays, and drops or reorders writes.
+    It refuses a misspelt literal mode. If an overload raises, numba tries again with plain `str`.
+    And it turns `y = pad(..., out=out)` into the call, and then `y = out`. Otherwise
+    `parallel=True` takes the two for different arrays, and drops or reorders writes.
     """
 
     def match(self, _: Any, block: Any, typemap: Any, __: Any) -> bool:
         self._block, self._typemap = block, typemap
         for self._statement in block.find_insts(ir.Assign):
             call, name = self._statement.value, self._statement.target.name
-            self._out = getattr(call, "op", None) == "call" and _argument(call, typemap, "out")
-            if self._out and typemap[self._out.name] == typemap[name] and _UNUSED not in name:
-                return True
+            is_call = getattr(call, "op", None) == "call"
+            function: Any = is_call and getattr(typemap.get(call.func.name), "typing_key", None)
+            if names := _PARAMETERS.get(id(function)):
+                given = dict([*zip(names, call.args, strict=False), *call.kws])
+                if "mode" in given:
+                    _check_literals(function.__name__, typemap[given["mode"].name])
+                self._out = given.get("out")
+                if self._out and typemap[self._out.name] == typemap[name] and _UNUSED not in name:
+                    return True
         return False
 
     def apply(self) -> Any:
@@ -99,12 +93,6 @@ class _ReturnOut(Rewrite):
         self._typemap[statement.target.name] = self._typemap[result.name]
         body.insert(body.index(statement) + 1, ir.Assign(self._out, result, statement.loc))
         return self._block
-
-
-def _argument(call: Any, typemap: Any, name: str) -> Any:
-    """The variable that is passed as `name`, if `call` is to one of our overloads."""
-    names = _PARAMETERS.get(id(getattr(typemap.get(call.func.name), "typing_key", None)))
-    return names and dict([*zip(names, call.args, strict=False), *call.kws]).get(name)
 
 
 def _check_literals(op: str, kind: Any) -> None:
@@ -234,9 +222,8 @@ def widths_reader(given: Argument, is_halo: bool) -> Compiled:
 def integers_reader(given: Argument, array: Any, field: str, bounds: range, rule: str) -> Compiled:
     """A reader of an integer for each axis, or one for all, into `field` of a table of axes."""
     wanted, out_of_range = "an integer for each axis", f"{given.label} must be {rule}"
-    if not all(isinstance(entry, types.Integer) for entry in _entries(given.kind) or [given.kind]):
-        raise given.refused(wanted)
-    if isinstance(given.kind, types.BaseTuple) and len(given.kind) != array.ndim:
+    has_pairs = any(map(_entries, _entries(given.kind))) or isinstance(given.kind, types.DictType)
+    if has_pairs or (isinstance(given.kind, types.BaseTuple) and len(given.kind) != array.ndim):
         raise given.refused(wanted)
     least, most = bounds[0], bounds[-1]
 
@@ -248,14 +235,16 @@ def integers_reader(given: Argument, array: Any, field: str, bounds: range, rule
     return _reader(given, put, [types.Integer], wanted, flat="axes", may_broadcast=False)
 
 
-def sides_reader(mode: Argument, fill: Argument, dtype: Any, is_numpys: bool) -> Compiled:
-    """`read(mode, fill, modes, fills)`, which parses the first two into two tables of zeros."""
-    read_modes, read_fills = _modes_reader(mode), _fills_reader(fill, dtype, is_numpys)
+def sides_reader(mode: Any, fill: Argument, dtype: Any) -> Compiled:
+    """`read(array, mode, fill)`, which returns a table of modes and one of fills."""
+    is_numpys, read_modes = fill.op == "pad", _modes_reader(Argument(fill.op, "mode", mode))
+    read_fills = _fills_reader(fill, dtype, is_numpys)
     needless = f"{fill.label} is given, but no side has mode 'constant'"
-    has_fill, may_omit_axes = fill.is_given, isinstance(mode.kind, types.DictType)
+    has_fill, may_omit_axes = fill.is_given, isinstance(mode, types.DictType)
     may_be_zero = not is_numpys and isinstance(dtype, types.Number | types.Boolean)
 
-    def read(mode: Any, fill: Any, modes: Any, fills: Any) -> None:
+    def read(array: Any, mode: Any, fill: Any) -> Any:
+        modes, fills = stack_table(np.int64, array), stack_table(array.dtype, array)
         if may_omit_axes:
             modes[:] = _LEFT_OUT
         read_modes(mode, modes)
@@ -268,8 +257,9 @@ def sides_reader(mode: Argument, fill: Argument, dtype: Any, is_numpys: bool) ->
                     is_zero &= fills[axis, side] == 0
         if has_fill and not (is_used or is_zero):
             raise ArgumentError(needless)
+        return modes, fills
 
-    return counted(read)
+    return pasted(read)  # The tables must be in the caller's frame.
 
 
 def _modes_reader(given: Argument) -> Compiled:

@@ -6,7 +6,7 @@ import numpy as np
 
 from padengine import ArgumentError
 from padengine._call.modes import MODE_TABLE
-from padengine.numba._operations import address, copy_bytes, inlined, item_bytes, uncounted
+from padengine.numba._operations import address, copy_bytes, inlined, stack_table, uncounted
 
 _MODES = tuple(MODE_TABLE.values())
 _ENDLESS = 2**62
@@ -94,7 +94,8 @@ def _copy_runs(axes: Any, fills: Any, side: int, target: int, source: int) -> No
 
     Do not split this function: numba optimises a callee again in each of its callers.
     """
-    width, row = item_bytes(fills), axes[0]
+    # Unlike `fills.itemsize`, that of a new table is a constant to LLVM.
+    width, row = stack_table(fills.dtype, fills).itemsize, axes[0]
     for number in range(len(axes)):
         axis = axes[number]
         target += axis.output * axis.target_stride

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.cpython.unsafe import tuple as tuples
 from numba.extending import intrinsic
+from numba.np import arrayobj
 
 from padengine._call.modes import MODES
 
@@ -19,9 +21,7 @@ Compiled = Callable[..., Any]
 Decorator = Callable[[Compiled], Compiled]
 _HUGE_PAGES, _PAGE = getattr(mmap, "MADV_HUGEPAGE", 0), mmap.PAGESIZE
 _SMALLEST_HUGE = 4 * 2**20  # as in NumPy
-_madvise: Compiled = types.ExternalFunction(
-    "madvise", types.intc(types.intp, types.intp, types.intc)
-)
+_madvise: Any = types.ExternalFunction("madvise", types.intc(types.intp, types.intp, types.intc))
 _ALIGNMENT = 16
 with_item: Compiled = tuples.tuple_setitem
 _operation: Decorator = intrinsic
@@ -37,35 +37,26 @@ pasted: Decorator = _helper(inline="always")
 """Paste a function into its caller before typing, so that the two are compiled as one."""
 
 
-def _on_the_stack(*inner: int) -> Compiled:
-    """`make(dtype, like)`: zeros of shape `(like.ndim, *inner)`, in the caller's frame."""
+@_operation
+def stack_table(_: Any, dtype: Any, like: Any) -> Any:
+    """Zeros in the caller's frame: for each axis of `like`, one record or a pair of values.
 
-    def make(_: Any, dtype: Any, like: Any) -> Any:
-        kind, shape = types.Array(dtype.dtype, 1 + len(inner), "C"), (like.ndim, *inner)
+    Allocating them on the heap would take longer than filling a small halo.
+    """
+    shape = (like.ndim,) if isinstance(dtype.dtype, types.Record) else (like.ndim, 2)
+    kind = types.Array(dtype.dtype, len(shape), "C")
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            item = context.get_data_type(dtype.dtype)
-            items, width = ir.ArrayType(item, math.prod(shape)), context.get_abi_sizeof(item)
-            memory = cgutils.alloca_once_value(builder, items(None))
-            memory.align = _ALIGNMENT
-            array, number = context.make_array(kind)(context, builder), cgutils.intp_t
-            context.populate_array(
-                array,
-                data=builder.bitcast(memory, item.as_pointer()),
-                shape=[*map(number, shape)],
-                strides=[number(width * math.prod(shape[at + 1 :])) for at in range(len(shape))],
-                itemsize=number(width),
-                meminfo=None,
-            )
-            return array._getvalue()
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        item, number = context.get_data_type(dtype.dtype), cgutils.intp_t
+        memory = cgutils.alloca_once_value(builder, ir.ArrayType(item, math.prod(shape))(None))
+        memory.align, width = _ALIGNMENT, context.get_abi_sizeof(item)
+        array = context.make_array(kind)(context, builder)
+        data = builder.bitcast(memory, item.as_pointer())
+        strides = [number(width * math.prod(shape[at + 1 :])) for at in range(len(shape))]
+        arrayobj.populate_array(array, data, [*map(number, shape)], strides, number(width), None)
+        return array._getvalue()
 
-        return kind(dtype, like), emit
-
-    return _operation(make)
-
-
-# Tables on the stack: allocating them on the heap would take longer than filling a small halo.
-for_each_axis, for_each_side = _on_the_stack(), _on_the_stack(2)
+    return kind(dtype, like), emit
 
 
 @_operation
@@ -80,16 +71,6 @@ def copy_bytes(_: Any, target: Any, source: Any, nbytes: Any) -> Any:
 
 
 @_operation
-def item_bytes(_: Any, array: Any) -> Any:
-    """`array.itemsize`, as a constant."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(array.dtype)))
-
-    return types.intp(array), emit
-
-
-@_operation
 def mode_number(_: Any, name: Any) -> Any:
     """The place of `name` in `MODES`, or -1. For a constant name, LLVM works it out in advance."""
 
@@ -100,11 +81,9 @@ def mode_number(_: Any, name: Any) -> Any:
         for number, mode in enumerate(MODES):
             is_as_long = builder.icmp_signed("==", text.length, text.length.type(len(mode)))
             with builder.if_then(builder.and_(is_narrow, is_as_long)):
-                is_it = cgutils.true_bit
-                for place, letter in enumerate(mode.encode()):
-                    byte = builder.load(builder.gep(text.data, [cgutils.int32_t(place)]))
-                    is_it = builder.and_(is_it, builder.icmp_signed("==", byte, byte.type(letter)))
-                with builder.if_then(is_it):
+                word = ir.IntType(8 * len(mode))(int.from_bytes(mode.encode(), sys.byteorder))
+                letters = builder.load(builder.bitcast(text.data, word.type.as_pointer()), align=1)
+                with builder.if_then(builder.icmp_signed("==", letters, word)):
                     builder.store(text.length.type(number), found)
         return builder.load(found)
 
