@@ -17,9 +17,8 @@ from padengine._arguments.widths import as_pairs
 from padengine._call.box import pad_box
 from padengine._errors import ArgumentError, ArgumentTypeError, PadEngineError
 from padengine.numpy import window
-from padengine.xarray import _attributes
-from padengine.xarray._encoding import fill_of, fit, is_nan
-from padengine.xarray._indexes import bounds_of, continued
+from padengine.xarray._indexes import continued
+from padengine.xarray._metadata import bounds_of, fill_of, fit, is_nan, move, stated_steps
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
 _ARRAY = "<the array>"  # The name of a DataArray while it is handled as a Dataset.
@@ -67,7 +66,7 @@ def pad(
     pairs, borders = _read_borders(obj, widths, mode, constant_value)
     is_array = isinstance(obj, xr.DataArray)
     data: Any = obj.to_dataset(name=_ARRAY) if is_array else obj
-    labels = _labels(data, borders, _attributes.steps(obj))
+    labels = _labels(data, borders, stated_steps(obj))
     owners = {bounds_of(variable): variable for variable in data.variables.values()}
     crops = {dim: slice(max(-a, 0), min(b, 0) or None) for dim, (a, b) in pairs.items()}
     cropped, new = data.isel(crops), {}
@@ -90,7 +89,7 @@ def pad(
     result.encoding = data.encoding
     if is_array:
         result = result[_ARRAY].rename(obj.name)
-    _attributes.move(result, pairs)
+    move(result, pairs)
     return result  # type: ignore[no-any-return]
 
 
@@ -208,9 +207,8 @@ def _by_positions(x: Any, borders: dict[Hashable, _Border], fills: dict[Hashable
         length = x.sizes[dim]
         x = x.isel({dim: window(np.arange(length), [-before], [before + length + after], [modes])})
         places = np.arange(-before, length + after)
-        for mode, value, kept in zip(
-            modes, fills[dim], (places >= 0, places < length), strict=True
-        ):
+        are_kept = places >= 0, places < length
+        for mode, value, kept in zip(modes, fills[dim], are_kept, strict=True):
             if mode == "constant" and not kept.all():
                 x = x.where(xr.Variable([dim], kept), *([] if value is None else [value]))
     return x.data

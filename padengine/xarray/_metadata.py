@@ -1,15 +1,23 @@
-"""A variable's missing value, and the encoding with which its padded values are saved as shown."""
+"""The attributes and the encoding of a padded variable, which must stay true.
+
+Readers go by attributes such as `GeoTransform`, and not by the coordinates, if a map is rotated or
+has no indexes. The encoding must save the padded values as they are shown.
+"""
 
 import warnings
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd  # type: ignore[import-untyped]
 import xarray as xr
 
+from padengine import _places as places
 from padengine._codecs import doubtful_codecs
-from padengine._places import MALFORMED
+from padengine._errors import ArgumentError
 
+_CF_NAMES = ("axis", "standard_name")
 _MISSING_KEYS = ("_FillValue", "missing_value")
 _NAN = {"f": np.nan, "c": np.nan, "M": np.datetime64("NaT"), "m": np.timedelta64("NaT")}
 # These describe the old shape or dtype, or round each value again.
@@ -18,6 +26,72 @@ _STALE |= {"least_significant_digit", "significant_digits", "quantize_mode"}
 _CODECS = ("filters", "compressor", "compressors")
 _PACKING = {"dtype", "rasterio_dtype", "scale_factor", "add_offset", "_Unsigned", *_MISSING_KEYS}
 _VALID = ("valid_range", "valid_min", "valid_max")
+
+
+def bounds_of(variable: xr.Variable) -> Hashable | None:
+    """The name of the variable that CF's attributes give as the bounds of `variable`."""
+    fields = variable.encoding | variable.attrs
+    name = fields.get("bounds", fields.get("climatology"))
+    return name if isinstance(name, str) else None
+
+
+def is_time(variable: xr.Variable) -> bool:
+    """Whether the 1-D `variable` holds dates, decoded or not."""
+    is_decoded = isinstance(variable.to_index(), pd.DatetimeIndex | pd.PeriodIndex | xr.CFTimeIndex)
+    return is_decoded or " since " in str(variable.attrs.get("units"))
+
+
+def stated_steps(obj: Any) -> dict[Hashable, float]:
+    """The step along the rows and along the columns, if a transform states them."""
+    for part in _parts(obj):
+        if (both := places.steps(part.attrs)) and len(dims := _grid(obj, part.attrs)) == 2:
+            return dict(zip(dims, both, strict=True))
+    return {}
+
+
+def move(result: Any, pairs: Mapping[Hashable, tuple[int, int]]) -> None:
+    """Update the attributes of the padded `result` in place, and drop those that are now false."""
+    are_times = {dim in result.indexes and is_time(result[dim].variable) for dim in pairs}
+    for part in _parts(result):
+        for key in places.summaries(part.attrs) if pairs.keys() & part.dims else ():
+            if not places.is_extent(key) or key.startswith("time") in are_times:
+                del part.attrs[key]
+        is_placed = part.attrs.keys() & places.ATTRIBUTES
+        if not is_placed or len(dims := _grid(result, part.attrs)) < 2:
+            continue
+        rows, columns = (
+            pairs.get(dim, (0, 0))[:: -1 if _runs_against(result, dim, step) else 1]
+            for dim, step in zip(dims, places.steps(part.attrs) or (0, 0), strict=True)
+        )
+        change = places.Change(result.sizes[dims[0]], result.sizes[dims[1]], *rows, *columns)
+        for key, new in places.moved(part.attrs, change).items():
+            # A GeoTransform fails only if it is malformed, and then it placed nothing.
+            if new is None and not key.endswith(("bbox", "GeoTransform")):
+                raise ArgumentError(f"pad: the attribute {key!r} cannot follow the pad; delete it")
+            if new is None:
+                del part.attrs[key]
+            else:
+                part.attrs[key] = new
+
+
+def _runs_against(obj: Any, dim: Hashable, step: float) -> bool:
+    """Whether the labels run the other way than the transform does, as in GDAL's netCDF files."""
+    labels = obj.indexes.get(dim, ())
+    return len(labels) > 1 and labels.dtype.kind == "f" and (labels[-1] - labels[0]) * step < 0
+
+
+def _parts(obj: Any) -> list[Any]:
+    return [obj, *obj.coords.values(), *getattr(obj, "data_vars", {}).values()]
+
+
+def _grid(obj: Any, attrs: dict[str, Any]) -> list[Hashable]:
+    """The dimensions of the rows and of the columns."""
+    arrays = [obj] if isinstance(obj, xr.DataArray) else obj.data_vars.values()
+    last = max((list(array.dims) for array in arrays), key=len, default=[])
+    dims = [dim for dim in obj.dims if dim not in last] + last
+    names = [{dim, *map(obj[dim].attrs.get, _CF_NAMES)} for dim in dims]
+    axes = places.grid_axes(names, [obj.sizes[dim] for dim in dims], attrs)
+    return [dims[axis] for axis in axes[-2:]]
 
 
 def is_nan(value: Any) -> bool:
@@ -37,7 +111,7 @@ def fill_of(variable: xr.Variable, given: Any) -> Any:
         return _NAN[kind]  # It was decoded, so the number is gone.
     fields = variable.encoding | variable.attrs
     for key in (*_MISSING_KEYS, "nodata", "nodatavals") if kind in "iuf" else ():
-        with suppress(*MALFORMED), np.errstate(all="ignore"):
+        with suppress(*places.MALFORMED), np.errstate(all="ignore"):
             stated = np.ravel(fields[key])[:1]
             if float(stated[0]) == float(cast := stated.astype(variable.dtype)[0]) or kind == "f":
                 return cast
@@ -101,7 +175,7 @@ def _stored(variable: xr.Variable, values: Any) -> Any:
 
 
 def _is_hidden(variable: xr.Variable, values: Any, stored: Any) -> bool:
-    with suppress(*MALFORMED):  # Readers ignore a range that is not made of numbers.
+    with suppress(*places.MALFORMED):  # Readers ignore a range that is not made of numbers.
         least, most = np.ravel(variable.attrs.get("valid_range", [-np.inf, np.inf]))[[0, -1]]
         least, most = variable.attrs.get("valid_min", least), variable.attrs.get("valid_max", most)
         data = stored[(values == values) & (values != fill_of(variable, None))]
