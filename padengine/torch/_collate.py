@@ -164,7 +164,8 @@ class _Walk:
                 keys = list(sample) if isinstance(sample, Mapping) else type(sample).__name__
                 raise _at(path, f"'samples[{index}]' has {keys}, but the first has {list(first)}")
         for key in first:  # A sample's own mask is fitted as the field that it belongs to is.
-            if (own := self._chosen.get((*path, key), options)) and own.mask in first:
+            own = self._chosen.get((*path, key), options)
+            if own and isinstance(own.mask, str) and own.mask in first:
                 self._chosen.setdefault((*path, own.mask), Options(*own[:5], mask=own.mask))
         masks: dict[str, torch.Tensor] = {}
         columns = {key: [sample[key] for sample in column] for key in first}

@@ -50,6 +50,7 @@ def map_tiles(
     check_mode(OP, mode)
     home = array.device if isinstance(array, torch.Tensor) else torch.device("cpu")
     device = home if device is None else device
+    weights = weights.double() if isinstance(weights, torch.Tensor) else weights  # for bfloat16
     source, value, weights = map(_as_array, (array, constant_value, weights))
     source = readable(OP, "array", source)
     job = TileJob(source, tile, overlap, halo, engine_modes(mode), value, weights, axes, batch_size)

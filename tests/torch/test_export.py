@@ -273,3 +273,8 @@ def test_a_layer_that_would_keep_a_seam_is_refused(layer):
         convert(model, "circular")
     assert type(model[0]) is nn.ZeroPad1d
     convert(convert(model), "constant")
+
+
+def test_a_nan_fill_is_a_plain_pad_node():
+    kinds, run = to_onnx(Pad((1, 1), value=float("nan")), dynamo=True)
+    assert kinds == ["Pad"] and run(X)[..., 0].isnan().all()

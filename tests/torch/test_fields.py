@@ -123,3 +123,12 @@ def test_an_error_names_only_what_the_function_has(samples, options, message):
     with pytest.raises(pe.PadEngineError, match=message) as caught:
         collate_fn(samples, **options)
     assert "constant_value" not in str(caught.value) and "'arrays" not in str(caught.value)
+
+
+@pytest.mark.parametrize("mask", [False, True])
+def test_the_keys_0_and_1_are_not_taken_for_a_samples_own_mask(mask):
+    samples = [{0: torch.ones(n), 1: torch.ones(n), 2: torch.ones(2)} for n in (1, 2)]
+    batch = collate_fn(samples, value=7, mask=mask)
+    assert batch[0][0].tolist() == batch[1][0].tolist() == [[1, 7], [1, 1]]
+    batch = collate_fn(samples[1:], mask=mask, fields={2: {}})
+    assert batch[0].tolist() == batch[1].tolist() == [[1, 1]]

@@ -42,3 +42,12 @@ def test_modes_have_torchs_names():
     assert got.tolist() == [3, 0, 1, 2]
     with pytest.raises(pe.ArgumentError, match="write 'replicate'"):
         map_tiles(pytest.fail, X, 4, mode="edge")
+
+
+def test_weights_may_be_bfloat16():
+    weights = torch.arange(1, 65).view(8, 8)
+    got, want = (
+        map_tiles(lambda x: x.cumsum(-1), X, (8, 8), overlap=3, weights=weights.to(dtype))
+        for dtype in (torch.bfloat16, torch.float32)
+    )
+    assert got.equal(want)

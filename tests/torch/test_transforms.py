@@ -85,3 +85,12 @@ def test_inductor_agrees_with_the_layouts():
     got = torch.compile(model, fullgraph=True)(x)
     assert_equal(got, model(x))
     assert got.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_fill_may_be_symbolic():
+    def model(x):
+        return pad(x, (1, 1), {-1: ("constant", "reflect")}, x.shape[-1])
+
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    for x in (whole_numbers(2, 3), whole_numbers(2, 5)):
+        assert_equal(compiled(x), model(x))
