@@ -34,6 +34,10 @@ ARRAY_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
 _TORCH_DTYPES = {numpys: torchs for torchs, numpys in ARRAY_DTYPES.items()}
 # Any address as a buffer: the shape and strides say how much of it is read.
 _Memory: Any = ctypes.c_char * 2**62
+# CPU builds of torch 2.6 lack this function. There the count follows the storage's vtable pointer.
+_use_count = getattr(
+    torch._C, "_storage_Use_Count", lambda at: ctypes.c_uint32.from_address(at + 8).value
+)
 
 
 def torch_dtype(op: str, what: str, dtype: np.dtype[Any]) -> torch.dtype:
@@ -92,7 +96,7 @@ class _PooledStorage(Allocation):
         results.note_hold(self.native, self.capacity, "cpu")
 
     def is_lent(self) -> bool:
-        if super().is_lent() or torch._C._storage_Use_Count(self.native._cdata) > 1:
+        if super().is_lent() or _use_count(self.native._cdata) > 1:
             return True
         if sys.getrefcount(self.native) > self._own_references:
             return True
