@@ -4,11 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from padengine import ArgumentError, ArgumentTypeError, Tensor, tidy
-from padengine.graph._executor import execute
-from padengine.graph._feeds import bind, check_fed
+from padengine.graph._executor import bind, check_fed, execute
 from padengine.graph._nodes import PadNode, integers, reads
-from padengine.graph._operands import Operand
-from padengine.graph._text import label, located, plain
+from padengine.graph._operands import Operand, label, located, plain
 
 
 class Graph:
@@ -94,7 +92,7 @@ class Graph:
         seen: set[int] = set()
         for number, node in enumerate(self.nodes):
             (output,) = node.outputs
-            with located(label("pad node", number, node.name)):
+            with located(label(f"pad node {number}", node.name)):
                 check_range((*reads(node), output), len(self.operands))
                 if self.operands[output].is_constant:
                     raise ArgumentError(f"its output, operand {output}, is a constant")

@@ -6,7 +6,7 @@ from pathlib import Path
 from padengine import ArgumentError, ArgumentTypeError
 from padengine._extras import needs_extra
 from padengine.graph._graph import Graph, Model
-from padengine.graph._text import located, plain
+from padengine.graph._operands import located, plain
 
 
 def load(path: str | os.PathLike[str]) -> Graph:

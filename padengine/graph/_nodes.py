@@ -216,6 +216,11 @@ def reads(node: PadNode) -> tuple[int, ...]:
     return (node.inputs[0], *node.width_inputs, *node.inputs[2:])
 
 
+def needs(node: PadNode) -> tuple[int, ...]:
+    """The operands whose values it takes to run `node`. Only mode constant needs the fill."""
+    return reads(node) if node.fill is not None else (node.inputs[0], *node.width_inputs)
+
+
 def integers(op: str, name: str, values: Any) -> tuple[int, ...]:
     """`values` as a tuple of indices."""
     entries = tuple(values) if isinstance(values, Iterable) else (None,)

@@ -1,16 +1,17 @@
-"""The entries of a graph's operand table."""
+"""The entries of a graph's operand table, and how messages show the names from a model file."""
 
 import math
 import numbers
 import reprlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from padengine import ArgumentError, ArgumentTypeError, Quantization, Tensor
+from padengine import ArgumentError, ArgumentTypeError, PadEngineError, Quantization, Tensor
 from padengine._arguments.quantization import check_quantization
 from padengine._arguments.values import as_array
 
@@ -118,3 +119,29 @@ def fits(shape: tuple[int, ...], declared: Dims | None) -> bool:
         len(shape) == len(declared)
         and all(want in (None, got) for got, want in zip(shape, declared, strict=True))
     )
+
+
+def decoded(name: str | bytes | None) -> str:
+    """A stored name as a string, whether or not it is valid UTF-8."""
+    return name.decode(errors="backslashreplace") if isinstance(name, bytes) else name or ""
+
+
+def plain(text: str, limit: int = 300) -> str:
+    """`text` made safe to print: cut to `limit` characters, with control characters escaped."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    return shown + "..." * (len(text) > limit)
+
+
+def label(part: str, name: str) -> str:
+    """How a message refers to a part of a model, such as "operand 3", which may have a name."""
+    return f"{part} '{plain(name)}'" if name else part
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Begin the message of any padengine error in the block with `where`, once."""
+    try:
+        yield
+    except PadEngineError as error:
+        error.args = (f"{where}: {str(error).removeprefix(f'{where}: ')}",)
+        raise

@@ -15,8 +15,7 @@ import tflite
 from padengine import ArgumentError, PadEngineError, Quantization
 from padengine.graph._graph import Graph, check_range
 from padengine.graph._nodes import MirrorPadNode, PadNode
-from padengine.graph._operands import Array, Operand, stored_in
-from padengine.graph._text import decoded, label, located, plain
+from padengine.graph._operands import Array, Operand, decoded, label, located, plain, stored_in
 
 _TYPE_NAMES = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 "
@@ -115,7 +114,7 @@ class _Reader:
 
     def _unreached(self, subgraphs: list[Any]) -> Iterator[str]:
         for place, subgraph in enumerate(subgraphs):
-            where = label("subgraph", place, decoded(subgraph.Name()))
+            where = label(f"subgraph {place}", decoded(subgraph.Name()))
             for number, kind, _ in self._operators(subgraph):
                 if kind == "STABLEHLO_PAD":
                     yield f"{kind}, operator {number} of {where}: StableHLO ops are not supported"
@@ -129,7 +128,7 @@ class _Reader:
 
     def _operand(self, index: int, tensor: Any, is_padded: bool) -> Operand:
         name, dtype = decoded(tensor.Name()), _DTYPES.get(tensor.Type())
-        with located(label("operand", index, name)):
+        with located(label(f"operand {index}", name)):
             operand = Operand(name, self._shape(tensor, "Shape"), dtype)
             if _scales(tensor) == 1:  # LiteRT pads a per-channel tensor as if it had no scales.
                 # A bad quantisation that no pad depends on is no reason to refuse the model.

@@ -11,8 +11,7 @@ import pytest
 import padengine as pe
 from model_builders import mixed_onnx, mixed_tflite, one_onnx_pad, one_tflite_pad, save_onnx
 from padengine import graph
-from padengine.graph._check import check
-from padengine.graph._summary import summaries
+from padengine._cli.model_report import check, summaries
 
 SAMPLES = {
     "model.tflite": lambda: mixed_tflite().to_bytes(),

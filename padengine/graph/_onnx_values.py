@@ -1,17 +1,20 @@
-"""Computing what follows from constants with ONNX's evaluator, if its cost is known to be small."""
+"""ONNX's values as operands: stored in the file or beside it, or computed from constants."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
-from padengine.graph._onnx_operands import read_if_small
-from padengine.graph._onnx_walk import kind_of
-from padengine.graph._operands import Array, Dims, Operand
+from padengine import ArgumentError
+from padengine.graph._operands import Array, Dims, Operand, decoded, plain, stored_in
 
+STANDARD = ("", "ai.onnx")
+_LITERALS = {"value_int": "i8", "value_float": "f4", "value_string": "O"}  # Each has a plural too.
+_READ_ERRORS = (onnx.checker.ValidationError, OSError, RuntimeError, TypeError, ValueError)
 _MAX_CELLS = 2**16  # The most elements in one node's inputs, and in its result.
 
 # The ops that may run, grouped by what bounds the size of their result. No random op is listed, and
@@ -32,6 +35,114 @@ _PRODUCT_OF_INPUTS = """
 """
 _OTHERS = "ConstantOfShape Expand NonZero Range Shape Size Tile"
 _FOLDABLE = (_NO_LARGER_THAN_INPUTS + _BROADCASTING + _PRODUCT_OF_INPUTS + _OTHERS).split()
+
+
+def kind_of(node: onnx.NodeProto) -> str:
+    """The op's name, after its domain unless that is the standard one."""
+    domain = "" if node.domain in STANDARD else f"{decoded(node.domain)}."
+    return domain + decoded(node.op_type)
+
+
+class DataFolder:
+    """The folder of a model file. It reads external data, and only from paths that are allowed."""
+
+    def __init__(self, model: Path) -> None:
+        self.model, self.folder = model, model.parent.resolve()
+        # In a Hugging Face cache, the files under REPO/snapshots are links into a blobs folder.
+        # Links in these paths are not resolved, so a blobs folder that is a link allows nothing.
+        self.blobs: list[Path] = []
+        for repo in (above.parent for above in self.folder.parents if above.name == "snapshots"):
+            own, shared = repo / "blobs", repo.parent / "blobs"
+            blobs = [own, shared] if (shared / ".huggingface-shared-blobs").exists() else [own]
+            if any(place in model.resolve().parents for place in blobs):
+                self.blobs += blobs
+
+    def read(self, tensor: onnx.TensorProto, where: str) -> Array:
+        """The data of an external tensor. `where` names it in an error."""
+        entries = {entry.key: decoded(entry.value) for entry in tensor.external_data}
+        location = entries.get("location", "")
+        try:
+            path, offset = self._find(PurePath(location)), int(entries.get("offset", 0))
+            length = int(entries.get("length", path.stat().st_size - offset))
+            itemsize = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+            if length > (most := math.prod(tensor.dims) * itemsize):
+                raise ValueError(f"it has {length} bytes, but its shape needs {most}")
+            # onnx gets only the entries that were checked.
+            checked = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type)
+            checked.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in {"location": path.name, "offset": offset, "length": length}.items():
+                checked.external_data.add(key=key, value=str(value))
+            return _array_of(checked, str(path.parent))
+        except _READ_ERRORS as error:
+            raise ArgumentError(
+                f"{plain(str(self.model), limit=4096)}: {where}: its external data, "
+                f"'{plain(location)}', cannot be read: {plain(str(error))}"
+            ) from error
+
+    def _find(self, location: PurePath) -> Path:
+        path = (self.folder / location).resolve()
+        # A blob may be reached only through a link, so that a model cannot name any blob it likes.
+        blobs = [] if location.anchor or ".." in location.parts else self.blobs
+        if not any(place in path.parents for place in (self.folder, *blobs)):
+            raise ValueError("it is outside the model's folder")
+        return path
+
+
+def operand_of(
+    name: str, source: Any, kind: onnx.TypeProto | None, folder: DataFolder, where: str
+) -> Operand:
+    """The operand for a value that an initialiser or a node gives, or else for an input."""
+    if isinstance(source, onnx.NodeProto) and kind_of(source) == "Constant":
+        if len(source.attribute) != 1:
+            raise ArgumentError(f"its Constant node has {len(source.attribute)} attributes, not 1")
+        (attribute,) = source.attribute
+        if attribute.name == "value":
+            source = attribute.t
+        elif dtype := _LITERALS.get(decoded(attribute.name).removesuffix("s")):
+            with suppress(*_READ_ERRORS):  # Its field may not suit its name.
+                literal = np.array(onnx.helper.get_attribute_value(attribute), dtype)
+                source = onnx.numpy_helper.from_array(literal)
+    if not isinstance(source, onnx.TensorProto):
+        return _declared(name, (kind or onnx.TypeProto()).tensor_type)
+    operand = Operand(name, source.dims, _dtype(source.data_type))
+    if operand.dtype is None:
+        raise ArgumentError(f"its element type, {source.data_type}, is unknown")
+    if source.data_location == onnx.TensorProto.EXTERNAL:
+        return stored_in(operand, lambda: folder.read(source, where))
+    if math.prod(source.dims) > 4 * source.ByteSize():  # The narrowest types pack four to a byte.
+        raise ArgumentError(f"it has too little data for its shape, {operand.shape}")
+    try:
+        return stored_in(operand, _array_of(source).view)
+    except _READ_ERRORS as error:
+        raise ArgumentError(f"its data cannot be read: {plain(str(error))}") from error
+
+
+def read_if_small(operands: Iterable[Operand]) -> None:
+    """Read small external constants now, so that `load` reports a fault in them."""
+    for operand in operands:
+        if operand.is_constant and math.prod(n or 0 for n in operand.shape or ()) <= 128:
+            _ = operand.value
+
+
+def _declared(name: str, kind: onnx.TypeProto.Tensor) -> Operand:
+    """An operand with as much of its type as the file states."""
+    # Some exporters write -1 for a dynamic length.
+    stated = (d.dim_value if d.HasField("dim_value") else -1 for d in kind.shape.dim)
+    shape = [None if length == -1 else length for length in stated]
+    return Operand(name, shape if kind.HasField("shape") else None, _dtype(kind.elem_type))
+
+
+def _array_of(tensor: onnx.TensorProto, folder: str = "") -> Array:
+    if tensor.data_type == onnx.TensorProto.STRING:
+        # `to_array` would widen every string to the longest.
+        return np.array(list(map(decoded, tensor.string_data)), object).reshape(tensor.dims)
+    with np.errstate(all="ignore"):
+        return onnx.numpy_helper.to_array(tensor, folder)
+
+
+def _dtype(code: int) -> np.dtype[Any] | None:
+    is_known = code in onnx.helper.get_all_tensor_dtypes()
+    return onnx.helper.tensor_dtype_to_np_dtype(code) if is_known else None
 
 
 class _Step(NamedTuple):
