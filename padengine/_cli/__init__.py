@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from padengine import PadEngineError, __version__, warm_up
-from padengine._cli import devices, pad
+from padengine import BackendError, PadEngineError, __version__, warm_up
+from padengine._cli import pad
 from padengine._cli.pad_options import local_path
-from padengine._cli.terminal import one_line
+from padengine._runtime.backends import backend_names, start
 
 _SIGNALLED = 128  # An exit status is this plus the number of the signal.
 
@@ -28,7 +28,7 @@ def _add_commands(commands: Any) -> None:
         return parser
 
     pad.add_arguments(add("pad", pad.run, "pad .npy files, Zarr arrays or images"))
-    add("devices", devices.run, "list each backend with its device and limits, or why it fails")
+    add("devices", _devices, "list each backend with its device and limits, or why it fails")
     summary = "show the pad nodes of a TFLite or ONNX model, and check them on each backend"
     parser = add("inspect", _inspect, summary)
     parser.add_argument("model", metavar="MODEL", type=local_path, help="a .tflite or .onnx file")
@@ -41,6 +41,22 @@ def _add_commands(commands: Any) -> None:
     )
     summary = "compile the cpu backend's machine code now, for later processes to load"
     add("warm-up", lambda args: warm_up(), summary)
+
+
+def _devices(args: argparse.Namespace) -> None:
+    """Print each backend's device and limits, or why it fails."""
+    for name in backend_names():
+        try:
+            backend = start(name).backend
+        except BackendError as error:
+            print(f"{name}: unavailable: {error.__cause__ or error}")
+            continue
+        info = backend.info
+        print(f"{name}: {info.name} ({'hardware' if info.is_hardware else 'software device'})")
+        for limit, value in {"largest tensor, bytes": info.max_bytes, **info.limits}.items():
+            print(f"    {limit}: {value:,}")
+        if stage := backend.warm_up(compiles=False):
+            print(f"    stage: {stage}")
 
 
 def _inspect(args: argparse.Namespace) -> int:
@@ -58,10 +74,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(args.run(args) or 0)
     except (PadEngineError, OSError) as error:
-        print(one_line(error), file=sys.stderr)
+        pad.complain(error)
         return 1
     except KeyboardInterrupt:
-        print("padengine: interrupted", file=sys.stderr)
+        pad.complain("interrupted")
         return 130
 
 

@@ -1,21 +1,21 @@
-"""`padengine pad`."""
+"""`padengine pad`, with its progress bar, its stop signals and its one-line messages."""
 
 import argparse
 import glob
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from padengine import ArgumentError, set_pool_limit, use_backend
 from padengine._cli.pad_options import add_options, local_path, request_of
-from padengine._cli.terminal import one_line, progress_bar, stopping_once
 from padengine._files.batch import Batch
-from padengine._files.image_formats import FORMAT_BY_EXTENSION, LOSSY
-from padengine._files.notices import summary
-from padengine._files.request import FileJob, Request
+from padengine._files.job import FORMAT_BY_EXTENSION, LOSSY, FileJob, Progress, Request
 from padengine._files.sidecars import Finder
 from padengine._runtime.backends import active_device
 
@@ -32,6 +32,8 @@ _EXAMPLES = """examples:
   padengine pad *.jpg *.tif --out-dir out --aspect 16:9 --align center
 
 An image has two axes: height, then width. So --size 1080,1920 is --size 1920x1080."""
+QUIET_SECONDS = 1.0
+_STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,12 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # Not nargs="?", with which an option could not stand between the two names.
     add("destination", metavar="DST", type=local_path, help="where to write").required = False
     add("more", nargs="*", default=[], type=local_path, help=argparse.SUPPRESS)
-    add(
-        "--out-dir",
-        metavar="FOLDER",
-        type=local_path,
-        help="treat every path as a source, and write each result here under its source's name",
-    )
+    text = "treat every path as a source, and write each result here under its source's name"
+    add("--out-dir", metavar="FOLDER", type=local_path, help=text)
     add_options(parser)
     add("--force", action="store_true", help="replace a destination that exists")
 
@@ -60,9 +58,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.out_dir and args.more:
         args.usage_error(f"{len(args.more) + 2} names were given; many sources need --out-dir")
     request = request_of(args)
-    jobs = (
-        _jobs(args, request) if args.out_dir else [FileJob(args.source, args.destination, request)]
-    )
+    jobs = _jobs(args, request)
     kinds = {FORMAT_BY_EXTENSION.get(job.destination.suffix.lower()) for job in jobs}
     if request.quality and kinds.isdisjoint(LOSSY):
         raise ArgumentError("--quality is for JPEG, WebP and AVIF results")
@@ -81,47 +77,92 @@ def run(args: argparse.Namespace) -> int:
             args.out_dir.mkdir(parents=True, exist_ok=True)
         stack.callback(_report, batch)
         batch.run(stack.enter_context(progress_bar(len(jobs))))
-    return int(bool(batch.failures))
+    return int(len(batch.notices) < len(jobs))
 
 
 def _jobs(args: argparse.Namespace, request: Request) -> list[FileJob]:
+    if not args.out_dir:
+        return [FileJob(args.source, args.destination, request)]
     if args.out_dir.exists() and not args.out_dir.is_dir():
         raise ArgumentError(f"--out-dir is {args.out_dir}, which is not a folder")
     jobs: dict[str, FileJob] = {}
-    sources = list(_expanded(filter(None, [args.source, args.destination, *args.more])))
+    sources: list[Path] = []
+    for path in filter(None, [args.source, args.destination, *args.more]):
+        # Windows shells do not expand patterns such as *.jpg.
+        matches = [] if path.exists() else sorted(glob.glob(str(path)))
+        sources += map(Path, matches or [path])
     # A pattern such as * also matches sidecars, which go with their images.
     finder = Finder()
-    companions = {
-        path for source in sources for _, path in finder.all_beside(source) if path != source
-    }
-    for source in (source for source in sources if source not in companions):
+    beside = {path for source in sources for _, path in finder.all_beside(source) if path != source}
+    for source in (source for source in sources if source not in beside):
         name = os.path.basename(os.path.abspath(source))
         # Compare names in any letter case, as many file systems do.
         other = jobs.setdefault(name.casefold(), FileJob(source, args.out_dir / name, request))
         if os.path.abspath(other.source) != os.path.abspath(source):
-            raise ArgumentError(
-                f"{other.source} and {source} have one name, and --out-dir can hold only one"
-            )
+            raise ArgumentError(f"{other.source} and {source} would have one name in --out-dir")
     return list(jobs.values())
 
 
-def _expanded(names: Iterator[Path]) -> Iterator[Path]:
-    """`names`, with patterns such as `*.jpg` expanded, since Windows shells do not do that."""
-    for name in names:
-        matches = [] if name.exists() else sorted(glob.glob(str(name)))
-        yield from map(Path, matches or [str(name)])
-
-
 def _report(batch: Batch) -> None:
-    # A copy, as an interrupted command leaves its threads running.
-    if notices := summary(batch.notices.copy()):
-        print(one_line(notices), file=sys.stderr)
+    """Print each notice once, with the sources that gave it, and then each failure."""
+    notices = batch.notices.copy()  # An interrupted command leaves its threads running.
+    parts: dict[str, list[str]] = {}
+    for fate, what in sorted(set().union(*notices.values())):
+        first, *rest = sorted(source for source in notices if (fate, what) in notices[source])
+        sources = f"{first} and {len(rest)} more" if rest else first
+        parts.setdefault(fate, []).append(f"{what} ({sources})")
+    if parts:
+        complain("; ".join(f"{fate}: {', '.join(names)}" for fate, names in parts.items()))
     is_alone = len(batch.jobs) == 1
     for job in batch.jobs:
         if message := batch.failures.get(job.source):
-            is_named = is_alone or message.startswith(
-                (f"{job.source} ", f"cannot pad {job.source}")
-            )
-            print(one_line(message if is_named else f"{job.source}: {message}"), file=sys.stderr)
+            starts = (f"{job.source} ", f"cannot pad {job.source}")
+            is_named = is_alone or message.startswith(starts)
+            complain(message if is_named else f"{job.source}: {message}")
     if batch.failures and not is_alone:
-        print(one_line(f"{len(batch.failures)} of {len(batch.jobs)} files failed"), file=sys.stderr)
+        complain(f"{len(batch.failures)} of {len(batch.jobs)} files failed")
+
+
+def complain(message: object) -> None:
+    """Print a message on stderr, as one line."""
+    print("padengine:", *str(message).splitlines(), file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(files: int) -> Iterator[Progress]:
+    """Yield a function that advances a progress bar. It counts bytes for one file, else files."""
+    # tqdm is optional: without it, the job runs with no bar.
+    if not sys.stderr.isatty() or not find_spec("tqdm"):
+        yield lambda part, whole: None
+        return
+    from tqdm import tqdm  # type: ignore[import-untyped]
+
+    units = {"unit": "B", "unit_scale": True} if files == 1 else {"unit": " files"}
+    lock = threading.Lock()
+    with tqdm(delay=QUIET_SECONDS, **units) as bar:
+
+        def advance(part: int, whole: int) -> None:
+            with lock:
+                bar.total = whole
+                bar.update(part)
+
+        yield advance
+
+
+@contextmanager
+def stopping_once() -> Iterator[None]:
+    """Raise on the first Ctrl-C, `kill` or hang-up. Ignore later ones, so clean-up can finish."""
+    is_stopping = False
+
+    def stop(number: int, frame: object) -> None:
+        nonlocal is_stopping
+        if not is_stopping:
+            is_stopping = True
+            raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    with ExitStack() as stack:
+        for number in (number for number in signal.Signals if number.name in _STOPS):
+            # Under nohup SIGHUP is ignored, and must stay so.
+            if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
+                stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield

@@ -1,18 +1,18 @@
 """The options of `padengine pad`, read as people type them."""
 
-import argparse
 import ast
 import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from padengine import ArgumentError
 from padengine._arguments.fits import ALIGNMENTS, OVERFLOWS
 from padengine._arguments.spellings import MIRROR_ADVICE, OTHER_MODE_NAMES
 from padengine._call.modes import MODES
-from padengine._files.request import Request, WidthByHeight
+from padengine._files.job import Request, WidthByHeight
 from padengine._runtime.backends import backend_names
 
 _DECIMAL = r"\s*(\d{0,9}\.?\d{1,9})\s*"
@@ -20,59 +20,31 @@ _DECIMAL = r"\s*(\d{0,9}\.?\d{1,9})\s*"
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.:-]+://")
 
 
-class _GivenModes(NamedTuple):
-    modes: Any
-    names_zeros: bool
-
-
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: ArgumentParser) -> None:
     """Add the options that `request_of` reads."""
     # Without this, argparse would read the values `-1,2` and `-inf` as options.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
     add = parser.add_argument
     add("--width", type=_literal, help="N, BEFORE,AFTER or a pair per axis; negative widths crop")
-    add(
-        "--size",
-        type=_lengths,
-        help="pad to this size: N, one per axis (None leaves an axis as it is), "
-        "or an image's WIDTHxHEIGHT",
-    )
+    text = "pad to N, a length per axis (None leaves an axis as it is), or an image's WIDTHxHEIGHT"
+    add("--size", type=_lengths, help=text)
     add("--multiple", type=_lengths, help="pad up to a multiple, written as for --size")
     add("--aspect", type=_ratio, metavar="W:H", help="pad an image to this ratio, such as 16:9")
-    add(
-        "--align",
-        type=_word,
-        choices=ALIGNMENTS,
-        help="where the data sits, with --size, --multiple or --aspect (default: start)",
-    )
-    add(
-        "--overflow",
-        type=_word,
-        choices=OVERFLOWS,
-        help="what to do with an axis that is longer than --size (default: error)",
-    )
-    add(
-        "--mode",
-        type=_modes,
-        default="constant",
-        help=f"{', '.join(MODES)} (default: constant); or per axis, a name or (BEFORE,AFTER)",
-    )
-    add(
-        "--value",
-        help="the fill for mode constant: a number, one per channel, or an image's colour",
-    )
-    add(
-        "--quality",
-        type=_quality,
-        metavar="1..100",
-        help="for smaller JPEG, WebP and AVIF files (default: JPEG at 95 or finer, else lossless)",
-    )
+    text = "where the data sits, with --size, --multiple or --aspect (default: start)"
+    add("--align", type=_word, choices=ALIGNMENTS, help=text)
+    text = "what to do with an axis that is longer than --size (default: error)"
+    add("--overflow", type=_word, choices=OVERFLOWS, help=text)
+    text = f"{', '.join(MODES)} (default: constant); or per axis, a name or (BEFORE,AFTER)"
+    add("--mode", default="constant", help=text)
+    add("--value", help="the fill for mode constant: a number, one per channel, or a colour")
+    text = "for smaller JPEG, WebP and AVIF files (default: JPEG at 95 or finer, else lossless)"
+    add("--quality", type=_quality, metavar="1..100", help=text)
     add("--strip", action="store_true", help="write the pixels alone: no metadata and no place")
     add("--backend", type=_backend, help="a name from `padengine devices`")
     add("--scheduler", metavar="ADDRESS", help="run a Zarr job on this Dask cluster")
 
 
-def request_of(args: argparse.Namespace) -> Request:
+def request_of(args: Namespace) -> Request:
     """The `Request` for the parsed `args`. Raise if the options contradict each other."""
     has_target = any(option is not None for option in (args.size, args.multiple, args.aspect))
     if args.width is None and not has_target:
@@ -84,21 +56,17 @@ def request_of(args: argparse.Namespace) -> Request:
     if args.overflow and args.size is None:
         raise ArgumentError("--overflow goes with --size")
     options: dict[str, Any] = {name: getattr(args, name) for name in Request._fields}
-    request = Request(**options)._replace(
-        align=args.align or "start", overflow=args.overflow or "error", mode=args.mode.modes
-    )
-    if args.value is not None and (args.mode.names_zeros or not request.has_fill):
-        mode = "zeros" if args.mode.names_zeros else request.mode
-        raise ArgumentError(f"--value goes with --mode constant, but the mode is {mode}")
+    options |= {"align": args.align or "start", "overflow": args.overflow or "error"}
+    request = Request(**options)._replace(mode=_modes(args.mode))
+    if args.value is not None and ("zero" in args.mode.lower() or not request.has_fill):
+        raise ArgumentError(f"--value goes with --mode constant, but the mode is {args.mode}")
     return request
 
 
 def local_path(text: str) -> Path:
     """An argparse `type` that returns `text` as a path, and refuses a URL with a clear message."""
     if _URL.match(text) and not Path(text).parent.is_dir():
-        raise argparse.ArgumentTypeError(
-            f"{text} is a URL, and only local files are read or written"
-        )
+        raise ArgumentTypeError(f"{text} is a URL, and only local files are read or written")
     return Path(text)
 
 
@@ -113,7 +81,7 @@ def _backend(text: str) -> str:
 def _quality(text: str) -> int:
     if re.fullmatch(r"\s*([1-9]\d?|100)\s*%?", text):
         return int(text.rstrip("%"))
-    raise argparse.ArgumentTypeError(f"cannot read {text!r}; write a whole number from 1 to 100")
+    raise ArgumentTypeError(f"cannot read {text!r}; write a whole number from 1 to 100")
 
 
 def _literal(text: str) -> Any:
@@ -125,9 +93,7 @@ def _literal(text: str) -> Any:
     if all(re.fullmatch(r"None|0|[1-9][0-9]*", word) for word in re.findall(r"[\w.]+", plain)):
         with suppress(ValueError, SyntaxError, TypeError):
             return ast.literal_eval(plain)
-    raise argparse.ArgumentTypeError(
-        f"cannot read {text!r}; write integers such as 16 or 1000, with commas between them"
-    )
+    raise ArgumentTypeError(f"cannot read {text!r}; write integers such as 1000, or 2,8 for two")
 
 
 def _lengths(text: str) -> Any:
@@ -141,24 +107,18 @@ def _ratio(text: str) -> Fraction:
         with suppress(ZeroDivisionError):
             if ratio := Fraction(sides[1]) / Fraction(sides[2] or 1):
                 return ratio
-    raise argparse.ArgumentTypeError(f"cannot read {text!r}; write WIDTH:HEIGHT, such as 16:9")
+    raise ArgumentTypeError(f"cannot read {text!r}; write WIDTH:HEIGHT, such as 16:9")
 
 
-def _modes(text: str) -> _GivenModes:
+def _modes(text: str) -> Any:
     def quoted(word: re.Match[str]) -> str:
         name = OTHER_MODE_NAMES.get(word[1].lower(), word[1].lower())
-        if name == "mirror":
-            raise argparse.ArgumentTypeError(MIRROR_ADVICE)
         if name not in MODES:
-            raise argparse.ArgumentTypeError(
-                f"there is no mode {word[1]!r}; choose from {', '.join(MODES)}"
-            )
+            advice = f"there is no mode {word[1]!r}; choose from {', '.join(MODES)}"
+            raise ArgumentError(f"--mode: {MIRROR_ADVICE if name == 'mirror' else advice}")
         return repr(name)
 
-    try:
-        modes = ast.literal_eval(re.sub(r"""['"]?([A-Za-z]\w*)['"]?""", quoted, text))
-    except (ValueError, SyntaxError, TypeError):
-        raise argparse.ArgumentTypeError(
-            f"cannot read {text!r}; put commas between the names"
-        ) from None
-    return _GivenModes(modes, names_zeros="zero" in text.lower())
+    literal = re.sub(r"""['"]?([A-Za-z]\w*)['"]?""", quoted, text)
+    with suppress(ValueError, SyntaxError, TypeError):
+        return ast.literal_eval(literal)
+    raise ArgumentError(f"--mode: cannot read {text!r}; put commas between the names")

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from padengine import ArgumentError
 from padengine._call.layout import slab, tiles
+from padengine._files.job import FileJob
 from padengine._files.padding import TILE_BYTES
-from padengine._files.request import FileJob
 
 
 def pad_file(job: FileJob, target: Path) -> None:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from padengine._files.request import FileJob
+from padengine._files.job import FileJob
 
 # File endings. For a .tiff image {0} is "tiff", {1} is "tf" and {2} is "tif". Readers use the first
 # world file that they find, in this order.

@@ -193,7 +193,7 @@ def test_a_terminal_gets_a_progress_bar(names):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
     with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
-        at_once = "from padengine._cli import terminal; terminal.QUIET_SECONDS = 0"
+        at_once = "from padengine._cli import pad; pad.QUIET_SECONDS = 0"
         assert run(f"{names} --width 1", at_once, stderr=stderr).returncode == 0
         os.set_blocking(screen, False)
         assert b"100%" in shown.read(4096)

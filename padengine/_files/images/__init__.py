@@ -6,8 +6,9 @@ from types import ModuleType
 from typing import IO
 
 from padengine._extras import needs_extra
-from padengine._files.destination import Output
-from padengine._files.request import FileJob
+from padengine._files.destination import Output, Staged
+from padengine._files.job import Fate, FileJob, notify
+from padengine._files.sidecars import MAKE_A_MAP, OVERVIEWS, Sidecars
 from padengine._places import Change
 
 with needs_extra("images"):
@@ -45,13 +46,19 @@ def is_map(source: Path) -> bool:
     return bool(kind and (_tiff() if kind == "TIFF" else jpeg2000).is_map(source))
 
 
-def pad_file(job: FileJob, target: Path) -> None:
-    """Write the padded image to `target`, in the format that the job's destination names."""
-    if container_of(job.source) == "TIFF" == job.kind:
-        with Output(target) as output:
+def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
+    """Write the padded image, in the format that the job's destination names."""
+    if beside.own.keys() & OVERVIEWS:
+        notify(Fate.DROPPED, "the overviews")
+    if beside.own.keys() & MAKE_A_MAP or is_map(job.source):
+        from padengine._files import maps
+
+        maps.pad_file(job, staged, beside)
+    elif container_of(job.source) == "TIFF" == job.kind:
+        with Output(staged.path) as output:
             _tiff().pad_stack(job, output)
     else:
-        pad_picture(job, target, load(job, is_turned=True))
+        pad_picture(job, staged.path, load(job, is_turned=True))
 
 
 def load(job: FileJob, *, is_turned: bool) -> Loaded:

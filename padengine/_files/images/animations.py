@@ -13,8 +13,7 @@ from padengine._files.images.colours import fill_for, padded
 from padengine._files.images.picture import OPAQUE, Picture, Pixels, cannot_keep
 from padengine._files.images.pillow_reading import ANIMATED, Loaded
 from padengine._files.images.pillow_writing import as_image, settings_for
-from padengine._files.notices import Fate, notify
-from padengine._files.request import FileJob, Request
+from padengine._files.job import Fate, FileJob, Request, notify
 from padengine._places import Change
 
 _MOST_WEBP_PLAYS = 65535

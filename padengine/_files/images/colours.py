@@ -10,8 +10,8 @@ from PIL import Image, ImageColor
 
 from padengine import ArgumentError
 from padengine._files.images.picture import OPAQUE, Model, Picture, with_alpha
+from padengine._files.job import Request, numbers
 from padengine._files.padding import IMAGE_AXES, naming
-from padengine._files.request import Request, numbers
 
 TRANSPARENT = ("transparent", "none")
 Filled = tuple[Picture, Any]  # The picture with whatever it needed to hold a fill, and that fill.

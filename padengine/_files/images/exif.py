@@ -12,7 +12,7 @@ from PIL.ExifTags import IFD, Base
 
 from padengine._files.images import maker_notes, photoshop, rules
 from padengine._files.images.tags import ASCII, BYTE, LONG, POINTERS, RATIONAL, Layout, Tag
-from padengine._files.notices import Fate, notify
+from padengine._files.job import Fate, notify
 from padengine._places import Change
 
 PREFIX = b"Exif\0\0"

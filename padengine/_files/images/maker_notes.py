@@ -12,7 +12,7 @@ import numpy as np
 from PIL.ExifTags import IFD, Base
 
 from padengine._files.images.tags import FORMATS, Layout, Tag, find
-from padengine._files.notices import Fate, notify
+from padengine._files.job import Fate, notify
 
 _FARTHEST_OFFSET = 2**20  # The gap before the note is wasted.
 _MOST_OVERHANG_BYTES = 1024  # Some cameras state a length that leaves out the last values.

@@ -11,8 +11,7 @@ from padengine import ArgumentError
 from padengine._files.images import exif, rules, xmp
 from padengine._files.images.exif import Exif
 from padengine._files.images.tags import ASCII, Tag, find
-from padengine._files.notices import Fate, notify
-from padengine._files.request import FileJob
+from padengine._files.job import Fate, FileJob, notify
 from padengine._places import Change
 
 # The formats that hold EXIF, XMP and a profile, with their room for EXIF in bytes.

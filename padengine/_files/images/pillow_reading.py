@@ -10,10 +10,10 @@ from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 from PIL.ExifTags import Base
 
 from padengine import ArgumentError
-from padengine._files.image_formats import FORMATS
 from padengine._files.images import avif, exif, jpeg, png, pnm
 from padengine._files.images.metadata import Metadata
 from padengine._files.images.picture import OPAQUE, Model, Picture, upright
+from padengine._files.job import FORMATS
 
 ANIMATED = ("GIF", "PNG", "WEBP")
 _MODELS = {

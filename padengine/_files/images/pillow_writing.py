@@ -5,9 +5,9 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from padengine._files.image_formats import LOSSY
 from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Model, Picture, cannot_keep
+from padengine._files.job import LOSSY
 
 _MODES = {Model.GREY: "L", Model.RGB: "RGB", Model.CMYK: "CMYK", Model.PALETTE: "P"}
 _DEEP_GREY = {"uint16": "<u2", "int16": "=i4", "int32": "=i4", "float32": "=f4"}

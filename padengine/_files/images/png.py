@@ -16,7 +16,7 @@ from padengine._files.images import exif, photoshop, rules
 from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Model, Picture, cannot_keep
 from padengine._files.images.pillow_writing import as_image
-from padengine._files.notices import Fate, notify
+from padengine._files.job import Fate, notify
 from padengine._places import Change
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"

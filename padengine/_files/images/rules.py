@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from PIL.ExifTags import Base
 
 from padengine._files.images.tags import as_fraction
-from padengine._files.notices import Fate, notify
+from padengine._files.job import Fate, notify
 from padengine._places import MALFORMED, Change, Fields
 
 _MOVED, _REFRAMED = attrgetter("has_moved"), attrgetter("is_reframed")

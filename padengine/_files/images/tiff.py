@@ -15,8 +15,8 @@ from padengine._files.images.exif import Exif
 from padengine._files.images.picture import upright
 from padengine._files.images.pillow_reading import Loaded
 from padengine._files.images.tags import ASCII
+from padengine._files.job import FileJob, numbers
 from padengine._files.padding import Shape
-from padengine._files.request import FileJob, numbers
 
 
 def is_map(source: Path) -> bool:

@@ -15,7 +15,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, Tiff
 from padengine import ArgumentError
 from padengine._files.images import tiff_descriptions
 from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels
-from padengine._files.notices import Fate, notify
+from padengine._files.job import Fate, notify
 
 _MODELS = {
     PHOTOMETRIC.MINISWHITE: Model.GREY,

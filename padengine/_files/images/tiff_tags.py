@@ -22,7 +22,7 @@ from padengine._files.images.tags import (
     as_fraction,
     find,
 )
-from padengine._files.request import FileJob
+from padengine._files.job import FileJob
 from padengine._places import MALFORMED, Change
 
 RESOLUTION = (Base.XResolution, Base.YResolution, Base.ResolutionUnit)

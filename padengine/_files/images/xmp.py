@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from padengine._files.images import rules
-from padengine._files.notices import Fate, notify
+from padengine._files.job import Fate, notify
 from padengine._places import Change
 
 # The rules use the customary prefixes, but a packet may choose others.

@@ -15,9 +15,8 @@ from padengine import ArgumentError
 from padengine._extras import needs_extra
 from padengine._files import images
 from padengine._files.destination import Staged
-from padengine._files.image_formats import LOSSY
 from padengine._files.images.pillow_reading import Loaded
-from padengine._files.request import FileJob
+from padengine._files.job import LOSSY, FileJob
 from padengine._files.sidecars import MAKE_A_MAP, WORLD_FILES, Sidecars
 from padengine._places import Change
 

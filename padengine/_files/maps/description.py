@@ -18,7 +18,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import MemoryFile
 
 from padengine._files.images import rules
-from padengine._files.notices import Fate, collecting, notify
+from padengine._files.job import Fate, notify
 from padengine._places import Change
 
 BAND = "VRTRasterBand"
@@ -129,7 +129,7 @@ def as_aux_xml(tree: Element) -> bytes:
 
 def difference(tree: Element, result: Any) -> str | None:
     """The name of something in the description that GDAL does not find in the dataset `result`."""
-    with as_dataset(tree) as wanted, collecting():  # The result itself needs no notices.
+    with as_dataset(tree) as wanted:
         want, got = _facts(tree, wanted), _facts(described(result, Change(*result.shape)), result)
     if not any(want[name] for name in _PER_BAND.values()):
         del want["bands"]  # With nothing said of any band, a palette may become RGB.

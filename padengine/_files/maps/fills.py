@@ -12,10 +12,10 @@ from padengine import ArgumentError
 from padengine._files.images import container_of
 from padengine._files.images.colours import TRANSPARENT, fill_for
 from padengine._files.images.picture import OPAQUE, Model, Picture
+from padengine._files.job import FileJob, Request, numbers
 from padengine._files.maps import description
 from padengine._files.maps.description import BAND
 from padengine._files.maps.source import Page, has_mask
-from padengine._files.request import FileJob, Request, numbers
 
 _MODELS = {
     (ColorInterp.red, ColorInterp.green, ColorInterp.blue): Model.RGB,

@@ -11,11 +11,10 @@ import affine
 from padengine import ArgumentError
 from padengine._files import sidecars
 from padengine._files.destination import Staged
+from padengine._files.job import Fate, FileJob, notify
 from padengine._files.maps import description
 from padengine._files.maps.access import reading
 from padengine._files.maps.source import DRIVERS, unusable
-from padengine._files.notices import Fate, notify
-from padengine._files.request import FileJob
 from padengine._files.sidecars import Sidecars, sidecar
 from padengine._places import Change
 

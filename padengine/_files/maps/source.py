@@ -18,9 +18,9 @@ from padengine import ArgumentError
 from padengine._files import sidecars
 from padengine._files.images import container_of, jpeg2000, rules, tiff_reading, tiff_tags
 from padengine._files.images.metadata import Metadata
+from padengine._files.job import FileJob
 from padengine._files.maps import description
 from padengine._files.maps.access import reading
-from padengine._files.request import FileJob
 from padengine._files.sidecars import Sidecars
 from padengine._places import Change
 

@@ -21,10 +21,10 @@ from padengine._files.images.exif import Exif
 from padengine._files.images.metadata import carried
 from padengine._files.images.picture import Model, Picture, Pixels, cannot_keep
 from padengine._files.images.tags import Layout, find
+from padengine._files.job import FileJob
 from padengine._files.maps import access, description, fills
 from padengine._files.maps.source import Page, metadata_of
 from padengine._files.padding import Padding, Reader, Region, Shape
-from padengine._files.request import FileJob
 
 _LOSSLESS = ("NONE", "LZW", "DEFLATE", "PACKBITS", "LZMA", "ZSTD")
 _LOSSLESS_JPEG2000 = {"quality": 100, "reversible": True, "ycbcr420": False, "write_metadata": True}

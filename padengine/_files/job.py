@@ -1,9 +1,11 @@
-"""What the user asked for, before any file says what shape and dtype it applies to."""
+"""One file's job: what the user asked for, and the notices that it gives of its metadata."""
 
 import ast
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
+from enum import StrEnum
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +15,30 @@ import numpy as np
 from padengine import ArgumentError, paddings_for
 from padengine._arguments.sides import as_modes
 from padengine._arguments.widths import as_pairs
-from padengine._files.image_formats import check_size, format_of
 from padengine._files.padding import FLAGS, IMAGE_AXES, Padding, Pairs, Shape, naming
 from padengine._places import Change
 
 # Called with the amount just finished and the amount in all.
 Progress = Callable[[int, int], None]
+_EXTENSIONS = {
+    "PNG": ".png .apng",
+    "JPEG": ".jpg .jpeg .jpe .jfif",
+    "TIFF": ".tif .tiff",
+    "WEBP": ".webp",
+    "GIF": ".gif",
+    "BMP": ".bmp",
+    "PPM": ".pbm .pgm .ppm .pnm .pfm",
+    "AVIF": ".avif .avifs",
+    "JPEG2000": ".jp2 .jpf .jpx",
+    "J2K": ".j2k .j2c .jpc",  # JPEG 2000's bare codestream, which has no room for metadata.
+}
+FORMATS = tuple(_EXTENSIONS)
+FORMAT_BY_EXTENSION = {end: kind for kind, ends in _EXTENSIONS.items() for end in ends.split()}
+LOSSY = ("JPEG", "WEBP", "AVIF")  # Those that take --quality.
+_LIMITS = {
+    "pixels on a side": {"JPEG": 65_500, "GIF": 65_535, "WEBP": 16_383, "AVIF": 32_768},
+    "pixels": {"AVIF": 2**28, "BMP": 2**30 - 2**16},  # libavif's limit, and 4 GiB of RGBA.
+}
 
 
 class WidthByHeight(NamedTuple):
@@ -110,16 +130,25 @@ class FileJob(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """The format of a result that is an image."""
-        return format_of(self.destination)
+        """The format of a result that is an image, as its extension names it."""
+        if kind := FORMAT_BY_EXTENSION.get(self.destination.suffix.lower()):
+            return kind
+        raise ArgumentError(f"{self.destination} needs an image's extension: {', '.join(FORMATS)}")
 
     def change(self, shape: Shape, orientation: int = 1) -> Change:
         """What becomes of an image of `shape`. Raise if the format cannot hold the result."""
         with naming(FLAGS | IMAGE_AXES):
             rows, columns = self.request.pairs(shape)
-        change = Change(shape[0] + sum(rows), shape[1] + sum(columns), *rows, *columns, orientation)
-        check_size(self.kind, change.height, change.width)
-        return change
+        height, width = shape[0] + sum(rows), shape[1] + sum(columns)
+        if not 0 < min(height, width) <= max(height, width) < 2**31:
+            raise ArgumentError(f"an image cannot be {height} pixels high and {width} wide")
+        sizes = {"pixels on a side": max(height, width), "pixels": height * width}
+        for unit, size in sizes.items():
+            if size > (most := _LIMITS[unit].get(self.kind, size)):
+                raise ArgumentError(
+                    f"the result has {size:,} {unit}, and {self.kind} allows {most:,}; try .tif"
+                )
+        return Change(height, width, *rows, *columns, orientation)
 
 
 def _with_ratio(height: int, width: int, *, ratio: Fraction) -> Shape:
@@ -150,3 +179,21 @@ def _number(text: str) -> float:
     with suppress(ValueError):
         return int(text)
     return float(text)
+
+
+class Fate(StrEnum):
+    """What became of some metadata, in the words that the user sees."""
+
+    DROPPED = "dropped, as it would no longer be true"
+    COPIED = "copied, but may no longer be true"
+    NOT_CARRIED = "dropped, as it cannot be written in this format"
+    CUT = "dropped, as it may show what was cropped away"
+
+
+Notices = set[tuple[Fate, str]]
+NOTICES: ContextVar[Notices] = ContextVar("notices")  # Those of the job that this thread runs.
+
+
+def notify(fate: Fate, what: str) -> None:
+    """Record the fate of some metadata. It is printed at the end, if the running job succeeds."""
+    NOTICES.get().add((fate, what))
