@@ -28,7 +28,7 @@ _MAX_LENGTH = 2**23
 class Verdict(NamedTuple):
     """The input shape that was tried and each backend's outcome, or why nothing was run."""
 
-    shape: tuple[int, ...] | None = None
+    shape: Dims | None = None
     backends: dict[str, str] = {}  # noqa: RUF012
     skipped: str | None = None
 

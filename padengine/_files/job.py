@@ -135,6 +135,11 @@ class FileJob(NamedTuple):
             return kind
         raise ArgumentError(f"{self.destination} needs an image's extension: {', '.join(FORMATS)}")
 
+    @property
+    def is_lossy(self) -> bool:
+        """Whether the pixels of a result that is an image will not be exact."""
+        return self.kind == "JPEG" or bool(self.request.quality and self.kind in LOSSY)
+
     def change(self, shape: Shape, orientation: int = 1) -> Change:
         """What becomes of an image of `shape`. Raise if the format cannot hold the result."""
         with naming(FLAGS | IMAGE_AXES):

@@ -213,7 +213,7 @@ def test_what_gdal_writes_keeps_its_values(pad, x, options, is_placed):
 @pytest.mark.parametrize("options", [{}, {"tiled": True, "blockxsize": 16, "blockysize": 16}])
 def test_many_tiles(pad, monkeypatch, mode, options):
     monkeypatch.setattr("padengine._files.padding.TILE_BYTES", 4096)
-    monkeypatch.setattr("padengine._files.maps.writing._STRIP_BYTES", 1024)
+    monkeypatch.setattr("padengine._files.images.tiff_writing.STRIP_BYTES", 1024)
     reads, read = [], rasterio.DatasetReader.read
     monkeypatch.setattr(
         rasterio.DatasetReader, "read", lambda *a, **k: reads.append(1) or read(*a, **k)

@@ -219,7 +219,7 @@ def test_pages_that_run_in_a_circle(pad):
 
 @pytest.mark.parametrize("axes", ["YXS", "SYX"])
 def test_a_large_frame_is_written_in_parts(pad, monkeypatch, axes):
-    monkeypatch.setattr(tiff_writing, "_PART_BYTES", 100)
+    monkeypatch.setattr(tiff_writing, "STRIP_BYTES", 100)
     x = random_bits([{"Y": 20, "X": 7, "S": 3}[axis] for axis in axes], "u2")
     tifffile.imwrite("a.tif", x, photometric="rgb", byteorder=">")
     pad(f"a.tif b.tif {WIDTH}")

@@ -1,9 +1,9 @@
 """Images, padded in height and width as a viewer shows them."""
 
 import logging
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import IO
 
 from padengine._extras import needs_extra
 from padengine._files.destination import Output, Staged
@@ -14,16 +14,17 @@ from padengine._places import Change
 with needs_extra("images"):
     from PIL import Image, ImageFile
 
-    from padengine._files.images import animations, avif, jpeg, jpeg2000, pillow_writing, png, pnm
-    from padengine._files.images.colours import padded
-    from padengine._files.images.metadata import Metadata, carried
-    from padengine._files.images.picture import Picture
-    from padengine._files.images.pillow_reading import Loaded, read
+    from padengine._files.images import animations, boxes, jpeg, pillow, png
+    from padengine._files.images.metadata import carried
+    from padengine._files.images.picture import padded
+    from padengine._files.images.pillow import Loaded
 
 _MAGIC = {
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
-    "JPEG2000": (jpeg2000.SIGNATURE, jpeg2000.CODESTREAM),
+    "JPEG2000": (boxes.SIGNATURE, boxes.CODESTREAM),
 }
+_WRITERS = {"PNG": png.write, "JPEG": jpeg.write, "AVIF": boxes.write_avif}
+_WRITERS |= dict.fromkeys(("JPEG2000", "J2K"), boxes.write_jpeg2000)
 
 # Pillow's size limit is meant for untrusted uploads. It would refuse the user's own large scan.
 Image.MAX_IMAGE_PIXELS = None
@@ -36,14 +37,15 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 def container_of(source: Path) -> str | None:
     """The source's format if it is one of the two that can state a place: TIFF or JPEG2000."""
     with source.open("rb") as file:
-        start = file.read(len(jpeg2000.SIGNATURE))
+        start = file.read(len(boxes.SIGNATURE))
     return next((kind for kind, magic in _MAGIC.items() if start.startswith(magic)), None)
 
 
 def is_map(source: Path) -> bool:
     """Whether the file itself holds something that only GDAL reads rightly."""
     kind = container_of(source)
-    return bool(kind and (_tiff() if kind == "TIFF" else jpeg2000).is_map(source))
+    test = _late("tiff").is_map if kind == "TIFF" else boxes.is_jpeg2000_map
+    return bool(kind and test(source))
 
 
 def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
@@ -56,7 +58,7 @@ def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
         maps.pad_file(job, staged, beside)
     elif container_of(job.source) == "TIFF" == job.kind:
         with Output(staged.path) as output:
-            _tiff().pad_stack(job, output)
+            _late("tiff_writing").pad_stack(job, output)
     else:
         pad_picture(job, staged.path, load(job, is_turned=True))
 
@@ -64,8 +66,9 @@ def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
 def load(job: FileJob, *, is_turned: bool) -> Loaded:
     """The job's source. With `is_turned`, EXIF's orientation is applied."""
     if (container := container_of(job.source)) == "JPEG2000":
-        return Loaded(jpeg2000.read(job.source), jpeg2000.metadata_of(job.source))
-    return _tiff().read(job, is_turned) if container else read(job.source, is_turned=is_turned)
+        return Loaded(boxes.read_jpeg2000(job.source), boxes.jpeg2000_metadata(job.source))
+    loaded: Loaded = (_late("tiff") if container else pillow).read(job, is_turned=is_turned)
+    return loaded
 
 
 def pad_picture(job: FileJob, target: Path, loaded: Loaded) -> Change:
@@ -74,34 +77,14 @@ def pad_picture(job: FileJob, target: Path, loaded: Loaded) -> Change:
     metadata = carried(loaded.metadata, job, change)
     with Output(target) as output:
         if loaded.animation:
-            animations.pad(job, output, loaded._replace(metadata=metadata), change)
+            animations.pad(job, output, loaded._replace(metadata=metadata))
         else:
-            _write(job, output, padded(loaded.picture, job.request), metadata, change)
+            write = _late("tiff_writing").write if job.kind == "TIFF" else _WRITERS.get(job.kind)
+            (write or pillow.write)(job, output, padded(loaded.picture, job.request), metadata)
     return change
 
 
-def _write(
-    job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata, change: Change
-) -> None:
-    kind, quality = job.kind, job.request.quality
-    if kind == "TIFF":
-        _tiff().tiff_writing.write_picture(target, picture, metadata)
-    elif kind == "PNG":
-        png.write(target, png.encoded(picture), metadata, change)
-    elif kind == "JPEG":
-        jpeg.write(target, picture, metadata, change, quality)
-    elif kind == "AVIF":
-        avif.write(target, picture, metadata, quality)
-    elif kind in ("JPEG2000", "J2K"):
-        jpeg2000.write(target, kind, picture, metadata, change)
-    elif kind == "PPM" and pnm.takes(picture):
-        pnm.write(target, picture)
-    else:
-        pillow_writing.write(target, kind, picture, metadata, quality)
-
-
-def _tiff() -> ModuleType:
-    """The `tiff` module, imported late: tifffile takes as long to load as a photo does to pad."""
+def _late(name: str) -> ModuleType:
+    """A TIFF module, imported late: tifffile takes as long to load as a photo does to pad."""
     with needs_extra("images"):
-        from padengine._files.images import tiff
-    return tiff
+        return import_module(f"{__name__}.{name}")

@@ -9,19 +9,24 @@ from PIL import GifImagePlugin, Image
 
 from padengine import ArgumentError
 from padengine._files.images import png
-from padengine._files.images.colours import fill_for, padded
-from padengine._files.images.picture import OPAQUE, Picture, Pixels, cannot_keep
-from padengine._files.images.pillow_reading import ANIMATED, Loaded
-from padengine._files.images.pillow_writing import as_image, settings_for
+from padengine._files.images.picture import (
+    OPAQUE,
+    Picture,
+    Pixels,
+    as_image,
+    cannot_keep,
+    fill_for,
+    padded,
+)
+from padengine._files.images.pillow import ANIMATED, Loaded, settings_for
 from padengine._files.job import Fate, FileJob, Request, notify
-from padengine._places import Change
 
 _MOST_WEBP_PLAYS = 65535
 _KEEP, _ERASE = 1, 2  # What becomes of a GIF's frame before the next is drawn.
 _CLEAR = 0  # Transparent, as `_packed` gives it.
 
 
-def pad(job: FileJob, target: IO[bytes], loaded: Loaded, change: Change) -> None:
+def pad(job: FileJob, target: IO[bytes], loaded: Loaded) -> None:
     """Write the padded animation."""
     kind, (first, metadata, _, animation) = job.kind, loaded
     assert animation
@@ -46,9 +51,9 @@ def pad(job: FileJob, target: IO[bytes], loaded: Loaded, change: Change) -> None
     options: dict[str, Any] = {"append_images": rest, "duration": durations, "loop": plays}
     if kind == "PNG":
         head.save(file := io.BytesIO(), kind, save_all=True, default_image=bool(poster), **options)
-        png.write(target, png.chunks_of(file), metadata, change)
+        png.write_chunks(target, png.chunks_of(file), metadata)
     else:
-        options |= settings_for(kind, metadata, job.request.quality)
+        options |= settings_for(job, metadata)
         options["loop"] = min(plays, _MOST_WEBP_PLAYS)
         head.save(target, kind, save_all=True, **options)
 

@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image, ImageFile, JpegImagePlugin
 
 from padengine import ArgumentError
-from padengine._files.images import photoshop, rules
+from padengine._files.images import rules
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import Picture, without_palette
-from padengine._files.images.pillow_writing import as_image
+from padengine._files.images.picture import Picture, as_image, without_palette
+from padengine._files.job import FileJob
 from padengine._places import Change
 
 _QUALITY = 95
@@ -35,7 +35,7 @@ def add_metadata(metadata: Metadata, image: Any) -> None:
     segments = [pair for pair in image.applist if not _name(*pair).startswith(_WRITTEN_ANEW)]
     parts = (data for _, data in image.applist if data.startswith(_PHOTOSHOP))
     resources = b"".join(part.removeprefix(_PHOTOSHOP) for part in parts)
-    metadata.format, metadata.copyright = "JPEG", photoshop.copyright_in(resources)
+    metadata.format, metadata.copyright = "JPEG", rules.copyright_in(resources)
     metadata.own_details = [f"the {marker} segment" for marker, _ in segments]
     if resources:
         metadata.own_details.append("the IPTC captions or Photoshop's settings")
@@ -60,21 +60,22 @@ def _segments(own: dict[str, Any], change: Change) -> bytes:
         if not rules.dropped([f"JPEG {_name(marker, data)}"], change)
         and rules.is_copied(f"the {marker} segment", change)
     ]
-    block = photoshop.updated(own.get("resources", b""), change)
+    block = rules.updated_resources(own.get("resources", b""), change)
     room = _MOST_SEGMENT_BYTES - len(_PHOTOSHOP)
     kept += [(13, _PHOTOSHOP + block[at : at + room]) for at in range(0, len(block), room)]
     return b"".join(struct.pack(">BBH", 0xFF, 0xE0 + n, len(data) + 2) + data for n, data in kept)
 
 
-def write(
-    target: IO[bytes], picture: Picture, metadata: Metadata, change: Change, quality: int | None
-) -> None:
-    """Save `picture` at `quality`, or else at least as finely as its source and as `_QUALITY`."""
+def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
+    """Save `picture` at `--quality`, or else at least as finely as its source and `_QUALITY`."""
     if picture.has_transparency:
         raise ArgumentError("JPEG cannot keep transparency (RGBA); try .png")
     own, options = metadata.settings, options_for(metadata, "JPEG")
-    options |= {"extra": _segments(own, change), "progressive": own.get("progressive", False)}
-    if quality:
+    options |= {
+        "extra": _segments(own, metadata.change),
+        "progressive": own.get("progressive", False),
+    }
+    if quality := job.request.quality:
         options |= {"quality": quality, "subsampling": own.get("sampling", -1)}
     elif tables := own.get("tables"):
         # The source's own tables would lose as much again, as its blocks have moved. Only the

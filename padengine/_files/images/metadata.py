@@ -1,16 +1,30 @@
 """What an image carries beside its pixels, in the forms that several formats share."""
 
+import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 from PIL.ExifTags import GPS, IFD, Base
 
 from padengine import ArgumentError
-from padengine._files.images import exif, rules, xmp
-from padengine._files.images.exif import Exif
-from padengine._files.images.tags import ASCII, Tag, find
+from padengine._files.images import rules
+from padengine._files.images.tags import (
+    ASCII,
+    BYTE,
+    LONG,
+    POINTERS,
+    RATIONAL,
+    Exif,
+    Tag,
+    as_block,
+    find,
+    reach,
+)
 from padengine._files.job import Fate, FileJob, notify
 from padengine._places import Change
 
@@ -18,6 +32,25 @@ from padengine._places import Change
 _ROOM = {"JPEG": 65_533, **dict.fromkeys(("PNG", "TIFF", "WEBP", "AVIF", "JPEG2000"), math.inf)}
 _RIGHTS = re.compile(rb"(?s)<dc:rights.*?>\s*[^<\s].*?</dc:rights>|dc:rights=.\w")
 _INDEX, _ADOBE_RGB = 1, b"R03"  # As EXIF's interoperability index.
+OME_NAMESPACE = "openmicroscopy.org/Schemas/OME"
+# How a TIFF page stores its pixels. These lie among the EXIF tags, and the result has its own.
+LAYOUT_TAGS = frozenset({
+    *(254, 255, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 288, 289, 292, 293, 317),
+    *(320, 322, 323, 324, 325, 330, 338, 339, 347, *range(512, 522), 529, 530, 531, 532),
+    *(32997, 32998, 50674),
+})  # fmt: skip
+# The standard tags, without DNG's and those whose bytes only their maker can read.
+_UNDERSTOOD = {code for code in Base if code < 50000} - {Base.MakerNote}
+_WRITTEN_ANEW = {*LAYOUT_TAGS, Base.InterColorProfile, Base.XMLPacket}
+_FILTERS: dict[int, Any] = {
+    Base.ImageResources: rules.updated_resources,
+    Base.IPTCNAA: rules.captions,
+}
+_TRANSPOSED: dict[int, int] = {
+    Base.XResolution: Base.YResolution,
+    Base.YResolution: Base.XResolution,
+}
+_TABLE_KINDS = (13, 18)  # The value is an offset into the source file.
 
 
 @dataclass
@@ -35,6 +68,7 @@ class Metadata:
     # The names of what only `format` can hold. Without a meaning, the pixels would be misread.
     own_details: list[str] = field(default_factory=list)
     own_meanings: list[str] = field(default_factory=list)
+    change: Change = Change(0, 0)  # noqa: RUF009  # What the job does. `carried` sets it.
 
 
 def carried(metadata: Metadata, job: FileJob, change: Change) -> Metadata:
@@ -60,7 +94,7 @@ def carried(metadata: Metadata, job: FileJob, change: Change) -> Metadata:
         raise ArgumentError(
             f"{kind} cannot keep this image's {lost[0]}; choose another format, or pass --strip"
         )
-    tags = [*exif.updated(metadata.exif, change)]
+    tags = [*_updated(metadata.exif, change)]
     if kind != metadata.format:
         has_no_place = metadata.comment and kind not in ("JPEG", "GIF")
         for what in metadata.own_details + (["the comment"] if has_no_place else []):
@@ -71,9 +105,10 @@ def carried(metadata: Metadata, job: FileJob, change: Change) -> Metadata:
     comment, dpi = metadata.comment, metadata.dpi
     return replace(
         metadata,
+        change=change,
         exif=metadata.exif._replace(tags=tags),
         dpi=dpi[::-1] if dpi and change.is_transposed else dpi,
-        xmp=metadata.xmp and xmp.updated(metadata.xmp, change),
+        xmp=metadata.xmp and rules.updated_xmp(metadata.xmp, change),
         comment=None if rules.shows_too_much("the comment", comment, change) else comment,
     )
 
@@ -81,5 +116,51 @@ def carried(metadata: Metadata, job: FileJob, change: Change) -> Metadata:
 def options_for(metadata: Metadata, kind: str) -> dict[str, Any]:
     """The options with which Pillow saves `metadata` in format `kind`."""
     options = {name: getattr(metadata, name) for name in ("icc_profile", "dpi", "xmp", "comment")}
-    options["exif"] = exif.as_block(metadata.exif, _ROOM.get(kind, 0))
+    options["exif"] = as_block(metadata.exif, _ROOM.get(kind, 0))
     return {name: value for name, value in options.items() if value}
+
+
+def _updated(exif: Exif, change: Change, *, is_camera: bool = False) -> Iterator[Tag]:
+    """The tags that still apply after `change`, with their new values."""
+    tags = [tag for tag in exif.tags if tag.code not in _WRITTEN_ANEW]
+    new = rules.updates({tag.code: tag.value for tag in tags}, change, exif.label)
+    for tag in tags:
+        code, label = tag.code, exif.label(tag.code)
+        if code in new:
+            if isinstance(new[code], Fraction):
+                yield Tag(code, RATIONAL, [new[code].as_integer_ratio()])
+            elif new[code] is not None:
+                yield Tag(code, LONG, [new[code]])
+        elif code == IFD.Exif:
+            camera = exif._replace(tags=tag.value)
+            yield tag._replace(value=[*_updated(camera, change, is_camera=True)])
+        elif code in POINTERS:
+            yield tag
+        elif code in _TRANSPOSED and change.is_transposed:
+            yield tag._replace(code=_TRANSPOSED[code])
+        elif code == Base.Orientation and change.is_turned:
+            continue
+        elif code == Base.ImageDescription:
+            if text := _description(tag.data.rstrip(b"\0").decode("latin-1"), change):
+                yield Tag(code, ASCII, text.encode("latin-1") + b"\0")
+        elif code in _FILTERS:
+            if data := _FILTERS[code](tag.data, change):
+                yield tag if data == tag.data else Tag(code, BYTE, data)
+        elif code == Base.MakerNote and is_camera and not change.is_cropped:
+            yield tag  # `place_note` decides whether it can be kept.
+        elif tag.kind in _TABLE_KINDS or (code == Base.MakerNote and reach(tag)):
+            notify(Fate.DROPPED, label)
+        elif code not in _UNDERSTOOD:
+            if rules.is_copied(label, change):
+                yield tag
+        elif not rules.shows_too_much(label, tag.value, change):
+            yield tag
+
+
+def _description(text: str, change: Change) -> str:
+    """`text` without OME's or tifffile's sizes, as readers take stale ones for damage."""
+    with suppress(ValueError):
+        fields = json.loads(text)
+        if isinstance(fields, dict) and fields.pop("shape", None):
+            return rules.without_pictures(json.dumps(fields), change) if fields else ""
+    return "" if OME_NAMESPACE in text else rules.description(text, change)

@@ -12,11 +12,11 @@ import imagecodecs
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from padengine._files.images import exif, photoshop, rules
+from padengine._files.images import rules
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import Model, Picture, cannot_keep
-from padengine._files.images.pillow_writing import as_image
-from padengine._files.job import Fate, notify
+from padengine._files.images.picture import Model, Picture, as_image, cannot_keep
+from padengine._files.images.tags import PREFIX, parsed_exif
+from padengine._files.job import Fate, FileJob, notify
 from padengine._places import Change
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -29,7 +29,7 @@ _WRITTEN_ANEW = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"acTL")
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 _XMP = b"XML:com.adobe.xmp"
 _RAW = "Raw profile type "  # ImageMagick's texts, which hold other formats' metadata in hex.
-_FILTERS = {"8bim": photoshop.updated, "iptc": photoshop.captions}
+_FILTERS = {"8bim": rules.updated_resources, "iptc": rules.captions}
 _SRGB_CODES = (b"\1\x0d\0\1", b"\1\1\0\1", b"\2\2\0\1")  # In cICP, with BT.709's and "unknown".
 _SRGB = (0.45455, 0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)  # Gamma, white and primaries.
 
@@ -98,8 +98,8 @@ def add_metadata(metadata: Metadata, image: Any, source: Path) -> None:
     metadata.icc_profile = metadata.icc_profile or raw.get("icc") or raw.get("icm")
     if not metadata.exif.tags:
         blocks = (data for name, data in raw.items() if _is_exif(name, data))
-        metadata.exif = exif.parsed(next(blocks, b""))
-    notices = (photoshop.copyright_in(raw.get(name, b"")) for name in _FILTERS)
+        metadata.exif = parsed_exif(next(blocks, b""))
+    notices = (rules.copyright_in(raw.get(name, b"")) for name in _FILTERS)
     metadata.copyright = image.info.get("Copyright", "").encode() or max(notices)
     if any(name in _TEXT and not data.startswith((_XMP, _RAW.encode())) for name, data in chunks):
         metadata.own_details.append("the texts")
@@ -123,14 +123,19 @@ def _profile_for(info: dict[str, Any], has_colour: bool) -> bytes | None:
 
 
 def _is_exif(name: str, profile: bytes) -> bool:
-    return name == "exif" or profile.startswith(exif.PREFIX)
+    return name == "exif" or profile.startswith(PREFIX)
 
 
-def write(target: IO[bytes], encoded: list[Chunk], metadata: Metadata, change: Change) -> None:
+def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
+    """Save a still picture."""
+    write_chunks(target, _encoded(picture), metadata)
+
+
+def write_chunks(target: IO[bytes], encoded: list[Chunk], metadata: Metadata) -> None:
     """Save the chunks of an `encoded` picture or animation, with those of the metadata."""
     chunks = _shared_chunks(metadata)
     if metadata.format == "PNG":
-        chunks += _source_chunks(metadata, _header(encoded), change)
+        chunks += _source_chunks(metadata, _header(encoded), metadata.change)
     places = {b"IHDR": 0, b"PLTE": 2, **dict.fromkeys(_AFTER_THE_PALETTE, 3)}
     places |= dict.fromkeys(_PIXELS, 4)
     target.write(_SIGNATURE)
@@ -139,7 +144,7 @@ def write(target: IO[bytes], encoded: list[Chunk], metadata: Metadata, change: C
     PngImagePlugin.putchunk(target, b"IEND")
 
 
-def encoded(picture: Picture) -> list[Chunk]:
+def _encoded(picture: Picture) -> list[Chunk]:
     """The chunks that hold the pixels."""
     pixels, file = picture.pixels, io.BytesIO()
     if picture.model is Model.CMYK:

@@ -5,7 +5,8 @@ and the user is told. Bytes that we do not understand are copied by a pad, and d
 """
 
 import re
-from collections.abc import Callable, Collection
+import struct
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from operator import attrgetter
@@ -27,6 +28,25 @@ _SCALING_TABLE = re.compile(r'File="[#*+][\d,]+"')
 _IMAGE_START = re.compile("\xff\xd8\xff|\x89PNG")
 # Base64 or hex, in lines or not.
 _ENCODED = re.compile(r"(?a)(?:[\w+/]{60,}+(?:\s|&#\w+;)++){4,}[\w+/=]*|[\w+/]{256,}=*")
+# The rules use the customary prefixes, but a packet may choose others.
+_PREFIXES = {
+    "http://ns.adobe.com/exif/1.0/": "exif",
+    "http://ns.adobe.com/tiff/1.0/": "tiff",
+    "http://ns.adobe.com/xap/1.0/": "xmp",
+    "http://ns.adobe.com/hdr-gain-map/1.0/": "hdrgm",
+    "http://ns.google.com/photos/1.0/panorama/": "GPano",
+    "http://ns.google.com/photos/1.0/container/": "Container",
+    "http://ns.google.com/photos/1.0/camera/": "GCamera",
+    "http://www.dji.com/drone-dji/1.0/": "drone-dji",
+}
+# minidom would write `&#xA;` in an attribute as a line break, which is read as a space.
+_REFERENCE, _STAND_IN = b"&#", "\U0010fffd".encode()
+_IPTC = 1028
+# Resolution, the names and colours of channels, caption, copyright flag, URL, and IPTC's digest.
+_STILL_TRUE = {1005, 1006, 1007, 1008, 1034, 1035, 1045, 1053, 1061, 1077}
+_COPIES = {1039, 1058, 1059, 1060}  # Of the profile, EXIF and XMP, which are written on their own.
+_COPYRIGHT, _FIRST_BINARY_RECORD = (2, 116), (2, 200)
+_RECORD = re.compile(rb"\x1c(.)(.)([\0-\x7f].)", re.S)
 
 
 def _always(change: Change) -> bool:
@@ -191,3 +211,106 @@ def updates(fields: Fields, change: Change, name: Callable[[Any], str] = str) ->
 def dropped(keys: Collection[str], change: Change) -> set[str]:
     """Which of `keys` must be dropped after `change`. It is for metadata that has no update."""
     return set(updates(dict.fromkeys(keys), change))
+
+
+def updated_xmp(packet: bytes, change: Change) -> bytes:
+    """`packet` for the changed pixels: the same bytes if all of it is still true."""
+    from xml.dom import expatbuilder  # Most images have no XMP, and should not wait for this.
+    from xml.parsers.expat import ExpatError
+
+    text = packet.strip(b"\0 \t\r\n").replace(_REFERENCE, _STAND_IN)
+    try:
+        # Without namespaces, as some programs leave a prefix undeclared.
+        document: Any = expatbuilder.parseString(text, namespaces=False)
+    except ExpatError:
+        what = "the XMP, which is not valid XML"
+        if shows_too_much(what, packet, change):
+            return b""
+        notify(Fate.COPIED, what)
+        return packet
+    properties = list(_properties(document.documentElement, {}))
+    old = {name: _holder(node).nodeValue for name, node, _ in properties}
+    new = updates(old, change) | ({"tiff:Orientation": None} if change.is_turned else {})
+    for name, node, _ in properties if change.is_cropped else ():
+        whole = node.value if node.nodeType == node.ATTRIBUTE_NODE else node.toxml()
+        whole = whole.replace(_STAND_IN.decode(), "&#")
+        if name not in new and shows_too_much(name, whole, change):
+            new[name] = None
+    stale = {name for name in new.keys() & old if new[name] is None or str(new[name]) != old[name]}
+    for name, node, owner in properties:
+        if name in stale and new[name] is not None:
+            _holder(node).nodeValue = str(new[name])
+        elif name in stale:
+            is_attribute = node.nodeType == node.ATTRIBUTE_NODE
+            owner.removeAttribute(node.name) if is_attribute else owner.removeChild(node)
+    written = "".join(node.toxml() for node in document.childNodes).encode()
+    return written.replace(_STAND_IN, _REFERENCE) if stale else packet
+
+
+def _holder(node: Any) -> Any:
+    """The node whose value is the property's."""
+    return node.firstChild or node if node.nodeType == node.ELEMENT_NODE else node
+
+
+def _properties(element: Any, prefixes: dict[str, str]) -> Iterator[tuple[str, Any, Any]]:
+    """Each property's name, node and parent. Nested descriptions are not of this image."""
+    children = [node for node in element.childNodes if node.nodeType == node.ELEMENT_NODE]
+    prefixes = prefixes | _declared(element)
+    if not element.tagName.endswith(":Description"):
+        for child in children:
+            yield from _properties(child, prefixes)
+        return
+    for node in [*element.attributes.values(), *children]:
+        prefix, _, name = node.nodeName.partition(":")
+        known = prefixes | _declared(node) if node in children else prefixes
+        yield f"{known.get(prefix, prefix)}:{name}", node, element
+
+
+def _declared(element: Any) -> dict[str, str]:
+    pairs = element.attributes.items()
+    return {name.removeprefix("xmlns:"): _PREFIXES[uri] for name, uri in pairs if uri in _PREFIXES}
+
+
+def _resources(block: bytes) -> Iterator[tuple[int, bytes, bytes]]:
+    """The number, the header and the data of each resource. Headers and data have even lengths."""
+    at = 0
+    while block.startswith(b"8BIM", at) and at + 12 <= len(block):
+        start = at + 12 + block[at + 6] // 2 * 2
+        end = start + int.from_bytes(block[start - 4 : start])
+        yield int.from_bytes(block[at + 4 : at + 6]), block[at : start - 4], block[start:end]
+        at = end + (end - start) % 2
+
+
+def updated_resources(block: bytes, change: Change) -> bytes:
+    """Photoshop's resources in `block` that still apply."""
+    kept = []
+    for number, header, data in _resources(block):
+        if number in _COPIES or dropped([f"8BIM {number}"], change):
+            continue
+        if number == _IPTC:
+            data = captions(data, change)
+        elif number not in _STILL_TRUE and not is_copied("Photoshop's settings", change):
+            continue
+        kept.append(header + struct.pack(">I", len(data)) + data + bytes(len(data) % 2))
+    return b"".join(kept)
+
+
+def _records(data: bytes) -> Iterator[tuple[tuple[int, int], bytes]]:
+    """The number and the bytes of each record, up to the first that is too long to be text."""
+    at = 0
+    while record := _RECORD.match(data, at):
+        at = record.end() + int.from_bytes(record[3])
+        yield (ord(record[1]), ord(record[2])), data[record.start() : at]
+
+
+def captions(data: bytes, change: Change) -> bytes:
+    """IPTC's records, which a crop keeps without their preview."""
+    texts = b"".join(record for key, record in _records(data) if key < _FIRST_BINARY_RECORD)
+    is_all = texts.rstrip(b"\0") == data.rstrip(b"\0")
+    return data if is_all or is_copied("IPTC's binary records", change) else texts
+
+
+def copyright_in(data: bytes) -> bytes:
+    """The copyright notice in resources or in bare records. Empty if there is none."""
+    data = next((own for number, _, own in _resources(data) if number == _IPTC), data)
+    return dict(_records(data)).get(_COPYRIGHT, b"")[5:]

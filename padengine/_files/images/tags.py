@@ -4,19 +4,28 @@ Pillow would change the types and the text of tags, and both it and tifffile mov
 """
 
 import io
+import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from PIL.ExifTags import IFD
+from PIL.ExifTags import IFD, Base
+
+from padengine._files.job import Fate, notify
 
 BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8, UTF8 = 1, 2, 3, 4, 5, 7, 16, 129
 POINTERS = (IFD.Exif, IFD.GPSInfo, IFD.Interop)
 # NumPy's name for one value of each kind.
 _CLASSIC = ("u1", "u1", "u2", "u4", "2u4", "i1", "u1", "i2", "i4", "2i4", "f4", "f8", "u4")
 FORMATS = dict(enumerate(_CLASSIC, 1)) | {LONG8: "u8", 17: "i8", 18: "u8", UTF8: "u1"}
+PREFIX = b"Exif\0\0"
+_THUMBNAIL_TAGS = {Base.JpegIFOffset: Base.JpegIFByteCount, Base.StripOffsets: Base.StripByteCounts}
+_FARTHEST_OFFSET = 2**20  # The gap before the note is wasted.
+_MOST_OVERHANG_BYTES = 1024  # Some cameras state a length that leaves out the last values.
+_SPARE_BYTES = 32  # For the note's row, and alignment.
+_START_OF_JPEG = b"\xff\xd8\xff"
 
 
 class Tag(NamedTuple):
@@ -49,8 +58,15 @@ def as_fraction(value: Any) -> Fraction:
 class Layout(NamedTuple):
     """How a file stores its tables."""
 
-    byteorder: str = "<"
+    byteorder: Any = "<"
     is_big: bool = False
+
+    @property
+    def header(self) -> bytes:
+        """The start of a file that has no table yet."""
+        fields, version = ("2sHH10x", (43, 8)) if self.is_big else ("2sH4x", (42,))
+        mark = b"II" if self.byteorder == "<" else b"MM"
+        return struct.pack(self.byteorder + fields, mark, *version)
 
     def _structs(self) -> tuple[struct.Struct, ...]:
         """A table's count of rows, a row, and an offset."""
@@ -79,16 +95,12 @@ class Layout(NamedTuple):
                 tags.append(Tag(code, kind, bytes(numbers) if dtype == "u1" else numbers, at))
         return tags, link.unpack(table[rows * row.size :].ljust(link.size, b"\0"))[0]
 
-    def linked(self, file: IO[bytes], tag: Tag) -> Tag:
-        """`tag` as a row holds it. A nested table is added to `file`, and becomes its offset."""
-        if tag.code not in POINTERS:
-            return tag
-        return Tag(tag.code, LONG8 if self.is_big else LONG, [self.append(file, tag.value)])
-
     def append(self, file: IO[bytes], tags: Iterable[Tag]) -> int:
         """Add a table to the end of `file`, and return its offset. It ends with an empty link."""
         (count, row, link), rows = self._structs(), []
-        for tag in sorted((self.linked(file, tag) for tag in tags), key=lambda tag: tag.code):
+        for tag in sorted(tags, key=lambda tag: tag.code):
+            if tag.code in POINTERS:  # Its row holds the offset of the nested table.
+                tag = Tag(tag.code, LONG8 if self.is_big else LONG, [self.append(file, tag.value)])
             dtype, data = np.dtype(self.byteorder + FORMATS[tag.kind]), tag.value
             data = data if isinstance(data, bytes) else np.asarray(data, dtype.base).tobytes()
             length = len(data) // dtype.itemsize
@@ -115,3 +127,100 @@ def _append(file: IO[bytes], data: bytes) -> int:
     offset = file.tell()
     file.write(data)
     return offset
+
+
+class Exif(NamedTuple):
+    """The first table of tags."""
+
+    tags: list[Tag] = []  # noqa: RUF012
+    byteorder: str = "<"  # A maker note is read in its file's order, so the result keeps this.
+    after_note: bytes = b""  # The bytes that follow the maker note, which it may point to.
+    names: Any = {}  # noqa: RUF012  # Of tags by their code, for notices.
+
+    def label(self, code: int) -> str:
+        """A tag's name in a notice."""
+        name = f"tag {code} {self.names.get(code, '')}".strip()
+        return "the maker note" if code == Base.MakerNote else name
+
+
+def parsed_exif(block: bytes) -> Exif:
+    """The tags in the bytes of EXIF, without the thumbnail."""
+    data = bytearray(block.removeprefix(PREFIX).removeprefix(PREFIX))  # Some programs add two.
+    layout = Layout(">" if data.startswith(b"MM") else "<")
+    first = int.from_bytes(data[4:8], "big" if data.startswith(b"MM") else "little")
+    tags, second = layout.read(file := io.BytesIO(data), first)
+    thumbnail = {tag.code: tag.value for tag in layout.read(file, second)[0]}
+    for starts, counts in _THUMBNAIL_TAGS.items():
+        for start, count in zip(thumbnail.get(starts, ()), thumbnail.get(counts, ()), strict=False):
+            notify(Fate.DROPPED, "the thumbnail")
+            cells = slice(int(start), int(start) + int(count))
+            data[cells] = bytes(len(data[cells]))
+    note = _note_in(tags)
+    after_note = data[note.offset + len(note.data) :] if note else b""
+    return Exif(tags, layout.byteorder, bytes(after_note))
+
+
+def as_block(exif: Exif, room: float = math.inf) -> bytes:
+    """The bytes of EXIF, for a file that has `room` for so many. Empty if there are no tags."""
+    layout = Layout(exif.byteorder)
+    file = io.BytesIO(layout.header)
+    layout.chain(file, [place_note(file, exif, room - len(PREFIX))])
+    return PREFIX + file.getvalue() if exif.tags else b""
+
+
+def _note_in(tags: list[Tag]) -> Tag | None:
+    return next((tag for tag in find(tags, IFD.Exif) or () if tag.code == Base.MakerNote), None)
+
+
+def bytes_after_note(file: Any, tags: list[Tag], pixel_offsets: Any) -> bytes:
+    """What a TIFF's note points to just past its end. A preview that lies farther off is lost."""
+    if not (note := _note_in(tags)):
+        return b""
+    length = max(len(note.data), reach(note))
+    places = {place for value, _ in _possible_rows(note) for place in (value, note.offset + value)}
+    # A TIFF's own strips can be JPEGs, and a small number in the note can equal their offset.
+    for place in places - {*pixel_offsets}:
+        file.seek(place)
+        if not 0 <= place - note.offset < length and file.read(3) == _START_OF_JPEG:
+            notify(Fate.DROPPED, "the maker note's preview")
+    file.seek(note.offset + len(note.data))
+    return bytes(file.read(length - len(note.data)))
+
+
+def place_note(file: IO[bytes], exif: Exif, room: float = math.inf) -> list[Tag]:
+    """Write the maker note at its old offset if possible: many hold offsets from the header.
+
+    Returns the tags to write next. With them, the file stays within `room` bytes.
+    """
+    if not (note := _note_in(exif.tags)):
+        return exif.tags
+    camera = [tag for tag in find(exif.tags, IFD.Exif) if tag.code != Base.MakerNote]
+    tags = [tag._replace(value=camera) if tag.code == IFD.Exif else tag for tag in exif.tags]
+    Layout().append(others := io.BytesIO(), tags)
+    end, room = file.seek(0, io.SEEK_END), room - others.tell() - _SPARE_BYTES
+    length = max(len(note.data), reach(note))
+    if end <= note.offset <= min(_FARTHEST_OFFSET, room - length):
+        # Zeros at the end are padding, or were the thumbnail.
+        kept = (note.data + exif.after_note).rstrip(b"\0").ljust(length, b"\0")
+        file.write((bytes(note.offset - end) + kept)[: int(min(room - end, 2**62))])
+        camera.append(note._replace(is_written=True))
+    elif not reach(note) and end + length <= room:
+        camera.append(note)
+    notify(Fate.COPIED if _note_in(tags) else Fate.DROPPED, "the maker note")
+    return tags
+
+
+def reach(note: Tag) -> int:
+    """How far past its start `note` points, by offsets from the file's header."""
+    spans = ((value - note.offset, size) for value, size in _possible_rows(note))
+    most = len(note.data) + _MOST_OVERHANG_BYTES
+    return max((at + size for at, size in spans if size >= 4 and 0 <= at <= most - size), default=0)
+
+
+def _possible_rows(note: Tag) -> Iterator[tuple[int, int]]:
+    """The value and size of every 12 bytes that could be a row: each maker has its own layout."""
+    for order in "<>":
+        row = np.dtype(f"{order}u2,{order}u2,{order}u4,{order}u4")
+        rows = np.ndarray(max(len(note.data) - row.itemsize + 1, 0), row, note.data, strides=(1,))
+        for _, kind, length, value in rows[np.isin(rows["f1"], [*FORMATS])].tolist():
+            yield value, length * np.dtype(FORMATS[kind]).itemsize

@@ -5,9 +5,13 @@ pixels too, a tile at a time. Otherwise they take the way of any picture, which 
 and colours that GDAL would drop, and the place goes in sidecars.
 """
 
+import codecs
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -15,16 +19,21 @@ from padengine import ArgumentError
 from padengine._extras import needs_extra
 from padengine._files import images
 from padengine._files.destination import Staged
-from padengine._files.images.pillow_reading import Loaded
-from padengine._files.job import LOSSY, FileJob
-from padengine._files.sidecars import MAKE_A_MAP, WORLD_FILES, Sidecars
+from padengine._files.images.pillow import Loaded
+from padengine._files.job import Fate, FileJob, notify
+from padengine._files.sidecars import AUX_XML, MAKE_A_MAP, MASK, WORLD_FILES, Sidecars, sidecar
 from padengine._places import Change
 
 with needs_extra("images"):
-    from padengine._files.maps import access, description, fills, result, source, writing
+    import affine
+
+    from padengine._files.maps import description, source, writing
 
 # What shows that GDAL counts a picture's rows and columns. Statistics do not.
 _POSITIONS = ("GeoTransform", "GCPList", "Metadata[@domain]", "*/NoDataValue")
+# A line of a world file. GDAL would read a word as 0, and stop at the second comma of 1,000,000.
+_NUMBER = rb"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+_LINE = rb"\s*(%b)(?:[ \t]+[^\d\s][^\r\n]*)?[ \t\x1a]*(?:[\r\n]|$)" % _NUMBER
 
 
 def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
@@ -34,13 +43,13 @@ def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
         change = _pad_by_gdal(job, staged, beside)
     else:  # It has only a world file.
         change = images.pad_picture(job, staged.path, images.load(job, is_turned=False))
-    result.copy_sidecars(staged, beside, change)
+    _copy_sidecars(staged, beside, change)
 
 
 def _pad_by_gdal(job: FileJob, staged: Staged, beside: Sidecars) -> Change:
     if not job.request.strip:
         source.driver_for(job.kind, job.destination)
-    with access.using_gdal(), ExitStack() as stack:
+    with source.using_gdal(), ExitStack() as stack:
         first, *rest = source.pages(job, beside, stack)
         if rest and job.kind != "TIFF":
             raise ArgumentError(f"{job.source} has {1 + len(rest)} pages, and {job.kind} keeps one")
@@ -54,7 +63,7 @@ def _pad_by_gdal(job: FileJob, staged: Staged, beside: Sidecars) -> Change:
         if not job.request.strip:
             if needs_mask:
                 writing.write_mask_file(job, staged.path, first)
-            result.finish(job, staged, first.tree)
+            _finish(job, staged, first.tree)
     return first.change
 
 
@@ -62,16 +71,53 @@ def _pad_picture(job: FileJob, path: Path, page: source.Page, beside: Sidecars) 
     """Pad a map in memory. Returns whether the result needs a mask."""
     dataset, _, tree, _ = page
     if images.container_of(job.source):
-        picture = replace(fills.sample_of(page), pixels=np.moveaxis(dataset.read(), 0, -1))
+        picture = replace(writing.sample_of(page), pixels=np.moveaxis(dataset.read(), 0, -1))
         loaded = Loaded(picture, source.metadata_of(job, page))
     else:  # GDAL ignores EXIF's orientation.
         is_placed = beside.own.keys() & WORLD_FILES or source.has_mask(dataset)
         is_placed = is_placed or any(tree.find(place) is not None for place in _POSITIONS)
         loaded = images.load(job, is_turned=not is_placed)
-        picture = fills.with_nodata(loaded.picture, tree)
-    value, needs_mask = fills.value_for(job, picture, dataset)
+        picture = writing.with_nodata(loaded.picture, tree)
+    value, needs_mask = writing.value_for(job, picture, dataset)
     job = job._replace(request=job.request._replace(value=value))
     images.pad_picture(job, path, loaded._replace(picture=picture))
     # Among inexact pixels, a mask takes the place of nodata.
-    is_lossy = job.kind == "JPEG" or bool(job.request.quality and job.kind in LOSSY)
-    return (is_lossy and description.remove(tree, description.NODATA)) or needs_mask
+    return (job.is_lossy and description.remove(tree, description.NODATA)) or needs_mask
+
+
+def _copy_sidecars(staged: Staged, beside: Sidecars, change: Change) -> None:
+    """Write the result's world file, and the sidecars that are only copied."""
+    for ending, destination in beside.new.items():
+        if ending in WORLD_FILES:
+            staged.add(destination, _moved_world_file(beside.own[ending], change))
+        else:
+            staged.add(destination, beside.own[ending].read_bytes())
+            if ending != ".prj":
+                notify(Fate.COPIED, f"the {destination.suffix} file")
+
+
+def _moved_world_file(path: Path, change: Change) -> bytes:
+    lines = re.match(_LINE * 6, path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    place = lines and affine.loadsw(b" ".join(lines.groups()).decode().replace(",", "."))
+    if not place or place.is_degenerate:
+        raise source.unusable(
+            path, "a world file is six lines of one plain number, in UTF-8 encoding"
+        )
+    return str(affine.dumpsw(place * affine.Affine.translation(-change.left, -change.top))).encode()
+
+
+def _finish(job: FileJob, staged: Staged, tree: Element) -> None:
+    """Check that the result has all that `tree` describes, with an .aux.xml if it needs one."""
+    kind, path = job.kind, staged.path
+    written = {ending: sidecar(path, ending) for ending in (AUX_XML, MASK)}
+
+    def missing() -> str | None:
+        files: Any = {file.name: file for file in written.values() if file.exists()}
+        with source.reading(path, source.DRIVERS[kind], files) as result:
+            return description.difference(tree, result)
+
+    if missing():
+        written[AUX_XML].write_bytes(description.as_aux_xml(tree))
+        if name := missing():
+            raise ArgumentError(f"{kind} cannot keep this map's {name}; try .tif, or pass --strip")
+    staged.others.update({sidecar(job.destination, e): f for e, f in written.items() if f.exists()})

@@ -1,29 +1,59 @@
-"""Opening a map, and refusing one of which GDAL would silently ignore or misread a part."""
+"""Opening a map, and refusing one of which GDAL would silently ignore or misread a part.
+
+GDAL opens the overviews and masks beside an image with any of its drivers, and some of those fetch
+other paths and URLs. So it reads a virtual folder, which holds only files that we have checked.
+"""
 
 import codecs
+import logging
+import os
 import struct
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 import numpy as np
 import rasterio
+import rasterio.shutil
 from PIL import Image
 from rasterio.enums import MaskFlags
+from rasterio.io import MemoryFile
 from tifffile import PHOTOMETRIC, TiffPage
 
 from padengine import ArgumentError
 from padengine._files import sidecars
-from padengine._files.images import container_of, jpeg2000, rules, tiff_reading, tiff_tags
+from padengine._files.images import boxes, container_of, rules, tiff
 from padengine._files.images.metadata import Metadata
 from padengine._files.job import FileJob
 from padengine._files.maps import description
-from padengine._files.maps.access import reading
 from padengine._files.sidecars import Sidecars
 from padengine._places import Change
 
+_SETTINGS = {
+    "GDAL_CACHEMAX": 96 * 2**20,
+    "GDAL_NUM_THREADS": min(os.cpu_count() or 1, 4),
+    "GTIFF_DIRECT_IO": True,  # Uncompressed pixels skip the cache, and are read twice as fast.
+    # The user's own settings must not hide a sidecar or a mask.
+    "GDAL_TIFF_INTERNAL_MASK": True,
+    "GDAL_PAM_ENABLED": True,
+    "GDAL_DISABLE_READDIR_ON_OPEN": False,
+}
+# GDAL's /vsisparse/ reads a file that lists such regions as if it held their bytes.
+_REGION = (
+    "<SubfileRegion><Filename>{0}</Filename><RegionLength>{1}</RegionLength>"
+    "<SourceOffset>0</SourceOffset><DestinationOffset>0</DestinationOffset></SubfileRegion>"
+)
+# rasterio's openers are not safe to register from two threads. And one map's tiles
+# are in memory at a time.
+_LOCK = threading.Lock()
+
+# Silence the log. Serious faults raise an error, which the command prints as one line.
+logging.getLogger("rasterio").addHandler(logging.NullHandler())
 DRIVERS = {
     "TIFF": "GTiff",
     "JPEG2000": "JP2OpenJPEG",
@@ -36,6 +66,43 @@ _TEXTS = (sidecars.MAPINFO, *sidecars.RPC_FILES, ".imd")
 _WAY_OUT = "or pass --strip to write the pixels alone"
 _MADE_BY_GDAL = {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata}
 _COLOURS = {"MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "SEPARATED", "YCBCR"}
+
+
+@contextmanager
+def using_gdal() -> Iterator[None]:
+    """The `with` in which GDAL is used, by one thread at a time."""
+    with _LOCK, rasterio.Env(**_SETTINGS):
+        yield
+
+
+@contextmanager
+def reading(image: Path, driver: str, beside: dict[str, Any], header: bytes = b"") -> Iterator[Any]:
+    """Yield `image`, opened by `driver` alone, in a folder whose other files are `beside`.
+
+    Those are paths or bytes. `header` takes the place of the image's first bytes.
+    """
+    folder = os.urandom(8).hex()
+    with ExitStack() as stack:
+
+        def region(part: Path | bytes) -> str:
+            if isinstance(part, Path):
+                return _REGION.format(escape(os.path.abspath(part)), part.stat().st_size)
+            return _REGION.format(stack.enter_context(MemoryFile(part)).name, len(part))
+
+        def show(name: str, *parts: Path | bytes) -> str:
+            """Where the `parts` overlap, the first counts."""
+            link = os.fsencode(f"<VSISparseFile>{''.join(map(region, parts))}</VSISparseFile>")
+            return f"/vsisparse/{stack.enter_context(MemoryFile(link, folder, _plain(name))).name}"
+
+        for name, file in beside.items():
+            show(name, file)
+        shown = show(image.name, header, image) if header else show(image.name, image)
+        yield stack.enter_context(rasterio.open(shown, driver=driver))
+
+
+def _plain(name: str) -> str:
+    """`name` without the characters that GDAL or rasterio would read as syntax."""
+    return quote(os.fsencode(name)).replace("%", "_")
 
 
 class Page(NamedTuple):
@@ -64,8 +131,8 @@ def has_mask(dataset: Any) -> bool:
 def metadata_of(job: FileJob, page: Page) -> Metadata:
     """What a TIFF or a JPEG 2000 file holds that is not GDAL's."""
     if page.tiff:
-        return tiff_tags.metadata_of(page.tiff, left_out=rules.GDAL_TAGS)
-    return jpeg2000.metadata_of(job.source)
+        return tiff.metadata_of(page.tiff, left_out=rules.GDAL_TAGS)
+    return boxes.jpeg2000_metadata(job.source)
 
 
 def pages(job: FileJob, beside: Sidecars, stack: ExitStack) -> Iterator[Page]:
@@ -73,23 +140,23 @@ def pages(job: FileJob, beside: Sidecars, stack: ExitStack) -> Iterator[Page]:
     stated, container = _aux_xml(beside), container_of(job.source)
     main = _opened(job.source, beside, stated, stack)
     found = _tiff_pages(job.source, main, stack) if container == "TIFF" else [(main, None)]
-    for dataset, tiff in found:
+    for dataset, page in found:
         change = job.change(dataset.shape)
         tree = description.described(dataset, change)
         is_placed = any(tree.find(tag) is not None for tag in ("GeoTransform", "GCPList"))
-        if tiff and rules.PLACE_TAGS & {*tiff.tags.keys()} and not (is_placed or job.request.strip):
+        if page and rules.PLACE_TAGS & {*page.tags.keys()} and not (is_placed or job.request.strip):
             raise ArgumentError(f"GDAL cannot read the georeferencing of {job.source}; try --strip")
         # GDAL also lists a TIFF's tags, and a picture's EXIF and texts. Those take their own way.
         keys = {item.get("key", "") for item in (tree if container else stated).iter("MDI")}
-        copies = "TIFFTAG_" if tiff else () if container else "EXIF_"
+        copies = "TIFFTAG_" if page else () if container else "EXIF_"
         description.keep_items(tree, {key for key in keys if not key.startswith(copies)}, change)
-        yield Page(dataset, tiff, tree, change)
+        yield Page(dataset, page, tree, change)
 
 
 def _tiff_pages(path: Path, main: Any, stack: ExitStack) -> Iterator[tuple[Any, TiffPage | None]]:
-    file = stack.enter_context(tiff_reading.open_tiff(path))
-    images = [page for page in tiff_reading.pages_of(file) if not page.is_mask]
-    if tiff_reading.is_unusual_stack(images):
+    file = stack.enter_context(tiff.open_tiff(path))
+    images = [page for page in tiff.pages_of(file) if not page.is_mask]
+    if tiff.is_unusual_stack(images):
         raise ArgumentError(f"{path} is a map with unlike pages, or an ImageJ or tifffile stack")
     for page in images:
         # GDAL would read the missing rows of an uncompressed file as whatever was in memory.

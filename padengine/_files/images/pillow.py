@@ -1,19 +1,21 @@
-"""Reading through Pillow, and refusing an image that would be loaded only in part."""
+"""Reading and saving through Pillow, and refusing an image of which it would lose a part."""
 
 import io
+import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 from PIL.ExifTags import Base
 
 from padengine import ArgumentError
-from padengine._files.images import avif, exif, jpeg, png, pnm
-from padengine._files.images.metadata import Metadata
-from padengine._files.images.picture import OPAQUE, Model, Picture, upright
-from padengine._files.job import FORMATS
+from padengine._files.images import boxes, jpeg, png
+from padengine._files.images.metadata import Metadata, options_for
+from padengine._files.images.picture import OPAQUE, Model, Picture, as_image, cannot_keep, upright
+from padengine._files.images.tags import parsed_exif
+from padengine._files.job import FORMATS, FileJob
 
 ANIMATED = ("GIF", "PNG", "WEBP")
 _MODELS = {
@@ -23,6 +25,7 @@ _MODELS = {
     "P": Model.PALETTE,
 }
 _MP_ENTRIES = 0xB002
+_EXACT = {"WEBP": {"lossless": True, "exact": True}, "GIF": {"optimize": False}}
 
 
 class Animation(NamedTuple):
@@ -41,9 +44,9 @@ class Loaded(NamedTuple):
     animation: Animation | None = None
 
 
-def read(source: Path, *, is_turned: bool = True) -> Loaded:
+def read(job: FileJob, *, is_turned: bool) -> Loaded:
     """The image, and if `is_turned`, the way up that a viewer shows it."""
-    with source.open("rb") as file:
+    with (source := job.source).open("rb") as file:
         try:
             image = Image.open(file)
         except UnidentifiedImageError:
@@ -52,8 +55,10 @@ def read(source: Path, *, is_turned: bool = True) -> Loaded:
             ) from None
         if loss := _loss(image, source):
             raise ArgumentError(f"{source} {loss}")
-        if image.format == "PPM" and (maximum := pnm.maximum_of(image)):
-            return Loaded(pnm.read(source, image, maximum), Metadata("PPM"))
+        if image.format == "PPM" and image.tile[0].codec_name != "raw" and image.mode != "1":
+            layout: Any = image.tile[0].args
+            if layout[-1] != 255:
+                return Loaded(_read_pnm(source, image, layout[-1]), Metadata("PPM"))
         image.load()
         metadata = _metadata(image, source)
         stated: Any = image.getexif().get(Base.Orientation)
@@ -97,7 +102,7 @@ def _loss(image: Any, source: Path) -> str | None:
             return f"is an animation in {image.format} format; supported are {', '.join(ANIMATED)}"
         if image.format == "PNG" and ";16" in str(image.tile[0].args):
             return "is an animation with 16-bit samples, which would be cut to 8"
-    if image.format == "AVIF" and (loss := avif.loss(image, source.read_bytes())):
+    if image.format == "AVIF" and (loss := boxes.avif_loss(image, source.read_bytes())):
         return loss
     if image.mode not in _MODELS:
         return f"has colour mode {image.mode}; supported are {', '.join(_MODELS)}"
@@ -129,7 +134,7 @@ def _palette(image: Image.Image, last_used: int) -> Any:
 
 def _metadata(image: Any, source: Path) -> Metadata:
     shared = {name: image.info.get(name) for name in ("icc_profile", "dpi", "xmp", "comment")}
-    metadata = Metadata(image.format, exif.parsed(image.info.get("exif") or b""), **shared)
+    metadata = Metadata(image.format, parsed_exif(image.info.get("exif") or b""), **shared)
     if image.format in ("JPEG", "MPO"):
         jpeg.add_metadata(metadata, image)
     elif image.format == "GIF":
@@ -145,3 +150,65 @@ def _gif_blocks(data: bytes) -> bytes:
     """The bytes of the blocks at the start of `data`. Each follows its length; 0 ends them."""
     file = io.BytesIO(data)
     return b"".join(iter(lambda: file.read(int.from_bytes(file.read(1))), b""))
+
+
+def _read_pnm(source: Path, image: Any, maximum: int) -> Picture:
+    """A PGM or PPM file whose white is `maximum`, and not 255. Pillow would rescale its levels."""
+    shape = (image.height, image.width, len(image.getbands()))
+    data, dtype = source.read_bytes()[image.tile[0].offset :], np.min_scalar_type(maximum)
+    if image.tile[0].codec_name == "ppm_plain":
+        levels = np.array(re.sub(rb"#.*", b"", data).split(), np.uint32)
+    else:
+        levels = np.frombuffer(data, dtype.newbyteorder(">"), len(data) // dtype.itemsize)
+    levels = levels[: np.prod(shape)]
+    if levels.size < np.prod(shape) or levels.max() > maximum:
+        raise ArgumentError(f"{source} is truncated, or has levels above its maximum of {maximum}")
+    pixels, model = levels.astype(dtype).reshape(shape), Model.RGB if shape[2] == 3 else Model.GREY
+    if maximum > 1 and not maximum & (maximum + 1):
+        return Picture(pixels, model, maximum.bit_length())
+    return Picture(pixels, model, 8 * dtype.itemsize, maximum=maximum)
+
+
+def settings_for(job: FileJob, metadata: Metadata) -> dict[str, Any]:
+    """Pillow's options: as exact as the job's format can be, or else at the job's quality."""
+    settings = {"quality": job.request.quality} if job.is_lossy else _EXACT.get(job.kind, {})
+    return options_for(metadata, job.kind) | settings
+
+
+def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
+    """Save `picture` as WebP, GIF, BMP or PNM."""
+    kind, pixels = job.kind, picture.pixels
+    is_simple = picture.model in (Model.GREY, Model.RGB) and not picture.has_transparency
+    is_simple = is_simple and picture.is_plain and pixels.dtype.char in "BH"
+    if kind == "PPM" and is_simple and picture.top != 255:  # Pillow would change the maximum.
+        magic = "P6" if picture.model is Model.RGB else "P5"
+        target.write(f"{magic}\n{pixels.shape[1]} {len(pixels)}\n{picture.top}\n".encode())
+        target.write(np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).data)
+        return
+    image = as_image(picture, kind)
+    if image.mode == "CMYK":
+        raise cannot_keep(kind, "CMYK inks")
+    if kind == "GIF" and isinstance(image.info.get("transparency"), bytes | tuple):
+        raise cannot_keep(kind, "transparency", ".png")
+    options: Any = image.info | settings_for(job, metadata)
+    image.save(target, kind, **options)
+    if loss := _lost_in_saving(image, target, job.is_lossy):
+        raise cannot_keep(kind, loss)
+
+
+def _lost_in_saving(image: Image.Image, target: IO[bytes], is_lossy: bool) -> str | None:
+    """Read `target` back, and name what it lost of `image`, if anything.
+
+    These encoders silently convert or drop what they cannot store.
+    """
+    saved = Image.open(target)
+    saved.load()
+    if image.mode[0] in "IF":
+        is_same = np.array_equal(np.asarray(image), np.asarray(saved), equal_nan=True)
+        return None if is_same else "bit depth"
+    if is_lossy:
+        return None
+    want, got = (np.asarray(each.convert("RGBA")) for each in (image, saved))
+    if not np.array_equal(want[..., 3], got[..., 3]):
+        return "transparency"
+    return "colours" if ((want != got).any(axis=2) & (want[..., 3] > 0)).any() else None
