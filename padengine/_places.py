@@ -79,9 +79,8 @@ def grid_axes(names: Sequence[Collection[Any]], shape: Sequence[int], attrs: Fie
 def summaries(attrs: Fields) -> list[str]:
     """The attributes that sum up the values or the coordinates, and that any pad makes false."""
     # As text, `bounds` is CF's name of a variable.
-    keys = (
-        k for k in attrs if isinstance(k, str) and not (k == "bounds" and isinstance(attrs[k], str))
-    )
+    is_name = isinstance(attrs.get("bounds"), str)
+    keys = (key for key in attrs if isinstance(key, str) and not (key == "bounds" and is_name))
     return [key for key in keys if _STATISTICS.fullmatch(key) or is_extent(key)]
 
 

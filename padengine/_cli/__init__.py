@@ -33,12 +33,8 @@ def _add_commands(commands: Any) -> None:
     parser = add("inspect", _inspect, summary)
     parser.add_argument("model", metavar="MODEL", type=local_path, help="a .tflite or .onnx file")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument(
-        "--check",
-        action="store_true",
-        help="run each node on random data on every backend that starts, and compare the bytes "
-        "with the 'reference' backend's; the exit status is 1 if any differ or fail",
-    )
+    text = "compare every backend with 'reference' on random data, and exit with 1 if one differs"
+    parser.add_argument("--check", action="store_true", help=text)
     summary = "compile the cpu backend's machine code now, for later processes to load"
     add("warm-up", lambda args: warm_up(), summary)
 

@@ -137,9 +137,8 @@ def _moves(staged: Staged, target: Path) -> list[tuple[Path, Path]]:
         if new and path.exists():
             shutil.copymode(path, new)
     old = filter(os.path.lexists, [target, *others] if others or target.is_dir() else [])
-    away = [
-        (path, staged.path.with_name(f"old-{n}-{path.name[-40:]}")) for n, path in enumerate(old)
-    ]
+    folder = staged.path.parent
+    away = [(path, folder / f"old-{n}-{path.name[-40:]}") for n, path in enumerate(old)]
     return [*away, *((new, path) for path, new in others.items() if new), (staged.path, target)]
 
 

@@ -1,23 +1,42 @@
-"""One file's job: what the user asked for, and the notices that it gives of its metadata."""
+"""One file's job: what the user asked for, how that pads an array, and the notices it gives."""
 
 import ast
+import math
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from padengine import ArgumentError, paddings_for
+from padengine import ArgumentError, PadEngineError, paddings_for
 from padengine._arguments.sides import as_modes
 from padengine._arguments.widths import as_pairs
-from padengine._files.padding import FLAGS, IMAGE_AXES, Padding, Pairs, Shape, naming
 from padengine._places import Change
+from padengine.numpy import window
 
+Shape = tuple[int, ...]
+Region = tuple[slice, ...]
+Pairs = tuple[tuple[int, int], ...]
+Reader = Callable[[Region], Any]
+TILE_BYTES = 32 * 2**20
+_MOST_CHUNKS_IN_A_TILE = 128  # Ctrl-C waits while a tile is read.
+_FLAGS = {
+    "'paddings'": "--width",
+    "'constant_value'": "--value",
+    **{f"'{name}'": f"--{name}" for name in ("size", "multiple", "overflow", "mode")},
+}
+IMAGE_AXES = {
+    "axis 0": "the height",
+    "axis 1": "the width",
+    "shape (2, 2)": "as in '(top,bottom),(left,right)'",
+}
 # Called with the amount just finished and the amount in all.
 Progress = Callable[[int, int], None]
 _EXTENSIONS = {
@@ -39,6 +58,69 @@ _LIMITS = {
     "pixels on a side": {"JPEG": 65_500, "GIF": 65_535, "WEBP": 16_383, "AVIF": 32_768},
     "pixels": {"AVIF": 2**28, "BMP": 2**30 - 2**16},  # libavif's limit, and 4 GiB of RGBA.
 }
+
+
+@dataclass
+class _Cropped:
+    """The cells that a crop leaves, from `start` on. They are read when they are sliced."""
+
+    read: Reader
+    start: list[int]
+    shape: Shape
+    dtype: np.dtype[Any]
+    chunks = None  # This tells `window` that the array is lazy.
+
+    def __getitem__(self, region: Region) -> Any:
+        parts = zip(self.start, region, strict=True)
+        return self.read(tuple(slice(at + part.start, at + part.stop) for at, part in parts))
+
+
+class Padding(NamedTuple):
+    """How to pad an array of `dtype` into one of `shape`."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    pairs: Pairs
+    mode: Any
+    value: Any  # An array has a number for each cell of the last axis.
+
+    def of(self, read: Reader, region: Region = (), out: Any = None) -> NDArray[Any]:
+        """`region` of the result, or all of it. `read` gives a region of the source."""
+        region = region or tuple(slice(0, length) for length in self.shape)
+        added = np.maximum(self.pairs, 0)
+        kept = tuple((self.shape - added.sum(axis=1)).tolist())
+        source = _Cropped(read, [max(-before, 0) for before, _ in self.pairs], kept, self.dtype)
+        start = [part.start for part in region] - added[:, 0]
+        shape, value = [part.stop - part.start for part in region], self.value
+        if isinstance(value, np.ndarray):
+            value = value[region[-1]].tolist()
+        with naming(_FLAGS):
+            return window(source, start, shape, self.mode, value, out=out)  # type: ignore[call-overload,no-any-return]
+
+    def tile_of(self, chunk: Shape) -> Shape:
+        """The shape of a tile of whole chunks that fits in memory.
+
+        It is close to a cube, which has the fewest chunks on its faces, where two tiles read them.
+        """
+        most = min(TILE_BYTES // (math.prod(chunk) * self.dtype.itemsize), _MOST_CHUNKS_IN_A_TILE)
+        counts = [1] * len(chunk)
+        while short := [a for a, length in enumerate(self.shape) if counts[a] * chunk[a] < length]:
+            axis = min(short, key=counts.__getitem__)
+            if math.prod(counts) // counts[axis] * (counts[axis] + 1) > most:
+                break
+            counts[axis] += 1
+        return tuple(count * length for count, length in zip(counts, chunk, strict=True))
+
+
+@contextmanager
+def naming(names: dict[str, str]) -> Iterator[None]:
+    """Reword the engine's errors by `names`, so they name options, not Python arguments."""
+    try:
+        yield
+    except PadEngineError as error:
+        text = re.sub(r"^(pad|paddings_for|window)[:,] ", "", str(error))
+        text = re.sub("|".join(map(re.escape, names)), lambda name: names[name[0]], text)
+        raise ArgumentError(text) from None
 
 
 class WidthByHeight(NamedTuple):
@@ -107,7 +189,7 @@ class Request(NamedTuple):
 
     def along(self, axes: Any, shape: Shape, dtype: np.dtype[Any], value: Any) -> Padding:
         """The padding of an array's `axes`, with the fill `value`. The other axes stay."""
-        with naming(FLAGS):
+        with naming(_FLAGS):
             modes = zip(axes, as_modes("pad", self.mode, len(axes)), strict=True)
             widths = dict(zip(axes, self.pairs(tuple(shape[axis] for axis in axes)), strict=True))
         pairs = tuple(widths.get(axis, (0, 0)) for axis in range(len(shape)))
@@ -142,7 +224,7 @@ class FileJob(NamedTuple):
 
     def change(self, shape: Shape, orientation: int = 1) -> Change:
         """What becomes of an image of `shape`. Raise if the format cannot hold the result."""
-        with naming(FLAGS | IMAGE_AXES):
+        with naming(_FLAGS | IMAGE_AXES):
             rows, columns = self.request.pairs(shape)
         height, width = shape[0] + sum(rows), shape[1] + sum(columns)
         if not 0 < min(height, width) <= max(height, width) < 2**31:

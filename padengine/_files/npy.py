@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from padengine import ArgumentError
 from padengine._call.layout import slab, tiles
-from padengine._files.job import FileJob
-from padengine._files.padding import TILE_BYTES
+from padengine._files.job import TILE_BYTES, FileJob
 
 
 def pad_file(job: FileJob, target: Path) -> None:

@@ -6,7 +6,7 @@ This module knows their names. What they hold is GDAL's to read: see `maps`.
 import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -37,8 +37,9 @@ class Sidecars(NamedTuple):
     conflict: str | None  # Why the result cannot go there.
 
 
-def sidecar(image: Path, ending: str, case: Callable[[str], str] = str.lower) -> Path:
-    """The path of the file beside `image` that has this `ending`."""
+def sidecar(image: Path, ending: str, like: Path = Path()) -> Path:
+    """The path of the file beside `image` that has this `ending`, in the case of `like`."""
+    case = str.upper if like.suffix.isupper() else str.lower
     letters = image.suffix[1:]
     short = (letters[:length] + letters[-1:] for length in (1, 2))
     own = ending.removeprefix(".{0}.")  # GDAL adds these to the whole name, whatever its case.
@@ -109,7 +110,7 @@ def _plan(job: FileJob, finder: Finder, neighbours: Iterable[Path]) -> Sidecars:
     found = finder.all_beside(source)
     own = {} if job.request.strip else dict(reversed(found))
     owners = {_key(sidecar(other, ending)): other for other in neighbours for ending in _ALL}
-    new = {e: sidecar(result, e, _case_of(own[e])) for e in COPIED if e in own}
+    new = {e: sidecar(result, e, own[e]) for e in COPIED if e in own}
     present = finder.all_beside(result)
     outranked: tuple[str, ...] = ()
     if world := next((ending for ending in WORLD_FILES if ending in own), None):
@@ -117,12 +118,11 @@ def _plan(job: FileJob, finder: Finder, neighbours: Iterable[Path]) -> Sidecars:
         paths = [sidecar(result, world), *(path for _, path in present)]
         free = [ending for ending in WORLD_FILES if _key(sidecar(result, ending)) not in owners]
         chosen = free[0] if free and any(_key(path) in owners for path in paths) else world
-        new[world] = sidecar(result, chosen, _case_of(own[world]))
+        new[world] = sidecar(result, chosen, own[world])
         outranked = WORLD_FILES[WORLD_FILES.index(chosen) + 1 :]  # Readers will never reach these.
     older, conflict = [], None
-    for ending, path in present + (
-        finder.all_beside(result.resolve()) if result.is_symlink() else []
-    ):
+    linked = finder.all_beside(result.resolve()) if result.is_symlink() else []
+    for ending, path in present + linked:
         owner = source if any(path.samefile(p) for _, p in found) else owners.get(_key(path))
         is_copy = ending in new.keys() & COPIED and (ending, path) in present
         if is_copy and filecmp.cmp(path, own[ending], shallow=False):
@@ -134,14 +134,9 @@ def _plan(job: FileJob, finder: Finder, neighbours: Iterable[Path]) -> Sidecars:
     return Sidecars(own, _hints(source, finder), new, older, conflict)
 
 
-def _case_of(path: Path) -> Callable[[str], str]:
-    return str.upper if path.suffix.isupper() else str.lower
-
-
 def _hints(image: Path, finder: Finder) -> list[Path]:
     """DigitalGlobe's file beside `image`, and those of Pleiades and SPOT for it or its tile."""
     product = image.stem[len("IMG_") :]
-    names = [
-        f"{kind}_{n}" for kind in ("RPC", "DIM") for n in (product, product.rpartition("_")[0])
-    ]
+    stems = (product, product.rpartition("_")[0])
+    names = [f"{kind}_{stem}" for kind in ("RPC", "DIM") for stem in stems]
     return [p for name in (image.stem, *names) for p in finder.named(image.parent / f"{name}.xml")]

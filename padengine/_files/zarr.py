@@ -26,8 +26,7 @@ from padengine._call.layout import tiles
 from padengine._codecs import doubtful_codecs
 from padengine._extras import needs_extra
 from padengine._files.destination import Staged, is_zarr_array
-from padengine._files.job import Fate, FileJob, notify
-from padengine._files.padding import Padding, Pairs, Region, Shape
+from padengine._files.job import Fate, FileJob, Padding, Pairs, Region, notify
 
 with needs_extra("zarr"):
     import zarr
@@ -86,10 +85,8 @@ class _TileWriter:
         for cells in tiles(tile.shape, target.shards or target.chunks):
             if self.is_stopped:
                 return
-            place = tuple(
-                slice(whole.start + part.start, whole.start + part.stop)
-                for whole, part in zip(region, cells, strict=True)
-            )
+            parts = zip(region, cells, strict=True)
+            place = tuple(slice(at.start + part.start, at.start + part.stop) for at, part in parts)
             with np.errstate(all="ignore"):  # A cast that fails in a filter is reported below.
                 target[place] = tile[cells]
                 if self.doubtful_codecs and not _is_same(target[place], tile[cells]):
@@ -114,8 +111,11 @@ def pad_file(job: FileJob, staged: Staged) -> None:
     padding = request.of_array(array.shape, array.dtype)
     shape, itemsize = padding.shape, array.dtype.itemsize
     total = math.prod(shape) * itemsize
-    _check_room(staged.path, total, math.prod(array.shape) * itemsize)
-    tile = padding.tile_of(_file_shape(array, source))
+    old, free = math.prod(array.shape) * itemsize, shutil.disk_usage(staged.path.parent).free
+    if total - old > _BEST_COMPRESSION * min(free, max(old, _LARGE_SOURCE_BYTES)):
+        sizes = f"the result would hold {total:,} bytes, from a source of {old:,}"
+        raise OSError(errno.ENOSPC, f"{sizes}, and {free:,} are free")
+    tile = padding.tile_of(array.shards or array.chunks)
     if math.prod(-(-n // step) for n, step in zip(shape, tile, strict=True)) > _MOST_TASKS:
         raise OutOfMemoryError(f"a result of shape {shape} needs over {_MOST_TASKS:,} tasks")
     own = _create(job, staged, array, padding)
@@ -126,27 +126,6 @@ def pad_file(job: FileJob, staged: Staged) -> None:
         while batch := list(islice(regions, _TASKS_AT_ONCE)):
             for size in workers.map(write, batch):
                 job.progress(size, total)
-
-
-def _check_room(target: Path, total: int, source_bytes: int) -> None:
-    free = shutil.disk_usage(target.parent).free
-    if total - source_bytes > _BEST_COMPRESSION * min(free, max(source_bytes, _LARGE_SOURCE_BYTES)):
-        raise OSError(
-            errno.ENOSPC,
-            f"the result would hold {total:,} bytes, from a source of {source_bytes:,}, "
-            f"and {free:,} are free",
-        )
-
-
-def _file_shape(array: Any, source: Path) -> Shape:
-    """The shape of what one file holds: a shard, or else a chunk."""
-    try:
-        shape = tuple(array.shards or array.chunks)
-    except (NotImplementedError, AttributeError):
-        raise ArgumentError(f"{source} has chunks of differing sizes; rechunk it first") from None
-    if not all(shape):
-        raise ArgumentError(f"{source} has chunks of shape {shape}, which hold nothing")
-    return shape
 
 
 @contextmanager
@@ -189,6 +168,12 @@ def _open(source: Path) -> Any:
             f"{source} is a Zarr group that holds {listed}; "
             f"name one of those arrays, such as {source / names[0]}"
         )
+    try:
+        chunks = node.shards or node.chunks
+    except (NotImplementedError, AttributeError):
+        raise ArgumentError(f"{source} has chunks of differing sizes; rechunk it first") from None
+    if not all(chunks):
+        raise ArgumentError(f"{source} has chunks of shape {chunks}, which hold nothing")
     return node
 
 
@@ -308,9 +293,8 @@ def _of_level(multiscales: Any, level: Path) -> dict[str, Any]:
     """What a group's `multiscales` state of the array at the path `level` inside it."""
     if isinstance(multiscales, dict):  # GeoZarr's.
         for entry in multiscales.get("layout", ()):
-            if level.is_relative_to(
-                entry.get("asset") or entry.get("group") or entry.get("id", "")
-            ):
+            path = entry.get("asset") or entry.get("group") or entry.get("id", "")
+            if level.is_relative_to(path):
                 return {key: value for key, value in entry.items() if key.startswith(_CRS)}
     for image in multiscales if isinstance(multiscales, list) else ():  # OME-Zarr's.
         for entry in image.get("datasets", ()):

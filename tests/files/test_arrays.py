@@ -16,14 +16,14 @@ from distributed import LocalCluster
 from cli_helpers import pad_command  # noqa: F401
 from helpers import MODES, assert_same_bytes, random_bits
 from padengine._cli import main
-from padengine._files import npy, padding
+from padengine._files import job, npy
 
 X = random_bits((7, 10), "i2")
 
 
 @pytest.fixture(autouse=True)
 def _many_tiles(monkeypatch):
-    for module in (npy, padding):
+    for module in (npy, job):
         monkeypatch.setattr(module, "TILE_BYTES", 100)
 
 

@@ -264,7 +264,7 @@ def cut_short(name):
     ("name", "make", "message"),
     [
         ("a.avif", two_frames, "animation in AVIF format"),
-        ("a.tif", two_frames, "multi-page"),
+        ("a.tif", two_frames, "has 2 frames"),
         ("a.ppm", lambda n: Path(n).write_bytes(b"P6 1 1 4095 123456"), "above its maximum"),
         ("a.tif", tiff(RGB[..., 0].astype("u4") << 16), "cannot keep this image's bit depth"),
         ("a.tif", tiff(RGB[..., 0].astype("f8")), "cannot keep this image's bit depth"),
@@ -308,7 +308,7 @@ def test_results_that_cannot_be_kept(pad, mode, saved_with, rest, message):
 
 
 def test_a_size_is_refused_before_any_pixel_is_padded(pad, monkeypatch):
-    monkeypatch.setattr("padengine._files.padding.window", pytest.fail)
+    monkeypatch.setattr("padengine._files.job.window", pytest.fail)
     two_frames("a.gif")
     pad.refuses("a.gif b.webp --size 17000x800", "WEBP allows 16,383")
 

@@ -212,7 +212,7 @@ def test_what_gdal_writes_keeps_its_values(pad, x, options, is_placed):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("options", [{}, {"tiled": True, "blockxsize": 16, "blockysize": 16}])
 def test_many_tiles(pad, monkeypatch, mode, options):
-    monkeypatch.setattr("padengine._files.padding.TILE_BYTES", 4096)
+    monkeypatch.setattr("padengine._files.job.TILE_BYTES", 4096)
     monkeypatch.setattr("padengine._files.images.tiff_writing.STRIP_BYTES", 1024)
     reads, read = [], rasterio.DatasetReader.read
     monkeypatch.setattr(

@@ -114,7 +114,7 @@ def test_a_note_that_must_move_is_kept_only_if_it_can_bear_it(pad, names, at):
 def test_tags_that_point_into_a_tiff(pad, suffix):
     tags = [(37706, LONG, 1, 8), (65100, TABLE, 1, 8), (65101, LONG, 1, 8), (65102, LONG, 1, 10**6)]
     tifffile.imwrite("a.tif", X, extratags=tags)
-    assert pad.notes(f"a.tif b.{suffix} --width 1").replace(" TVIPS", "") == (
+    assert pad.notes(f"a.tif b.{suffix} --width 1") == (
         "padengine: copied, but may no longer be true: tag 65101 (a.tif), tag 65102 (a.tif); "
         "dropped, as it would no longer be true: tag 37706 (a.tif), tag 65100 (a.tif)\n"
     )
@@ -146,7 +146,7 @@ def test_a_folder_gets_one_line(pad):
     save("d.tif", at=2**21)
     np.save("e.npy", X)
     line = pad.notes("* --out-dir out --width 1")
-    assert line.endswith("true: tag 37706 TVIPS (a.tif and 2 more), the maker note (d.tif)\n")
+    assert line.endswith("true: tag 37706 (a.tif and 2 more), the maker note (d.tif)\n")
 
 
 def save_with_gps(row, data=b""):

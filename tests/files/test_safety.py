@@ -15,7 +15,7 @@ from PIL import Image
 
 from cli_helpers import pad_command, snapshot  # noqa: F401
 from helpers import random_bits
-from padengine._files import padding
+from padengine._files import job
 
 X = random_bits((64, 64), "u1")
 SUFFIXES = ("npy", "zarr", "png")
@@ -81,9 +81,9 @@ def test_a_failed_swap_puts_the_old_array_back(pad, monkeypatch):
 SIGNAL_AFTER_ONE_TILE = """
 import contextlib, os, signal
 from padengine._cli import pad
-from padengine._files import npy, padding
+from padengine._files import npy, job
 signal.signal(signal.SIGINT, signal.default_int_handler)
-npy.TILE_BYTES = padding.TILE_BYTES = 512
+npy.TILE_BYTES = job.TILE_BYTES = 512
 pad.progress_bar = lambda files: contextlib.nullcontext(lambda *args: os.kill(os.getpid(), {}))
 """
 SIGNAL_AGAIN_IN_THE_CLEAN_UP = """
@@ -170,12 +170,12 @@ def test_a_write_that_the_system_refuses(suffix):
 
 @pytest.mark.skipif(not hasattr(os, "posix_fallocate"), reason="cannot reserve space")
 def test_space_is_reserved_before_the_cells_are_written(pad, monkeypatch):
-    def look(*args, out, window=padding.window):
+    def look(*args, out, window=job.window):
         seen.extend(path.stat() for path in Path().glob(".*.partial/*"))
         return window(*args, out=out)
 
     seen = []
-    monkeypatch.setattr(padding, "window", look)
+    monkeypatch.setattr(job, "window", look)
     pad("a.npy b.npy --width 500")
     assert seen[0].st_blocks * 512 >= seen[0].st_size > 10**6
 

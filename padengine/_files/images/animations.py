@@ -9,15 +9,7 @@ from PIL import GifImagePlugin, Image
 
 from padengine import ArgumentError
 from padengine._files.images import png
-from padengine._files.images.picture import (
-    OPAQUE,
-    Picture,
-    Pixels,
-    as_image,
-    cannot_keep,
-    fill_for,
-    padded,
-)
+from padengine._files.images.picture import OPAQUE, Picture, Pixels, cannot_keep, fill_for, padded
 from padengine._files.images.pillow import ANIMATED, Loaded, settings_for
 from padengine._files.job import Fate, FileJob, Request, notify
 
@@ -47,7 +39,7 @@ def pad(job: FileJob, target: IO[bytes], loaded: Loaded) -> None:
     if kind == "GIF":
         _write_gif(target, frames, durations, plays, metadata.comment)
         return
-    head, *rest = (as_image(frame, kind) for frame in frames)
+    head, *rest = (frame.as_image(kind) for frame in frames)
     options: dict[str, Any] = {"append_images": rest, "duration": durations, "loop": plays}
     if kind == "PNG":
         head.save(file := io.BytesIO(), kind, save_all=True, default_image=bool(poster), **options)
@@ -94,7 +86,7 @@ def _write_gif(
 
 def _packed(frame: Picture) -> Pixels:
     """One number for each pixel's colour."""
-    rgba = np.asarray(as_image(frame, "GIF").convert("RGBA"))
+    rgba = np.asarray(frame.as_image("GIF").convert("RGBA"))
     if ((rgba[..., 3] != 0) & (rgba[..., 3] != 255)).any():
         raise cannot_keep("GIF", "transparency", ".png")
     return np.where(rgba[..., 3], rgba.view("<u4")[..., 0], _CLEAR)

@@ -14,14 +14,7 @@ import numpy as np
 from padengine import ArgumentError
 from padengine._files.images import rules
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import (
-    Model,
-    Picture,
-    as_image,
-    cannot_keep,
-    with_alpha,
-    without_palette,
-)
+from padengine._files.images.picture import Model, Picture, cannot_keep
 from padengine._files.images.tags import PREFIX, parsed_exif
 from padengine._files.job import FileJob
 
@@ -79,8 +72,8 @@ def write_avif(job: FileJob, target: IO[bytes], picture: Picture, metadata: Meta
 
     Pillow always converts to YUV, which loses. imagecodecs does not, but writes no metadata.
     """
-    picture = with_alpha(picture) if picture.has_transparency else without_palette(picture)
-    mode = (image := as_image(picture, "AVIF")).mode
+    picture = picture.with_alpha() if picture.has_transparency else picture.without_palette()
+    mode = (image := picture.as_image("AVIF")).mode
     if mode[0] in "IFC":
         raise cannot_keep("AVIF", "CMYK inks" if mode == "CMYK" else "bit depth")
     if quality := job.request.quality:
@@ -203,7 +196,7 @@ def read_jpeg2000(source: Path) -> Picture:
 def write_jpeg2000(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
     """Save `picture` without loss, as a file of boxes or, for "J2K", as a bare codestream."""
     kind = job.kind
-    picture = with_alpha(picture) if picture.has_transparency else without_palette(picture)
+    picture = picture.with_alpha() if picture.has_transparency else picture.without_palette()
     pixels, bits = np.ascontiguousarray(picture.pixels), 8 if picture.bits == 1 else picture.bits
     if pixels.dtype.kind not in "iu" or pixels.itemsize > 2 or (picture.maximum or 255) < 255:
         raise cannot_keep(kind, "bit depth")

@@ -12,7 +12,7 @@ from PIL import Image, ImageFile, JpegImagePlugin
 from padengine import ArgumentError
 from padengine._files.images import rules
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import Picture, as_image, without_palette
+from padengine._files.images.picture import Picture
 from padengine._files.job import FileJob
 from padengine._places import Change
 
@@ -87,7 +87,7 @@ def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata)
         options |= {"qtables": np.asarray(finest).tolist(), "subsampling": 0}
     else:
         options |= {"quality": _QUALITY, "subsampling": 0}
-    save(as_image(without_palette(picture), "JPEG"), target, options)
+    save(picture.without_palette().as_image("JPEG"), target, options)
 
 
 def save(image: Image.Image, target: IO[bytes], options: dict[str, Any]) -> None:

@@ -9,22 +9,12 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from PIL.ExifTags import GPS, IFD, Base
+from PIL.ExifTags import GPS, IFD, TAGS, Base
+from PIL.TiffTags import ASCII, BYTE, LONG, RATIONAL
 
 from padengine import ArgumentError
 from padengine._files.images import rules
-from padengine._files.images.tags import (
-    ASCII,
-    BYTE,
-    LONG,
-    POINTERS,
-    RATIONAL,
-    Exif,
-    Tag,
-    as_block,
-    find,
-    reach,
-)
+from padengine._files.images.tags import POINTERS, Exif, Tag, as_block, find, reach
 from padengine._files.job import Fate, FileJob, notify
 from padengine._places import Change
 
@@ -34,22 +24,17 @@ _RIGHTS = re.compile(rb"(?s)<dc:rights.*?>\s*[^<\s].*?</dc:rights>|dc:rights=.\w
 _INDEX, _ADOBE_RGB = 1, b"R03"  # As EXIF's interoperability index.
 OME_NAMESPACE = "openmicroscopy.org/Schemas/OME"
 # How a TIFF page stores its pixels. These lie among the EXIF tags, and the result has its own.
-LAYOUT_TAGS = frozenset({
-    *(254, 255, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 288, 289, 292, 293, 317),
-    *(320, 322, 323, 324, 325, 330, 338, 339, 347, *range(512, 522), 529, 530, 531, 532),
-    *(32997, 32998, 50674),
-})  # fmt: skip
+_LAYOUT_TAGS = {*range(254, 260), 262, 266, 273, 277, 278, 279, 284, 288, 289, 292, 293, 317, 320}
+_LAYOUT_TAGS |= {*range(322, 326), 330, 338, 339, 347, *range(512, 522), *range(529, 533)}
+_LAYOUT_TAGS |= {32997, 32998, 50674}  # A volume's depths, and LERC's parameters.
 # The standard tags, without DNG's and those whose bytes only their maker can read.
 _UNDERSTOOD = {code for code in Base if code < 50000} - {Base.MakerNote}
-_WRITTEN_ANEW = {*LAYOUT_TAGS, Base.InterColorProfile, Base.XMLPacket}
+_WRITTEN_ANEW = {*_LAYOUT_TAGS, Base.InterColorProfile, Base.XMLPacket}
 _FILTERS: dict[int, Any] = {
     Base.ImageResources: rules.updated_resources,
     Base.IPTCNAA: rules.captions,
 }
-_TRANSPOSED: dict[int, int] = {
-    Base.XResolution: Base.YResolution,
-    Base.YResolution: Base.XResolution,
-}
+_DENSITIES = {Base.XResolution, Base.YResolution}
 _TABLE_KINDS = (13, 18)  # The value is an offset into the source file.
 
 
@@ -94,7 +79,7 @@ def carried(metadata: Metadata, job: FileJob, change: Change) -> Metadata:
         raise ArgumentError(
             f"{kind} cannot keep this image's {lost[0]}; choose another format, or pass --strip"
         )
-    tags = [*_updated(metadata.exif, change)]
+    tags = [*_updated(metadata.exif.tags, change)]
     if kind != metadata.format:
         has_no_place = metadata.comment and kind not in ("JPEG", "GIF")
         for what in metadata.own_details + (["the comment"] if has_no_place else []):
@@ -120,24 +105,23 @@ def options_for(metadata: Metadata, kind: str) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value}
 
 
-def _updated(exif: Exif, change: Change, *, is_camera: bool = False) -> Iterator[Tag]:
+def _updated(tags: list[Tag], change: Change, *, is_camera: bool = False) -> Iterator[Tag]:
     """The tags that still apply after `change`, with their new values."""
-    tags = [tag for tag in exif.tags if tag.code not in _WRITTEN_ANEW]
-    new = rules.updates({tag.code: tag.value for tag in tags}, change, exif.label)
+    tags = [tag for tag in tags if tag.code not in _WRITTEN_ANEW]
+    new = rules.updates({tag.code: tag.value for tag in tags}, change, _label)
     for tag in tags:
-        code, label = tag.code, exif.label(tag.code)
+        code, label = tag.code, _label(tag.code)
         if code in new:
             if isinstance(new[code], Fraction):
                 yield Tag(code, RATIONAL, [new[code].as_integer_ratio()])
             elif new[code] is not None:
                 yield Tag(code, LONG, [new[code]])
         elif code == IFD.Exif:
-            camera = exif._replace(tags=tag.value)
-            yield tag._replace(value=[*_updated(camera, change, is_camera=True)])
+            yield tag._replace(value=[*_updated(tag.value, change, is_camera=True)])
         elif code in POINTERS:
             yield tag
-        elif code in _TRANSPOSED and change.is_transposed:
-            yield tag._replace(code=_TRANSPOSED[code])
+        elif code in _DENSITIES and change.is_transposed:
+            yield tag._replace(code=min(_DENSITIES - {code}))
         elif code == Base.Orientation and change.is_turned:
             continue
         elif code == Base.ImageDescription:
@@ -155,6 +139,11 @@ def _updated(exif: Exif, change: Change, *, is_camera: bool = False) -> Iterator
                 yield tag
         elif not rules.shows_too_much(label, tag.value, change):
             yield tag
+
+
+def _label(code: int) -> str:
+    name = f"tag {code} {TAGS.get(code, '')}"
+    return "the maker note" if code == Base.MakerNote else name.strip()
 
 
 def _description(text: str, change: Change) -> str:

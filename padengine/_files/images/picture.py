@@ -1,23 +1,24 @@
 """One frame of an image, whatever format it came from, and the colour of its border."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
 from padengine import ArgumentError
-from padengine._files.job import Request, numbers
-from padengine._files.padding import IMAGE_AXES, naming
+from padengine._files.job import IMAGE_AXES, Request, naming, numbers
 
 Pixels = NDArray[Any]
 _DEEP_GREY = {"uint16": "<u2", "int16": "=i4", "int32": "=i4", "float32": "=f4"}
 OPAQUE = 65535  # The top level in a palette, which TIFF stores in 16 bits.
 TRANSPARENT = ("transparent", "none")
+Colour = tuple[int, ...]  # Red, green, blue and alpha, from 0 to 255.
 Filled = tuple["Picture", Any]  # The picture with whatever it needed to hold a fill, and that fill.
 
 
@@ -82,61 +83,55 @@ class Picture:
             return bool((self.palette[:, 3] != OPAQUE).any())
         return self.has_alpha or self.key is not None
 
+    def upright(self, orientation: int) -> "Picture":
+        """The picture as a viewer shows it. `orientation` is EXIF's number for the turn."""
+        pixels = self.pixels.swapaxes(0, 1) if orientation > 4 else self.pixels
+        rows = -1 if orientation in (3, 4, 7, 8) else 1
+        columns = -1 if orientation in (2, 3, 6, 7) else 1
+        return replace(self, pixels=pixels[::rows, ::columns])
+
+    def without_palette(self) -> "Picture":
+        """The same colours, in channels."""
+        if self.palette is None:
+            return self
+        has_alpha = self.has_transparency
+        pixels = (self.palette[:, : 3 + has_alpha] >> 8).astype(np.uint8)[self.pixels[..., 0]]
+        return Picture(pixels, Model.RGB, 8, has_alpha, nodata=self.nodata)
+
+    def with_alpha(self) -> "Picture":
+        """The same colours, with any transparency in a channel of its own."""
+        picture = self.without_palette()
+        if picture.has_alpha:
+            return picture
+        pixels = np.insert(picture.pixels, picture.model.channels, picture.top, axis=2)
+        if picture.key is not None:
+            pixels[(picture.pixels == picture.key).all(axis=2), -1] = 0
+        bits = 8 if picture.bits == 1 else picture.bits
+        return replace(picture, pixels=pixels, bits=bits, has_alpha=True, key=None)
+
+    def as_image(self, kind: str) -> Image.Image:
+        """Pillow's image to save in format `kind`, with its palette and transparency."""
+        pixels, deep = self.pixels, _DEEP_GREY.get(self.pixels.dtype.name)
+        if not self.is_plain or (self.model is Model.CMYK and self.has_alpha):
+            raise cannot_keep(kind, "channels")
+        if pixels.dtype == np.uint8 and self.top < 255 and self.palette is None:
+            raise cannot_keep(kind, f"levels of 0 to {self.top}")  # They would look black.
+        if pixels.dtype == np.uint8:
+            image = _eight_bit(self)
+        elif self.channels == 1 and self.palette is None and deep:
+            image = Image.fromarray(pixels[..., 0].astype(deep, copy=False))
+        else:
+            raise cannot_keep(kind, "bit depth")
+        if self.palette is not None:
+            image.putpalette((self.palette[:, :3] >> 8).astype(np.uint8).tobytes())
+        if (transparency := _transparency(self)) is not None:
+            image.info["transparency"] = transparency
+        return image
+
 
 def cannot_keep(kind: str, what: str, better: str = ".tif") -> ArgumentError:
     """The error for a format that would lose `what`."""
     return ArgumentError(f"{kind} cannot keep this image's {what}; try {better}")
-
-
-def upright(picture: Picture, orientation: int) -> Picture:
-    """`picture` as a viewer shows it. `orientation` is EXIF's number for the turn."""
-    pixels = picture.pixels.swapaxes(0, 1) if orientation > 4 else picture.pixels
-    rows = -1 if orientation in (3, 4, 7, 8) else 1
-    columns = -1 if orientation in (2, 3, 6, 7) else 1
-    return replace(picture, pixels=pixels[::rows, ::columns])
-
-
-def without_palette(picture: Picture) -> Picture:
-    """The same colours, in channels."""
-    if picture.palette is None:
-        return picture
-    has_alpha = picture.has_transparency
-    pixels = (picture.palette[:, : 3 + has_alpha] >> 8).astype(np.uint8)[picture.pixels[..., 0]]
-    return replace(
-        picture, pixels=pixels, model=Model.RGB, bits=8, has_alpha=has_alpha, palette=None
-    )
-
-
-def with_alpha(picture: Picture) -> Picture:
-    """The same colours, with any transparency in a channel of its own."""
-    picture = without_palette(picture)
-    if picture.has_alpha:
-        return picture
-    pixels = np.insert(picture.pixels, picture.model.channels, picture.top, axis=2)
-    if picture.key is not None:
-        pixels[(picture.pixels == picture.key).all(axis=2), -1] = 0
-    bits = 8 if picture.bits == 1 else picture.bits
-    return replace(picture, pixels=pixels, bits=bits, has_alpha=True, key=None)
-
-
-def as_image(picture: Picture, kind: str) -> Image.Image:
-    """Pillow's image to save in format `kind`, with its palette and transparency."""
-    pixels = picture.pixels
-    if not picture.is_plain or (picture.model is Model.CMYK and picture.has_alpha):
-        raise cannot_keep(kind, "channels")
-    if pixels.dtype == np.uint8 and picture.top < 255 and picture.palette is None:
-        raise cannot_keep(kind, f"levels of 0 to {picture.top}")  # They would look black.
-    if pixels.dtype == np.uint8:
-        image = _eight_bit(picture)
-    elif picture.channels == 1 and picture.palette is None and pixels.dtype.name in _DEEP_GREY:
-        image = Image.fromarray(pixels[..., 0].astype(_DEEP_GREY[pixels.dtype.name], copy=False))
-    else:
-        raise cannot_keep(kind, "bit depth")
-    if picture.palette is not None:
-        image.putpalette((picture.palette[:, :3] >> 8).astype(np.uint8).tobytes())
-    if (transparency := _transparency(picture)) is not None:
-        image.info["transparency"] = transparency
-    return image
 
 
 def _eight_bit(picture: Picture) -> Image.Image:
@@ -157,13 +152,6 @@ def _transparency(picture: Picture) -> Any:
     return alphas.index(0) if partial == b"\0" else alphas if partial else None
 
 
-class Colour(NamedTuple):
-    red: int
-    green: int
-    blue: int
-    alpha: int = 255
-
-
 def padded(picture: Picture, request: Request) -> Picture:
     """`picture` with the border that `request` asks for."""
     picture, value = fill_for(picture, request.value) if request.has_fill else (picture, None)
@@ -176,7 +164,6 @@ def fill_for(picture: Picture, text: str | None) -> Filled:
     """The fill for `text`, which is `--value`.
 
     The default is the picture's nodata, else transparent if it has transparency, else black.
-
     The picture gains a palette entry or an alpha channel if the colour needs one.
     """
     if text is not None:
@@ -198,7 +185,9 @@ def fill_for(picture: Picture, text: str | None) -> Filled:
     if (picture.bits % 8 or picture.maximum) and np.max(value) > picture.top:
         raise ArgumentError(f"--value is {text}, but its samples hold 0 to {picture.top}")
     if picture.is_premultiplied:
-        value = _premultiplied(picture, value)
+        count = picture.model.channels
+        scaled = [level * value[count] / picture.top for level in value[:count]]
+        value = [*(scaled if picture.top == 1 else map(round, scaled)), *value[count:]]
     return picture, value
 
 
@@ -239,7 +228,7 @@ def _stored_numbers(picture: Picture, text: str) -> Any:
 
 def _colour(text: str) -> Colour:
     if text in TRANSPARENT:
-        return Colour(0, 0, 0, 0)
+        return 0, 0, 0, 0
     value = numbers(text)
     if isinstance(value, str):
         with suppress(ValueError):
@@ -250,20 +239,21 @@ def _colour(text: str) -> Colour:
             f"--value is {text}; give a colour such as white, ff8800 or 255,136,0 "
             "(levels from 0 to 255), or one number for each channel, with a point for decimals"
         )
-    return Colour(*(levels * 3 if len(levels) == 1 else levels))
+    levels *= 3 if len(levels) == 1 else 1
+    return (*levels, 255)[:4]
 
 
 def _pixel(picture: Picture, text: str) -> Filled:
-    colour = _colour(text)
-    if picture.key is not None and not colour.alpha:
+    *rgb, alpha = _colour(text)
+    if picture.key is not None and not alpha:
         return picture, picture.key
     if picture.model is Model.NUMBERS:
-        if colour != Colour(0, 0, 0):
+        if any(rgb) or alpha != 255:
             raise ArgumentError(f"--value is {text}, but this image has no colours; give a number")
         return picture, 0
-    if colour.alpha != 255:
-        picture = with_alpha(picture)
-    levels = _levels(picture, text, colour) + [colour.alpha] * picture.has_alpha
+    if alpha != 255:
+        picture = picture.with_alpha()
+    levels = [*_levels(picture, text, rgb)] + [alpha] * picture.has_alpha
     scaled = np.multiply(levels, picture.top / 255)
     value = scaled.tolist() if picture.top == 1 else list(map(round, scaled))
     if tuple(value) == picture.key:
@@ -271,10 +261,9 @@ def _pixel(picture: Picture, text: str) -> Filled:
     return picture, value + [0] * (picture.channels - len(value))
 
 
-def _levels(picture: Picture, text: str, colour: Colour) -> list[float]:
-    rgb: list[float] = [colour.red, colour.green, colour.blue]
+def _levels(picture: Picture, text: str, rgb: list[int]) -> Sequence[float]:
     if picture.model.is_lab:
-        return _lab_levels(picture, colour)
+        return _lab_levels(picture, rgb)
     if picture.model is Model.RGB:
         return rgb
     if picture.model is Model.CMYK:
@@ -282,27 +271,19 @@ def _levels(picture: Picture, text: str, colour: Colour) -> list[float]:
         return [*(round(255 * (top - level) / (top or 1)) for level in rgb), 255 - top]
     if len(set(rgb)) > 1:
         raise ArgumentError(f"--value is {text}, but this image is grey")
-    if picture.pixels.dtype.kind != "u" and colour.red:
-        raise ArgumentError(
-            f"--value is {text}, but {picture.pixels.dtype.name} data has no white; give one number"
-        )
-    return [colour.red]
+    if picture.pixels.dtype.kind != "u" and any(rgb):
+        raise ArgumentError(f"--value is {text}, but signed or float data needs one number")
+    return rgb[:1]
 
 
-def _lab_levels(picture: Picture, colour: Colour) -> list[float]:
-    lightness, a, b = Image.new("RGB", (1, 1), colour[:3]).convert("LAB").tobytes()
+def _lab_levels(picture: Picture, rgb: list[int]) -> list[float]:
+    lightness, a, b = Image.new("RGB", (1, 1), tuple(rgb)).convert("LAB").tobytes()
     # 16-bit data stores a and b, and in ICC's form lightness too, as 256 times the 8-bit level. The
     # caller multiplies by `top / 255`, so `step` corrects for the difference.
     step = (picture.top + 1) / 256 * 255 / picture.top
     if picture.model is Model.CIELAB:
         return [lightness, a * step, b * step]
     return [lightness * step, (a ^ 128) * step, (b ^ 128) * step]
-
-
-def _premultiplied(picture: Picture, value: list[Any]) -> list[Any]:
-    count = picture.model.channels
-    scaled = [level * value[count] / picture.top for level in value[:count]]
-    return [*(scaled if picture.top == 1 else map(round, scaled)), *value[count:]]
 
 
 def _palette_entry(picture: Picture, text: str | None) -> Filled:
@@ -314,7 +295,7 @@ def _palette_entry(picture: Picture, text: str | None) -> Filled:
             raise ArgumentError(f"--value is {text}; the palette has entries 0 to {len(table) - 1}")
         return picture, index
     wanted = _colour(text or ("transparent" if picture.has_transparency else "black"))
-    matches = (table == wanted).all(axis=1) if wanted.alpha else table[:, 3] == 0
+    matches = (table == wanted).all(axis=1) if wanted[3] else table[:, 3] == 0
     if matches.any():
         return picture, int(matches.argmax())
     if (index := _free_entry(picture, len(table))) is not None:
@@ -324,10 +305,10 @@ def _palette_entry(picture: Picture, text: str | None) -> Filled:
     nearest = int(np.square(table - wanted).sum(axis=1).argmin())
     if text is None:
         return picture, nearest
-    if wanted.alpha != 255:
-        return with_alpha(picture), list(wanted)
+    if wanted[3] != 255:
+        return picture.with_alpha(), list(wanted)
     raise ArgumentError(
-        f"the palette is full and lacks the colour {tuple(wanted)}; "
+        f"the palette is full and lacks the colour {wanted}; "
         f"the nearest is {tuple(table[nearest].tolist())}: pass --value index:{nearest}"
     )
 

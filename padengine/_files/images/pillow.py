@@ -13,7 +13,7 @@ from PIL.ExifTags import Base
 from padengine import ArgumentError
 from padengine._files.images import boxes, jpeg, png
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import OPAQUE, Model, Picture, as_image, cannot_keep, upright
+from padengine._files.images.picture import OPAQUE, Model, Picture, cannot_keep
 from padengine._files.images.tags import parsed_exif
 from padengine._files.job import FORMATS, FileJob
 
@@ -66,7 +66,7 @@ def read(job: FileJob, *, is_turned: bool) -> Loaded:
         if image.format == "JPEG" and orientation > 1:  # Faster than a gather across the rows.
             picture = _picture(ImageOps.exif_transpose(image), source, metadata)
         else:
-            picture = upright(_picture(image, source, metadata), orientation)
+            picture = _picture(image, source, metadata).upright(orientation)
         is_animated = image.format in ANIMATED and getattr(image, "is_animated", False)
         animation = _animation(image, orientation) if is_animated else None
     return Loaded(picture, metadata, orientation, animation)
@@ -83,7 +83,7 @@ def _animation(image: Any, orientation: int) -> Animation:
         durations.append(frame.info.get("duration", 0))
     has_alpha = any(array[..., -1].min() < 255 for array in arrays)
     stored = (Picture(a[..., : model.channels + has_alpha], model, 8, has_alpha) for a in arrays)
-    frames = [upright(picture, orientation) for picture in stored]
+    frames = [picture.upright(orientation) for picture in stored]
     poster = frames.pop(0) if has_poster else None
     return Animation(frames, durations[has_poster:], plays, poster)
 
@@ -185,7 +185,7 @@ def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata)
         target.write(f"{magic}\n{pixels.shape[1]} {len(pixels)}\n{picture.top}\n".encode())
         target.write(np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).data)
         return
-    image = as_image(picture, kind)
+    image = picture.as_image(kind)
     if image.mode == "CMYK":
         raise cannot_keep(kind, "CMYK inks")
     if kind == "GIF" and isinstance(image.info.get("transparency"), bytes | tuple):

@@ -14,7 +14,7 @@ from PIL import Image, PngImagePlugin
 
 from padengine._files.images import rules
 from padengine._files.images.metadata import Metadata, options_for
-from padengine._files.images.picture import Model, Picture, as_image, cannot_keep
+from padengine._files.images.picture import Model, Picture, cannot_keep
 from padengine._files.images.tags import PREFIX, parsed_exif
 from padengine._files.job import Fate, FileJob, notify
 from padengine._places import Change
@@ -23,8 +23,8 @@ _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR, _PALETTE, _ALPHA = 2, 1, 4  # The bits of a header's colour type.
 # Of the chunks that are not listed, an editor may copy only those that end in lower case.
 _STILL_TRUE = b"bKGD cHRM cICP cLLI gAMA iCCP mDCV oFFs pCAL pHYs sBIT sCAL sPLT sRGB tIME".split()
-_AFTER_THE_PALETTE = (b"tRNS", b"bKGD")
 _PIXELS = (b"IDAT", b"fcTL", b"fdAT")
+_ORDER = {b"IHDR": 0, b"PLTE": 2, b"tRNS": 3, b"bKGD": 3, **dict.fromkeys(_PIXELS, 4)}  # Others: 1.
 _WRITTEN_ANEW = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"acTL")
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 _XMP = b"XML:com.adobe.xmp"
@@ -32,11 +32,7 @@ _RAW = "Raw profile type "  # ImageMagick's texts, which hold other formats' met
 _FILTERS = {"8bim": rules.updated_resources, "iptc": rules.captions}
 _SRGB_CODES = (b"\1\x0d\0\1", b"\1\1\0\1", b"\2\2\0\1")  # In cICP, with BT.709's and "unknown".
 _SRGB = (0.45455, 0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)  # Gamma, white and primaries.
-
-
-class Chunk(NamedTuple):
-    name: bytes
-    data: bytes
+Chunk = tuple[bytes, bytes]  # Its name and its data.
 
 
 class Header(NamedTuple):
@@ -54,13 +50,13 @@ def chunks_of(file: IO[bytes], *, with_pixels: bool = True) -> list[Chunk]:
             if name == b"IEND":
                 break
             if with_pixels or name not in _PIXELS:
-                chunks.append(Chunk(name, file.read(length)))
+                chunks.append((name, file.read(length)))
             file.seek(start + length + 4)
     return chunks
 
 
 def _header(chunks: list[Chunk]) -> Header:
-    return Header(*chunks[0].data[8:10])
+    return Header(*chunks[0][1][8:10])
 
 
 def as_stored(picture: Picture, source: Path, chunks: list[Chunk]) -> Picture:
@@ -116,10 +112,9 @@ def _profile_for(info: dict[str, Any], has_colour: bool) -> bytes | None:
     stated = [info.get("gamma") or _SRGB[0], *info.get("chromaticity", _SRGB[1:])]
     if np.allclose(stated, _SRGB, atol=0.01):
         return None
-    kind, options = "rgb" if has_colour else "gray", {"primaries": stated[3:]} if has_colour else {}
-    return bytes(
-        imagecodecs.cms_profile(kind, gamma=1 / stated[0], whitepoint=stated[1:3], **options)
-    )
+    kind, options = ("rgb", {"primaries": stated[3:]}) if has_colour else ("gray", {})
+    profile = imagecodecs.cms_profile(kind, gamma=1 / stated[0], whitepoint=stated[1:3], **options)
+    return bytes(profile)
 
 
 def _is_exif(name: str, profile: bytes) -> bool:
@@ -136,11 +131,9 @@ def write_chunks(target: IO[bytes], encoded: list[Chunk], metadata: Metadata) ->
     chunks = _shared_chunks(metadata)
     if metadata.format == "PNG":
         chunks += _source_chunks(metadata, _header(encoded), metadata.change)
-    places = {b"IHDR": 0, b"PLTE": 2, **dict.fromkeys(_AFTER_THE_PALETTE, 3)}
-    places |= dict.fromkeys(_PIXELS, 4)
     target.write(_SIGNATURE)
-    for chunk in sorted(encoded + chunks, key=lambda chunk: places.get(chunk.name, 1)):
-        PngImagePlugin.putchunk(target, chunk.name, chunk.data)
+    for name, data in sorted(encoded + chunks, key=lambda chunk: _ORDER.get(chunk[0], 1)):
+        PngImagePlugin.putchunk(target, name, data)
     PngImagePlugin.putchunk(target, b"IEND")
 
 
@@ -149,14 +142,14 @@ def _encoded(picture: Picture) -> list[Chunk]:
     pixels, file = picture.pixels, io.BytesIO()
     if picture.model is Model.CMYK:
         raise cannot_keep("PNG", "CMYK inks")
-    key = [Chunk(b"tRNS", np.array(picture.key, ">u2").tobytes())] if picture.key else []
+    key = [(b"tRNS", np.array(picture.key, ">u2").tobytes())] if picture.key else []
     if picture.bits in (2, 4) and picture.channels == 1 and picture.palette is None:
         # Pillow packs only a palette's indices, which are stored as grey is.
         Image.fromarray(pixels[..., 0]).convert("P").save(file, "PNG", bits=picture.bits)
-        (_, header), *rest = (chunk for chunk in chunks_of(file) if chunk.name != b"PLTE")
-        return [Chunk(b"IHDR", header[:9] + b"\0" + header[10:]), *key, *rest]
+        (_, header), *rest = (chunk for chunk in chunks_of(file) if chunk[0] != b"PLTE")
+        return [(b"IHDR", header[:9] + b"\0" + header[10:]), *key, *rest]
     if pixels.dtype == np.uint8 or picture.palette is not None or not picture.is_plain:
-        as_image(picture, "PNG").save(file, "PNG")
+        picture.as_image("PNG").save(file, "PNG")
         return chunks_of(file)
     is_in_range = pixels.dtype.kind in "iu" and pixels.min() >= 0 and pixels.max() < 2**16
     if not is_in_range or picture.is_premultiplied or (picture.has_alpha and picture.top != 65535):
@@ -174,7 +167,7 @@ def _shared_chunks(metadata: Metadata) -> list[Chunk]:
     if "xmp" in options:
         text.add_itxt(_XMP, options["xmp"])
     Image.new("L", (1, 1)).save(file, "PNG", pnginfo=text, **options)
-    return [chunk for chunk in chunks_of(file) if chunk.name[:1].islower()]
+    return [chunk for chunk in chunks_of(file) if chunk[0][:1].islower()]
 
 
 def _source_chunks(metadata: Metadata, new: Header, change: Change) -> Iterator[Chunk]:
@@ -182,38 +175,38 @@ def _source_chunks(metadata: Metadata, new: Header, change: Change) -> Iterator[
     old = _header(source := metadata.settings["chunks"])
     for name, data in source:
         if name == b"PLTE" and not old.colour_type & _PALETTE:
-            yield Chunk(name, data)  # A suggestion, for screens with few colours.
+            yield name, data  # A suggestion, for screens with few colours.
         elif name in _TEXT:
-            yield from _text(Chunk(name, data), metadata, change)
+            yield from _text((name, data), metadata, change)
         elif name in _WRITTEN_ANEW:
             continue
         elif name not in _STILL_TRUE:
             if not name[3:].islower():
                 notify(Fate.DROPPED, f"the {name.decode()} chunk")
             elif rules.is_copied(f"the {name.decode()} chunk", change):
-                yield Chunk(name, data)
+                yield name, data
         elif name == b"sBIT":
             gains_alpha = new.colour_type & ~old.colour_type & _ALPHA
-            yield Chunk(name, data + bytes([new.depth] if gains_alpha else []))
+            yield name, data + bytes([new.depth] if gains_alpha else [])
         elif name == b"bKGD":
-            yield Chunk(name, _background(data, dict(source).get(b"PLTE", b""), old, new))
+            yield name, _background(data, dict(source).get(b"PLTE", b""), old, new)
         elif name == b"pHYs" and change.is_transposed:
-            yield Chunk(name, data[4:8] + data[:4] + data[8:])
+            yield name, data[4:8] + data[:4] + data[8:]
         elif name == b"sCAL" and change.is_transposed:
-            yield Chunk(name, data[:1] + b"\0".join(data[1:].split(b"\0")[::-1]))
+            yield name, data[:1] + b"\0".join(data[1:].split(b"\0")[::-1])
         elif name == b"oFFs" and change.has_moved:
             if data[8:] == b"\0" and not change.is_turned:  # Its unit is the pixel.
                 left, top = struct.unpack(">iix", data)
-                yield Chunk(name, struct.pack(">iix", left - change.left, top - change.top))
+                yield name, struct.pack(">iix", left - change.left, top - change.top)
             else:
                 notify(Fate.DROPPED, "the position on the page")
         else:
-            yield Chunk(name, data)
+            yield name, data
 
 
 def _text(chunk: Chunk, metadata: Metadata, change: Change) -> Iterator[Chunk]:
     """A text chunk as the result holds it, if it does."""
-    key = chunk.data.partition(b"\0")[0].decode("latin-1")
+    key = chunk[1].partition(b"\0")[0].decode("latin-1")
     name, label = key.removeprefix(_RAW).lower(), f"the text {key!r}"
     data = metadata.settings["profiles"].get(name, b"") if key.startswith(_RAW) else None
     if data is None:
@@ -223,7 +216,7 @@ def _text(chunk: Chunk, metadata: Metadata, change: Change) -> Iterator[Chunk]:
     elif name in _FILTERS:
         kept = _FILTERS["8bim" if data.startswith(b"8BIM") else name](data, change)
         text = f"{key}\0\n{name}\n{len(kept):8}\n{kept.hex()}\n"
-        yield chunk if kept == data else Chunk(b"tEXt", text.encode("latin-1"))
+        yield chunk if kept == data else (b"tEXt", text.encode("latin-1"))
     elif name == "xmp" or _is_exif(name, data):
         return  # These are written anew.
     elif name in ("icc", "icm") or rules.is_copied(label, change):

@@ -12,10 +12,11 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL.ExifTags import IFD, Base
+from PIL.TiffTags import LONG, LONG8
 
 from padengine._files.job import Fate, notify
 
-BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8, UTF8 = 1, 2, 3, 4, 5, 7, 16, 129
+UTF8 = 129  # EXIF's newer kind of text.
 POINTERS = (IFD.Exif, IFD.GPSInfo, IFD.Interop)
 # NumPy's name for one value of each kind.
 _CLASSIC = ("u1", "u1", "u2", "u4", "2u4", "i1", "u1", "i2", "i4", "2i4", "f4", "f8", "u4")
@@ -135,12 +136,6 @@ class Exif(NamedTuple):
     tags: list[Tag] = []  # noqa: RUF012
     byteorder: str = "<"  # A maker note is read in its file's order, so the result keeps this.
     after_note: bytes = b""  # The bytes that follow the maker note, which it may point to.
-    names: Any = {}  # noqa: RUF012  # Of tags by their code, for notices.
-
-    def label(self, code: int) -> str:
-        """A tag's name in a notice."""
-        name = f"tag {code} {self.names.get(code, '')}".strip()
-        return "the maker note" if code == Base.MakerNote else name
 
 
 def parsed_exif(block: bytes) -> Exif:

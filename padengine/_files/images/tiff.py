@@ -11,24 +11,14 @@ from xml.dom import minidom
 
 import imagecodecs
 import numpy as np
+import tifffile
 from PIL.ExifTags import Base
-from tifffile import (
-    COMPRESSION,
-    EXTRASAMPLE,
-    PHOTOMETRIC,
-    RESUNIT,
-    SAMPLEFORMAT,
-    TIFF,
-    TiffFile,
-    TiffFileError,
-    TiffPage,
-)
-from tifffile.tifffile import shaped_description_metadata
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage
 
 from padengine import ArgumentError
 from padengine._files.images import rules
 from padengine._files.images.metadata import Metadata
-from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels, upright
+from padengine._files.images.picture import OPAQUE, Model, Picture, Pixels
 from padengine._files.images.pillow import Loaded
 from padengine._files.images.tags import Exif, Layout, as_fraction, bytes_after_note, find
 from padengine._files.job import Fate, FileJob, notify
@@ -47,13 +37,14 @@ _MODELS = {
 }
 # Their sizes and planes are in binary headers of their own.
 _VENDORS = {"stk": "MetaMorph", "lsm": "Zeiss LSM", "fluoview": "FluoView", "nih": "NIH Image"}
+_SAMPLES = tifffile.TIFF.PHOTOMETRIC_SAMPLES
 _MOST_SPARE_BYTES = 4096
-
-# Silence the log. Serious faults raise an error, which the command prints as one line.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 RESOLUTION = (Base.XResolution, Base.YResolution, Base.ResolutionUnit)
 IMAGEJ_TAGS = (50838, 50839)
 _UNITS_PER_INCH: dict[int, float] = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
+
+# Silence the log. Serious faults raise an error, which the command prints as one line.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def is_map(source: Path) -> bool:
@@ -67,7 +58,7 @@ def is_map(source: Path) -> bool:
             not rules.GDAL_TAGS.isdisjoint(page.tags.keys())
             or any(other.aspage().is_mask for other in tiff.pages[1:2])
             or page.compression == COMPRESSION.LERC
-            or page.sampleformat == SAMPLEFORMAT.COMPLEXINT
+            or page.sampleformat == tifffile.SAMPLEFORMAT.COMPLEXINT
             or (page.compression == COMPRESSION.JPEG and has_plain_bands)
         )
 
@@ -82,12 +73,10 @@ def read(job: FileJob, *, is_turned: bool) -> Loaded:
     """The one frame of a TIFF that is to be saved in another format."""
     with open_tiff(job.source) as tiff:
         if (count := count_frames(tiff, job.source)) > 1:
-            raise ArgumentError(
-                f"{job.source} is a multi-page TIFF of {count} frames, and {job.kind} keeps one"
-            )
+            raise ArgumentError(f"{job.source} has {count} frames, and {job.kind} keeps one")
         page = tiff.pages.first
         turn = orientation_of(page) if is_turned else 1
-        picture = upright(next(frames(page, count)), turn)
+        picture = next(frames(page, count)).upright(turn)
         return Loaded(picture, metadata_of(page), turn)
 
 
@@ -100,7 +89,7 @@ def count_frames(tiff: TiffFile, source: Path) -> int:
     """The number of frames. Raise if the file is damaged, or padding would lose something."""
     try:
         pages = list(pages_of(tiff))
-    except TiffFileError as error:
+    except tifffile.TiffFileError as error:
         raise ArgumentError(f"{source} is truncated or damaged: {error}") from error
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if not pages or any(tiff.filehandle.read(tiff.tiff.offsetsize)):
@@ -144,10 +133,7 @@ def _loss(pages: list[TiffPage]) -> str | None:
         if page.photometric == PHOTOMETRIC.PALETTE and page.samplesperpixel > 1:
             return "has both a palette and an alpha or other channel; save it as RGBA"
         if _outline(page) != _outline(first):
-            return (
-                f"is a multi-page TIFF with unlike pages: the first is {_outline(first)}, "
-                f"and page {number} is {_outline(page)}"
-            )
+            return f"has unlike pages: page 1 is {_outline(first)}, page {number} {_outline(page)}"
     if first.is_ome and _names_other_files(first.description):
         return "is one file of an OME-TIFF set, whose others would no longer match"
     return None
@@ -172,9 +158,8 @@ def _frames_of(page: TiffPage) -> int:
         return int(page.imagedepth)
     spare = tiff.filehandle.size - page.dataoffsets[0] - page.nbytes
     # Editors copy a stack's description to the one frame that they save.
-    is_stale = spare < min(page.nbytes, _MOST_SPARE_BYTES) or (
-        not page.index and page.offset > page.dataoffsets[0]
-    )
+    is_edited = not page.index and page.offset > page.dataoffsets[0]
+    is_stale = is_edited or spare < min(page.nbytes, _MOST_SPARE_BYTES)
     if not is_stale and spare < (stated - 1) * page.nbytes:
         raise ArgumentError(f"{tiff.filename} is truncated: some of its frames are missing")
     return 1 if is_stale else int(stated)
@@ -182,17 +167,11 @@ def _frames_of(page: TiffPage) -> int:
 
 def frames(page: TiffPage, count: int) -> Iterator[Picture]:
     """Each frame that `page` describes, in a file of `count` frames."""
-    # In an ImageJ or OME stack, pixels are measurements, and a palette is only for display.
-    has_lookup_table = count > 1 and (page.parent.is_imagej or page.parent.is_ome)
-    return (_picture(page, pixels, has_lookup_table=has_lookup_table) for pixels in _planes(page))
-
-
-def _planes(page: TiffPage) -> Iterator[Pixels]:
-    """Arrays with the axes height, width and channel."""
     file = page.parent.filehandle
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
         file.seek(0)  # Only libtiff converts these to RGB.
-        yield imagecodecs.tiff_decode(file.read(), index=page.index, asrgb=True)[..., :3]
+        rgba = imagecodecs.tiff_decode(file.read(), index=page.index, asrgb=True)
+        yield _picture(page, rgba[..., :3], count)
         return
     assert page.dtype is not None
     stored = page.dtype.newbyteorder(page.parent.byteorder)
@@ -201,10 +180,10 @@ def _planes(page: TiffPage) -> Iterator[Pixels]:
             file.seek(page.dataoffsets[0] + number * page.nbytes)
         data = file.read_array(stored, page.size) if number else page.asarray()
         for plane in np.moveaxis(data.reshape(page.shaped), 0, -1):
-            yield plane.reshape(page.imagelength, page.imagewidth, -1)
+            yield _picture(page, plane.reshape(page.imagelength, page.imagewidth, -1), count)
 
 
-def _picture(page: TiffPage, pixels: Pixels, *, has_lookup_table: bool) -> Picture:
+def _picture(page: TiffPage, pixels: Pixels, count: int) -> Picture:
     model, bits = _MODELS[PHOTOMETRIC(page.photometric)], page.bitspersample
     is_unsigned = pixels.dtype.kind in "bu"
     is_negative = page.photometric == PHOTOMETRIC.MINISWHITE
@@ -212,7 +191,8 @@ def _picture(page: TiffPage, pixels: Pixels, *, has_lookup_table: bool) -> Pictu
         model = Model.NUMBERS
     if model is Model.PALETTE:
         pixels, bits = pixels.view(np.uint8) if bits == 1 else pixels, 8 * pixels.itemsize
-        if has_lookup_table:
+        # In an ImageJ or OME stack, pixels are measurements, and a palette is only for display.
+        if count > 1 and (page.parent.is_imagej or page.parent.is_ome):
             return Picture(pixels, Model.NUMBERS, bits)
         return Picture(pixels, model, bits, palette=palette_of(page))
     maximum = None
@@ -225,10 +205,10 @@ def _picture(page: TiffPage, pixels: Pixels, *, has_lookup_table: bool) -> Pictu
     extra: Any = page.extrasamples[0] if page.extrasamples else None
     if extra is None and page.photometric == PHOTOMETRIC.RGB and pixels.shape[2] == 4:
         extra = EXTRASAMPLE.UNASSALPHA
-    is_next = pixels.shape[2] > model.channels == TIFF.PHOTOMETRIC_SAMPLES[page.photometric]
+    is_next = pixels.shape[2] > model.channels == _SAMPLES[page.photometric]
     has_alpha = is_next and bool(extra) and model is not Model.NUMBERS
-    picture = Picture(pixels, model, bits, has_alpha, has_alpha and extra == EXTRASAMPLE.ASSOCALPHA)
-    picture = replace(picture, maximum=maximum)
+    is_premultiplied = has_alpha and extra == EXTRASAMPLE.ASSOCALPHA
+    picture = Picture(pixels, model, bits, has_alpha, is_premultiplied, maximum=maximum)
     return negative(picture) if is_negative else picture
 
 
@@ -255,7 +235,7 @@ def metadata_of(page: TiffPage, left_out: Collection[int] = ()) -> Metadata:
     tags, _ = Layout(file.byteorder, file.is_bigtiff).read(file.filehandle, page.offset)
     shared = [tag for tag in tags if tag.code not in only_for_tiff and tag.code not in left_out]
     after_note = bytes_after_note(file.filehandle, tags, page.dataoffsets)
-    metadata = Metadata("TIFF", Exif(shared, file.byteorder, after_note, TIFF.TAGS))
+    metadata = Metadata("TIFF", Exif(shared, file.byteorder, after_note))
     metadata.settings["tags"] = [tag for tag in tags if tag.code in only_for_tiff]
     metadata.icc_profile, metadata.xmp = page.iccprofile, find(tags, Base.XMLPacket)
     with suppress(*MALFORMED):
@@ -269,7 +249,7 @@ def metadata_of(page: TiffPage, left_out: Collection[int] = ()) -> Metadata:
 
 def shaped(page: TiffPage) -> dict[str, Any]:
     """The fields of a description in tifffile's own format."""
-    return shaped_description_metadata(page.shaped_description or "")
+    return tifffile.tifffile.shaped_description_metadata(page.shaped_description or "")
 
 
 def row_axis(page: TiffPage) -> int | None:

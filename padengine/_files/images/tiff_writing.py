@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from fractions import Fraction
 from itertools import chain
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 from xml.dom import minidom
 
 import imagecodecs
@@ -20,14 +20,15 @@ import numpy as np
 import tifffile
 from PIL import Image
 from PIL.ExifTags import Base
+from PIL.TiffTags import ASCII, BYTE, LONG, LONG8, RATIONAL, SHORT, UNDEFINED
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, RESUNIT, TIFF, TiffPage
 
 from padengine import ArgumentError
 from padengine._call.layout import tiles
 from padengine._files.images import rules, tags, tiff
 from padengine._files.images.metadata import OME_NAMESPACE, Metadata, carried
-from padengine._files.images.picture import Model, Picture, Pixels, padded, upright, with_alpha
-from padengine._files.images.tags import ASCII, BYTE, LONG, RATIONAL, SHORT, UNDEFINED, Exif, Tag
+from padengine._files.images.picture import Model, Picture, Pixels, padded
+from padengine._files.images.tags import Exif, Tag
 from padengine._files.job import FileJob, numbers
 from padengine._places import Change
 
@@ -43,20 +44,13 @@ _PHOTOMETRICS = {
     Model.PALETTE: PHOTOMETRIC.PALETTE,
 }
 _SAMPLE_FORMATS = {"i": 2, "f": 3, "c": 6}  # By NumPy's kind. Unsigned is the default.
-
-
-class _Frame(NamedTuple):
-    """A padded picture, the page whose layout it takes, and its tags."""
-
-    picture: Picture
-    page: TiffPage
-    exif: Exif
+_Frame = tuple[Picture, TiffPage, Exif]  # A padded picture, a page whose layout it takes, its tags.
 
 
 def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
     """Save a picture that came from another format, in strips under Deflate."""
     page = _plain_page(metadata.exif.byteorder, is_compressed=True)
-    _write_frames(target, iter([_Frame(picture, page, as_tags(metadata))]), 1)
+    _write_frames(target, iter([(picture, page, as_tags(metadata))]), 1)
 
 
 def _plain_page(byteorder: Any, is_compressed: bool) -> TiffPage:
@@ -78,12 +72,12 @@ def _padded_frames(job: FileJob, file: tifffile.TiffFile, count: int) -> Iterato
     for page in tiff.pages_of(file):
         turn = tiff.orientation_of(page)
         for number, stored in enumerate(tiff.frames(page, count)):
-            picture = upright(stored, turn)
+            picture = stored.upright(turn)
             change = job.change(picture.pixels.shape[:2], turn)
             picture = padded(picture, job.request)
             if not number:
                 exif = copied(job, page, picture, change)
-            yield _Frame(picture, page, exif)
+            yield picture, page, exif
             # The page's tags go with its first frame, and the others share its resolution.
             exif = Exif([tag for tag in exif.tags if tag.code in tiff.RESOLUTION])
             job.progress(picture.pixels.nbytes, count * picture.pixels.nbytes)
@@ -103,33 +97,32 @@ def _pad_across_pages(job: FileJob, target: IO[bytes], file: tifffile.TiffFile, 
     plain = _plain_page(file.byteorder, page.compression > 1)
     bits = 1 if array.dtype == bool else 8 * array.itemsize
     pictures = [Picture(each, Model.GREY, bits) for each in array.reshape(-1, *array.shape[-2:], 1)]
-    frames = (_Frame(picture, plain, Exif() if n else exif) for n, picture in enumerate(pictures))
+    frames = ((picture, plain, Exif() if n else exif) for n, picture in enumerate(pictures))
     _write_frames(target, frames, len(pictures))
 
 
 def _write_frames(target: IO[bytes], frames: Iterator[_Frame], count: int) -> None:
     """Save `count` frames that are alike: first all their pixels, and then their tables."""
-    first = next(frames)
-    source, is_compressed = first.page.parent, first.page.compression != COMPRESSION.NONE
-    is_large = (
-        count * first.picture.pixels.nbytes * (1.5 if is_compressed else 1.02) > CLASSIC_BYTES
-    )
-    # ImageJ reads no BigTIFF. A large stack of its has one table, and then the frames end to end.
-    is_imagej = source.is_imagej and first.exif.tags and not source.is_bigtiff
-    has_one_table = is_large and is_imagej and not is_compressed
-    layout = tags.Layout(source.byteorder, source.is_bigtiff or (is_large and not has_one_table))
+    picture, page, exif = first = next(frames)
+    source, is_compressed = page.parent, page.compression != COMPRESSION.NONE
+    most_bytes = count * picture.pixels.nbytes * (1.5 if is_compressed else 1.02)
+    # ImageJ reads no BigTIFF. Its large stacks have one table, and then the frames end to end.
+    is_imagej = source.is_imagej and exif.tags and not is_compressed
+    is_big = source.is_bigtiff or (most_bytes > CLASSIC_BYTES and not is_imagej)
+    has_one_table = most_bytes > CLASSIC_BYTES and not is_big
+    layout = tags.Layout(source.byteorder, is_big)
     target.write(layout.header)
     if has_one_table:
-        target.write(bytes(len(tags.as_block(first.exif)) + _TABLE_BYTES))
+        target.write(bytes(len(tags.as_block(exif)) + _TABLE_BYTES))
     tables = []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        for frame in chain([first], frames):
-            placed = tags.place_note(target, frame.exif)
-            # libtiff ignores a tag of EXIF's newer kind of text.
+        for picture, page, exif in chain([first], frames):
+            placed = tags.place_note(target, exif)
+            # libtiff ignores a tag whose kind it does not know.
             own = [tag._replace(kind=ASCII) if tag.kind == tags.UTF8 else tag for tag in placed]
             if not any(tag.code in tiff.RESOLUTION for tag in own):  # Baseline TIFF must state one.
                 own += _resolution((1, 1), RESUNIT.NONE)
-            tables.append(own + _write_pixels(target, _storable(frame), frame.page, layout, pool))
+            tables.append(own + _write_pixels(target, _storable(picture, page), page, layout, pool))
     if has_one_table:
         layout.chain(head := io.BytesIO(layout.header), tables[:1])
         target.seek(0)
@@ -173,15 +166,15 @@ def _write_pixels(
 
     regions = tiles((channels, height, width), (1 if is_planar else channels, rows, columns))
     blocks = map(encoded, regions) if name == "NONE" else pool.map(encoded, regions)
-    places = [(target.tell(), target.write(block)) for block in blocks]
-    offsets, lengths = zip(*places, strict=True)
-    longs: dict[int, int] = {Base.ImageWidth: width, Base.ImageLength: height}
+    offsets, lengths = zip(*((target.tell(), target.write(b)) for b in blocks), strict=True)
+    kind = LONG8 if layout.is_big else LONG
     if is_tiled:
-        longs |= {Base.TileLength: rows, Base.TileWidth: columns}
-        where = {Base.TileOffsets: offsets, Base.TileByteCounts: lengths}
+        own = [Tag(Base.TileOffsets, kind, offsets), Tag(Base.TileByteCounts, kind, lengths)]
+        own += [Tag(Base.TileLength, LONG, [rows]), Tag(Base.TileWidth, LONG, [columns])]
     else:
-        longs[Base.RowsPerStrip] = rows
-        where = {Base.StripOffsets: offsets, Base.StripByteCounts: lengths}
+        own = [Tag(Base.StripOffsets, kind, offsets), Tag(Base.StripByteCounts, kind, lengths)]
+        own += [Tag(Base.RowsPerStrip, LONG, [rows])]
+    own += [Tag(Base.ImageLength, LONG, [height]), Tag(Base.ImageWidth, LONG, [width])]
     shorts = _meaning(picture, page) | {
         Base.BitsPerSample: [bits] * channels,
         Base.Compression: [compression],
@@ -189,11 +182,7 @@ def _write_pixels(
         Base.PlanarConfiguration: [1 + is_planar] * (channels > 1),
         Base.Predictor: [predictor] * (predictor > 1),
     }
-    return [
-        *(Tag(code, LONG, [value]) for code, value in longs.items()),
-        *(Tag(code, SHORT, values) for code, values in shorts.items() if len(values)),
-        *(Tag(code, tags.LONG8 if layout.is_big else LONG, at) for code, at in where.items()),
-    ]
+    return own + [Tag(code, SHORT, values) for code, values in shorts.items() if len(values)]
 
 
 def _meaning(picture: Picture, page: TiffPage) -> dict[int, Any]:
@@ -210,28 +199,25 @@ def _meaning(picture: Picture, page: TiffPage) -> dict[int, Any]:
         fields[Base.SampleFormat] = [sample_format] * picture.channels
     if photometric == PHOTOMETRIC.PALETTE:
         palette = tiff.palette_of(page) if picture.palette is None else picture.palette
-        fields[Base.ColorMap] = np.pad(
-            palette[:, :3].T, [(0, 0), (0, picture.top + 1 - len(palette))]
-        )
+        unused = picture.top + 1 - len(palette)
+        fields[Base.ColorMap] = np.pad(palette[:, :3].T, [(0, 0), (0, unused)])
     return fields
 
 
 def _fax_strip(bits: Pixels, compression: str) -> bytes:
-    Image.fromarray(bits).save(
-        file := io.BytesIO(), "TIFF", compression=compression, strip_size=2**31 - 1
-    )
+    file = io.BytesIO()
+    Image.fromarray(bits).save(file, "TIFF", compression=compression, strip_size=2**31 - 1)
     page = tifffile.TiffFile(file, offset=0).pages.first
     return file.getvalue()[page.dataoffsets[0] :][: page.databytecounts[0]]
 
 
-def _storable(frame: _Frame) -> Picture:
-    """The frame's picture in the form that its page stores.
+def _storable(picture: Picture, page: TiffPage) -> Picture:
+    """`picture` in the form that `page` stores.
 
     TIFF has no colour keys and no alpha in a palette, and some pages store white as zero.
     """
-    picture, page = frame.picture, frame.page
     if picture.has_transparency:
-        picture = with_alpha(picture)
+        picture = picture.with_alpha()
     if (page.parent.is_imagej or page.parent.is_ome) and picture.channels != page.samplesperpixel:
         raise ArgumentError("an ImageJ or OME file cannot gain an alpha channel; choose a colour")
     return tiff.negative(picture) if _is_negative(page) else picture
@@ -261,22 +247,22 @@ def copied(job: FileJob, page: TiffPage, picture: Picture, change: Change) -> Ex
     if job.request.strip:
         return Exif(byteorder=page.parent.byteorder)
     metadata = tiff.metadata_of(page, left_out=rules.GDAL_TAGS)
-    own, tags = [*_without_regions(metadata.settings["tags"], page, change)], metadata.exif.tags
-    for tag in (tag for tag in tags if tag.code == Base.ImageDescription):
+    own, rest = [*_without_regions(metadata.settings["tags"], page, change)], metadata.exif.tags
+    for tag in (tag for tag in rest if tag.code == Base.ImageDescription):
         text = tag.data.rstrip(b"\0")
         text = _description(text, page, picture, change, job.destination.name)
         own.append(Tag(tag.code, ASCII, text + b"\0"))
-    tags[:] = [tag for tag in tags if tag.code != Base.ImageDescription]
+    rest[:] = [tag for tag in rest if tag.code != Base.ImageDescription]
     exif = as_tags(carried(metadata, job, change))
     return exif._replace(tags=exif.tags + own)
 
 
-def _without_regions(tags: list[Tag], page: TiffPage, change: Change) -> Iterator[Tag]:
+def _without_regions(own: list[Tag], page: TiffPage, change: Change) -> Iterator[Tag]:
     """ImageJ's labels, ranges and lookup tables, without any regions that are now false."""
     fields = page.tags.valueof(tiff.IMAGEJ_TAGS[-1])
     names = [f"ImageJ {name}" for name in fields] if isinstance(fields, dict) else []
     gone = rules.dropped(names, change)
-    yield from (tag for tag in tags if not (gone and tag.code in tiff.IMAGEJ_TAGS))
+    yield from (tag for tag in own if not (gone and tag.code in tiff.IMAGEJ_TAGS))
     if gone:
         kept = {name: value for name, value in fields.items() if f"ImageJ {name}" not in gone}
         for code, kind, _, value, _ in tifffile.imagej_metadata_tag(kept, page.parent.byteorder):

@@ -7,6 +7,7 @@ and colours that GDAL would drop, and the place goes in sidecars.
 
 import codecs
 import re
+import threading
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -26,9 +27,12 @@ from padengine._places import Change
 
 with needs_extra("images"):
     import affine
+    import rasterio
 
     from padengine._files.maps import description, source, writing
 
+# One map at a time: that bounds the memory, and rasterio's openers are not safe on two threads.
+_LOCK = threading.Lock()
 # What shows that GDAL counts a picture's rows and columns. Statistics do not.
 _POSITIONS = ("GeoTransform", "GCPList", "Metadata[@domain]", "*/NoDataValue")
 # A line of a world file. GDAL would read a word as 0, and stop at the second comma of 1,000,000.
@@ -49,7 +53,7 @@ def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
 def _pad_by_gdal(job: FileJob, staged: Staged, beside: Sidecars) -> Change:
     if not job.request.strip:
         source.driver_for(job.kind, job.destination)
-    with source.using_gdal(), ExitStack() as stack:
+    with _LOCK, rasterio.Env(**source.SETTINGS), ExitStack() as stack:
         first, *rest = source.pages(job, beside, stack)
         if rest and job.kind != "TIFF":
             raise ArgumentError(f"{job.source} has {1 + len(rest)} pages, and {job.kind} keeps one")

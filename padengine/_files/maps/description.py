@@ -4,8 +4,7 @@ GDAL itself moves the place, the control points and the RPCs, and drops the stat
 a window that reaches past the edges.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 from xml.etree import ElementTree
@@ -87,12 +86,10 @@ def _add_domains(node: Element, dataset: Any, band: int, change: Change) -> None
 def keep_items(tree: Element, keys: set[str], change: Change) -> None:
     """Keep the plain items of metadata that have these `keys`, unless they may show too much."""
     for parent in tree.iter("Metadata"):
-        parent[:] = [
-            item
-            for item in parent
-            if (parent.get("domain") or item.get("key") in keys)
-            and not rules.shows_too_much(f"GDAL's {item.get('key')}", item.text, change)
-        ]
+        for item in [*parent]:
+            is_wanted = (key := item.get("key")) in keys or parent.get("domain")
+            if not is_wanted or rules.shows_too_much(f"GDAL's {key}", item.text, change):
+                parent.remove(item)
 
 
 def remove(tree: Element, paths: Iterable[str]) -> bool:
@@ -110,11 +107,9 @@ def strip(tree: Element) -> None:
         band[:] = [node for node in band if node.tag in HOW_TO_SHOW]
 
 
-@contextmanager
-def as_dataset(tree: Element) -> Iterator[Any]:
-    """Yield a dataset with this description. It has no pixels, and names no file."""
-    with rasterio.open(ElementTree.tostring(tree, "unicode"), driver="VRT") as dataset:
-        yield dataset
+def as_dataset(tree: Element) -> Any:
+    """An open dataset with this description. It has no pixels, and names no file."""
+    return rasterio.open(ElementTree.tostring(tree, "unicode"), driver="VRT")
 
 
 def as_aux_xml(tree: Element) -> bytes:
@@ -169,8 +164,6 @@ def _facts(tree: Element, dataset: Any) -> dict[str, Any]:
         },
     }
     for tag, name in _PER_BAND.items():
-        texts = ((n, band.find(tag)) for n, band in enumerate(bands))
-        facts[name] = {
-            (n, *"".join(node.itertext()).split()) for n, node in texts if node is not None
-        }
+        nodes = ((n, node) for n, band in enumerate(bands) for node in band.findall(tag))
+        facts[name] = {(n, *"".join(node.itertext()).split()) for n, node in nodes}
     return facts

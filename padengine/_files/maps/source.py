@@ -8,7 +8,6 @@ import codecs
 import logging
 import os
 import struct
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,7 +18,6 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 import rasterio
-import rasterio.shutil
 from PIL import Image
 from rasterio.enums import MaskFlags
 from rasterio.io import MemoryFile
@@ -34,7 +32,7 @@ from padengine._files.maps import description
 from padengine._files.sidecars import Sidecars
 from padengine._places import Change
 
-_SETTINGS = {
+SETTINGS = {
     "GDAL_CACHEMAX": 96 * 2**20,
     "GDAL_NUM_THREADS": min(os.cpu_count() or 1, 4),
     "GTIFF_DIRECT_IO": True,  # Uncompressed pixels skip the cache, and are read twice as fast.
@@ -48,12 +46,6 @@ _REGION = (
     "<SubfileRegion><Filename>{0}</Filename><RegionLength>{1}</RegionLength>"
     "<SourceOffset>0</SourceOffset><DestinationOffset>0</DestinationOffset></SubfileRegion>"
 )
-# rasterio's openers are not safe to register from two threads. And one map's tiles
-# are in memory at a time.
-_LOCK = threading.Lock()
-
-# Silence the log. Serious faults raise an error, which the command prints as one line.
-logging.getLogger("rasterio").addHandler(logging.NullHandler())
 DRIVERS = {
     "TIFF": "GTiff",
     "JPEG2000": "JP2OpenJPEG",
@@ -67,12 +59,8 @@ _WAY_OUT = "or pass --strip to write the pixels alone"
 _MADE_BY_GDAL = {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata}
 _COLOURS = {"MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "SEPARATED", "YCBCR"}
 
-
-@contextmanager
-def using_gdal() -> Iterator[None]:
-    """The `with` in which GDAL is used, by one thread at a time."""
-    with _LOCK, rasterio.Env(**_SETTINGS):
-        yield
+# Silence the log. Serious faults raise an error, which the command prints as one line.
+logging.getLogger("rasterio").addHandler(logging.NullHandler())
 
 
 @contextmanager
@@ -117,9 +105,7 @@ class Page(NamedTuple):
 def driver_for(kind: str | None, path: Path) -> str:
     """GDAL's driver for format `kind`. It is the only one that may open the file."""
     if kind not in DRIVERS:
-        raise ArgumentError(
-            f"{path}: GDAL cannot open a map in {kind} format; convert it, {_WAY_OUT}"
-        )
+        raise ArgumentError(f"GDAL cannot open a map in {kind} format; convert {path}, {_WAY_OUT}")
     return DRIVERS[kind]
 
 
@@ -178,7 +164,10 @@ def _tiff_pages(path: Path, main: Any, stack: ExitStack) -> Iterator[tuple[Any, 
 
 def _opened(path: Path, beside: Sidecars, stated: ElementTree.Element, stack: ExitStack) -> Any:
     """The map at `path`, whose .aux.xml is `stated`. Raise if GDAL would ignore a sidecar."""
-    own, driver = beside.own, driver_for(container_of(path) or _picture_format(path), path)
+    if not (kind := container_of(path)):
+        with Image.open(path) as image:
+            kind = image.format
+    own, driver = beside.own, driver_for(kind, path)
     if unread := next((own[e] for e in sidecars.UNSUPPORTED if e in own), None):
         raise unusable(unread, "it may hold the place, in a format that is not supported")
     # GDAL would take a byte order mark for text, and ignores XML that has a declaration.
@@ -193,10 +182,9 @@ def _opened(path: Path, beside: Sidecars, stated: ElementTree.Element, stack: Ex
     shown = {sidecars.sidecar(path, ending).name: file for ending, file in files.items()}
     dataset = stack.enter_context(reading(path, driver, shown | {h.name: h for h in beside.hints}))
     _checked(dataset, path)
-    transform = stated.findtext("GeoTransform", "0,1,0,0,0,1").split(",")
+    has_place = stated.findtext("GeoTransform", "0,1,0,0,0,1").count(",") == 5
     is_read = {
-        sidecars.AUX_XML: len(transform) == 6
-        and bool(dataset.crs or not stated.findtext("SRS", "").strip()),
+        sidecars.AUX_XML: has_place and (dataset.crs or not stated.findtext("SRS", "").strip()),
         sidecars.MASK: has_mask(dataset),
         sidecars.MAPINFO: not dataset.transform.is_identity or bool(dataset.gcps[0]),
         **dict.fromkeys(sidecars.RPC_FILES, "LINE_OFF" in dataset.tags(ns="RPC")),
@@ -216,11 +204,6 @@ def _aux_xml(beside: Sidecars) -> ElementTree.Element:
         return ElementTree.fromstring(path.read_bytes().decode("utf-8-sig", "replace"))
     except ElementTree.ParseError as error:
         raise unusable(path, f"it is not XML in UTF-8 encoding ({error})") from None
-
-
-def _picture_format(path: Path) -> str | None:
-    with Image.open(path) as image:
-        return image.format
 
 
 def unusable(path: Path, cause: str) -> ArgumentError:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -35,11 +36,10 @@ from padengine._files.images.picture import (
 )
 from padengine._files.images.tags import Exif, Layout, find, place_note
 from padengine._files.images.tiff import open_tiff
-from padengine._files.job import FileJob, Request, numbers
+from padengine._files.job import FileJob, Padding, Reader, Region, Request, Shape, numbers
 from padengine._files.maps import description
 from padengine._files.maps.description import BAND
 from padengine._files.maps.source import Page, has_mask, metadata_of
-from padengine._files.padding import Padding, Reader, Region, Shape
 
 _MODELS = {
     (ColorInterp.red, ColorInterp.green, ColorInterp.blue): Model.RGB,
@@ -114,9 +114,7 @@ def value_for(job: FileJob, picture: Picture, dataset: Any) -> tuple[str | None,
         has_room = picture.model in (Model.GREY, Model.RGB) or not container_of(job.source)
         if is_hidden or not (picture.is_plain and has_room):  # It gains no alpha.
             return None, not is_hidden or (is_masked and not job.request.strip)
-    elif (
-        picture.palette is not None and text and text.strip().isdecimal() and len(text.strip()) < 6
-    ):
+    elif text and picture.palette is not None and re.fullmatch(r"\s*\d{1,5}\s*", text):
         text = f"index:{text.strip()}"  # A map's indices are classes.
     return text, is_masked and not job.request.strip
 
@@ -203,11 +201,8 @@ def _write_page(
     if "MINIS" in options.get("PHOTOMETRIC", "") and picture.palette is not None:
         description.remove(tree, description.HOW_TO_SHOW)  # GDAL only shows these with a palette.
     # What a TIFF cannot hold is added later, in an .aux.xml file.
-    with (
-        description.as_dataset(tree) as empty,
-        MemoryFile() as file,
-        rasterio.Env(GDAL_PAM_ENABLED=False),
-    ):
+    no_sidecar = rasterio.Env(GDAL_PAM_ENABLED=False)
+    with description.as_dataset(tree) as empty, MemoryFile() as file, no_sidecar:
         rasterio.shutil.copy(empty, file.name, driver="GTiff", sparse_ok=True, **options)
         path.write_bytes(file.read())
 
