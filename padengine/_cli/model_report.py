@@ -57,7 +57,7 @@ class Summary:
         node, shape = self.node, self.input_shape
         sources = [self.operands[index] for index in node.width_inputs]
         try:
-            check_types(node, self.dtype, self.operands[node.outputs[0]])
+            check_types(self.dtype, self.operands[node.outputs[0]])
             self.fill = self._fill() if node.mode == "constant" else None
             if all(source.is_constant for source in sources):
                 self.widths = node.widths(shape, *(np.asarray(source.value) for source in sources))

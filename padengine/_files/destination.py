@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from padengine import ArgumentError, PadEngineError
+from padengine import ArgumentError
 
 _REMOVAL_TRIES, _REMOVAL_PAUSE_SECONDS = 200, 0.05
 
@@ -50,7 +50,6 @@ class Staging:
         self._force = force
         self._folders: set[Path] = set()
         self._lock = threading.Lock()
-        self._is_closed = False
 
     @contextmanager
     def staged(self, source: Path, destination: Path, older: Sequence[Path]) -> Iterator[Staged]:
@@ -67,7 +66,6 @@ class Staging:
         staged = Staged(folder / f"new{destination.suffix.lower()}", dict.fromkeys(older))
         try:
             with self._lock:
-                self._check_open()
                 self._folders.add(folder)
                 # The result inherits access rights from this folder, and cluster workers must be
                 # able to enter it. So it is private only if the file that it replaces is.
@@ -78,7 +76,6 @@ class Staging:
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
             with self._lock:
-                self._check_open()
                 _check(source, destination, target, self._force)  # It may have appeared since.
                 self._move_all(_moves(staged, target), folder)
         finally:
@@ -106,8 +103,7 @@ class Staging:
 
     def close(self) -> None:
         """Remove the folders of unfinished jobs, and let no thread start or finish one."""
-        with self._lock:
-            self._is_closed = True
+        self._lock.acquire()  # It is never released, so an abandoned thread waits until the exit.
         for folder in self._folders.copy():
             # Its thread may be adding a file, or on Windows holding one open.
             for _ in range(_REMOVAL_TRIES):
@@ -115,10 +111,6 @@ class Staging:
                 if not folder.exists():
                     break
                 time.sleep(_REMOVAL_PAUSE_SECONDS)
-
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise PadEngineError("interrupted")
 
 
 def _moves(staged: Staged, target: Path) -> list[tuple[Path, Path]]:

@@ -150,9 +150,8 @@ class Request(NamedTuple):
         """The widths for an array of `shape`."""
         if self.width is None:
             size = _with_ratio(*shape, ratio=self.aspect) if self.aspect else self.size
-            return paddings_for(
-                shape, size=size, multiple=self.multiple, align=self.align, overflow=self.overflow
-            )
+            placing = {"align": self.align, "overflow": self.overflow}
+            return paddings_for(shape, size=size, multiple=self.multiple, **placing)
         pairs = as_pairs("pad", self.width, len(shape))
         for axis, (length, pair) in enumerate(zip(shape, pairs, strict=True)):
             if (cut := -sum(min(width, 0) for width in pair)) > length:

@@ -122,20 +122,15 @@ def pad_file(job: FileJob, staged: Staged) -> None:
     doubtful = doubtful_codecs(own.get("codecs") or [*(own["filters"] or ()), own["compressor"]])
     write = _TileWriter(source.resolve(), staged.path, padding, request.backend, doubtful)
     regions = tiles(shape, tile)
-    with _cluster(request.scheduler) if request.scheduler else _threads(write) as workers:
-        while batch := list(islice(regions, _TASKS_AT_ONCE)):
-            for size in workers.map(write, batch):
-                job.progress(size, total)
-
-
-@contextmanager
-def _threads(write: _TileWriter) -> Iterator[Executor]:
-    pool = ThreadPoolExecutor(min(CPU_COUNT, _MOST_THREADS))
-    try:
-        yield pool
-    finally:
-        write.is_stopped = True
-        pool.shutdown(cancel_futures=True)  # Running tasks must not write after the clean-up.
+    threads = ThreadPoolExecutor(min(CPU_COUNT, _MOST_THREADS))
+    with _cluster(request.scheduler) if request.scheduler else threads as workers:
+        try:
+            while batch := list(islice(regions, _TASKS_AT_ONCE)):
+                for size in workers.map(write, batch):
+                    job.progress(size, total)
+        finally:
+            write.is_stopped = True
+            threads.shutdown(cancel_futures=True)  # No task may write after the clean-up.
 
 
 @contextmanager

@@ -124,7 +124,7 @@ def run_node(node: PadNode, operands: Sequence[Operand], given: Mapping[int, Val
         return given[index] if index in given else np.asarray(operands[index].value)
 
     x, output = value(node.inputs[0]), operands[node.outputs[0]]
-    check_types(node, x.dtype, output)
+    check_types(x.dtype, output)
     pairs = node.widths(x.shape, *(np.asarray(value(index)) for index in node.width_inputs))
     fill = None
     if node.fill is not None:
@@ -149,16 +149,14 @@ def run_node(node: PadNode, operands: Sequence[Operand], given: Mapping[int, Val
     return make_tensor(storage_of(y), y.shape, y.dtype, y._order, output.quantization)
 
 
-def check_types(node: PadNode, dtype: np.dtype[Any] | None, output: Operand) -> None:
+def check_types(dtype: np.dtype[Any] | None, output: Operand) -> None:
     """Refuse a node that would have to convert its data, or a fill that its format forbids."""
     if output._fault:
         raise ArgumentError(output._fault)
     if dtype is None or output.dtype is None or dtype == output.dtype:
         return
     if not (dtype.kind == "U" and output.dtype.hasobject):
-        raise ArgumentError(
-            f"the data is {dtype}, but the output, operand {node.outputs[0]}, is {output.dtype}"
-        )
+        raise ArgumentError(f"the data is {dtype}, but the output is {output.dtype}")
 
 
 def scalar_fill(value: Value) -> Any:

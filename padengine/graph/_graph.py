@@ -97,9 +97,7 @@ class Graph:
                 if self.operands[output].is_constant:
                     raise ArgumentError(f"its output, operand {output}, is a constant")
                 if output in seen:
-                    raise ArgumentError(
-                        f"an earlier node reads or writes its output, operand {output}"
-                    )
+                    raise ArgumentError(f"an earlier node reads or writes operand {output}")
             seen.update(reads(node), node.outputs)
 
     def _chosen(self, nodes: Iterable[PadNode | int] | None) -> dict[int, PadNode]:
@@ -126,9 +124,7 @@ def check_range(indices: Iterable[int], count: int) -> None:
     """Refuse an index that is not in a table of `count` operands."""
     for index in indices:
         if not 0 <= index < count:
-            raise ArgumentError(
-                f"operand index {index} is out of range; there are {count} operands"
-            )
+            raise ArgumentError(f"operand index {index} is out of range; the table has {count}")
 
 
 def _all_of(kind: type, name: str, entries: Any) -> tuple[Any, ...]:

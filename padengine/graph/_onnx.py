@@ -7,7 +7,7 @@ import sys
 from collections import ChainMap, Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
@@ -26,28 +26,25 @@ from padengine.graph._onnx_values import (
 )
 from padengine.graph._operands import Operand, decoded, label, located, plain
 
+_Names = ChainMap[str, Operand]  # A graph's values, then those of each graph around it.
 _MIB = 2**20
 _LARGEST_READ = 4096  # Inference reads shapes, axes and the like, never weights.
 _TYPED_FIELDS = ("node", "input", "output", "value_info")  # Nodes hold the subgraphs.
 
 
-class _File(NamedTuple):
-    """What all the graphs of one file share."""
-
-    data: DataFolder
-    constants: ConstantFolder
-
-
 class _Scope:
     """A graph's operand table: inputs, initialisers, node outputs, then any added later."""
 
-    def __init__(self, graph: onnx.GraphProto, file: _File, outer: ChainMap[str, Operand]) -> None:
-        self.graph, self.file, self.visible = graph, file, outer.new_child()
+    def __init__(
+        self, graph: onnx.GraphProto, data: DataFolder, constants: ConstantFolder, outer: _Names
+    ) -> None:
+        self.graph, self.data, self.constants = graph, data, constants
+        self.visible = outer.new_child()
         self.indices: dict[Operand, int] = {}
         types = {info.name: info.type for info in (*graph.output, *graph.value_info, *graph.input)}
         for index, (name, source) in enumerate(_sources(graph).items()):
             with located(where := label(f"operand {index}", decoded(name))):
-                operand = operand_of(decoded(name), source, types.get(name), file.data, where)
+                operand = operand_of(decoded(name), source, types.get(name), data, where)
             self.visible[name], self.indices[operand] = operand, index
 
     def read(self, name: str, unreached: Iterable[str] = ()) -> Graph:
@@ -62,7 +59,7 @@ class _Scope:
                 others[kind_of(node)] += 1
                 inputs = [self._find(name) for name in node.input if name]
             results = [self.visible[name] for name in node.output if name]
-            self.file.constants.add(node, inputs, results)
+            self.constants.add(node, inputs, results)
             # A body may read any value of the graphs around it.
             names = (name for _, inner in _walk([node], "") for name in inner.input)
             needed += [self.visible[name] for name in names if name in self.visible]
@@ -71,7 +68,7 @@ class _Scope:
         graph = Graph(operands, nodes, outputs, name=name, other_ops=others, unreached=unreached)
         for pad in nodes:
             for index in needs(pad)[1:]:
-                self.file.constants.fold(operands[index])
+                self.constants.fold(operands[index])
             read_if_small(operands[index] for index in reads(pad))
         return graph
 
@@ -86,7 +83,7 @@ class _Scope:
         return self.indices.setdefault(operand, len(self.indices))
 
     def _pad(self, node: onnx.NodeProto) -> OnnxPadNode:
-        if (opset := self.file.constants.opset) < 1:
+        if (opset := self.constants.opset) < 1:
             raise ArgumentError("truncated or corrupt: the model imports no standard opset")
         least, most = (1, 1) if opset < 11 else (2, 3 if opset < 18 else 4)
         if not least <= (count := len(node.input)) <= most:
@@ -165,7 +162,7 @@ def _read(proto: onnx.ModelProto, file: Path, with_bodies: bool) -> Model:
     if (with_bodies and in_bodies) or _lacks_a_shape(proto.graph):
         _infer_shapes(proto)
     opset = max((o.version for o in proto.opset_import if o.domain in STANDARD), default=0)
-    scope = _Scope(proto.graph, _File(DataFolder(file), ConstantFolder(opset)), ChainMap())
+    scope = _Scope(proto.graph, DataFolder(file), ConstantFolder(opset), ChainMap())
     model = Model(scope.read(str(file), in_bodies + in_functions), [], [])
     if with_bodies:
         _add_bodies(model, scope, "")
@@ -181,7 +178,7 @@ def _add_bodies(model: Model, outer: _Scope, around: str) -> None:
                 continue
             where = f"{name} of {_node_label(number, node)}{around}"
             try:
-                scope = _Scope(body, outer.file, outer.visible)
+                scope = _Scope(body, outer.data, outer.constants, outer.visible)
                 if (graph := scope.read(where)).nodes:
                     model.bodies.append(graph)
                 _add_bodies(model, scope, f", in {where}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
@@ -35,6 +35,7 @@ _PRODUCT_OF_INPUTS = """
 """
 _OTHERS = "ConstantOfShape Expand NonZero Range Shape Size Tile"
 _FOLDABLE = (_NO_LARGER_THAN_INPUTS + _BROADCASTING + _PRODUCT_OF_INPUTS + _OTHERS).split()
+_Step = tuple[onnx.NodeProto, list[Operand], list[Operand]]  # With its named inputs and outputs.
 
 
 def kind_of(node: onnx.NodeProto) -> str:
@@ -145,14 +146,6 @@ def _dtype(code: int) -> np.dtype[Any] | None:
     return onnx.helper.tensor_dtype_to_np_dtype(code) if is_known else None
 
 
-class _Step(NamedTuple):
-    """A node, and the operands of its named inputs and outputs."""
-
-    node: onnx.NodeProto
-    inputs: list[Operand]
-    outputs: list[Operand]
-
-
 class ConstantFolder:
     """Evaluates nodes whose inputs are constants, until the file's budget is spent."""
 
@@ -164,7 +157,7 @@ class ConstantFolder:
     def add(self, node: onnx.NodeProto, inputs: list[Operand], outputs: list[Operand]) -> None:
         """Note that `node` computes `outputs`. It runs only if `fold` needs one of them."""
         if kind_of(node) in _FOLDABLE:
-            self.untried |= dict.fromkeys(outputs, _Step(node, inputs, outputs))
+            self.untried |= dict.fromkeys(outputs, (node, inputs, outputs))
 
     def fold(self, wanted: Operand) -> None:
         """Make `wanted` a constant, if it can be computed from constants."""
@@ -173,11 +166,12 @@ class ConstantFolder:
         while stack and self.nodes_left > 0 and self.cells_left > 0:
             if isinstance(top := stack.pop(), Operand):
                 if step := self.untried.get(top):
-                    stack += [step, *step.inputs]  # Its inputs come off the stack before it.
-                    for output in step.outputs:
+                    _, inputs, outputs = step
+                    stack += [step, *inputs]  # Its inputs come off the stack before it.
+                    for output in outputs:
                         del self.untried[output]
-            elif all(operand.is_constant for operand in top.inputs):
-                read_if_small(top.inputs)
+            elif all(operand.is_constant for operand in top[1]):
+                read_if_small(top[1])
                 with suppress(Exception):  # The evaluator lets any of NumPy's errors through.
                     self._run(*top)
 

@@ -97,10 +97,9 @@ class _Reader:
         for node in nodes:
             is_quantised = _scales(tensors[node.inputs[0]]) > 0
             operands[node.outputs[0]]._fault = _fill_fault(node, operands, is_quantised)
-        unreached = self._unreached(subgraphs)
-        return Graph(
-            operands, nodes, needed - {-1}, name=name, other_ops=others, unreached=unreached
-        )
+        needed.discard(-1)
+        unread = self._unreached(subgraphs)
+        return Graph(operands, nodes, needed, name=name, other_ops=others, unreached=unread)
 
     def _vector(self, table: Any, field: str) -> Iterator[Any]:
         count = getattr(table, f"{field}Length")()
@@ -137,7 +136,10 @@ class _Reader:
             # Buffer 0 is the empty one by convention, and a file without constants may omit it.
             raw = _entry("its buffer", self.buffers or [np.empty(0, np.uint8)], tensor.Buffer())
             if raw.size and dtype is not None and not tensor.Sparsity():
-                return _constant(operand, raw, dtype)
+                dims: Any = operand.shape
+                if None in dims or raw.size < math.prod(dims) * dtype.itemsize:
+                    raise ArgumentError(f"its buffer has {raw.size} bytes, too few for {dims}")
+                return stored_in(operand, lambda: np.ndarray(dims, dtype, raw))
             shape = self._shape(tensor, "ShapeSignature") or operand.shape
             # An unknown rank is stored as a scalar is, and old files do not set `has_rank`.
             is_unknown = is_padded and not shape and not tensor.HasRank()
@@ -145,13 +147,6 @@ class _Reader:
 
     def _shape(self, tensor: Any, field: str) -> list[int | None]:
         return [None if length == -1 else length for length in self._vector(tensor, field)]
-
-
-def _constant(operand: Operand, raw: Array, dtype: np.dtype[Any]) -> Operand:
-    shape: Any = operand.shape
-    if None in shape or raw.size < math.prod(shape) * dtype.itemsize:
-        raise ArgumentError(f"its buffer has {raw.size} bytes, too few for {dtype} {shape}")
-    return stored_in(operand, lambda: np.ndarray(shape, dtype, raw))
 
 
 def _entry(what: str, table: list[Any], index: int) -> Any:
@@ -208,8 +203,7 @@ def _scaling(operand: Operand) -> str:
 def _scales(tensor: Any) -> int:
     """How many scales a tensor has: none, one, or one for each channel."""
     stored = tensor.Quantization()
-    count: int = stored.ScaleLength() if stored else 0
-    return count if tensor.Type() in _QUANTISED else 0
+    return int(stored.ScaleLength()) if stored and tensor.Type() in _QUANTISED else 0
 
 
 def _quantization(tensor: Any) -> Quantization | None:

@@ -107,10 +107,8 @@ def _with_metadata(bare: bytes, options: dict[str, Any]) -> bytes:
         meta[b"iprp"] = _with_profile(meta[b"iprp"], profile)
 
     def header(start: int) -> bytes:
-        rows = b"".join(
-            _LOCATION.pack(n, 0, 1, start + at, size) for n, (at, size) in places.items()
-        )
-        parts = meta | {b"iloc": meta[b"iloc"][:6] + struct.pack(">H", len(places)) + rows}
+        rows = [_LOCATION.pack(n, 0, 1, start + at, size) for n, (at, size) in places.items()]
+        parts = meta | {b"iloc": b"".join([meta[b"iloc"][:6], len(rows).to_bytes(2), *rows])}
         listed = map(_box, parts, parts.values())
         return _box(b"ftyp", file[b"ftyp"]) + _box(b"meta", bytes(4), *listed)
 

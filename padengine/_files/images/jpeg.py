@@ -39,13 +39,10 @@ def add_metadata(metadata: Metadata, image: Any) -> None:
     metadata.own_details = [f"the {marker} segment" for marker, _ in segments]
     if resources:
         metadata.own_details.append("the IPTC captions or Photoshop's settings")
-    metadata.settings = {
-        "segments": segments,
-        "resources": resources,
-        "tables": [*image.quantization.values()],
-        "sampling": JpegImagePlugin.get_sampling(image),
-        "progressive": "progressive" in image.info,
-    }
+    own = metadata.settings
+    own |= {"segments": segments, "resources": resources}
+    own |= {"tables": [*image.quantization.values()], "progressive": "progressive" in image.info}
+    own["sampling"] = JpegImagePlugin.get_sampling(image)
 
 
 def _name(marker: str, data: bytes) -> str:

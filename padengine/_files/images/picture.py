@@ -298,7 +298,12 @@ def _palette_entry(picture: Picture, text: str | None) -> Filled:
     matches = (table == wanted).all(axis=1) if wanted[3] else table[:, 3] == 0
     if matches.any():
         return picture, int(matches.argmax())
-    if (index := _free_entry(picture, len(table))) is not None:
+    # A new colour takes the next entry, or else the last that no pixel uses.
+    is_free = np.append(np.ones(len(table), bool), len(table) <= picture.top)
+    if not is_free[-1]:
+        is_free[picture.pixels] = False
+    if is_free.any():
+        index = int(np.flatnonzero(is_free)[-1])
         entry = np.array([wanted], np.uint16) * (OPAQUE // 255)
         palette = np.concatenate([picture.palette[:index], entry, picture.palette[index + 1 :]])
         return replace(picture, palette=palette), index
@@ -311,12 +316,3 @@ def _palette_entry(picture: Picture, text: str | None) -> Filled:
         f"the palette is full and lacks the colour {wanted}; "
         f"the nearest is {tuple(table[nearest].tolist())}: pass --value index:{nearest}"
     )
-
-
-def _free_entry(picture: Picture, count: int) -> int | None:
-    """A palette index for a new colour: the next one, else one that no pixel uses, else None."""
-    if count <= picture.top:
-        return count
-    is_used = np.zeros(count, bool)
-    is_used[picture.pixels] = True
-    return None if is_used.all() else int(np.flatnonzero(~is_used)[-1])

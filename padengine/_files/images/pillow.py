@@ -50,9 +50,7 @@ def read(job: FileJob, *, is_turned: bool) -> Loaded:
         try:
             image = Image.open(file)
         except UnidentifiedImageError:
-            raise ArgumentError(
-                f"{source} is not a .npy file, a Zarr folder or an image that Pillow can read"
-            ) from None
+            raise ArgumentError(f"{source} is not a .npy file, Zarr or a readable image") from None
         if loss := _loss(image, source):
             raise ArgumentError(f"{source} {loss}")
         if image.format == "PPM" and image.tile[0].codec_name != "raw" and image.mode != "1":

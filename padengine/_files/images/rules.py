@@ -53,10 +53,6 @@ def _always(change: Change) -> bool:
     return True
 
 
-def _shifted_or_cut(change: Change) -> bool:
-    return change.has_moved or change.is_cropped
-
-
 def is_copied(what: str, change: Change) -> bool:
     """Whether to copy bytes that we do not understand. The user is told either way."""
     notify(Fate.CUT if change.is_cropped else Fate.COPIED, what)
@@ -172,7 +168,7 @@ RULES = (
     TagRule("the stored statistics", (280, 281, 340, 341), _REFRAMED),
     TagRule("Photoshop's paths, guides or slices", _PHOTOSHOP_POSITIONS, _REFRAMED),
     TagRule("the subject's place", _SUBJECT, _MOVED),
-    TagRule("the marked regions", _PIXEL_REGIONS, _shifted_or_cut),
+    TagRule("the marked regions", _PIXEL_REGIONS, lambda c: c.has_moved or c.is_cropped),
     TagRule("the marked regions", _RELATIVE_REGIONS, _REFRAMED),
     TagRule("the editor's crop", ("crs:Crop*", "crs:HasCrop"), _REFRAMED),
     TagRule("the depth map", ["GDepth:*", "GImage:*"], _REFRAMED),
@@ -188,9 +184,8 @@ _BY_PREFIX = {str(key)[:-1]: rule for key, rule in _BY_KEY.items() if str(key).e
 
 
 def _rule_for(key: int | str) -> TagRule | None:
-    if key in _BY_KEY or isinstance(key, int):
-        return _BY_KEY.get(key)
-    return next((rule for prefix, rule in _BY_PREFIX.items() if key.startswith(prefix)), None)
+    by_prefix = (rule for prefix, rule in _BY_PREFIX.items() if str(key).startswith(prefix))
+    return _BY_KEY.get(key) or next(by_prefix, None)
 
 
 def updates(fields: Fields, change: Change, name: Callable[[Any], str] = str) -> dict[Any, Any]:

@@ -6,7 +6,7 @@ Pillow would change the types and the text of tags, and both it and tifffile mov
 import io
 import math
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import IO, Any, NamedTuple
 
@@ -96,12 +96,13 @@ class Layout(NamedTuple):
                 tags.append(Tag(code, kind, bytes(numbers) if dtype == "u1" else numbers, at))
         return tags, link.unpack(table[rows * row.size :].ljust(link.size, b"\0"))[0]
 
-    def append(self, file: IO[bytes], tags: Iterable[Tag]) -> int:
+    def append(self, file: IO[bytes], tags: list[Tag]) -> int:
         """Add a table to the end of `file`, and return its offset. It ends with an empty link."""
         (count, row, link), rows = self._structs(), []
+        nested = {tag.code: self.append(file, tag.value) for tag in tags if tag.code in POINTERS}
         for tag in sorted(tags, key=lambda tag: tag.code):
-            if tag.code in POINTERS:  # Its row holds the offset of the nested table.
-                tag = Tag(tag.code, LONG8 if self.is_big else LONG, [self.append(file, tag.value)])
+            if tag.code in nested:  # The row of a nested table holds its offset.
+                tag = Tag(tag.code, LONG8 if self.is_big else LONG, [nested[tag.code]])
             dtype, data = np.dtype(self.byteorder + FORMATS[tag.kind]), tag.value
             data = data if isinstance(data, bytes) else np.asarray(data, dtype.base).tobytes()
             length = len(data) // dtype.itemsize
@@ -110,7 +111,7 @@ class Layout(NamedTuple):
             rows.append(row.pack(tag.code, tag.kind, length, data))
         return _append(file, count.pack(len(rows)) + b"".join(rows) + bytes(link.size))
 
-    def chain(self, file: IO[bytes], tables: Iterable[Iterable[Tag]]) -> None:
+    def chain(self, file: IO[bytes], tables: list[list[Tag]]) -> None:
         """Add `tables` to the end of `file`, and make them its pages."""
         link = self._structs()[-1]
         previous = link.size  # The header links to the first table, and each table to the next.

@@ -47,7 +47,11 @@ def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
         change = _pad_by_gdal(job, staged, beside)
     else:  # It has only a world file.
         change = images.pad_picture(job, staged.path, images.load(job, is_turned=False))
-    _copy_sidecars(staged, beside, change)
+    for ending, destination in beside.new.items():
+        own, is_world = beside.own[ending], ending in WORLD_FILES
+        staged.add(destination, _moved_world_file(own, change) if is_world else own.read_bytes())
+        if not is_world and ending != ".prj":
+            notify(Fate.COPIED, f"the {destination.suffix} file")
 
 
 def _pad_by_gdal(job: FileJob, staged: Staged, beside: Sidecars) -> Change:
@@ -89,24 +93,11 @@ def _pad_picture(job: FileJob, path: Path, page: source.Page, beside: Sidecars) 
     return (job.is_lossy and description.remove(tree, description.NODATA)) or needs_mask
 
 
-def _copy_sidecars(staged: Staged, beside: Sidecars, change: Change) -> None:
-    """Write the result's world file, and the sidecars that are only copied."""
-    for ending, destination in beside.new.items():
-        if ending in WORLD_FILES:
-            staged.add(destination, _moved_world_file(beside.own[ending], change))
-        else:
-            staged.add(destination, beside.own[ending].read_bytes())
-            if ending != ".prj":
-                notify(Fate.COPIED, f"the {destination.suffix} file")
-
-
 def _moved_world_file(path: Path, change: Change) -> bytes:
     lines = re.match(_LINE * 6, path.read_bytes().removeprefix(codecs.BOM_UTF8))
     place = lines and affine.loadsw(b" ".join(lines.groups()).decode().replace(",", "."))
     if not place or place.is_degenerate:
-        raise source.unusable(
-            path, "a world file is six lines of one plain number, in UTF-8 encoding"
-        )
+        raise source.unusable(path, "a world file is six lines of one plain number, in UTF-8")
     return str(affine.dumpsw(place * affine.Affine.translation(-change.left, -change.top))).encode()
 
 

@@ -100,13 +100,6 @@ def remove(tree: Element, paths: Iterable[str]) -> bool:
     return bool(found)
 
 
-def strip(tree: Element) -> None:
-    """Keep only what it takes to show the pixels."""
-    tree[:] = tree.findall(BAND)
-    for band in tree:
-        band[:] = [node for node in band if node.tag in HOW_TO_SHOW]
-
-
 def as_dataset(tree: Element) -> Any:
     """An open dataset with this description. It has no pixels, and names no file."""
     return rasterio.open(ElementTree.tostring(tree, "unicode"), driver="VRT")

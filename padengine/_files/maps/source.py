@@ -80,17 +80,13 @@ def reading(image: Path, driver: str, beside: dict[str, Any], header: bytes = b"
         def show(name: str, *parts: Path | bytes) -> str:
             """Where the `parts` overlap, the first counts."""
             link = os.fsencode(f"<VSISparseFile>{''.join(map(region, parts))}</VSISparseFile>")
-            return f"/vsisparse/{stack.enter_context(MemoryFile(link, folder, _plain(name))).name}"
+            name = quote(os.fsencode(name)).replace("%", "_")  # GDAL reads some signs as syntax.
+            return f"/vsisparse/{stack.enter_context(MemoryFile(link, folder, name)).name}"
 
         for name, file in beside.items():
             show(name, file)
         shown = show(image.name, header, image) if header else show(image.name, image)
         yield stack.enter_context(rasterio.open(shown, driver=driver))
-
-
-def _plain(name: str) -> str:
-    """`name` without the characters that GDAL or rasterio would read as syntax."""
-    return quote(os.fsencode(name)).replace("%", "_")
 
 
 class Page(NamedTuple):

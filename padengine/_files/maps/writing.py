@@ -141,7 +141,9 @@ def _border_for(job: FileJob, page: Page) -> _Border:
         alpha = SubElement(tree, BAND, tree.findall(BAND)[0].attrib, band=str(picture.channels))
         SubElement(alpha, "ColorInterp").text = "Alpha"
     if job.request.strip:
-        description.strip(tree)
+        tree[:] = tree.findall(BAND)
+        for band in tree:
+            band[:] = [node for node in band if node.tag in description.HOW_TO_SHOW]
     return _Border(picture, value, needs_mask)
 
 
