@@ -25,6 +25,7 @@ Shape = tuple[int, ...]
 Region = tuple[slice, ...]
 Pairs = tuple[tuple[int, int], ...]
 Reader = Callable[[Region], Any]
+Progress = Callable[[int, int], None]  # It takes the amount just finished, and the amount in all.
 TILE_BYTES = 32 * 2**20
 _MOST_CHUNKS_IN_A_TILE = 128  # Ctrl-C waits while a tile is read.
 _FLAGS = {
@@ -37,8 +38,6 @@ IMAGE_AXES = {
     "axis 1": "the width",
     "shape (2, 2)": "as in '(top,bottom),(left,right)'",
 }
-# Called with the amount just finished and the amount in all.
-Progress = Callable[[int, int], None]
 _EXTENSIONS = {
     "PNG": ".png .apng",
     "JPEG": ".jpg .jpeg .jpe .jfif",

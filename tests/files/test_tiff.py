@@ -73,6 +73,22 @@ def test_packed_samples_keep_their_depth(pad, bits, is_compressed):
         assert (new.pages[0].bitspersample, new.pages[0].compression > 1) == (bits, is_compressed)
 
 
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    ("dtype", "compression", "predictor"),
+    [("?", "packbits", 1), ("i2", "lzw", 2), ("f4", "zlib", 3), ("u2", "packbits", 1)],
+)
+def test_libtiff_reads_the_strips(pad, monkeypatch, dtype, compression, predictor, order):
+    monkeypatch.setattr(tiff_writing, "STRIP_BYTES", 100)
+    x = random_bits((20, 7), dtype)
+    options = {"compression": compression, "predictor": predictor, "byteorder": order}
+    tifffile.imwrite("a.tif", x, photometric="minisblack", **options)
+    pad(f"a.tif b.tif {WIDTH} --mode wrap")
+    assert_same_bytes(imagecodecs.imread("b.tif", codec="tiff"), padded(x, "YX", "wrap"))
+    with tifffile.TiffFile("b.tif") as new:
+        assert new.pages[0].predictor == predictor
+
+
 def test_black_is_black_where_zero_is_white(pad):
     x = random_bits((5, 7), "u2")
     tifffile.imwrite("a.tif", x, photometric="miniswhite")
@@ -218,7 +234,7 @@ def test_pages_that_run_in_a_circle(pad):
 
 
 @pytest.mark.parametrize("axes", ["YXS", "SYX"])
-def test_a_large_frame_is_written_in_parts(pad, monkeypatch, axes):
+def test_a_frame_of_many_strips(pad, monkeypatch, axes):
     monkeypatch.setattr(tiff_writing, "STRIP_BYTES", 100)
     x = random_bits([{"Y": 20, "X": 7, "S": 3}[axis] for axis in axes], "u2")
     tifffile.imwrite("a.tif", x, photometric="rgb", byteorder=">")

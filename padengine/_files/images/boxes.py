@@ -21,7 +21,7 @@ from padengine._files.job import FileJob
 _AVIF_DEPTH, _IS_DEEP = re.compile(rb"av1C..(.)", re.S), 0x40
 # BT.2020 and P3 primaries, or the PQ and HLG curves.
 _NOT_SRGB = re.compile(rb"colrnclx\0([\x09\x0b\x0c]|.\0[\x10\x12])", re.S)
-_SPEED = 8  # The default takes 50 times as long, for a file that is a quarter smaller.
+_SPEED = 8  # AVIF's default takes 50 times as long, for a file a quarter smaller.
 _MOST_THREADS = 8
 _LOCATION = struct.Struct(">HHHII")  # libavif's: item, file, extents (one), offset and length.
 _COLOUR_ITEM = 1

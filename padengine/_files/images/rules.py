@@ -1,4 +1,4 @@
-"""The one table of the metadata that a pad makes false, in any format, and what becomes of it.
+"""The metadata that a pad makes false, and the editing of XMP, Photoshop's resources and IPTC.
 
 Metadata that gives the pixels' position or size is updated. Any that cannot be updated is dropped,
 and the user is told. Bytes that we do not understand are copied by a pad, and dropped by a crop.
@@ -28,7 +28,7 @@ _SCALING_TABLE = re.compile(r'File="[#*+][\d,]+"')
 _IMAGE_START = re.compile("\xff\xd8\xff|\x89PNG")
 # Base64 or hex, in lines or not.
 _ENCODED = re.compile(r"(?a)(?:[\w+/]{60,}+(?:\s|&#\w+;)++){4,}[\w+/=]*|[\w+/]{256,}=*")
-# The rules use the customary prefixes, but a packet may choose others.
+# The rules use XMP's customary prefixes, but a packet may choose others.
 _PREFIXES = {
     "http://ns.adobe.com/exif/1.0/": "exif",
     "http://ns.adobe.com/tiff/1.0/": "tiff",
@@ -41,8 +41,8 @@ _PREFIXES = {
 }
 # minidom would write `&#xA;` in an attribute as a line break, which is read as a space.
 _REFERENCE, _STAND_IN = b"&#", "\U0010fffd".encode()
-_IPTC = 1028
-# Resolution, the names and colours of channels, caption, copyright flag, URL, and IPTC's digest.
+_IPTC = 1028  # The resource of Photoshop's that holds IPTC's records.
+# Photoshop's resolution, channel names and colours, caption, copyright flag, URL and IPTC digest.
 _STILL_TRUE = {1005, 1006, 1007, 1008, 1034, 1035, 1045, 1053, 1061, 1077}
 _COPIES = {1039, 1058, 1059, 1060}  # Of the profile, EXIF and XMP, which are written on their own.
 _COPYRIGHT, _FIRST_BINARY_RECORD = (2, 116), (2, 200)

@@ -112,7 +112,7 @@ def _write_frames(target: IO[bytes], frames: Iterator[_Frame], count: int) -> No
     has_one_table = most_bytes > CLASSIC_BYTES and not is_big
     layout = tags.Layout(source.byteorder, is_big)
     target.write(layout.header)
-    if has_one_table:
+    if has_one_table:  # Leave room for it before the pixels.
         target.write(bytes(len(tags.as_block(exif)) + _TABLE_BYTES))
     tables = []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:

@@ -1,8 +1,8 @@
 """Maps: images with a place, nodata, a mask or a sidecar of GDAL's.
 
 GDAL reads all that and moves it. From TIFF or JPEG 2000 to one of those, it reads and writes the
-pixels too, a tile at a time. Otherwise they take the way of any picture, which keeps the metadata
-and colours that GDAL would drop, and the place goes in sidecars.
+pixels too, a tile at a time. Otherwise the pixels are padded like any picture's, which keeps the
+metadata and colours that GDAL would drop, and the place goes in sidecars.
 """
 
 import codecs
@@ -33,7 +33,7 @@ with needs_extra("images"):
 
 # One map at a time: that bounds the memory, and rasterio's openers are not safe on two threads.
 _LOCK = threading.Lock()
-# What shows that GDAL counts a picture's rows and columns. Statistics do not.
+# If the description has one of these, it refers to the rows and columns as they are stored.
 _POSITIONS = ("GeoTransform", "GCPList", "Metadata[@domain]", "*/NoDataValue")
 # A line of a world file. GDAL would read a word as 0, and stop at the second comma of 1,000,000.
 _NUMBER = rb"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
@@ -65,7 +65,7 @@ def _pad_by_gdal(job: FileJob, staged: Staged, beside: Sidecars) -> Change:
             needs_mask = _pad_picture(job, staged.path, first, beside)
         elif job.kind == "TIFF":
             writing.write_tiff(job, staged.path, [first, *rest])
-            needs_mask = False  # It holds its own.
+            needs_mask = False  # A TIFF holds its mask inside.
         else:
             needs_mask = writing.write_jpeg2000(job, staged.path, first)
         if not job.request.strip:
@@ -89,7 +89,7 @@ def _pad_picture(job: FileJob, path: Path, page: source.Page, beside: Sidecars) 
     value, needs_mask = writing.value_for(job, picture, dataset)
     job = job._replace(request=job.request._replace(value=value))
     images.pad_picture(job, path, loaded._replace(picture=picture))
-    # Among inexact pixels, a mask takes the place of nodata.
+    # Lossy compression would change the nodata pixels, so a mask marks them instead.
     return (job.is_lossy and description.remove(tree, description.NODATA)) or needs_mask
 
 

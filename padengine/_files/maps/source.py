@@ -78,7 +78,7 @@ def reading(image: Path, driver: str, beside: dict[str, Any], header: bytes = b"
             return _REGION.format(stack.enter_context(MemoryFile(part)).name, len(part))
 
         def show(name: str, *parts: Path | bytes) -> str:
-            """Where the `parts` overlap, the first counts."""
+            """Add a file made of `parts`, and return its path. The first part covers the rest."""
             link = os.fsencode(f"<VSISparseFile>{''.join(map(region, parts))}</VSISparseFile>")
             name = quote(os.fsencode(name)).replace("%", "_")  # GDAL reads some signs as syntax.
             return f"/vsisparse/{stack.enter_context(MemoryFile(link, folder, name)).name}"
@@ -128,7 +128,7 @@ def pages(job: FileJob, beside: Sidecars, stack: ExitStack) -> Iterator[Page]:
         is_placed = any(tree.find(tag) is not None for tag in ("GeoTransform", "GCPList"))
         if page and rules.PLACE_TAGS & {*page.tags.keys()} and not (is_placed or job.request.strip):
             raise ArgumentError(f"GDAL cannot read the georeferencing of {job.source}; try --strip")
-        # GDAL also lists a TIFF's tags, and a picture's EXIF and texts. Those take their own way.
+        # GDAL also lists a TIFF's tags, and a picture's EXIF and texts. Those are carried apart.
         keys = {item.get("key", "") for item in (tree if container else stated).iter("MDI")}
         copies = "TIFFTAG_" if page else () if container else "EXIF_"
         description.keep_items(tree, {key for key in keys if not key.startswith(copies)}, change)

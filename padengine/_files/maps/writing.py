@@ -282,7 +282,7 @@ def _layout(page: Page, picture: Picture, byteorder: str) -> dict[str, Any]:
 
 
 def _add_tags(path: Path, tables: Iterator[Exif]) -> None:
-    """Add a table's tags to each page. One cannot grow where it is, so all move to the end."""
+    """Add tags to each page. A table has no room to grow, so all move to the file's end."""
     with open_tiff(path) as tiff, path.open("rb+") as file:
         layout, pages = Layout(tiff.byteorder, tiff.is_bigtiff), []
         for page in tiff.pages:
