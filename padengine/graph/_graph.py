@@ -4,11 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from padengine import ArgumentError, ArgumentTypeError, Tensor, tidy
-from padengine.graph._executor import execute
-from padengine.graph._feeds import bind, check_fed
+from padengine.graph._executor import bind, check_fed, execute
 from padengine.graph._nodes import PadNode, integers, reads
-from padengine.graph._operands import Operand
-from padengine.graph._text import label, located, plain
+from padengine.graph._operands import Operand, label, located, plain
 
 
 class Graph:
@@ -94,14 +92,12 @@ class Graph:
         seen: set[int] = set()
         for number, node in enumerate(self.nodes):
             (output,) = node.outputs
-            with located(label("pad node", number, node.name)):
+            with located(label(f"pad node {number}", node.name)):
                 check_range((*reads(node), output), len(self.operands))
                 if self.operands[output].is_constant:
                     raise ArgumentError(f"its output, operand {output}, is a constant")
                 if output in seen:
-                    raise ArgumentError(
-                        f"an earlier node reads or writes its output, operand {output}"
-                    )
+                    raise ArgumentError(f"an earlier node reads or writes operand {output}")
             seen.update(reads(node), node.outputs)
 
     def _chosen(self, nodes: Iterable[PadNode | int] | None) -> dict[int, PadNode]:
@@ -128,9 +124,7 @@ def check_range(indices: Iterable[int], count: int) -> None:
     """Refuse an index that is not in a table of `count` operands."""
     for index in indices:
         if not 0 <= index < count:
-            raise ArgumentError(
-                f"operand index {index} is out of range; there are {count} operands"
-            )
+            raise ArgumentError(f"operand index {index} is out of range; the table has {count}")
 
 
 def _all_of(kind: type, name: str, entries: Any) -> tuple[Any, ...]:

@@ -9,20 +9,16 @@ from PIL import GifImagePlugin, Image
 
 from padengine import ArgumentError
 from padengine._files.images import png
-from padengine._files.images.colours import fill_for, padded
-from padengine._files.images.picture import OPAQUE, Picture, Pixels, cannot_keep
-from padengine._files.images.pillow_reading import ANIMATED, Loaded
-from padengine._files.images.pillow_writing import as_image, settings_for
-from padengine._files.notices import Fate, notify
-from padengine._files.request import FileJob, Request
-from padengine._places import Change
+from padengine._files.images.picture import OPAQUE, Picture, Pixels, cannot_keep, fill_for, padded
+from padengine._files.images.pillow import ANIMATED, Loaded, settings_for
+from padengine._files.job import Fate, FileJob, Request, notify
 
 _MOST_WEBP_PLAYS = 65535
 _KEEP, _ERASE = 1, 2  # What becomes of a GIF's frame before the next is drawn.
 _CLEAR = 0  # Transparent, as `_packed` gives it.
 
 
-def pad(job: FileJob, target: IO[bytes], loaded: Loaded, change: Change) -> None:
+def pad(job: FileJob, target: IO[bytes], loaded: Loaded) -> None:
     """Write the padded animation."""
     kind, (first, metadata, _, animation) = job.kind, loaded
     assert animation
@@ -43,13 +39,13 @@ def pad(job: FileJob, target: IO[bytes], loaded: Loaded, change: Change) -> None
     if kind == "GIF":
         _write_gif(target, frames, durations, plays, metadata.comment)
         return
-    head, *rest = (as_image(frame, kind) for frame in frames)
+    head, *rest = (frame.as_image(kind) for frame in frames)
     options: dict[str, Any] = {"append_images": rest, "duration": durations, "loop": plays}
     if kind == "PNG":
         head.save(file := io.BytesIO(), kind, save_all=True, default_image=bool(poster), **options)
-        png.write(target, png.chunks_of(file), metadata, change)
+        png.write_chunks(target, png.chunks_of(file), metadata)
     else:
-        options |= settings_for(kind, metadata, job.request.quality)
+        options |= settings_for(job, metadata)
         options["loop"] = min(plays, _MOST_WEBP_PLAYS)
         head.save(target, kind, save_all=True, **options)
 
@@ -90,7 +86,7 @@ def _write_gif(
 
 def _packed(frame: Picture) -> Pixels:
     """One number for each pixel's colour."""
-    rgba = np.asarray(as_image(frame, "GIF").convert("RGBA"))
+    rgba = np.asarray(frame.as_image("GIF").convert("RGBA"))
     if ((rgba[..., 3] != 0) & (rgba[..., 3] != 255)).any():
         raise cannot_keep("GIF", "transparency", ".png")
     return np.where(rgba[..., 3], rgba.view("<u4")[..., 0], _CLEAR)

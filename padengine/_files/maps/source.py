@@ -1,29 +1,51 @@
-"""Opening a map, and refusing one of which GDAL would silently ignore or misread a part."""
+"""Opening a map, and refusing one of which GDAL would silently ignore or misread a part.
+
+GDAL opens the overviews and masks beside an image with any of its drivers, and some of those fetch
+other paths and URLs. So it reads a virtual folder, which holds only files that we have checked.
+"""
 
 import codecs
+import logging
+import os
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 import numpy as np
 import rasterio
 from PIL import Image
 from rasterio.enums import MaskFlags
+from rasterio.io import MemoryFile
 from tifffile import PHOTOMETRIC, TiffPage
 
 from padengine import ArgumentError
 from padengine._files import sidecars
-from padengine._files.images import container_of, jpeg2000, rules, tiff_reading, tiff_tags
+from padengine._files.images import boxes, container_of, rules, tiff
 from padengine._files.images.metadata import Metadata
+from padengine._files.job import FileJob
 from padengine._files.maps import description
-from padengine._files.maps.access import reading
-from padengine._files.request import FileJob
 from padengine._files.sidecars import Sidecars
 from padengine._places import Change
 
+SETTINGS = {
+    "GDAL_CACHEMAX": 96 * 2**20,
+    "GDAL_NUM_THREADS": min(os.cpu_count() or 1, 4),
+    "GTIFF_DIRECT_IO": True,  # Uncompressed pixels skip the cache, and are read twice as fast.
+    # The user's own settings must not hide a sidecar or a mask.
+    "GDAL_TIFF_INTERNAL_MASK": True,
+    "GDAL_PAM_ENABLED": True,
+    "GDAL_DISABLE_READDIR_ON_OPEN": False,
+}
+# GDAL's /vsisparse/ reads a file that lists such regions as if it held their bytes.
+_REGION = (
+    "<SubfileRegion><Filename>{0}</Filename><RegionLength>{1}</RegionLength>"
+    "<SourceOffset>0</SourceOffset><DestinationOffset>0</DestinationOffset></SubfileRegion>"
+)
 DRIVERS = {
     "TIFF": "GTiff",
     "JPEG2000": "JP2OpenJPEG",
@@ -36,6 +58,35 @@ _TEXTS = (sidecars.MAPINFO, *sidecars.RPC_FILES, ".imd")
 _WAY_OUT = "or pass --strip to write the pixels alone"
 _MADE_BY_GDAL = {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata}
 _COLOURS = {"MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "SEPARATED", "YCBCR"}
+
+# Silence the log. Serious faults raise an error, which the command prints as one line.
+logging.getLogger("rasterio").addHandler(logging.NullHandler())
+
+
+@contextmanager
+def reading(image: Path, driver: str, beside: dict[str, Any], header: bytes = b"") -> Iterator[Any]:
+    """Yield `image`, opened by `driver` alone, in a folder whose other files are `beside`.
+
+    Those are paths or bytes. `header` takes the place of the image's first bytes.
+    """
+    folder = os.urandom(8).hex()
+    with ExitStack() as stack:
+
+        def region(part: Path | bytes) -> str:
+            if isinstance(part, Path):
+                return _REGION.format(escape(os.path.abspath(part)), part.stat().st_size)
+            return _REGION.format(stack.enter_context(MemoryFile(part)).name, len(part))
+
+        def show(name: str, *parts: Path | bytes) -> str:
+            """Add a file made of `parts`, and return its path. The first part covers the rest."""
+            link = os.fsencode(f"<VSISparseFile>{''.join(map(region, parts))}</VSISparseFile>")
+            name = quote(os.fsencode(name)).replace("%", "_")  # GDAL reads some signs as syntax.
+            return f"/vsisparse/{stack.enter_context(MemoryFile(link, folder, name)).name}"
+
+        for name, file in beside.items():
+            show(name, file)
+        shown = show(image.name, header, image) if header else show(image.name, image)
+        yield stack.enter_context(rasterio.open(shown, driver=driver))
 
 
 class Page(NamedTuple):
@@ -50,9 +101,7 @@ class Page(NamedTuple):
 def driver_for(kind: str | None, path: Path) -> str:
     """GDAL's driver for format `kind`. It is the only one that may open the file."""
     if kind not in DRIVERS:
-        raise ArgumentError(
-            f"{path}: GDAL cannot open a map in {kind} format; convert it, {_WAY_OUT}"
-        )
+        raise ArgumentError(f"GDAL cannot open a map in {kind} format; convert {path}, {_WAY_OUT}")
     return DRIVERS[kind]
 
 
@@ -64,8 +113,8 @@ def has_mask(dataset: Any) -> bool:
 def metadata_of(job: FileJob, page: Page) -> Metadata:
     """What a TIFF or a JPEG 2000 file holds that is not GDAL's."""
     if page.tiff:
-        return tiff_tags.metadata_of(page.tiff, left_out=rules.GDAL_TAGS)
-    return jpeg2000.metadata_of(job.source)
+        return tiff.metadata_of(page.tiff, left_out=rules.GDAL_TAGS)
+    return boxes.jpeg2000_metadata(job.source)
 
 
 def pages(job: FileJob, beside: Sidecars, stack: ExitStack) -> Iterator[Page]:
@@ -73,23 +122,23 @@ def pages(job: FileJob, beside: Sidecars, stack: ExitStack) -> Iterator[Page]:
     stated, container = _aux_xml(beside), container_of(job.source)
     main = _opened(job.source, beside, stated, stack)
     found = _tiff_pages(job.source, main, stack) if container == "TIFF" else [(main, None)]
-    for dataset, tiff in found:
+    for dataset, page in found:
         change = job.change(dataset.shape)
         tree = description.described(dataset, change)
         is_placed = any(tree.find(tag) is not None for tag in ("GeoTransform", "GCPList"))
-        if tiff and rules.PLACE_TAGS & {*tiff.tags.keys()} and not (is_placed or job.request.strip):
+        if page and rules.PLACE_TAGS & {*page.tags.keys()} and not (is_placed or job.request.strip):
             raise ArgumentError(f"GDAL cannot read the georeferencing of {job.source}; try --strip")
-        # GDAL also lists a TIFF's tags, and a picture's EXIF and texts. Those take their own way.
+        # GDAL also lists a TIFF's tags, and a picture's EXIF and texts. Those are carried apart.
         keys = {item.get("key", "") for item in (tree if container else stated).iter("MDI")}
-        copies = "TIFFTAG_" if tiff else () if container else "EXIF_"
+        copies = "TIFFTAG_" if page else () if container else "EXIF_"
         description.keep_items(tree, {key for key in keys if not key.startswith(copies)}, change)
-        yield Page(dataset, tiff, tree, change)
+        yield Page(dataset, page, tree, change)
 
 
 def _tiff_pages(path: Path, main: Any, stack: ExitStack) -> Iterator[tuple[Any, TiffPage | None]]:
-    file = stack.enter_context(tiff_reading.open_tiff(path))
-    images = [page for page in tiff_reading.pages_of(file) if not page.is_mask]
-    if tiff_reading.is_unusual_stack(images):
+    file = stack.enter_context(tiff.open_tiff(path))
+    images = [page for page in tiff.pages_of(file) if not page.is_mask]
+    if tiff.is_unusual_stack(images):
         raise ArgumentError(f"{path} is a map with unlike pages, or an ImageJ or tifffile stack")
     for page in images:
         # GDAL would read the missing rows of an uncompressed file as whatever was in memory.
@@ -111,7 +160,10 @@ def _tiff_pages(path: Path, main: Any, stack: ExitStack) -> Iterator[tuple[Any, 
 
 def _opened(path: Path, beside: Sidecars, stated: ElementTree.Element, stack: ExitStack) -> Any:
     """The map at `path`, whose .aux.xml is `stated`. Raise if GDAL would ignore a sidecar."""
-    own, driver = beside.own, driver_for(container_of(path) or _picture_format(path), path)
+    if not (kind := container_of(path)):
+        with Image.open(path) as image:
+            kind = image.format
+    own, driver = beside.own, driver_for(kind, path)
     if unread := next((own[e] for e in sidecars.UNSUPPORTED if e in own), None):
         raise unusable(unread, "it may hold the place, in a format that is not supported")
     # GDAL would take a byte order mark for text, and ignores XML that has a declaration.
@@ -126,10 +178,9 @@ def _opened(path: Path, beside: Sidecars, stated: ElementTree.Element, stack: Ex
     shown = {sidecars.sidecar(path, ending).name: file for ending, file in files.items()}
     dataset = stack.enter_context(reading(path, driver, shown | {h.name: h for h in beside.hints}))
     _checked(dataset, path)
-    transform = stated.findtext("GeoTransform", "0,1,0,0,0,1").split(",")
+    has_place = stated.findtext("GeoTransform", "0,1,0,0,0,1").count(",") == 5
     is_read = {
-        sidecars.AUX_XML: len(transform) == 6
-        and bool(dataset.crs or not stated.findtext("SRS", "").strip()),
+        sidecars.AUX_XML: has_place and (dataset.crs or not stated.findtext("SRS", "").strip()),
         sidecars.MASK: has_mask(dataset),
         sidecars.MAPINFO: not dataset.transform.is_identity or bool(dataset.gcps[0]),
         **dict.fromkeys(sidecars.RPC_FILES, "LINE_OFF" in dataset.tags(ns="RPC")),
@@ -149,11 +200,6 @@ def _aux_xml(beside: Sidecars) -> ElementTree.Element:
         return ElementTree.fromstring(path.read_bytes().decode("utf-8-sig", "replace"))
     except ElementTree.ParseError as error:
         raise unusable(path, f"it is not XML in UTF-8 encoding ({error})") from None
-
-
-def _picture_format(path: Path) -> str | None:
-    with Image.open(path) as image:
-        return image.format
 
 
 def unusable(path: Path, cause: str) -> ArgumentError:
