@@ -38,7 +38,7 @@ from padengine._runtime.threads import get_num_threads, set_num_threads
 from padengine._tensors.accounting import assert_no_leaks, dispose, keep, memory, profile, tidy
 from padengine._tensors.tensor import Tensor, tensor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "ArgumentError",

@@ -87,6 +87,10 @@ def loaded(values: Any, op: str, name: str, depth: int = MOST_AXES) -> Any:
     if not needs_loading(values):
         return values
     if is_on_a_device(values):
+        if hasattr(kind, "__array__"):
+            # JAX copies its array to the host. torch and CuPy refuse to.
+            with suppress(RuntimeError, TypeError):
+                return np.asarray(values)
         return device_readers[0](op, name, values).numpy()
     if hasattr(kind, "__dask_graph__"):
         return values.compute()

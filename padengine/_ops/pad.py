@@ -44,8 +44,8 @@ def pad(
     """Pad `x` in mode `constant`, `reflect`, `symmetric`, `edge` or `wrap`, by any width.
 
     `paddings` is an int, one pair, a pair per axis or `{axis: int or pair}`. Negative widths crop
-    first. `constant_value` is a scalar, or an array that broadcasts over the unpadded axes: so
-    `(0, 100)` is a colour, and not before and after as in NumPy's `constant_values`.
+    first. `constant_value` is a scalar, or an array that broadcasts over the unpadded axes, such
+    as a colour.
 
     For sides that differ, `mode` is an entry per axis or `{axis: entry}`, where an entry is a name
     or a (before, after) pair, and `constant_value` is `{axis: value or (before, after)}`.

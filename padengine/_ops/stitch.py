@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from padengine._arguments.fits import as_starts, read_weights, weights_of_middle
-from padengine._arguments.values import plain_array
+from padengine._arguments.values import as_lazy, plain_array
 from padengine._arguments.widths import as_axes, pair_or_int_per_axis
 from padengine._call.box import Pairs
 from padengine._call.call import MOST_BYTES
@@ -79,6 +79,11 @@ def cells_of(op: str, name: str, values: Any) -> Array:
 
 def assignable(op: str, out: Any, is_blended: bool) -> Any:
     """`out` as a plain array on the same memory, unless it is lazy."""
+    if (lazy := as_lazy(out)) is not None and lazy.dtype != out.dtype:
+        raise ArgumentTypeError(
+            f"{op}: 'out' is a netCDF4 variable that packs {lazy.dtype} into {out.dtype}, which "
+            "would round or wrap; write to an array first, or call out.set_auto_scale(False)"
+        )
     if all(hasattr(out, name) for name in ("__setitem__", "shape", "dtype")):
         if isinstance(out.dtype, np.dtype) and not isinstance(out, np.ndarray):
             return out

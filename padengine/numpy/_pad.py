@@ -92,10 +92,9 @@ def pad(
     a function                      any
     ==============================  ===================
 
-    `constant_values=(0, 100)` is before and after, unlike the colour `constant_value=(0, 100)` of
-    `padengine.pad`. Modes constant, reflect, symmetric, edge and wrap can be combined: `mode` may
-    be an entry per axis or `{axis: entry}`, each a name or a (before, after) pair. With any mode
-    but a function, `dtype`, `mean`, `std` and `table` convert the cells, as in `padengine.pad`.
+    Modes constant, reflect, symmetric, edge and wrap can be combined: `mode` may be an entry per
+    axis or `{axis: entry}`, each a name or a (before, after) pair. With any mode but a function,
+    `dtype`, `mean`, `std` and `table` convert the cells, as in `padengine.pad`.
 
     `out` is an array or memmap with any strides, or a tensor from `from_native`. One with the wrong
     shape or dtype, a read-only one and one that overlaps `array` are refused.

@@ -59,3 +59,12 @@ def test_no_border_is_computed_from_a_masked_cell(options):
 def test_a_batch_mask_of_an_absurd_size():
     with pytest.raises(pe.OutOfMemoryError):
         batch_mask([[1]] * 4, (2**62,))
+
+
+def test_a_packed_variable_is_no_place_to_stitch_to(variable):
+    with pytest.raises(pe.ArgumentTypeError, match="packs float64 into int16"):
+        stitch([np.arange(6, dtype="i2")], [0], variable)
+    assert variable[:].tolist() == CELLS.tolist()
+    variable.set_auto_scale(False)
+    stitch([np.arange(6, dtype="i2")], [0], variable)
+    assert variable[:].tolist() == [*range(6)]

@@ -196,3 +196,13 @@ def test_a_steady_loop_sends_its_pixels_and_little_else(name, keyword, monkeypat
             run(height)
     pixels = 3 * 4 * (29 + 27 + 30) * 30 * 2
     assert not made and pixels <= sum(sent) < pixels + 3 * 2048
+
+
+def test_an_array_that_gives_numpy_its_cells_is_padded_as_numpy_pads_it():
+    class LikeJax:
+        __cuda_array_interface__ = None
+
+        def __array__(self, dtype=None, copy=None):
+            return X
+
+    assert_same_bytes(pe.numpy.pad(LikeJax(), 1), np.pad(X, 1))

@@ -1,0 +1,1 @@
+"""The paths that pickles from 0.3 name."""

@@ -1,0 +1,3 @@
+"""A quantised tensor that 0.3 pickled looks for its class here."""
+
+from padengine._arguments.conversions import Quantization as Quantization
