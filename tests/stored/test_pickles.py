@@ -34,4 +34,5 @@ def test_a_model_gives_what_it_gave(saved, name, expected):
 
 
 def test_a_collate_function_keeps_its_arguments(saved):
-    assert saved["collate"]([torch.ones(1), torch.ones(2)]).tolist() == [[1, 0, 0], [1, 1, 0]]
+    batch, _ = saved["collate"]([torch.ones(1), torch.ones(2)])
+    assert batch.tolist() == [[1, 0, 0], [1, 1, 0]]
