@@ -291,7 +291,6 @@ class Objects(Record):
     int64_dtype: PyObject
     dict_type: PyObject
     type_type: PyObject
-    function_type: PyObject
     number_types: PyObject  # a dict: `None` for NumPy's scalar types, and `True` for their dtypes'
     alignments: PyObject  # a dict from each name to how many halves of the slack go before
     overflows: PyObject  # a dict from each name to its place in `OVERFLOWS`

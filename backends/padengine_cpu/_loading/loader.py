@@ -76,7 +76,7 @@ def load(code: Code, short_way: ShortWay) -> Callable[..., None]:
 
 
 def _known_objects(short_way: ShortWay) -> dict[str, object]:
-    kinds = (bool, int, float, str, tuple, list, dict, type, type(load))
+    kinds = (bool, int, float, str, tuple, list, dict, type)
     dtypes = [np.dtype(code) for code in "?bBhHiIlLqQefdFD"]
     return {
         **{f"{kind.__name__}_type": kind for kind in kinds},

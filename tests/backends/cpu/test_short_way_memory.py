@@ -5,6 +5,7 @@ import random
 import sys
 import threading
 import tracemalloc
+import weakref
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -49,6 +50,16 @@ def test_an_exception_in_what_it_calls_arrives_and_leaks_nothing(name, error):
     del function
     forget_plans()  # A border keeps its dtype.
     assert (sys.getrefcount(x), sys.getrefcount(x.dtype)) == before
+
+
+def test_the_cache_keeps_no_function_of_the_callers():
+    functions = [lambda *_: None, lambda: None]
+    references = list(map(weakref.ref, functions))
+    with calling():
+        pad(X, 1, functions[0])
+        pad(X, 1, functions[0], helper=functions[1])
+    functions.clear()
+    assert [reference() for reference in references] == [None, None]
 
 
 def test_every_allocation_may_fail():

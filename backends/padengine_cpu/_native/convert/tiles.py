@@ -19,7 +19,7 @@ from padengine_cpu._records import CACHE_LINE, WORD, Address, Job, Path, Record
 
 _WIDEST_ELEMENT = 8
 _LONGEST_SHORT_ROW = 512
-_FEWEST_SHUFFLED = 3  # elements: for fewer, a vectors.shuffle is no quicker than a copy of each
+_FEWEST_SHUFFLED = 3  # elements: for fewer, a shuffle is no quicker than a copy of each
 
 
 class Gather(Record):

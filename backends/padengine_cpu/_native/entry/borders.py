@@ -22,7 +22,7 @@ class Found(Tuple):
 
     packed: Bytes  # `None` if the call is left to Python
     dtype: DType  # the result's
-    reading: PyObject  # the copy that was read
+    reading: Tuple  # the copy that was read
     source_dtype: DType
 
 
@@ -64,8 +64,7 @@ def _append_array(at: Address, end: Address, array: Array) -> Address:
 @native
 def _describe(objects: Objects, at: Address, end: Address, value: PyObject) -> Address:
     kind = type_of(value)
-    is_code = kind == objects.type_type or kind == objects.function_type
-    if value == objects.none or kind == objects.bool_type or is_code:
+    if value == objects.none or kind == objects.bool_type or kind == objects.type_type:
         return _append_word(at, end, value)
     at = _append_word(at, end, kind + 1)  # It is odd, and so no object's address.
     if not at:
@@ -98,11 +97,16 @@ def _describe(objects: Objects, at: Address, end: Address, value: PyObject) -> A
 
 
 @native
-def _key(objects: Objects, reading: PyObject, rank: int, dtype: DType) -> PyObject:
-    """A new reference to the key, or 0."""
+def _key(objects: Objects, reading: Tuple, rank: int, dtype: DType) -> PyObject:
+    """A new reference to the key, or 0.
+
+    The reader is the only function in a key. The cache would keep a caller's closure alive.
+    """
     key, code = Words(stack_memory(_KEY_BYTES)), number_code(dtype)
-    key[0], key[1] = 2 * rank + (code != 0), code or dtype
-    end = _describe(objects, key + 2 * WORD, key + _KEY_BYTES, reading)
+    key[0], key[1], key[2] = 2 * rank + (code != 0), code or dtype, reading.items[0]
+    end = key + 3 * WORD
+    for index in range(1, reading.length):
+        end = _describe(objects, end, key + _KEY_BYTES, reading.items[index])
     if not end:
         host.clear_error()  # Text that is not Unicode is left to Python too.
     return host.new_bytes(key, end - key) if end else 0
@@ -111,7 +115,7 @@ def _key(objects: Objects, reading: PyObject, rank: int, dtype: DType) -> PyObje
 @native
 def find_border(objects: Objects, reading: PyObject, rank: int, dtype: DType) -> Found:
     """A new reference to what `read_border` gives for these, or 0."""
-    key = _key(objects, reading, rank, dtype)
+    key = _key(objects, Tuple(reading), rank, dtype)
     if not key:
         return Found(0)
     found = Found(host.get_item(objects.plans, key))
