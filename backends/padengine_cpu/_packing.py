@@ -28,8 +28,10 @@ _LARGEST_INT32_IN_A_FLOAT = 2**31 - 128
 
 
 def packed_border(border: Border) -> bytes | None:
-    """A `PackedBorder`, with all that follows it. `None` if no loop can do its conversion."""
+    """A `PackedBorder`, with all that follows it. `None` if the machine code cannot use it."""
     rank, itemsize, conversion = len(border.modes), border.dtype.itemsize, border.conversion
+    if 0 in border.fills[0][0].shape or (conversion and 0 in conversion.shape):
+        return None  # An empty colour has no bytes to read, and fits only an empty result.
     fills = [fill.data for fill in chain(*border.fills)]
     has_side_fills = fills.count(fills[0]) < len(fills)
     fills, colour = fills if has_side_fills else fills[:1], border.fills[0][0].shape

@@ -75,7 +75,7 @@ class Border(Derives):
         """The shape of each argument that varies along some axis, by the argument's name."""
         shapes = {"constant_value": self.fills[0][0].shape} if self.fills else {}
         shapes |= self.conversion._shapes() if self.conversion else {}
-        return {name: shape for name, shape in shapes.items() if max(shape, default=1) != 1}
+        return {name: shape for name, shape in shapes.items() if set(shape) - {1}}
 
 
 class Padding(NamedTuple):
@@ -93,7 +93,8 @@ def checked(op: str, box: Box, border: Border) -> Padding:
     for name, shape in border._colours.items():
         for axis, (count, span) in enumerate(zip(shape, box, strict=True)):
             if count != 1 and (span.is_padded or count != span.length):
-                allowed = "1, as that axis is padded" if span.is_padded else f"1 or {span.length}"
+                lengths = "1" if span.length == 1 else f"1 or {span.length}"
+                allowed = "1, as that axis is padded" if span.is_padded else lengths
                 raise ArgumentError(
                     f"{op}: '{name}', read as shape {shape}, has length {count} "
                     f"on axis {axis}; it must be {allowed}{_colour_remedy(count, axis, box)}"

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,6 +113,15 @@ def _decline(*_: object) -> Any:
     return NotImplemented
 
 
+def _copied(value: Any) -> Any:
+    """A copy of the lists, dicts and arrays in `value`. `deepcopy` would also change its dtypes."""
+    if (kind := type(value)) is dict:
+        return dict(_copied(list(value.items())))
+    if kind is list or kind is tuple:
+        return kind(map(_copied, value))
+    return value.copy() if kind is np.ndarray else value
+
+
 class ShortWay:
     """Functions that front ends try first, if the kernel `Pad` has this as its `short_way`.
 
@@ -139,7 +147,7 @@ class ShortWay:
         Cache the border under that copy, since another thread may change a list in the original.
         """
         make_room()
-        reader, *options = frozen = deepcopy(reading)
+        reader, *options = frozen = _copied(reading)
         try:
             return reader(Outline((0,) * rank, dtype), *options), frozen
         except Exception:  # The long way raises it again, in its turn among the other arguments'.

@@ -10,8 +10,10 @@ import pytest
 import padengine as pe
 import properties
 import strategies as some
-from helpers import assert_same_bytes, random_bits, run_isolated
+from cpu_paths import calling
+from helpers import assert_same_bytes, forget_plans, random_bits, run_isolated
 from padengine.numpy import fill_halo, pad, pad_batch, unpad, window
+from padengine_cpu._loading import loader
 from short_way_helpers import CALLS, NUMBERS, ODD, a_torch_pad, is_taken_and_agrees, recording
 
 X = np.arange(12.0).reshape(3, 4)
@@ -159,6 +161,36 @@ def test_a_border_is_found_by_value():
         assert is_taken_and_agrees(partial(pad, X, 1, constant_values=value))
     for dtype in (int, float, np.dtype("f4"), np.dtype("i4")):
         assert is_taken_and_agrees(partial(pad, X, 1, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f4").newbyteorder("<"), np.dtype("q")])
+def test_a_dtype_is_read_once_and_is_the_results_own(dtype):
+    reads = []
+
+    def read_border(*arguments):
+        reads.append(arguments)
+        return loader._read_border(*arguments)
+
+    forget_plans()
+    with calling(read_border=read_border):
+        assert pad(X, 1, dtype=dtype).dtype is pad(X, 2, dtype=dtype).dtype is dtype
+    assert len(reads) == 1
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 1), (0, 4)])
+def test_an_empty_colour_is_refused(shape):
+    empty, pixels = np.ones(shape), X.astype("u1")
+    for name, call in [
+        ("constant_value", partial(window, X, (-1, 0), (4, 4), "constant", empty)),
+        ("constant_value", partial(pad_batch, [X, X[1:]], constant_value=empty)),
+        ("constant_value", partial(fill_halo, X.copy(), {0: 1}, "constant", empty)),
+        ("constant_value", partial(pe.pad, X, {0: 1}, "constant", empty)),
+        ("mean", partial(pad, X, {0: 1}, mean=empty)),
+        ("table", partial(pad, pixels, {0: 1}, table=np.ones((*shape, 256)))),
+    ]:
+        with recording() as records, pytest.raises(pe.ArgumentError, match=f"'{name}'.*length 0"):
+            call()
+        assert not records
 
 
 def test_a_cast_that_fails_leaves_out_as_it_was():
