@@ -67,7 +67,9 @@ def _describe_arrays(values: Any, found: list[Any]) -> bool:
         elif kind is dict:
             pending += (*value, *value.values())
         elif (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
-            found += (kind, value.dtype, value.shape)
+            # Equal dtypes can differ in their metadata.
+            metadata = value.dtype.metadata is not None and id(value.dtype)
+            found += (kind, value.dtype, value.shape, metadata)
         else:
             return False
     return True

@@ -10,7 +10,7 @@ from padengine._arguments.sides import side_values
 from padengine._arguments.widths import plain_pairs
 from padengine._call.border import Border, Fill, Fills, Padding, padded
 from padengine._call.box import Pairs, pad_box
-from padengine._call.casts import without_junk
+from padengine._call.casts import in_ieee_mode, without_junk
 from padengine._call.conversion import Conversion
 from padengine._call.layout import Array, Shaped, along, raw_items
 from padengine._errors import ArgumentError, ArgumentTypeError
@@ -78,7 +78,7 @@ def value_pairs(name: str, values: Any, rank: int) -> Any:
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> Fill:
     cell = np.zeros(1, dtype)
-    cell[:] = value
+    in_ieee_mode(cell.__setitem__, slice(None), value)  # A cached fill serves every thread.
     return Fill((raw_items(cell) if dtype.names else without_junk(cell)).tobytes())
 
 

@@ -50,7 +50,8 @@ def test_one_cache_holds_every_front_ends_calls_and_can_be_emptied():
 def test_there_is_no_other_cache():
     ours = [m for name, m in sys.modules.items() if name.startswith("padengine")]
     lru = type(functools.cache(len))
-    assert not [v for module in ours for v in vars(module).values() if type(v) is lru]
+    cached = {v.__name__ for module in ours for v in vars(module).values() if type(v) is lru}
+    assert cached <= {"fields_of", "_twin"}  # These take a class, so no call can make them grow.
 
 
 def test_a_new_shape_finds_its_border(backend, monkeypatch):
@@ -113,3 +114,9 @@ def test_no_key_holds_an_array_fill(call):
     finally:
         tracemalloc.stop()
     assert held[-1] - held[3] < 2 * x[0].nbytes
+
+
+def test_a_result_has_the_metadata_of_the_dtype_that_its_own_call_gave():
+    for metadata in ({"enum": {"a": 1}}, None, {"enum": {"b": 1}}):
+        dtype = np.dtype("f2", metadata=metadata) if metadata else np.dtype("f2")
+        assert pe.numpy.pad(X, 1, dtype=dtype).dtype.metadata == metadata

@@ -11,7 +11,7 @@ import pytest
 import oracles
 import padengine as pe
 from conversions import formula
-from helpers import assert_same_bytes, run_isolated
+from helpers import assert_same_bytes, forget_plans, run_isolated
 
 # A word of the C library's fenv_t, and its bits that flush subnormals and that round up.
 BITS = {"x86_64": (7, 0x8040, 0x4000), "aarch64": (0, 1 << 24, 1 << 22)}
@@ -85,6 +85,16 @@ def test_conversions_ignore_the_callers_mode(backend, mode, dtype):
     want = [np.pad(formula(pixels, dtype, 0.1, std), 1) for std in (57.3, 3e38)]
     for a, b in zip(got, [*want, wide[None].astype(dtype)], strict=True):
         assert_same_bytes(a, b)
+
+
+@pytest.mark.parametrize(("mode", "fill"), [(flushing, 1e-40), (rounding_up, 0.7)])
+def test_a_cached_fill_does_not_keep_the_mode_that_it_was_read_in(backend, mode, fill):
+    x = np.ones(2, "f4")
+    forget_plans()
+    with mode() as is_in_force:
+        pe.numpy.pad(x, 1, constant_values=fill)
+        assert is_in_force()
+    assert pe.numpy.pad(x, 1, constant_values=fill)[0] == np.float32(fill)
 
 
 def _workers_born_flushing():
