@@ -92,6 +92,7 @@ class Call(Work, Derives):
     views: Views | None
     target_offset: int
     may_spill: bool
+    _arrays: tuple[NDArray[Any], ...] = ()  # the source of its launch, if that is a tuple
 
     def __init__(
         self,
@@ -126,11 +127,13 @@ class Call(Work, Derives):
     def boxes(self) -> Iterator[tuple[Box, int, Shape, int]]:
         """For each piece: its box, its source's offset and strides, and its target's offset.
 
-        All are in bytes, and the source's offset is that of its cell 0, before any crop.
+        All are in bytes, and the source's offset is that of its cell 0, before any crop. If the
+        source is a tuple, the offset and the strides are those of the piece's own array.
         """
         slot, steps = self.strides[0] if self.is_stack else 0, self.strides[self.is_stack :]
         for number, (box, places) in enumerate(pieces_of(self)):
-            offset, strides = 0, self.source_strides
+            offset = 0
+            strides = self._arrays[number].strides if self._arrays else self.source_strides
             if self.views:
                 offset, strides = (rows[number].tolist() for rows in self.views)
             place = number * slot + sum(map(operator.mul, places, steps))

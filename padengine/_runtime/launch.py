@@ -165,6 +165,8 @@ def launch(
         raise inherited_error(device.name)
     if (kernel := device.kernels.get(work._kernel_name)) is None:
         raise BackendError(f"backend {device.name!r} has no kernel {work._kernel_name!r}")
+    if type(source) is tuple and type(work) is Call:
+        work._arrays = source  # Such a call is never cached, so it has no other launch.
     buffer = None
     if target is None and operands is None:
         target = new_array(work, device.name)

@@ -65,6 +65,21 @@ def test_a_host_kernel_that_does_not_convert_is_given_converted_cells(prop):
     assert calls
 
 
+def test_boxes_give_a_host_kernel_the_strides_of_each_pieces_own_array():
+    backend, x, seen = HostBackend(), np.ones((3, 4), "i2"), []
+
+    def mine(backend, call, source, out):
+        seen.append([strides for _, _, strides, _ in call.boxes()])
+        assert seen[-1] == [array.strides for array in source]
+
+    backend.kernels = {"Pad": mine}
+    with temporary_backend(lambda: backend):
+        pe.numpy.pad_batch([x, x.T, x[:, :2].copy()])
+        pe.numpy.pad_batch([x, x[:, :2].copy()], std=2)
+        pe.numpy.windows(x, [(0, 0)] * 2, 2, flips=[(False, False), (True, False)])
+    assert [len(set(strides)) for strides in seen] == [3, 2, 2]
+
+
 def test_a_wrapper_of_the_cpus_pad_is_never_bypassed():
     kernel, calls = pe.get_kernel("Pad", "cpu"), []
     pe.warm_up()
