@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from contextlib import nullcontext
-from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -93,7 +92,6 @@ def _add(backend: ShaderBackend, elements: Elements, a: Any, b: Any, out: Any) -
         backend._launch(launch, a, out, b)
 
 
-@lru_cache
 def _elementwise(kernel: str, lane: Lane, nbytes: int, limits: Limits) -> list[Launch]:
     """The launches of `add` or `round_sums` that write `nbytes`, a binding at a time."""
     growth = 1 if kernel == "add" else 2  # the bytes read from a buffer for each byte written
