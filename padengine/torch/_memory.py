@@ -100,8 +100,9 @@ class _PooledStorage(Allocation):
             return True
         if sys.getrefcount(self.native) > self._own_references:
             return True
-        # `numpy()` and `share_memory_()` leave a storage that can never grow again.
-        if is_changed := not self.native.resizable() or self.native.nbytes() != self.capacity:
+        # Another process may read a shared storage, and after `numpy()` one can never grow again.
+        is_private = not self.native.is_shared() and self.native.resizable()
+        if is_changed := not is_private or self.native.nbytes() != self.capacity:
             POOL.forget(self)
         return is_changed
 

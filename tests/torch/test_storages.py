@@ -1,6 +1,7 @@
 """A result's storage is torch's own, pooled or not."""
 
 import io
+import sys
 
 import pytest
 import torch
@@ -51,6 +52,16 @@ def test_memory_is_reused_only_when_nothing_holds_it(hold):
     assert pad(LARGE, (1, 1)).data_ptr() != address
     del held
     assert all(pad(LARGE, (1, 1)).untyped_storage().resizable() for _ in range(3))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it shares by descriptor")
+def test_a_result_that_went_to_another_process_is_never_written_again():
+    y = pad(LARGE, (1, 1)).share_memory_()
+    storage = y.untyped_storage()
+    assert storage.nbytes() > y.nbytes  # It is pooled.
+    theirs = torch.empty(0).set_(storage._new_shared_fd_cpu(*storage._share_fd_cpu_()))
+    del y, storage
+    assert not pad(LARGE * 2, (1, 1)).is_shared() and theirs.max() == 1
 
 
 def test_a_saved_result_holds_nothing_of_an_earlier_one():
