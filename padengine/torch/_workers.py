@@ -6,10 +6,15 @@ holds a shared `flock`. The kernel drops that lock with the last descriptor or m
 process and however that ends. Only then may the worker write there again.
 """
 
+import ctypes
+import errno
 import math
+import mmap
 import os
 import sys
 from contextlib import suppress
+from multiprocessing.reduction import ForkingPickler
+from types import SimpleNamespace
 from typing import Any, cast
 
 import torch
@@ -18,6 +23,7 @@ from torch.utils.data import get_worker_info
 
 from padengine._call.call import check_host_fits
 from padengine._call.layout import Order, Shape
+from padengine._errors import OutOfMemoryError
 from padengine._runtime.backends import active_device, start
 from padengine._runtime.contexts import at_fork
 from padengine._runtime.pool import POOL, Allocation, returned
@@ -29,9 +35,11 @@ if sys.platform == "linux":
 
 _SMALLEST_SEGMENT = 2**16  # so that small batches of any size share the same few
 _BATCHES_KEPT = 8  # The pool's default limit grows to this many, however large they are.
+_POPULATE_WRITE = 23  # Linux's advice to get the pages now, and report if they cannot be had
 _readied: set[int] = set()  # the processes in which `ready_worker` has run
 # Gives a storage that maps so many bytes of a descriptor, and keeps a duplicate of that.
 _mapped = torch.UntypedStorage._new_shared_fd_cpu  # type: ignore[attr-defined]
+_sharing: Any = torch.multiprocessing.reductions
 
 
 class _Segment(Allocation):
@@ -48,8 +56,9 @@ class _Segment(Allocation):
         self._reserved = 0
 
     def is_lent(self) -> bool:
-        if super().is_lent():
-            return True
+        return super().is_lent() or self._is_locked()
+
+    def _is_locked(self) -> bool:
         try:
             fcntl.flock(self.native._get_shared_fd(), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
@@ -60,15 +69,51 @@ class _Segment(Allocation):
     def lent(self, nbytes: int) -> Any:
         """A storage on the first `nbytes`, which holds the lock."""
         own = self.native._get_shared_fd()
-        if nbytes > self._reserved:  # Writing to a page that cannot be had would be a SIGBUS.
-            os.posix_fallocate(own, 0, nbytes)
-            self._reserved = nbytes
         descriptor = os.open(f"/proc/self/fd/{own}", os.O_RDWR)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_SH)
-            return _mapped(descriptor, nbytes)
+            if not self._is_locked():  # An emulated kernel may accept a lock and not keep it.
+                raise OSError("locks have no effect")
+            if nbytes > self._reserved:  # Writing to a page that cannot be had would be a SIGBUS.
+                os.posix_fallocate(own, 0, nbytes)
+                self._reserved = nbytes
+            storage = _mapped(descriptor, nbytes)
         finally:
             os.close(descriptor)
+        storage.is_padengine_segment = True
+        return storage
+
+
+def _sent(storage: Any) -> Any:
+    """torch's way to send a storage to another process, except that `_received` gets a segment."""
+    rebuild, arguments = _sharing.reduce_storage(storage)
+    is_ours = rebuild is _sharing.rebuild_storage_fd and hasattr(storage, "is_padengine_segment")
+    return _received if is_ours else rebuild, arguments
+
+
+def _received(kind: type, handle: Any, nbytes: int) -> Any:
+    """torch finds a storage by its file, even an earlier batch that has moved to other memory."""
+    key = _sharing.fd_id(descriptor := handle.detach())
+    if (known := _sharing.storage_from_cache(kind, key)) is not None:
+        is_there = False
+        with suppress(OSError, RuntimeError):  # Its memory now has no descriptor.
+            is_there = _sharing.fd_id(known._get_shared_fd()) == key
+        if not is_there:
+            _sharing.shared_cache.pop(key, None)
+    storage = _sharing.rebuild_storage_fd(kind, SimpleNamespace(detach=lambda: descriptor), nbytes)
+    storage.is_padengine_segment = True
+    return storage
+
+
+def _new_shared(nbytes: int) -> Any:
+    """torch's shared memory. An older torch does not reserve it, so a write could be a SIGBUS."""
+    storage = torch.UntypedStorage._new_shared(nbytes)
+    if sys.platform == "linux":
+        skip, libc = storage.data_ptr() % mmap.PAGESIZE, ctypes.CDLL(None, use_errno=True)
+        pages = ctypes.c_void_p(storage.data_ptr() - skip), ctypes.c_size_t(skip + nbytes)
+        if libc.madvise(*pages, _POPULATE_WRITE) and ctypes.get_errno() == errno.EFAULT:
+            raise OutOfMemoryError(f"collate_fn: /dev/shm has no room for {nbytes:,} more bytes")
+    return storage
 
 
 def new_batch(dtype: torch.dtype, shape: Shape, order: Order) -> NDArray[Any]:
@@ -87,7 +132,7 @@ def new_batch(dtype: torch.dtype, shape: Shape, order: Order) -> NDArray[Any]:
             returned(batch.untyped_storage())
             return borrow(on_storage(segment.native, *layout), batch)
     # Here nothing tells when the batch is gone. A worker would copy any other memory to send it.
-    return borrow(on_storage(returned(torch.UntypedStorage._new_shared(nbytes)), *layout))
+    return borrow(on_storage(returned(_new_shared(nbytes)), *layout))
 
 
 def ready_worker() -> None:
@@ -104,3 +149,4 @@ def _load_for_workers() -> None:
 
 
 at_fork(before=_load_for_workers)
+ForkingPickler.register(torch.UntypedStorage, _sent)

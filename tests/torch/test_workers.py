@@ -3,13 +3,17 @@
 import gc
 import multiprocessing
 import os
+import platform
+import re
 import shutil
 import signal
 import subprocess
 import sys
 from functools import partial
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,6 +25,7 @@ from helpers import run_isolated, run_python
 from padengine.torch import _workers, collate_fn
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="memory is reused on Linux alone")
+KERNEL = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 SIDE = 200  # A batch of one such image has 160,000 bytes.
 HOLDS = {
     "tensor": (lambda batch: batch, lambda held: held),
@@ -160,6 +165,64 @@ def test_what_waits_idle_is_bounded(as_a_worker):
         pe.set_pool_limit(limit)
     pe.empty_pool()
     assert descriptors() == before
+
+
+def _a_batch_that_moves_to_other_memory():
+    _workers.get_worker_info = SimpleNamespace
+    held, segments = [], set()
+
+    def sent(batch):
+        return bytes(ForkingPickler.dumps(batch))
+
+    def from_the_worker(number):  # Other processes have a cache of their own.
+        with mock.patch.object(torch.multiprocessing.reductions, "shared_cache", {}):
+            batch = ForkingPickler.loads(sent(batch_alone([np.full((SIDE, SIDE), number, "u1")])))
+            return sent(batch)  # The consumer sends it on.
+
+    for number in range(6):
+        torch.multiprocessing.set_sharing_strategy("file_descriptor")
+        batch = ForkingPickler.loads(from_the_worker(number))
+        assert ForkingPickler.loads(sent(batch)).data_ptr() == batch.data_ptr()
+        segments.add(segment_of(batch))
+        torch.multiprocessing.set_sharing_strategy("file_system")
+        held.append(batch.share_memory_())
+    assert [batch.mean().item() for batch in held] == [*range(6)] and len(segments) < 6
+
+
+def test_a_consumer_with_another_strategy_never_gets_an_earlier_batch():
+    run_isolated(_a_batch_that_moves_to_other_memory)
+
+
+def _a_child_of_a_worker():
+    _workers.get_worker_info = SimpleNamespace
+    segment = segment_of(batch_alone(images(1)))
+    if not (child := os.fork()):
+        os._exit(segment_of(batch_alone(images(1))) == segment)
+    assert os.waitpid(child, 0)[1] == 0 and segment_of(batch_alone(images(1))) == segment
+
+
+def test_a_workers_child_has_segments_of_its_own():
+    run_isolated(_a_child_of_a_worker)
+
+
+def test_locks_that_have_no_effect_are_not_trusted(as_a_worker, monkeypatch):
+    monkeypatch.setattr(_workers.fcntl, "flock", lambda *_: None)
+    held = [as_a_worker(number) for number in range(4)]
+    assert [batch.mean().item() for batch in held] == [*range(4)]
+
+
+@pytest.mark.skipif(KERNEL < (5, 14), reason="an older kernel cannot be asked for the pages")
+def test_pages_that_torch_did_not_reserve_are_an_error(monkeypatch):
+    def without_pages(nbytes):
+        with open(os.memfd_create("short"), "wb") as file:
+            file.truncate(nbytes)
+            storage = _workers._mapped(file.fileno(), nbytes)
+            file.truncate(0)
+        return storage
+
+    monkeypatch.setattr(torch.UntypedStorage, "_new_shared", without_pages)
+    with pytest.raises(MemoryError, match="/dev/shm has no room"):
+        _workers._new_shared(2**16)
 
 
 def test_without_locks_each_batch_has_new_memory(as_a_worker, monkeypatch):
