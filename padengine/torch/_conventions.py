@@ -157,7 +157,7 @@ def _colour(value: Any, padded_dims: int, rank: int) -> tuple[list[Any], list[in
     while values and all(isinstance(row, ROWS) and len(row) == len(values[0]) for row in values):
         shape.append(len(values[0]))
         values = [unboxed(entry) for row in values for entry in row]
-    if not all(isinstance(entry, _NUMBERS) for entry in values):
+    if not values or not all(isinstance(entry, _NUMBERS) for entry in values):
         raise ArgumentTypeError(
             f"pad: 'value' is {value!r}; it must be a number, one for each channel, or None"
         )

@@ -84,3 +84,9 @@ def test_bad_arguments(mode, value, message):
     with pytest.raises(RuntimeError, match=message) as caught:
         pad(torch.ones(2, 3, 4, dtype=torch.uint8), (1, 1, 1, 1), mode, value)
     assert isinstance(caught.value, pe.PadEngineError)
+
+
+@pytest.mark.parametrize("value", [[], [[]], torch.empty(0), {-1: []}])
+def test_a_colour_with_no_numbers_is_refused(value):
+    with pytest.raises(pe.ArgumentTypeError, match="'value' is"):
+        pad(torch.ones(2, 2, 2), (2, 2), value=value)
