@@ -128,8 +128,7 @@ def new_batch(dtype: torch.dtype, shape: Shape, order: Order) -> NDArray[Any]:
             least = max(nbytes, _SMALLEST_SEGMENT)
             lease = POOL.lend(_Segment, "cpu", range(least, 4 * least), _Segment)
             segment = cast(_Segment, lease.allocation)
-            batch = on_storage(segment.lent(nbytes), *layout)
-            returned(batch.untyped_storage())
+            batch = on_storage(returned(segment.lent(nbytes)), *layout)
             return borrow(on_storage(segment.native, *layout), batch)
     # Here nothing tells when the batch is gone. A worker would copy any other memory to send it.
     return borrow(on_storage(returned(_new_shared(nbytes)), *layout))
