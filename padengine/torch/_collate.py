@@ -17,7 +17,7 @@ from padengine._arguments.spellings import keyword_hint, refuse_keywords
 from padengine._errors import ArgumentError, ArgumentTypeError, BackendError
 from padengine.torch._conventions import Mode, TorchArgumentError, Value, in_torchs_words
 from padengine.torch._memory import on_torchs_threads
-from padengine.torch._stack import OP, Options, Stacked, stack, stack_as_they_are
+from padengine.torch._stack import OP, Options, Stacked, first_of, stack, stack_as_they_are
 from padengine.torch._workers import ready_worker
 
 Path = tuple[Any, ...]  # the keys and positions that lead to a field
@@ -103,10 +103,9 @@ class _Walk:
     def __init__(self, sample: Any, fields: Any, defaults: Options) -> None:
         if not isinstance(fields, Mapping | None):
             raise ArgumentTypeError(f"{OP}: 'fields' must be a dict of options; it is {fields!r}")
-        self._chosen = {
-            _path(name, sample): _options(name, own, defaults)
-            for name, own in (fields or {}).items()
-        }
+        given = [(name, _path(name, sample), own) for name, own in (fields or {}).items()]
+        self._given = {path: own for _, path, own in given}
+        self._chosen = {path: _options(name, own, defaults) for name, path, own in given}
         self._has_fields = fields is not None
         wants_lists = defaults.mask or defaults.max_size is not None or defaults.overflow != "error"
         self._padded_rows = Sequence if self._has_fields else list if wants_lists else ()
@@ -140,14 +139,17 @@ class _Walk:
             raise
         except (RuntimeError, TypeError, ValueError) as error:
             raise _at(path, error, is_named=bool(options)) from error
-        columns = enumerate(zip(*column, strict=True))
+        row = list if self._has_fields and not path else tuple  # Strings come back in this.
+        columns = enumerate(map(row, zip(*column, strict=True)))
         parts = [self.collated(own, (*path, place), options) for place, own in columns]
-        return first._make(parts) if hasattr(first, "_make") else parts
+        if isinstance(first, tuple):
+            return first._make(parts) if hasattr(first, "_make") else parts
+        return _like(first, parts)
 
     def _padded(self, column: Sequence[Any], path: Path, options: Options) -> Stacked | None:
         # Decide by type, not by length: otherwise a batch whose rows happen to be equally long
         # would come out in another structure.
-        first, is_converted = column[0], not self._has_fields and bool(options.conversion)
+        first, is_converted = first_of(column), not self._has_fields and bool(options.conversion)
         is_row = isinstance(first, self._padded_rows) and not isinstance(first, str | bytes)
         is_array = isinstance(first, torch.Tensor | np.ndarray) and first.ndim
         if not (is_array or is_row) or hasattr(first, "_make"):
@@ -163,13 +165,17 @@ class _Walk:
             if not isinstance(sample, Mapping) or sample.keys() != first.keys():
                 keys = list(sample) if isinstance(sample, Mapping) else type(sample).__name__
                 raise _at(path, f"'samples[{index}]' has {keys}, but the first has {list(first)}")
-        for key in first:  # A sample's own mask is fitted as the field that it belongs to is.
-            own = self._chosen.get((*path, key), options)
-            if own and isinstance(own.mask, str) and own.mask in first:
-                self._chosen.setdefault((*path, own.mask), Options(*own[:5], mask=own.mask))
+        chosen = (self._chosen.get((*path, key), options) for key in first)
+        owners = {o.mask: o for o in chosen if o and isinstance(o.mask, str) and o.mask in first}
         masks: dict[str, torch.Tensor] = {}
-        columns = {key: [sample[key] for sample in column] for key in first}
-        parts = {key: self.collated(columns[key], (*path, key), options, masks) for key in first}
+        parts = dict.fromkeys(first)
+        for key in sorted(first, key=owners.__contains__):  # A sample's own masks come last.
+            own, given = owners.get(key), self._given.get((*path, key), {})
+            if own and given is not None:  # It shares its field's fit, but no fill or conversion.
+                has_own_axes = own.mask_axes is not None and key in masks
+                fit = (masks[key].shape[1:], None, None, *own[3:5]) if has_own_axes else own[:5]
+                self._chosen[*path, key] = Options(*fit, mask=key)._replace(**given)
+            parts[key] = self.collated([x[key] for x in column], (*path, key), options, masks)
         return _like(first, parts | {key: mask for key, mask in masks.items() if key not in parts})
 
 
@@ -182,7 +188,7 @@ def _keep_mask(masks: Any, key: str, batch: torch.Tensor, mask: torch.Tensor) ->
     return batch
 
 
-def _like(sample: Any, parts: dict[Any, Any]) -> Any:
+def _like(sample: Any, parts: Any) -> Any:
     """`parts` in the class of `sample`, as torch's collation does it."""
     with suppress(TypeError):
         if not isinstance(sample, MutableMapping):

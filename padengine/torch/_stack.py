@@ -66,12 +66,18 @@ class Options(NamedTuple):
         return {name: own for name in KEYWORDS if (own := getattr(self, name)) is not None}
 
 
+def first_of(column: Sequence[Any]) -> Any:
+    """The member that says what a column holds. An empty list may stand for any array."""
+    return next((x for x in column if type(x) is not list or x), column[0])
+
+
 def stack(column: Sequence[Any], options: Options) -> Stacked | None:
     """Tensors or arrays of rank 1 or more, or lists of numbers. `None` for any other lists."""
-    are_arrays = isinstance(column[0], torch.Tensor | np.ndarray)
+    are_arrays = isinstance(first_of(column), torch.Tensor | np.ndarray)
     if are_arrays and not all(isinstance(x, np.ndarray) for x in column):
         check_nothing_is_lost(OP, "samples", [x for x in column if isinstance(x, np.ndarray)])
         column = [torch.from_numpy(x.copy()) if isinstance(x, np.ndarray) else x for x in column]
+        column = [torch.tensor(x, device="cpu") if type(x) in (list, tuple) else x for x in column]
         for index, x in enumerate(column):
             check_tensor(OP, f"samples[{index}]", x)
         is_tracked = torch.is_grad_enabled() and any(x.requires_grad for x in column)
@@ -93,11 +99,11 @@ def stack(column: Sequence[Any], options: Options) -> Stacked | None:
     return _finished(tensor_of(result[0]), result[1], options)
 
 
-def stack_as_they_are(column: Sequence[Any]) -> Any:
+def stack_as_they_are(column: Any) -> Any:
     """torch's collation. In a worker it stacks with `out=`, which passes no gradient."""
     check_nothing_is_lost(OP, "samples", [x for x in column if isinstance(x, np.ndarray)])
     is_tracked = any(isinstance(x, torch.Tensor) and x.requires_grad for x in column)
-    return torch.stack(list(column)) if is_tracked else default_collate(list(column))
+    return torch.stack(list(column)) if is_tracked else default_collate(column)
 
 
 def _order(layout: Any, rank: int) -> Order:
@@ -198,7 +204,8 @@ def _list_members(column: Sequence[Any], options: Options) -> Members | None:
         leaves = list(chain.from_iterable(leaves))
         kinds = set(map(type, leaves)) or {int}
         if all(issubclass(kind, Number | np.bool_) for kind in kinds):
-            dtype = torch.tensor([kind() for kind in kinds], device="cpu").dtype
+            zeros = [0 if issubclass(kind, int) and kind is not bool else kind() for kind in kinds]
+            dtype = torch.tensor(zeros, device="cpu").dtype
             # Python's floats must be rounded only once.
             dtype = _WIDEST.get(dtype, dtype) if options.conversion else dtype
             return members_of(OP, [*map(list, column)], ARRAY_DTYPES[dtype])

@@ -1,11 +1,13 @@
 """The collator on samples as real datasets have them."""
 
-from collections import UserDict
+from collections import UserDict, deque
+from enum import IntEnum
 from types import MappingProxyType
 
 import numpy as np
 import pytest
 import torch
+from torch.utils.data import default_collate
 
 import padengine as pe
 from padengine.torch import collate_fn
@@ -132,3 +134,44 @@ def test_the_keys_0_and_1_are_not_taken_for_a_samples_own_mask(mask):
     assert batch[0][0].tolist() == batch[1][0].tolist() == [[1, 7], [1, 1]]
     batch = collate_fn(samples[1:], mask=mask, fields={2: {}})
     assert batch[0].tolist() == batch[1].tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("fields", [{"ids": {}}, {"ids": {}, "seen": {}}])
+def test_a_samples_own_mask_never_gets_the_default_fill(fields):
+    samples = [{"seen": [1] * count, "ids": [5] * count} for count in (2, 1)]
+    batch = collate_fn(samples, value=9, mask="seen", fields=fields)
+    assert list(batch) == ["seen", "ids"]
+    assert batch["ids"].tolist() == [[5, 5], [5, 9]] and batch["seen"].tolist() == [[1, 1], [1, 0]]
+
+
+def test_a_samples_own_mask_keeps_the_options_that_name_it():
+    samples = [{"ids": [5] * count, "seen": [1] * count} for count in (2, 1)]
+    fields = {"ids": {"mask": "seen"}, "seen": {"dtype": torch.bool}}
+    seen = collate_fn(samples, fields=fields)["seen"]
+    assert seen.dtype is torch.bool and seen.tolist() == [[True, True], [True, False]]
+
+
+def test_a_samples_own_mask_may_have_fewer_axes():
+    samples = [{"seen": torch.ones(image.shape[1:]), "image": image} for image in IMAGES]
+    options = {"size": {1: 6, 2: 5}, "align": "center", "mask": "seen", "mask_axes": (1, 2)}
+    batch = collate_fn(samples, fields={"image": options})
+    assert batch["seen"].shape == (2, 6, 5) and batch["seen"].equal(batch["image"][:, 0] / 200)
+
+
+@pytest.mark.parametrize("make", [np.array, torch.tensor])
+def test_lists_may_stand_among_arrays(make):
+    boxes = [[], make([[1, 2]]), [[3, 4], [5, 6]], []]
+    batch, shapes = collate_fn([{"boxes": own} for own in boxes])["boxes"]
+    assert shapes[:, 0].tolist() == [0, 1, 2, 0]
+    assert batch.sum(2).tolist() == [[0, 0], [3, 0], [7, 11], [0, 0]]
+
+
+def test_labels_may_be_members_of_an_enum():
+    cat, dog = IntEnum("Animal", "CAT DOG")
+    assert collate_fn([[cat, dog], [dog]], mask=True)[0].tolist() == [[1, 2], [2, 0]]
+
+
+def test_what_is_not_padded_comes_in_the_classes_that_torch_gives():
+    samples = [("cat.jpg", deque([1, 2])), ("dog.jpg", deque([3, 4]))]
+    assert repr(collate_fn(samples)) == repr(default_collate(samples))
+    assert collate_fn(samples, fields={1: {}})[0] == ["cat.jpg", "dog.jpg"]
