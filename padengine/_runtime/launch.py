@@ -218,7 +218,7 @@ def _abandon_device_memory() -> None:
         if not buffer.device.is_host:
             buffer.device.is_inherited = True
             never_free((buffer.native, buffer.lease, buffer.device))
-    never_free([allocation for allocation in POOL.allocations if allocation.home is not None])
+    never_free([kept for kept in POOL.allocations if isinstance(kept.home, Device)])
     POOL.allocations.clear()
 
 
