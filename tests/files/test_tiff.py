@@ -269,3 +269,38 @@ def test_colours_in_lab(pad, photometric, dtype, value, pixel):
         assert new.asarray()[0, 0].tolist() == pixel
         assert np.array_equal(new.asarray()[1:-1, 1:-1, :3], x)
     pad.refuses("a.tif b.png --width 1", "channels")
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_page_that_only_previews_a_nested_image(pad, step):
+    x = np.ones((8, 12), "u1")
+    with tifffile.TiffWriter("a.tif") as file:
+        file.write(x[::step, ::step], subifds=1, metadata=None)
+        file.write(x, metadata=None)
+    pad.refuses("a.tif b.tif --width 1", "full-size image in a SubIFD")
+    pad.refuses("a.tif b.png --width 1", "full-size image in a SubIFD")
+
+
+def test_nested_overviews_are_dropped(pad):
+    x = np.ones((8, 12), "u1")
+    with tifffile.TiffWriter("a.tif") as file:
+        file.write(x, subifds=1, metadata=None)
+        file.write(x[::2, ::2], subfiletype=1, metadata=None)
+    assert "dropped" in pad.notes("a.tif b.tif --width 1")
+    assert np.array_equal(tifffile.imread("b.tif"), np.pad(x, 1))
+
+
+def test_a_phase_one_raw_file(pad):
+    Image.effect_mandelbrot((32, 32), (-2, -1, 1, 1), 9).save(
+        "a.iiq", "TIFF", compression="packbits"
+    )
+    with open("a.iiq", "rb+") as file:
+        file.seek(8)
+        file.write(b"IIIICwaR")
+    pad.refuses("a.iiq b.tif --width 1", "Phase One")
+
+
+def test_a_planar_volume(pad):
+    options = {"volumetric": True, "tile": (1, 16, 16), "planarconfig": "separate"}
+    tifffile.imwrite("a.tif", np.ones((3, 3, 7, 9), "u1"), photometric="rgb", **options)
+    pad.refuses("a.tif b.tif --width 1", "a plane for each channel")

@@ -37,6 +37,7 @@ _MODELS = {
 }
 # Their sizes and planes are in binary headers of their own.
 _VENDORS = {"stk": "MetaMorph", "lsm": "Zeiss LSM", "fluoview": "FluoView", "nih": "NIH Image"}
+_PHASE_ONE = (b"IIIICwaR", b"MMMMRawC")
 _SAMPLES = tifffile.TIFF.PHOTOMETRIC_SAMPLES
 _MOST_SPARE_BYTES = 4096
 RESOLUTION = (Base.XResolution, Base.YResolution, Base.ResolutionUnit)
@@ -108,8 +109,13 @@ def pages_of(tiff: TiffFile) -> Iterator[TiffPage]:
 
     It goes by index, since tifffile notices a circular chain of pages only when it counts them.
     """
+    layout = Layout(tiff.byteorder, tiff.is_bigtiff)
     for index in range(len(tiff.pages)):
         page, first = tiff.pages[index].aspage(), tiff.pages.first
+        nested = (layout.read(tiff.filehandle, offset)[0] for offset in page.subifds or ())
+        if any(np.max(find(tags, Base.ImageWidth) or 0) >= page.imagewidth > 1 for tags in nested):
+            cause = "has a full-size image in a SubIFD, as camera raw files do"
+            raise ArgumentError(f"{tiff.filehandle.path} {cause}; export it as a plain TIFF")
         if page.is_reduced and page.size < first.size:
             notify(Fate.DROPPED, "the overviews")
         else:
@@ -125,7 +131,12 @@ def is_unusual_stack(pages: list[TiffPage]) -> bool:
 
 def _loss(pages: list[TiffPage]) -> str | None:
     first = pages[0]
+    first.parent.filehandle.seek(8)
+    if first.parent.filehandle.read(8) in _PHASE_ONE:
+        return "is a Phase One raw file, whose page is only a preview"
     for number, page in enumerate(pages, 1):
+        if min(page.shaped[:2]) > 1:  # Saved as pages, the two axes would change places.
+            return "is a volume with a plane for each channel; save it as a stack of pages"
         if page.photometric not in _MODELS or page.is_dng:
             return f"holds raw or unusual data ({getattr(page.photometric, 'name', 'unknown')})"
         if page.dtype is None or not isinstance(page.bitspersample, int):
