@@ -165,3 +165,29 @@ def test_strip_writes_the_upright_pixels_alone(pad, first, second):
     assert new.size == (6, 8)
     assert not new.info.keys() & options.keys()
     assert not new.getexif().keys() & {Tag.Artist, IFD.Exif}
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_the_bytes_after_a_jpeg(pad, progressive):
+    options = {"progressive": progressive, "restart_marker_blocks": 1, "comment": b"\xff\xd9 text"}
+    Image.fromarray(RGB).save(file := io.BytesIO(), "JPEG", **options)
+    Path("a.jpg").write_bytes(file.getvalue() + b"an editor's rating")
+    assert "copied" in pad.notes("a.jpg b.jpg --width 1")
+    assert Path("b.jpg").read_bytes().endswith(b"\xff\xd9an editor's rating")
+    assert "the bytes after the pixels" in pad.notes("a.jpg b.png --width 1")
+    assert "cropped away" in pad.notes("a.jpg c.jpg --width -1")
+    Path("a.jpg").write_bytes(file.getvalue() * 2)
+    assert "pictures or video" in pad.notes("a.jpg d.jpg --width 1")
+    Path("a.jpg").write_bytes(file.getvalue() + bytes(9))
+    pad("a.jpg e.jpg --width 1")
+    for name in "cde":
+        data = Path(f"{name}.jpg").read_bytes()
+        assert data.endswith(b"\xff\xd9")
+        assert data.count(b"\xff\xd8\xff") == 1
+
+
+def test_each_comment_of_a_jpeg_is_kept(pad):
+    Image.fromarray(RGB).save("a.jpg", extra=segment(30, b"one"), comment=b"two")
+    pad.notes("a.jpg b.jpg --width 1")
+    with Image.open("b.jpg") as image:
+        assert [data for name, data in image.applist if name == "COM"] == [b"one", b"two"]

@@ -1,9 +1,11 @@
 """JPEG: the segments that Pillow does not write again by itself, and the quality of the pixels."""
 
 import io
+import re
 import struct
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from padengine import ArgumentError
 from padengine._files.images import rules
 from padengine._files.images.metadata import Metadata, options_for
 from padengine._files.images.picture import Picture
-from padengine._files.job import FileJob
+from padengine._files.job import Fate, FileJob, notify
 from padengine._places import Change
 
 _QUALITY = 95
@@ -24,15 +26,19 @@ _WRITTEN_ANEW = (
 _PHOTOSHOP = b"Photoshop 3.0\0"
 _MOST_SEGMENT_BYTES = 65_533
 _END_OF_IMAGE = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # The end, or one that a length follows.
+_PICTURE_OR_VIDEO = re.compile(rb"\xff\xd8\xff|\x89PNG|ftyp")
+_TRAILER = "the bytes after the pixels"
 _MOST_BYTES_PER_SAMPLE, _BLOCK_SIDE = 2, 32  # libjpeg-turbo's bound, over whole JPEG blocks.
 _MOST_HEADER_BYTES = 2**16  # Apart from the metadata.
 _LONGEST_WRITE = 2**30
 _LOCK = threading.Lock()
 
 
-def add_metadata(metadata: Metadata, image: Any) -> None:
+def add_metadata(metadata: Metadata, image: Any, source: Path) -> None:
     """Add what only a JPEG holds. Photoshop's resources may run through several segments."""
     segments = [pair for pair in image.applist if not _name(*pair).startswith(_WRITTEN_ANEW)]
+    segments += [pair for pair in image.applist if pair[0] == "COM"][:-1]  # Pillow keeps the last.
     parts = (data for _, data in image.applist if data.startswith(_PHOTOSHOP))
     resources = b"".join(part.removeprefix(_PHOTOSHOP) for part in parts)
     metadata.format, metadata.copyright = "JPEG", rules.copyright_in(resources)
@@ -43,6 +49,19 @@ def add_metadata(metadata: Metadata, image: Any) -> None:
     own |= {"segments": segments, "resources": resources}
     own |= {"tables": [*image.quantization.values()], "progressive": "progressive" in image.info}
     own["sampling"] = JpegImagePlugin.get_sampling(image)
+    if _PICTURE_OR_VIDEO.search(trailer := _trailer(source.read_bytes())):
+        notify(Fate.DROPPED, "the pictures or video after the pixels")
+    elif trailer.strip(b"\0\xff"):
+        own["trailer"] = trailer
+        metadata.own_details.append(_TRAILER)
+
+
+def _trailer(data: bytes) -> bytes:
+    """The bytes after the end of the image, where cameras and editors keep data of their own."""
+    at = 0
+    while (marker := _MARKER.search(data, at)) and marker[0] != _END_OF_IMAGE:
+        at = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+    return data[marker.end() :] if marker else b""
 
 
 def _name(marker: str, data: bytes) -> str:
@@ -52,15 +71,15 @@ def _name(marker: str, data: bytes) -> str:
 def _segments(own: dict[str, Any], change: Change) -> bytes:
     """The source's segments and resources that still apply, as they stand in the file."""
     kept = [
-        (int(marker.removeprefix("APP")), data)
+        (0xFE if marker == "COM" else 0xE0 + int(marker.removeprefix("APP")), data)
         for marker, data in own.get("segments", ())
         if not rules.dropped([f"JPEG {_name(marker, data)}"], change)
         and rules.is_copied(f"the {marker} segment", change)
     ]
     block = rules.updated_resources(own.get("resources", b""), change)
     room = _MOST_SEGMENT_BYTES - len(_PHOTOSHOP)
-    kept += [(13, _PHOTOSHOP + block[at : at + room]) for at in range(0, len(block), room)]
-    return b"".join(struct.pack(">BBH", 0xFF, 0xE0 + n, len(data) + 2) + data for n, data in kept)
+    kept += [(0xED, _PHOTOSHOP + block[at : at + room]) for at in range(0, len(block), room)]
+    return b"".join(struct.pack(">BBH", 0xFF, n, len(data) + 2) + data for n, data in kept)
 
 
 def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata) -> None:
@@ -85,6 +104,9 @@ def write(job: FileJob, target: IO[bytes], picture: Picture, metadata: Metadata)
     else:
         options |= {"quality": _QUALITY, "subsampling": 0}
     save(picture.without_palette().as_image("JPEG"), target, options)
+    if "trailer" in own and rules.is_copied(_TRAILER, metadata.change):
+        target.seek(0, io.SEEK_END)
+        target.write(own["trailer"])
 
 
 def save(image: Image.Image, target: IO[bytes], options: dict[str, Any]) -> None:

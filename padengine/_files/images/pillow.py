@@ -134,7 +134,7 @@ def _metadata(image: Any, source: Path) -> Metadata:
     shared = {name: image.info.get(name) for name in ("icc_profile", "dpi", "xmp", "comment")}
     metadata = Metadata(image.format, parsed_exif(image.info.get("exif") or b""), **shared)
     if image.format in ("JPEG", "MPO"):
-        jpeg.add_metadata(metadata, image)
+        jpeg.add_metadata(metadata, image, source)
     elif image.format == "GIF":
         data = source.read_bytes()
         metadata.icc_profile = _gif_blocks(data.partition(b"!\xff\x0bICCRGBG1012")[2])
