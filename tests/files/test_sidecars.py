@@ -260,3 +260,33 @@ def test_a_stack_that_gdal_would_misread_is_refused(pad, options):
     tifffile.imwrite("a.tif", np.repeat(X, 5, axis=0), **options)
     Path("a.tfw").write_text(WORLD)
     pad.refuses("a.tif b.tif --width 1", "an ImageJ or tifffile stack")
+
+
+def test_sidecars_with_no_place_are_copied(pad):
+    Image.fromarray(X[0]).save("a.tif")
+    for ending in (".prj", ".tif.vat.dbf"):
+        Path(f"a{ending}").write_text(ending)
+    assert "the .dbf file" in pad.notes("a.tif b.tif --width 1")
+    assert [Path(f"b{e}").read_text() for e in (".prj", ".tif.vat.dbf")] == [".prj", ".tif.vat.dbf"]
+
+
+def test_rpcs_that_only_a_product_file_states(pad):
+    fields = {
+        f"{name}{part}": 10
+        for name in ("LINE", "SAMP", "LAT", "LONG", "HEIGHT")
+        for part in ("OFFSET", "SCALE")
+    }
+    for name in ("LINENUMCOEF", "LINEDENCOEF", "SAMPNUMCOEF", "SAMPDENCOEF"):
+        fields[f"{name}List"] = f"<{name}>1{' 0' * 19}</{name}>"
+    model = "".join(f"<{name}>{text}</{name}>" for name, text in fields.items())
+    Image.fromarray(X[0]).save("a.tif")
+    Path("a.XML").write_text(f'<?xml version="1.0"?><isd><RPB><IMAGE>{model}</IMAGE></RPB></isd>')
+    pad("a.tif b.tif --width (2,0),(3,0)")
+    with rasterio.open("b.tif") as result:
+        assert (result.rpcs.line_off, result.rpcs.samp_off) == (12, 13)
+
+
+def test_a_mapinfo_file_that_gdal_does_not_read(pad):
+    Image.fromarray(X[0]).save("a.pgm")
+    Path("a.tab").write_text("!table\n!version 300\n")
+    pad.refuses("a.pgm b.tif --width 1", "not read beside a PNM file")

@@ -1,6 +1,7 @@
 """Images, padded in height and width as a viewer shows them."""
 
 import logging
+import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -8,7 +9,7 @@ from types import ModuleType
 from padengine._extras import needs_extra
 from padengine._files.destination import Output, Staged
 from padengine._files.job import Fate, FileJob, notify
-from padengine._files.sidecars import MAKE_A_MAP, OVERVIEWS, Sidecars
+from padengine._files.sidecars import COPIED, MAKE_A_MAP, OVERVIEWS, Sidecars
 from padengine._places import Change
 
 with needs_extra("images"):
@@ -23,6 +24,7 @@ _MAGIC = {
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     "JPEG2000": (boxes.SIGNATURE, boxes.CODESTREAM),
 }
+_RPCS = re.compile(rb"<RPB>|<Global_RFM>")  # As DigitalGlobe, and Pleiades and SPOT, state them.
 _WRITERS = {"PNG": png.write, "JPEG": jpeg.write, "AVIF": boxes.write_avif}
 _WRITERS |= dict.fromkeys(("JPEG2000", "J2K"), boxes.write_jpeg2000)
 
@@ -41,18 +43,22 @@ def container_of(source: Path) -> str | None:
     return next((kind for kind, magic in _MAGIC.items() if start.startswith(magic)), None)
 
 
-def is_map(source: Path) -> bool:
-    """Whether the file itself holds something that only GDAL reads rightly."""
+def is_map(source: Path, beside: Sidecars) -> bool:
+    """Whether the file, or a satellite's product file, holds something that only GDAL reads."""
     kind = container_of(source)
     test = _late("tiff").is_map if kind == "TIFF" else boxes.is_jpeg2000_map
-    return bool(kind and test(source))
+    return bool(kind and (test(source) or any(_RPCS.search(h.read_bytes()) for h in beside.hints)))
 
 
 def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
     """Write the padded image, in the format that the job's destination names."""
     if beside.own.keys() & OVERVIEWS:
         notify(Fate.DROPPED, "the overviews")
-    if beside.own.keys() & MAKE_A_MAP or is_map(job.source):
+    for ending in beside.new.keys() & COPIED:
+        staged.add(beside.new[ending], beside.own[ending].read_bytes())
+        if ending != ".prj":
+            notify(Fate.COPIED, f"the {beside.new[ending].suffix} file")
+    if beside.own.keys() & MAKE_A_MAP or is_map(job.source, beside):
         from padengine._files import maps
 
         maps.pad_file(job, staged, beside)

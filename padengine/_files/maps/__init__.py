@@ -21,7 +21,7 @@ from padengine._extras import needs_extra
 from padengine._files import images
 from padengine._files.destination import Staged
 from padengine._files.images.pillow import Loaded
-from padengine._files.job import Fate, FileJob, notify
+from padengine._files.job import FileJob
 from padengine._files.sidecars import AUX_XML, MAKE_A_MAP, MASK, WORLD_FILES, Sidecars, sidecar
 from padengine._places import Change
 
@@ -42,16 +42,14 @@ _LINE = rb"\s*(%b)(?:[ \t]+[^\d\s][^\r\n]*)?[ \t\x1a]*(?:[\r\n]|$)" % _NUMBER
 
 def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
     """Write the padded map and its sidecars."""
-    has_more = beside.own.keys() & {*MAKE_A_MAP} - {*WORLD_FILES} or images.is_map(job.source)
+    has_more = bool(beside.own.keys() & {*MAKE_A_MAP} - {*WORLD_FILES})
+    has_more = has_more or images.is_map(job.source, beside)
     if has_more or images.container_of(job.source) == "TIFF" == job.kind:
         change = _pad_by_gdal(job, staged, beside)
     else:  # It has only a world file.
         change = images.pad_picture(job, staged.path, images.load(job, is_turned=False))
-    for ending, destination in beside.new.items():
-        own, is_world = beside.own[ending], ending in WORLD_FILES
-        staged.add(destination, _moved_world_file(own, change) if is_world else own.read_bytes())
-        if not is_world and ending != ".prj":
-            notify(Fate.COPIED, f"the {destination.suffix} file")
+    for ending in beside.new.keys() & WORLD_FILES:
+        staged.add(beside.new[ending], _moved_world_file(beside.own[ending], change))
 
 
 def _pad_by_gdal(job: FileJob, staged: Staged, beside: Sidecars) -> Change:

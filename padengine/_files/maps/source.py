@@ -179,10 +179,11 @@ def _opened(path: Path, beside: Sidecars, stated: ElementTree.Element, stack: Ex
     dataset = stack.enter_context(reading(path, driver, shown | {h.name: h for h in beside.hints}))
     _checked(dataset, path)
     has_place = stated.findtext("GeoTransform", "0,1,0,0,0,1").count(",") == 5
+    is_placed = not dataset.transform.is_identity or bool(dataset.gcps[0])
     is_read = {
         sidecars.AUX_XML: has_place and (dataset.crs or not stated.findtext("SRS", "").strip()),
         sidecars.MASK: has_mask(dataset),
-        sidecars.MAPINFO: not dataset.transform.is_identity or bool(dataset.gcps[0]),
+        sidecars.MAPINFO: is_placed and driver != "PNM",  # Its transform is uninitialised memory.
         **dict.fromkeys(sidecars.RPC_FILES, "LINE_OFF" in dataset.tags(ns="RPC")),
     }
     if unread := next((own[e] for e in own if not is_read.get(e, True)), None):
