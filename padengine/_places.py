@@ -13,7 +13,7 @@ Fields = Mapping[Any, Any]
 MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)  # What a bad value raises here.
 _ROWS = {"y", "lat", "latitude", "row", "rlat", "northing", "projection_y_coordinate"}
 _COLUMNS = {"x", "lon", "longitude", "col", "column", "rlon", "easting", "projection_x_coordinate"}
-_NOT_SPATIAL = {"band", "bands", "channel", "channels", "c", "time", "t"}
+_NOT_SPATIAL = {"band", "bands", "channel", "channels", "c", "time", "t", "level", "lev", "depth"}
 _STATISTICS = re.compile(r"STATISTICS_.*|actual_(range|min|max)|data_m(in|ax)(imum)?")
 _EXTENTS = re.compile(
     r"geospatial_\w+_m(in|ax)|geospatial_bounds|time_coverage_(start|end|duration)"
@@ -64,6 +64,7 @@ def grid_axes(names: Sequence[Collection[Any]], shape: Sequence[int], attrs: Fie
 
     `names` has the words that name each axis. The axes are those in `spatial:dimensions`; failing
     that, those called y and x or the like; then two that match `spatial:shape`; then the last two.
+    A single row or column lacks one of them, and has `len(shape)` in its place.
     """
     stated = [a for d in attrs.get("spatial:dimensions", ()) for a, n in enumerate(names) if d in n]
     words = [{str(word).lower() for word in axis} for axis in names]
@@ -73,6 +74,10 @@ def grid_axes(names: Sequence[Collection[Any]], shape: Sequence[int], attrs: Fie
     size = list(attrs.get("spatial:shape", attrs.get("proj:shape", ())))
     sized = [[row, row + 1] for row in range(len(shape) - 1) if list(shape[row : row + 2]) == size]
     others = [axis for axis in range(len(shape)) if not words[axis] & _NOT_SPATIAL]
+    if len(named) == 1 and not sized:
+        at = named[0]
+        pair = [at, at + 1] if words[at] & _ROWS else [at - 1, at]
+        return [axis if axis in others else len(shape) for axis in pair]
     return sized[-1] if sized else others[-2:]
 
 

@@ -235,10 +235,11 @@ def _attributes(array: Any, source: Path, pairs: Pairs, strip: bool) -> dict[str
     words = [{name} for name in names] if len(names) == array.ndim else [set()] * array.ndim
     axes = places.grid_axes(words, array.shape, fields)
     if len(axes) > 1:
-        lengths = [array.shape[axis] + sum(pairs[axis]) for axis in axes]
-        change = places.Change(lengths[-2], lengths[-1], *pairs[axes[-2]], *pairs[axes[-1]])
+        widths = [(*pairs, (0, 0))[axis] for axis in axes]  # An absent axis is one cell.
+        lengths = [(*array.shape, 1)[a] + sum(w) for a, w in zip(axes, widths, strict=True)]
+        change = places.Change(lengths[-2], lengths[-1], *widths[-2], *widths[-1])
         new = places.moved(fields, change)
-        if any(any(pairs[axis]) for axis in axes[:-2]):  # `moved` knows only rows and columns.
+        if any(map(any, widths[:-2])):  # `moved` knows only rows and columns.
             new |= dict.fromkeys(fields.keys() & _PLACES)
             new |= dict.fromkeys(fields.keys() & _SHAPES, lengths)
         if lost := sorted(key for key, value in new.items() if value is None):

@@ -63,7 +63,8 @@ def move(result: Any, pairs: Mapping[Hashable, tuple[int, int]]) -> None:
             pairs.get(dim, (0, 0))[:: -1 if _runs_against(result, dim, step) else 1]
             for dim, step in zip(dims, places.steps(part.attrs) or (0, 0), strict=True)
         )
-        change = places.Change(result.sizes[dims[0]], result.sizes[dims[1]], *rows, *columns)
+        height, width = (result.sizes.get(dim, 1) for dim in dims)
+        change = places.Change(height, width, *rows, *columns)
         for key, new in places.moved(part.attrs, change).items():
             # A GeoTransform fails only if it is malformed, and then it placed nothing.
             if new is None and not key.endswith(("bbox", "GeoTransform")):
@@ -85,13 +86,13 @@ def _parts(obj: Any) -> list[Any]:
 
 
 def _grid(obj: Any, attrs: dict[str, Any]) -> list[Hashable]:
-    """The dimensions of the rows and of the columns."""
+    """The dimensions of the rows and of the columns. A single row or column has None for one."""
     arrays = [obj] if isinstance(obj, xr.DataArray) else obj.data_vars.values()
     last = max((list(array.dims) for array in arrays), key=len, default=[])
     dims = [dim for dim in obj.dims if dim not in last] + last
     names = [{dim, *map(obj[dim].attrs.get, _CF_NAMES)} for dim in dims]
     axes = places.grid_axes(names, [obj.sizes[dim] for dim in dims], attrs)
-    return [dims[axis] for axis in axes[-2:]]
+    return [[*dims, None][axis] for axis in axes[-2:]]
 
 
 def is_nan(value: Any) -> bool:

@@ -164,3 +164,12 @@ def test_consolidated_metadata_follows(pad, version):
         for folder, path in [("g.zarr", f"in/{name}"), ("g.zarr/in", name)]:
             new = zarr.open_consolidated(folder, mode="r")[path]
             assert (new[:].tolist(), dict(new.attrs)) == (np.pad(x, 3).tolist(), {"unit": "m"})
+
+
+@pytest.mark.parametrize(("dims", "origin"), [(["x"], (-2, 3)), (["y", "level"], (0, 5))])
+def test_the_transform_of_one_row_or_column(pad, dims, origin):
+    options = {"dimension_names": dims, "attributes": {"GeoTransform": "0 1 0 3 0 -1"}}
+    zarr.create_array("a.zarr", data=np.ones([2] * len(dims)), **options)
+    pad("a.zarr b.zarr --width 2")
+    numbers = zarr.open_array("b.zarr").attrs["GeoTransform"].split()
+    assert (float(numbers[0]), float(numbers[3])) == origin

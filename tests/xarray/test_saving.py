@@ -185,3 +185,20 @@ def test_a_crop_shares_no_memory(width):
     data = xr.DataArray(KELVINS, coords, ("y", "x"))
     result = pad(data, {"x": width})
     assert not any(np.shares_memory(x.values, KELVINS) for x in (result, *result.coords.values()))
+
+
+@pytest.mark.parametrize(
+    ("dims", "widths", "origin"),
+    [
+        (["x"], {"x": 2}, (-2, 3)),
+        (["y"], {"y": 2}, (0, 5)),
+        (["band", "x"], {"x": 2, "band": 1}, (-2, 3)),
+        (["level", "x"], {"level": 2}, (0, 3)),
+        (["member", "y"], {"y": 2, "member": 1}, (0, 5)),
+        (["line", "x"], {"line": 2, "x": 1}, (-1, 5)),
+    ],
+)
+def test_the_transform_of_one_row_or_column(dims, widths, origin):
+    data = xr.DataArray(np.ones([2] * len(dims)), dims=dims, attrs={"GeoTransform": "0 1 0 3 0 -1"})
+    numbers = pad(data, widths).attrs["GeoTransform"].split()
+    assert (float(numbers[0]), float(numbers[3])) == origin
