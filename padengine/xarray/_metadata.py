@@ -139,10 +139,10 @@ def fit(variable: xr.Variable, added: list[Any]) -> None:
             break
     if dropped and new.dtype.kind == "f" and encoding.keys() & _MISSING_KEYS:
         variable.encoding["_FillValue"] = np.nan
-    # netCDF4 and GDAL hide values outside the valid range, which is in the packed numbers.
-    was_packed = dropped and encoding.keys() & {"scale_factor", "add_offset"}
-    if was_packed or _is_hidden(variable, new, stored):
-        variable.attrs = {key: value for key, value in variable.attrs.items() if key not in _VALID}
+    if stored is not None and variable.attrs.keys() & _VALID:
+        is_given = np.concatenate([np.full(np.size(part), part is not None) for part in added])
+        is_data = is_given & (new == new) & (new != fill_of(variable, None))
+        _fit_range(variable, stored[is_data], encoding)
 
 
 def _is_stale(key: str, value: Any) -> bool:
@@ -175,10 +175,28 @@ def _stored(variable: xr.Variable, values: Any) -> Any:
     return stored.values if is_same else None
 
 
-def _is_hidden(variable: xr.Variable, values: Any, stored: Any) -> bool:
+def _fit_range(variable: xr.Variable, data: Any, encoding: dict[Any, Any]) -> None:
+    """Widen the valid range to the stored numbers `data`: netCDF4 and GDAL hide all outside it.
+
+    Without the range, the source's invalid cells would be data. `encoding` is the source's.
+    """
+    attrs, packing = variable.attrs, {"scale_factor", "add_offset"} & {*encoding, *variable.attrs}
     with suppress(*places.MALFORMED):  # Readers ignore a range that is not made of numbers.
-        least, most = np.ravel(variable.attrs.get("valid_range", [-np.inf, np.inf]))[[0, -1]]
-        least, most = variable.attrs.get("valid_min", least), variable.attrs.get("valid_max", most)
-        data = stored[(values == values) & (values != fill_of(variable, None))]
-        return bool(((data < least) | (most < data)).any())
-    return False
+        both = np.ravel(attrs.get("valid_range", [-np.inf, np.inf]))[[0, -1]]
+        old = [np.ravel(attrs.get(key, end))[0] for key, end in zip(_VALID[1:], both, strict=True)]
+        is_packed = packing and any(end.dtype.kind in "iu" for end in old)
+        if packing and not is_packed and data.dtype.kind != "f":
+            return  # It is not in the packed numbers.
+        dtype, is_unsigned = data.dtype, (encoding | attrs).get("_Unsigned") == "true"
+        if is_unsigned:
+            *old, data = (x.view(x.dtype.str.replace("i", "u")) for x in (*old, data))
+        ends = old
+        if is_packed and packing & encoding.keys() - variable.encoding.keys():  # It was dropped.
+            scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
+            ends = sorted(np.add(old, [-0.5, 0.5]) * scale + offset)
+        ends = [min([ends[0], *data]), max([ends[1], *data])]
+        if ends != old or is_unsigned:
+            stated = zip(_VALID[1:], ends, strict=True)
+            new = {key: end.astype(dtype) for key, end in stated if np.isfinite(end)}
+            new = {"valid_range": np.array([*new.values()])} if len(new) == 2 else new
+            variable.attrs = {k: v for k, v in attrs.items() if k not in _VALID} | new

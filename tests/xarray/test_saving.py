@@ -110,6 +110,28 @@ def test_a_valid_range_hides_no_new_label(tmp_path):
         assert file["lon"][:].tolist() == [-180, 0, 180, 360]
 
 
+@pytest.mark.parametrize("fill", [None, 0])
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"valid_range": np.int8([2, 100])},
+        {"valid_max": np.int8(100)},
+        {"valid_range": np.int8([2, 100]), "scale_factor": 0.5, "add_offset": 260.0},
+        {"valid_range": np.int8([2, 100]), "scale_factor": 0.5},
+        {"valid_range": np.int8([2, -50]), "_Unsigned": "true", "_FillValue": np.int8(-1)},
+        {"valid_range": np.int8([2, -50]), "_Unsigned": "true", "add_offset": 260.0},
+    ],
+)
+def test_an_invalid_cell_stays_invalid(tmp_path, attrs, fill):
+    cells = np.int8([2, -20 if "_Unsigned" in attrs else 101, 100])
+    xr.Dataset({"v": ("x", cells, attrs)}).to_netcdf(tmp_path / "a.nc")
+    with xr.open_dataset(tmp_path / "a.nc") as data:
+        pad(data, {"x": (0, 1)}, constant_value=fill).to_netcdf(tmp_path / "b.nc")
+    with netCDF4.Dataset(tmp_path / "b.nc") as file:
+        is_hidden = fill is None and "valid_range" in attrs
+        assert np.ma.getmaskarray(file["v"][:]).tolist() == [False, True, False, is_hidden]
+
+
 def test_a_lossy_filter_is_dropped():
     data = xr.DataArray(KELVINS, dims=("y", "x"))
     data.encoding = {"filters": (numcodecs.Delta("f8"),), "compressors": (numcodecs.Zstd(),)}
