@@ -75,9 +75,8 @@ def grid_axes(names: Sequence[Collection[Any]], shape: Sequence[int], attrs: Fie
     sized = [[row, row + 1] for row in range(len(shape) - 1) if list(shape[row : row + 2]) == size]
     others = [axis for axis in range(len(shape)) if not words[axis] & _NOT_SPATIAL]
     if len(named) == 1 and not sized:
-        at = named[0]
-        pair = [at, at + 1] if words[at] & _ROWS else [at - 1, at]
-        return [axis if axis in others else len(shape) for axis in pair]
+        row = named[0] if words[named[0]] & _ROWS else named[0] - 1
+        return [axis if axis in others else len(shape) for axis in (row, row + 1)]
     return sized[-1] if sized else others[-2:]
 
 

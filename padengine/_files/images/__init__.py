@@ -43,9 +43,9 @@ def container_of(source: Path) -> str | None:
     return next((kind for kind, magic in _MAGIC.items() if start.startswith(magic)), None)
 
 
-def is_map(source: Path, beside: Sidecars) -> bool:
+def is_map(job: FileJob, beside: Sidecars) -> bool:
     """Whether the file, or a satellite's product file, holds something that only GDAL reads."""
-    kind = container_of(source)
+    kind = container_of(source := job.source)
     test = _late("tiff").is_map if kind == "TIFF" else boxes.is_jpeg2000_map
     return bool(kind and (test(source) or any(_RPCS.search(h.read_bytes()) for h in beside.hints)))
 
@@ -58,7 +58,7 @@ def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
         staged.add(beside.new[ending], beside.own[ending].read_bytes())
         if ending != ".prj":
             notify(Fate.COPIED, f"the {beside.new[ending].suffix} file")
-    if beside.own.keys() & MAKE_A_MAP or is_map(job.source, beside):
+    if beside.own.keys() & MAKE_A_MAP or is_map(job, beside):
         from padengine._files import maps
 
         maps.pad_file(job, staged, beside)

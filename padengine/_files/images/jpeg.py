@@ -27,7 +27,6 @@ _PHOTOSHOP = b"Photoshop 3.0\0"
 _MOST_SEGMENT_BYTES = 65_533
 _END_OF_IMAGE = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # The end, or one that a length follows.
-_PICTURE_OR_VIDEO = re.compile(rb"\xff\xd8\xff|\x89PNG|ftyp")
 _TRAILER = "the bytes after the pixels"
 _MOST_BYTES_PER_SAMPLE, _BLOCK_SIDE = 2, 32  # libjpeg-turbo's bound, over whole JPEG blocks.
 _MOST_HEADER_BYTES = 2**16  # Apart from the metadata.
@@ -49,7 +48,7 @@ def add_metadata(metadata: Metadata, image: Any, source: Path) -> None:
     own |= {"segments": segments, "resources": resources}
     own |= {"tables": [*image.quantization.values()], "progressive": "progressive" in image.info}
     own["sampling"] = JpegImagePlugin.get_sampling(image)
-    if _PICTURE_OR_VIDEO.search(trailer := _trailer(source.read_bytes())):
+    if re.search(rb"\xff\xd8\xff|\x89PNG|ftyp", trailer := _trailer(source.read_bytes())):
         notify(Fate.DROPPED, "the pictures or video after the pixels")
     elif trailer.strip(b"\0\xff"):
         own["trailer"] = trailer

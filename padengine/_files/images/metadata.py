@@ -25,7 +25,7 @@ _INDEX, _ADOBE_RGB = 1, b"R03"  # As EXIF's interoperability index.
 OME_NAMESPACE = "openmicroscopy.org/Schemas/OME"
 # How a TIFF page stores its pixels. These lie among the EXIF tags, and the result has its own.
 _LAYOUT_TAGS = {*range(254, 260), 262, 266, 273, 277, 278, 279, 284, 288, 289, 292, 293, 317, 320}
-_LAYOUT_TAGS |= {*range(322, 326), 330, 338, 339, 347, *range(512, 522), *range(529, 533)}
+_LAYOUT_TAGS |= {*range(322, 326), 338, 339, 347, *range(512, 522), *range(529, 533)}
 _LAYOUT_TAGS |= {32997, 32998, 50674}  # A volume's depths, and LERC's parameters.
 # The standard tags, without DNG's and those whose bytes only their maker can read.
 _UNDERSTOOD = {code for code in Base if code < 50000} - {Base.MakerNote}

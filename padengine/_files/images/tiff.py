@@ -37,7 +37,6 @@ _MODELS = {
 }
 # Their sizes and planes are in binary headers of their own.
 _VENDORS = {"stk": "MetaMorph", "lsm": "Zeiss LSM", "fluoview": "FluoView", "nih": "NIH Image"}
-_PHASE_ONE = (b"IIIICwaR", b"MMMMRawC")
 _SAMPLES = tifffile.TIFF.PHOTOMETRIC_SAMPLES
 _MOST_SPARE_BYTES = 4096
 RESOLUTION = (Base.XResolution, Base.YResolution, Base.ResolutionUnit)
@@ -132,7 +131,7 @@ def is_unusual_stack(pages: list[TiffPage]) -> bool:
 def _loss(pages: list[TiffPage]) -> str | None:
     first = pages[0]
     first.parent.filehandle.seek(8)
-    if first.parent.filehandle.read(8) in _PHASE_ONE:
+    if first.parent.filehandle.read(8) in (b"IIIICwaR", b"MMMMRawC"):
         return "is a Phase One raw file, whose page is only a preview"
     for number, page in enumerate(pages, 1):
         if min(page.shaped[:2]) > 1:  # Saved as pages, the two axes would change places.

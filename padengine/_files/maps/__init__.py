@@ -42,8 +42,7 @@ _LINE = rb"\s*(%b)(?:[ \t]+[^\d\s][^\r\n]*)?[ \t\x1a]*(?:[\r\n]|$)" % _NUMBER
 
 def pad_file(job: FileJob, staged: Staged, beside: Sidecars) -> None:
     """Write the padded map and its sidecars."""
-    has_more = bool(beside.own.keys() & {*MAKE_A_MAP} - {*WORLD_FILES})
-    has_more = has_more or images.is_map(job.source, beside)
+    has_more = beside.own.keys() & {*MAKE_A_MAP} - {*WORLD_FILES} or images.is_map(job, beside)
     if has_more or images.container_of(job.source) == "TIFF" == job.kind:
         change = _pad_by_gdal(job, staged, beside)
     else:  # It has only a world file.
