@@ -25,6 +25,7 @@ _STALE = {"chunks", "chunksizes", "original_shape", "preferred_chunks", "shards"
 _STALE |= {"least_significant_digit", "significant_digits", "quantize_mode"}
 _CODECS = ("filters", "compressor", "compressors")
 _PACKING = {"dtype", "rasterio_dtype", "scale_factor", "add_offset", "_Unsigned", *_MISSING_KEYS}
+_CLOCK = {"units", "calendar"}
 _VALID = ("valid_range", "valid_min", "valid_max")
 
 
@@ -133,7 +134,8 @@ def fit(variable: xr.Variable, added: list[Any]) -> None:
         variable.encoding.pop("dtype", None)  # Its width may cut a string.
         return
     encoding = variable.encoding
-    for dropped in (set(), _PACKING, {*_PACKING, "units"}):
+    # xarray cannot save NaT alone in the calendar "standard". The units go last: bounds share them.
+    for dropped in (set(), {"calendar"}, {*_PACKING, "calendar"}, _PACKING | _CLOCK):
         variable.encoding = {key: value for key, value in encoding.items() if key not in dropped}
         if (stored := _stored(variable, new)) is not None:
             break
@@ -176,10 +178,7 @@ def _stored(variable: xr.Variable, values: Any) -> Any:
 
 
 def _fit_range(variable: xr.Variable, data: Any, encoding: dict[Any, Any]) -> None:
-    """Widen the valid range to the stored numbers `data`: netCDF4 and GDAL hide all outside it.
-
-    Without the range, the source's invalid cells would be data. `encoding` is the source's.
-    """
+    """Widen the valid range to the stored `data`, or readers hide it. `encoding` is the old one."""
     attrs, packing = variable.attrs, {"scale_factor", "add_offset"} & {*encoding, *variable.attrs}
     with suppress(*places.MALFORMED):  # Readers ignore a range that is not made of numbers.
         both = np.ravel(attrs.get("valid_range", [-np.inf, np.inf]))[[0, -1]]

@@ -132,6 +132,22 @@ def test_an_invalid_cell_stays_invalid(tmp_path, attrs, fill):
         assert np.ma.getmaskarray(file["v"][:]).tolist() == [False, True, False, is_hidden]
 
 
+@pytest.mark.parametrize("units", ["hours since 1970-01-01", "days since 0001-01-01"])
+@pytest.mark.parametrize("chunks", [None, 1])
+def test_missing_times_read_back(saved, units, chunks):
+    days = pd.date_range("2006-04-01", periods=3).values
+    data = xr.Dataset({"edges": (("x", "side"), np.c_[days[:2], days[1:]])})
+    data.coords["t"] = "x", days[:2] + np.timedelta64(12, "h"), {"bounds": "edges"}
+    for name in ("t", "edges"):
+        data[name].encoding = {"units": units, "calendar": "standard", "dtype": np.dtype("f8")}
+    padded = pad(data.chunk(chunks) if chunks else data, {"x": 1})
+    result = saved(padded)
+    assert result.equals(padded)
+    assert (
+        "1970" not in units or result.t.encoding["units"] == result.edges.encoding["units"] == units
+    )
+
+
 def test_a_lossy_filter_is_dropped():
     data = xr.DataArray(KELVINS, dims=("y", "x"))
     data.encoding = {"filters": (numcodecs.Delta("f8"),), "compressors": (numcodecs.Zstd(),)}
