@@ -25,6 +25,7 @@ _STALE = {"chunks", "chunksizes", "original_shape", "preferred_chunks", "shards"
 _STALE |= {"least_significant_digit", "significant_digits", "quantize_mode"}
 _CODECS = ("filters", "compressor", "compressors")
 _PACKING = {"dtype", "rasterio_dtype", "scale_factor", "add_offset", "_Unsigned", *_MISSING_KEYS}
+_CLOCK = {"units", "calendar"}
 _VALID = ("valid_range", "valid_min", "valid_max")
 
 
@@ -63,7 +64,8 @@ def move(result: Any, pairs: Mapping[Hashable, tuple[int, int]]) -> None:
             pairs.get(dim, (0, 0))[:: -1 if _runs_against(result, dim, step) else 1]
             for dim, step in zip(dims, places.steps(part.attrs) or (0, 0), strict=True)
         )
-        change = places.Change(result.sizes[dims[0]], result.sizes[dims[1]], *rows, *columns)
+        height, width = (result.sizes.get(dim, 1) for dim in dims)
+        change = places.Change(height, width, *rows, *columns)
         for key, new in places.moved(part.attrs, change).items():
             # A GeoTransform fails only if it is malformed, and then it placed nothing.
             if new is None and not key.endswith(("bbox", "GeoTransform")):
@@ -85,13 +87,13 @@ def _parts(obj: Any) -> list[Any]:
 
 
 def _grid(obj: Any, attrs: dict[str, Any]) -> list[Hashable]:
-    """The dimensions of the rows and of the columns."""
+    """The dimensions of the rows and of the columns. A single row or column has None for one."""
     arrays = [obj] if isinstance(obj, xr.DataArray) else obj.data_vars.values()
     last = max((list(array.dims) for array in arrays), key=len, default=[])
     dims = [dim for dim in obj.dims if dim not in last] + last
     names = [{dim, *map(obj[dim].attrs.get, _CF_NAMES)} for dim in dims]
     axes = places.grid_axes(names, [obj.sizes[dim] for dim in dims], attrs)
-    return [dims[axis] for axis in axes[-2:]]
+    return [[*dims, None][axis] for axis in axes[-2:]]
 
 
 def is_nan(value: Any) -> bool:
@@ -132,16 +134,17 @@ def fit(variable: xr.Variable, added: list[Any]) -> None:
         variable.encoding.pop("dtype", None)  # Its width may cut a string.
         return
     encoding = variable.encoding
-    for dropped in (set(), _PACKING, {*_PACKING, "units"}):
+    # xarray cannot save NaT alone in the calendar "standard". The units go last: bounds share them.
+    for dropped in (set(), {"calendar"}, {*_PACKING, "calendar"}, _PACKING | _CLOCK):
         variable.encoding = {key: value for key, value in encoding.items() if key not in dropped}
         if (stored := _stored(variable, new)) is not None:
             break
     if dropped and new.dtype.kind == "f" and encoding.keys() & _MISSING_KEYS:
         variable.encoding["_FillValue"] = np.nan
-    # netCDF4 and GDAL hide values outside the valid range, which is in the packed numbers.
-    was_packed = dropped and encoding.keys() & {"scale_factor", "add_offset"}
-    if was_packed or _is_hidden(variable, new, stored):
-        variable.attrs = {key: value for key, value in variable.attrs.items() if key not in _VALID}
+    if stored is not None and variable.attrs.keys() & _VALID:
+        is_given = np.concatenate([np.full(np.size(part), part is not None) for part in added])
+        is_data = is_given & (new == new) & (new != fill_of(variable, None))
+        _fit_range(variable, stored[is_data], encoding)
 
 
 def _is_stale(key: str, value: Any) -> bool:
@@ -174,10 +177,25 @@ def _stored(variable: xr.Variable, values: Any) -> Any:
     return stored.values if is_same else None
 
 
-def _is_hidden(variable: xr.Variable, values: Any, stored: Any) -> bool:
+def _fit_range(variable: xr.Variable, data: Any, encoding: dict[Any, Any]) -> None:
+    """Widen the valid range to the stored `data`, or readers hide it. `encoding` is the old one."""
+    attrs, packing = variable.attrs, {"scale_factor", "add_offset"} & {*encoding, *variable.attrs}
     with suppress(*places.MALFORMED):  # Readers ignore a range that is not made of numbers.
-        least, most = np.ravel(variable.attrs.get("valid_range", [-np.inf, np.inf]))[[0, -1]]
-        least, most = variable.attrs.get("valid_min", least), variable.attrs.get("valid_max", most)
-        data = stored[(values == values) & (values != fill_of(variable, None))]
-        return bool(((data < least) | (most < data)).any())
-    return False
+        both = np.ravel(attrs.get("valid_range", [-np.inf, np.inf]))[[0, -1]]
+        old = [np.ravel(attrs.get(key, end))[0] for key, end in zip(_VALID[1:], both, strict=True)]
+        is_packed = packing and any(end.dtype.kind in "iu" for end in old)
+        if packing and not is_packed and data.dtype.kind != "f":
+            return  # It is not in the packed numbers.
+        dtype, is_unsigned = data.dtype, (encoding | attrs).get("_Unsigned") == "true"
+        if is_unsigned:
+            *old, data = (x.view(x.dtype.str.replace("i", "u")) for x in (*old, data))
+        ends = old
+        if is_packed and packing & encoding.keys() - variable.encoding.keys():  # It was dropped.
+            scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
+            ends = sorted(np.add(old, [-0.5, 0.5]) * scale + offset)
+        ends = [min([ends[0], *data]), max([ends[1], *data])]
+        if ends != old or is_unsigned:
+            stated = zip(_VALID[1:], ends, strict=True)
+            new = {key: end.astype(dtype) for key, end in stated if np.isfinite(end)}
+            new = {"valid_range": np.array([*new.values()])} if len(new) == 2 else new
+            variable.attrs = {k: v for k, v in attrs.items() if k not in _VALID} | new

@@ -110,6 +110,44 @@ def test_a_valid_range_hides_no_new_label(tmp_path):
         assert file["lon"][:].tolist() == [-180, 0, 180, 360]
 
 
+@pytest.mark.parametrize("fill", [None, 0])
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"valid_range": np.int8([2, 100])},
+        {"valid_max": np.int8(100)},
+        {"valid_range": np.int8([2, 100]), "scale_factor": 0.5, "add_offset": 260.0},
+        {"valid_range": np.int8([2, 100]), "scale_factor": 0.5},
+        {"valid_range": np.int8([2, -50]), "_Unsigned": "true", "_FillValue": np.int8(-1)},
+        {"valid_range": np.int8([2, -50]), "_Unsigned": "true", "add_offset": 260.0},
+    ],
+)
+def test_an_invalid_cell_stays_invalid(tmp_path, attrs, fill):
+    cells = np.int8([2, -20 if "_Unsigned" in attrs else 101, 100])
+    xr.Dataset({"v": ("x", cells, attrs)}).to_netcdf(tmp_path / "a.nc")
+    with xr.open_dataset(tmp_path / "a.nc") as data:
+        pad(data, {"x": (0, 1)}, constant_value=fill).to_netcdf(tmp_path / "b.nc")
+    with netCDF4.Dataset(tmp_path / "b.nc") as file:
+        is_hidden = fill is None and "valid_range" in attrs
+        assert np.ma.getmaskarray(file["v"][:]).tolist() == [False, True, False, is_hidden]
+
+
+@pytest.mark.parametrize("units", ["hours since 1970-01-01", "days since 0001-01-01"])
+@pytest.mark.parametrize("chunks", [None, 1])
+def test_missing_times_read_back(saved, units, chunks):
+    days = pd.date_range("2006-04-01", periods=3).values
+    data = xr.Dataset({"edges": (("x", "side"), np.c_[days[:2], days[1:]])})
+    data.coords["t"] = "x", days[:2] + np.timedelta64(12, "h"), {"bounds": "edges"}
+    for name in ("t", "edges"):
+        data[name].encoding = {"units": units, "calendar": "standard", "dtype": np.dtype("f8")}
+    padded = pad(data.chunk(chunks) if chunks else data, {"x": 1})
+    result = saved(padded)
+    assert result.equals(padded)
+    assert (
+        "1970" not in units or result.t.encoding["units"] == result.edges.encoding["units"] == units
+    )
+
+
 def test_a_lossy_filter_is_dropped():
     data = xr.DataArray(KELVINS, dims=("y", "x"))
     data.encoding = {"filters": (numcodecs.Delta("f8"),), "compressors": (numcodecs.Zstd(),)}
@@ -185,3 +223,20 @@ def test_a_crop_shares_no_memory(width):
     data = xr.DataArray(KELVINS, coords, ("y", "x"))
     result = pad(data, {"x": width})
     assert not any(np.shares_memory(x.values, KELVINS) for x in (result, *result.coords.values()))
+
+
+@pytest.mark.parametrize(
+    ("dims", "widths", "origin"),
+    [
+        (["x"], {"x": 2}, (-2, 3)),
+        (["y"], {"y": 2}, (0, 5)),
+        (["band", "x"], {"x": 2, "band": 1}, (-2, 3)),
+        (["level", "x"], {"level": 2}, (0, 3)),
+        (["member", "y"], {"y": 2, "member": 1}, (0, 5)),
+        (["line", "x"], {"line": 2, "x": 1}, (-1, 5)),
+    ],
+)
+def test_the_transform_of_one_row_or_column(dims, widths, origin):
+    data = xr.DataArray(np.ones([2] * len(dims)), dims=dims, attrs={"GeoTransform": "0 1 0 3 0 -1"})
+    numbers = pad(data, widths).attrs["GeoTransform"].split()
+    assert (float(numbers[0]), float(numbers[3])) == origin
