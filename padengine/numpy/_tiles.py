@@ -13,6 +13,7 @@ from padengine._arguments.sides import ModeLike
 from padengine._arguments.spellings import refuse_keywords
 from padengine._arguments.values import readable
 from padengine._arguments.widths import as_shape
+from padengine._call.casts import BFLOAT16_BITS
 from padengine._ops.stitch import stitch_into
 from padengine._ops.tiles import TileJob
 from padengine._runtime.pool import empty_array, returned
@@ -87,7 +88,12 @@ def map_tiles(
         refuse_keywords("map_tiles", unknown)
     source = readable("map_tiles", "array", array)
     job = TileJob(source, tile, overlap, halo, mode, constant_value, weights, axes, batch_size)
-    return job.run(function, out, progress, empty_array)
+    return job.run(function, out, progress, _new)
+
+
+def _new(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """NumPy has no dtype for the bfloat16 tensors that a function may give, so those widen."""
+    return empty_array(tuple(shape), np.dtype(np.float32) if dtype == BFLOAT16_BITS else dtype)
 
 
 def stitch(

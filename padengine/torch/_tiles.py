@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from padengine._arguments.spellings import refuse_keywords
 from padengine._arguments.values import readable
+from padengine._call.casts import is_number
 from padengine._call.layout import Shape, c_order
-from padengine._errors import check_function
+from padengine._errors import ArgumentTypeError, check_function
 from padengine._ops.tiles import TileJob, named_parts, rebuilt
 from padengine.torch import _memory as memory
 from padengine.torch._conventions import Mode, check_mode, check_tensor, engine_modes
-from padengine.torch._stack import OP
+
+_OP = "map_tiles"
 
 
 def map_tiles(
@@ -46,15 +48,17 @@ def map_tiles(
     tensor([[1., 1., 2., 2., 3., 3.]])
     """
     if unknown:
-        refuse_keywords(OP, unknown)
-    check_function(OP, "function", function)
-    check_mode(OP, mode)
+        refuse_keywords(_OP, unknown)
+    check_function(_OP, "function", function)
+    check_mode(_OP, mode)
     home = array.device if isinstance(array, torch.Tensor) else torch.device("cpu")
     device = home if device is None else device
     weights = weights.double() if isinstance(weights, torch.Tensor) else weights  # for bfloat16
-    source, value, weights = map(_as_array, (array, constant_value, weights))
-    source = readable(OP, "array", source)
-    job = TileJob(source, tile, overlap, halo, engine_modes(mode), value, weights, axes, batch_size)
+    source, modes = readable(_OP, "array", _as_array(array, "array")), engine_modes(mode)
+    value, weights = _as_array(constant_value, "constant_value"), _as_array(weights, "weights")
+    if value is not None and not is_number(source.dtype):  # It would be taken for the raw bits.
+        raise ArgumentTypeError(f"{_OP}: 'constant_value' cannot be cast to {array.dtype}")
+    job = TileJob(source, tile, overlap, halo, modes, value, weights, axes, batch_size)
 
     def run(batch: NDArray[Any]) -> Any:
         return _each(_as_array, function(memory.tensor_of(batch).to(device)))
@@ -68,13 +72,14 @@ def _each(function: Callable[[Any], Any], results: Any) -> Any:
     return rebuilt(results, {key: function(part) for key, part in named_parts(results).items()})
 
 
-def _as_array(value: Any) -> Any:
+def _as_array(value: Any, name: str = "a result") -> Any:
     if not isinstance(value, torch.Tensor):
         return value
-    check_tensor(OP, "array", value)
+    check_tensor(_OP, name, value)
     return memory.on_the_host(value)
 
 
 def _new(shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
-    own = memory.torch_dtype(OP, "an array has dtype", dtype)
-    return memory.new_array(own, shape, c_order(len(shape)))
+    own = memory.torch_dtype(_OP, "an array has dtype", dtype)
+    array = memory.new_array(own, shape, c_order(len(shape)))
+    return np.ndarray(shape, dtype, array.base, 0, array.strides)  # It may be ml_dtypes' bfloat16.

@@ -51,3 +51,30 @@ def test_weights_may_be_bfloat16():
         for dtype in (torch.bfloat16, torch.float32)
     )
     assert got.equal(want)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mode": "mirror"}, "'mode' is 'mirror'"),
+        ({"function": torch.Tensor.to_sparse}, "'a result' is sparse"),
+        (
+            {"array": X.to(torch.float8_e5m2), "mode": "constant", "constant_value": 2},
+            "'constant_value' cannot be cast to torch.float8_e5m2",
+        ),
+    ],
+)
+def test_errors_name_the_call_and_the_argument(options, message):
+    with pytest.raises(pe.PadEngineError, match=f"^map_tiles: {message}"):
+        map_tiles(**{"function": pytest.fail, "array": X, "tile": (8, 8)} | options)
+
+
+def test_an_array_of_ml_dtypes_bfloat16():
+    array = X.numpy().astype(pytest.importorskip("ml_dtypes").bfloat16)
+    assert map_tiles(torch.neg, array, (8, 8), overlap=2).equal(-X.bfloat16())
+
+
+@pytest.mark.parametrize("weights", ["gaussian", None])
+def test_numpys_map_tiles_gives_float32_for_bfloat16_tensors(weights):
+    got = pe.numpy.map_tiles(lambda s: torch.tensor(s).bfloat16(), X, (8, 8), weights=weights)
+    assert got.dtype == np.float32 and torch.tensor(got).equal(X.bfloat16().float())
