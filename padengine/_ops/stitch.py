@@ -84,6 +84,9 @@ def assignable(op: str, out: Any, is_blended: bool) -> Any:
             f"{op}: 'out' is a netCDF4 variable that packs {lazy.dtype} into {out.dtype}, which "
             "would round or wrap; write to an array first, or call out.set_auto_scale(False)"
         )
+    is_h5py = hasattr(out, "regionref")
+    if getattr(out, "read_only", None) is True or (is_h5py and out.file.mode == "r"):
+        raise ArgumentError(f"{op}: 'out' is read-only")
     if all(hasattr(out, name) for name in ("__setitem__", "shape", "dtype")):
         if isinstance(out.dtype, np.dtype) and not isinstance(out, np.ndarray):
             return out

@@ -1,7 +1,10 @@
 """Tiled inference: cutting an array into tiles for a function, and collecting its results."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from os.path import realpath
 from typing import Any
 
 import numpy as np
@@ -18,7 +21,6 @@ from padengine._errors import ArgumentError, check_function
 from padengine._extras import needs_extra
 from padengine._ops.batch import NewArray
 from padengine._ops.canvas import BlendingCanvas, Canvas
-from padengine._ops.gather import check_out
 from padengine._ops.stitch import Joiner, assignable, cells_of, without_halo
 from padengine._ops.windows import window_of
 from padengine._runtime.backends import short_way
@@ -68,7 +70,11 @@ class TileJob:
         """The outputs, in the structure of the results. `new` makes those, and the batches."""
         check_function(_OP, "function", function)
         given = {} if out is None else named_parts(out)
-        targets = {key: self._target(part) for key, part in given.items()}
+        targets = {key: assignable(_OP, part, is_blended=True) for key, part in given.items()}
+        for a, b in itertools.combinations([self._source, *targets.values()], 2):
+            if any(_share_cells(*pair) for pair in itertools.product(_stores(a), _stores(b))):
+                other = "the input, which later tiles read" if a is self._source else "itself"
+                raise ArgumentError(f"{_OP}: 'out' overlaps {other}")
         outputs: dict[Any, _Output] = {}
         for number, batch in enumerate(self._batches(new, progress)):
             results = named_parts(structure := function(batch))
@@ -84,14 +90,6 @@ class TileJob:
         if out is not None:
             return out
         return rebuilt(structure, {key: output.array for key, output in outputs.items()})
-
-    def _target(self, out: Any) -> Any:
-        target = assignable(_OP, out, is_blended=True)
-        if isinstance(target, np.ndarray) and isinstance(self._source, np.ndarray):
-            check_out(_OP, target, target, [self._source])
-        elif _is_same_store(target, self._source):
-            raise ArgumentError(f"{_OP}: 'out' is the input, whose cells later tiles would read")
-        return target
 
     def _batches(self, new: NewArray, progress: bool) -> Iterator[Array]:
         source, window, size = self._source, self._window, self._batch_size
@@ -138,10 +136,38 @@ class _Slabs:
         return slab
 
 
-def _is_same_store(a: Any, b: Any) -> bool:
-    """Whether two lazy arrays are one. Zarr's have a `store_path`, and h5py's an `id`."""
-    names = [name for name in ("store_path", "id") if hasattr(a, name) and hasattr(b, name)]
-    return a is b or any(getattr(a, name) == getattr(b, name) for name in names)
+def _stores(array: Any) -> list[Any]:
+    """The arrays that hold the cells of `array`, from inside the wrappers of xarray and Dask."""
+    for name in ("_variable", "_data", "array", "_array"):
+        if hasattr(inner := getattr(array, name, None), "shape") and inner is not array:
+            return _stores(inner)
+    layers = getattr(getattr(array, "dask", None), "layers", {})
+    originals = (layer[name] for name, layer in layers.items() if name.startswith("original-"))
+    return [array, *itertools.chain.from_iterable(map(_stores, originals))]
+
+
+def _share_cells(a: Any, b: Any) -> bool:
+    """Whether two arrays overlap in memory or in a file, however often that was opened."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        (file, root, low, high), (other, other_root, first, stop) = _mapped(a), _mapped(b)
+        if file and file == other and root is not other_root:
+            return low < stop and first < high
+        with suppress(np.exceptions.TooHardError):
+            return np.shares_memory(a, b, max_work=100_000)  # type: ignore[arg-type]
+        return True
+    if hasattr(a, "store_path") and hasattr(b, "store_path"):  # Zarr's `==` may compare contents.
+        return len({realpath(str(own.store_path).removeprefix("file://")) for own in (a, b)}) == 1
+    return a is b or (type(a) is type(b) and hasattr(a, "regionref") and a.id == b.id)  # h5py
+
+
+def _mapped(array: Array) -> tuple[str | None, Array, int, int]:
+    """The file of a view of a memmap, that memmap, and the range of the view's bytes in the file."""
+    root: Any = array
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    file, shift = getattr(root, "filename", None), getattr(root, "offset", 0) - root.ctypes.data
+    low, high = np.lib.array_utils.byte_bounds(array)
+    return file and realpath(file), root, low + shift, high + shift
 
 
 def named_parts(results: Any) -> dict[Any, Any]:

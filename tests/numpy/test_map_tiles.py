@@ -141,6 +141,42 @@ def test_each_chunk_is_read_and_written_once(dtype):
     assert set(source.reads.values()) == set(out.writes.values()) == {1} and not out.reads
 
 
+def refuses(array, out, message="'out' overlaps the input"):
+    with pytest.raises(pe.ArgumentError, match=message):
+        map_tiles(pytest.fail, array, 8, out=out)
+
+
+def test_out_may_be_another_part_of_the_inputs_file_but_not_the_same(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    source, out = np.load(tmp_path / "x.npy", "r"), np.load(tmp_path / "x.npy", "r+")
+    refuses(source, out)
+    refuses(source[1, ::-1], np.asarray(out)[1:][0])
+    assert_same_bytes(np.asarray(map_tiles(np.negative, source[0], 8, out=out[1])), -X[0])
+    map_tiles(np.negative, out[..., 0], 8, out=out[..., 1])
+    assert (out[..., 1] == -out[..., 0]).all()
+
+
+def test_out_may_not_be_the_input_by_another_path_or_in_a_wrapper(tmp_path, monkeypatch):
+    zarr, da, xr = map(pytest.importorskip, ("zarr", "dask.array", "xarray"))
+    monkeypatch.chdir(tmp_path)
+    out = zarr.open_group("g.zarr").create_array("x", data=X, dimension_names=["c", "h", "w"])
+    refuses(zarr.open(tmp_path / "g.zarr" / "x"), out)
+    refuses(da.from_zarr("g.zarr/x") + 1, out)
+    for chunks in (None, {}):
+        refuses(xr.open_zarr("g.zarr", consolidated=False, chunks=chunks).x, out)
+    refuses(xr.DataArray(X), X)
+    refuses(X, xr.DataArray(X))
+    refuses(X, zarr.open("g.zarr/x", mode="r"), "'out' is read-only")
+    refuses(X, (out, out), "'out' overlaps itself")
+    assert_same_bytes(map_tiles(np.negative, zarr.array(X), 16, out=zarr.array(X))[...], -X)
+
+
+def test_out_may_not_be_the_inputs_netcdf_variable(tmp_path):
+    with pytest.importorskip("netCDF4").Dataset(tmp_path / "x.nc", "w") as file:
+        variable = file.createVariable("x", "f4", file.createDimension("i", 9))
+        refuses(variable, variable)
+
+
 def test_memory_does_not_grow_with_the_first_axis(tmp_path):
     zarr = pytest.importorskip("zarr")
 
@@ -157,8 +193,6 @@ def test_memory_does_not_grow_with_the_first_axis(tmp_path):
             np.testing.assert_allclose(out[...], -3, rtol=1e-6)
 
     assert peak(512) * 2 > peak(5120)
-    with pytest.raises(pe.ArgumentError, match="'out' is the input"):
-        map_tiles(np.negative, zarr.open(tmp_path / "a"), 64, out=zarr.open(tmp_path / "a"))
 
 
 @pytest.mark.parametrize(
