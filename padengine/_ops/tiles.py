@@ -17,7 +17,7 @@ from padengine._arguments.widths import as_axes, as_integer, plain
 from padengine._call.border import padded
 from padengine._call.casts import is_float
 from padengine._call.layout import Array, Outline, Region, Shape, along, check_alike
-from padengine._errors import ArgumentError, check_function
+from padengine._errors import ArgumentError, ArgumentTypeError, check_function
 from padengine._extras import needs_extra
 from padengine._ops.batch import NewArray
 from padengine._ops.canvas import BlendingCanvas, Canvas
@@ -26,6 +26,7 @@ from padengine._ops.windows import window_of
 from padengine._runtime.backends import short_way
 
 _OP = "map_tiles"
+_TELL = "give 'out', whose shape tells which"
 _KEPT_SLABS = 3  # A window lies in two at most, and a wrapped one also reads the far end.
 
 
@@ -83,6 +84,9 @@ class TileJob:
                 raise ArgumentError(f"{_OP}: batch {number} gave {_parts(results)}, but {other}")
             for key, result in results.items():
                 name = f"the result of batch {number}" + ("" if key is None else f" at {key!r}")
+                if isinstance(result, list | tuple | Mapping | None):
+                    kind = type(result).__name__
+                    raise ArgumentTypeError(f"{_OP}: {name} is a {kind}, not one array")
                 stack = cells_of(_OP, name, result)
                 if not number:
                     outputs[key] = _Output(self, stack, targets.get(key), new)
@@ -196,16 +200,18 @@ class _Output:
     def __init__(self, job: TileJob, stack: Array, out: Any, new: NewArray) -> None:
         shape, axes, tiling, weights = job._source.shape, job._axes, job._tiling, job._weights
         self._shape, self._dtype = stack.shape[1:], stack.dtype
-        self._axes = _tiled_axes(self._shape, len(shape), axes, tiling)
+        given = None if out is None else tuple(out.shape)
+        self._axes = _tiled_axes(self._shape, len(shape), axes, tiling, given)
         lengths = tuple(self._shape[axis] for axis in self._axes)
         whole, halos, firsts = list(self._shape), [], []
         for place, (axis, own) in enumerate(zip(axes, self._axes, strict=True)):
-            whole[own], halo, starts = _scaled(axis, shape[axis], tiling, place, lengths[place])
+            sizes = shape[axis], given[own] if given and len(given) == len(whole) else None
+            whole[own], halo, starts = _scaled(axis, *sizes, tiling, place, lengths[place])
             halos.append(halo)
             firsts.append(starts)
         self._halo = tuple(halos)
         self.array = new(tuple(whole), stack.dtype) if out is None else out
-        if (given := tuple(self.array.shape)) != tuple(whole):
+        if given not in (None, tuple(whole)):
             raise ArgumentError(f"{_OP}: 'out' has shape {given}; the results make {tuple(whole)}")
         middle = tuple(n - sum(halo) for n, halo in zip(lengths, halos, strict=True))
         arguments = _OP, self.array, self._axes, combinations(firsts), middle
@@ -233,31 +239,49 @@ def _is_scaled(length: int, window: int) -> bool:
     return length > 0 and not max(length, window) % min(length, window)
 
 
-def _tiled_axes(result: Shape, rank: int, axes: Shape, tiling: Tiling) -> Shape:
-    """Where `axes` are in a tile's result. With another rank, they stay the last or the first."""
-    growth, windows = len(result) - rank, tiling.windows()
-    choices = [axes] if not growth or max(axes) < len(axes) else []
-    if min(axes) == rank - len(axes):
+def _tiled_axes(result: Shape, rank: int, axes: Shape, tiling: Tiling, out: Shape | None) -> Shape:
+    """Where `axes` are in a tile's result. With another rank, they stay the last or the first.
+
+    A few channels can pass for an axis that was scaled down. Then only the shape of `out` tells.
+    """
+    growth, windows, count = len(result) - rank, tiling.windows(), len(axes)
+    choices = [axes] if not growth or max(axes) < count else []
+    if min(axes) == rank - count:
         choices.insert(0, tuple(axis + growth for axis in axes))
-    for own in choices if len(result) >= len(axes) else ():
-        lengths = zip((result[axis] for axis in own), tiling.tile, windows, strict=True)
+    ends = [tuple(at + sorted(axes).index(a) for a in axes) for at in (len(result) - count, 0)]
+    oddness = {}  # for each place that fits: no scale is likeliest, then one scale for all axes
+    for own in choices + ends if len(result) >= count else ():
+        lengths = list(zip((result[axis] for axis in own), tiling.tile, windows, strict=True))
         if all(n == tile or _is_scaled(n, window) for n, tile, window in lengths):
-            return own
-    raise ArgumentError(
-        f"{_OP}: batch 0 gave tiles of shape {result}. On axes {axes} they must have the window's "
-        f"lengths {windows}, those times or over a whole number, or the tile's {tiling.tile}"
-    )
+            if out and all(out[a : a + 1] == (n,) for a, n in enumerate(result) if a not in own):
+                return own
+            scales = {1 if n == tile else n / window for n, tile, window in lengths}
+            oddness[own] = len(scales), scales != {1}, own not in choices
+    gave = f"{_OP}: batch 0 gave tiles of shape {result}"
+    if not (fitting := [own for own in choices if own in oddness]):
+        raise ArgumentError(
+            f"{gave}. On axes {axes} they must have the window's lengths {windows}, "
+            f"those times or over a whole number, or the tile's {tiling.tile}"
+        )
+    for own, odd in oddness.items():
+        if own != fitting[0] and odd <= oddness[fitting[0]]:
+            raise ArgumentError(f"{gave}, whose tiled axes may be {fitting[0]} or {own}; {_TELL}")
+    return fitting[0]
 
 
 def _scaled(
-    axis: int, size: int, tiling: Tiling, place: int, length: int
+    axis: int, size: int, out_size: int | None, tiling: Tiling, place: int, length: int
 ) -> tuple[int, tuple[int, int], Starts]:
     """The output's size, the halo and the tiles' places on one axis, for results of `length`."""
     tile, (before, after), firsts = tiling.tile[place], tiling.halo[place], tiling.firsts[place]
-    if length == tile:
-        return size, (0, 0), firsts
     common = math.gcd(length, window := before + tile + after)
     up, down = length // common, window // common
+    may_be_scaled = up == 1 < down and not math.gcd(tile, before, after) % down
+    if length == tile and may_be_scaled and out_size is None:
+        doubt = f"drops the halo on axis {axis}, or makes that axis {down} times shorter"
+        raise ArgumentError(f"{_OP}: 'function' either {doubt}; {_TELL}, or use another 'halo'")
+    if length == tile and (not may_be_scaled or out_size == size):
+        return size, (0, 0), firsts
     if size % down or before % down or after % down or (firsts % down).any():
         remedy = f"'tile', 'overlap' and 'halo' must be multiples of {down}"
         remedy = f"pad the array to a multiple of {down}" if size % down else remedy

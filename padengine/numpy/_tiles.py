@@ -73,7 +73,8 @@ def map_tiles(
 
     The first result sets the output. On a tiled axis it may have the window's length (the halo is
     dropped), the tile's (a valid convolution), or the window's times or over a whole number. Its
-    other axes may have any lengths. A tuple or dict of results gives a tuple or dict.
+    other axes may have any lengths. A tuple or dict of results gives a tuple or dict. A shape that
+    can be read in two ways is refused, unless that of `out` tells which.
 
     Floats are blended by `weights`, as in `stitch`. For integers, or with `weights=None`, each cell
     comes from the tile in which it is most central.

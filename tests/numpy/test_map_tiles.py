@@ -119,6 +119,31 @@ def test_channels_last_and_tuples():
     np.testing.assert_allclose(outs[1], got.grey, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("function", "shape", "halo", "message"),
+    [
+        (lambda s: s[:, ::2, ::2], (16, 24), 4, "either drops the halo on axis 0, or"),
+        (lambda s: np.stack([s, -s], -1), (16, 24), 0, r"may be \(1, 2\) or \(0, 1\)"),
+        (lambda s: np.stack([s] * 8, -1), (16, 24), 0, r"may be \(1, 2\) or \(0, 1\)"),
+        (lambda s: np.moveaxis(s, -1, 1), (16, 24, 2), 0, r"may be \(0, 1\) or \(1, 2\)"),
+    ],
+)
+def test_out_must_decide_between_two_readings_of_a_result(function, shape, halo, message):
+    x, options = random_bits(shape, "i2"), {"axes": (0, 1), "halo": halo}
+    with pytest.raises(pe.ArgumentError, match=message):
+        map_tiles(function, x, 8, **options)
+    want = function(x[None])[0].copy()
+    assert_same_bytes(map_tiles(function, x, 8, out=np.empty_like(want), **options), want)
+
+
+def test_results_that_have_one_likely_reading():
+    x = random_bits((8, 16, 24), "i2")
+    assert_same_bytes(map_tiles(lambda s: s, x, (8, 8)), x)
+    assert_same_bytes(map_tiles(lambda s: s[:, None], x[0], 8), x[:1])
+    assert_same_bytes(map_tiles(lambda s: s[:, 1:2], x, 1, axes=0, halo=1), x)
+    assert_same_bytes(map_tiles(lambda s: s[:, 4:-4], x, 8, axes=0, halo=4, out=0 * x), x)
+
+
 def test_an_integer_comes_from_the_tile_in_which_it_is_most_central():
     numbers = iter(range(9))
     got = map_tiles(
@@ -231,6 +256,8 @@ def test_bad_arguments_are_refused_before_the_function_runs(options, message):
         (lambda s: s[..., ::2], {"overlap": 1}, "'overlap' and 'halo' must be multiples of 2"),
         (lambda s: s[:, : len(s) // 2], {"batch_size": 5}, "batch 2 has shape"),
         (lambda s: s if len(s) > 2 else (s, s), {"batch_size": 10}, "batch 1 gave the parts"),
+        (lambda s: (s, [s, s]), {"batch_size": 2}, "batch 0 at 1 is a list, not one array"),
+        (lambda s: None, {}, "batch 0 is a NoneType"),
         (lambda s: s[:1], {"batch_size": 2}, "for its 2 tiles, the result of batch 0"),
         (lambda s: s, {"out": np.empty((3, 22, 31))}, r"'out' has shape \(3, 22, 31\)"),
         (lambda s: s, {"out": np.empty(X.shape, int)}, "'out' has dtype int64"),
