@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from os.path import realpath
 from typing import Any
 
@@ -26,12 +25,11 @@ from padengine._ops.windows import window_of
 from padengine._runtime.backends import short_way
 
 _OP = "map_tiles"
-_TELL = "give 'out', whose shape tells which"
 _KEPT_SLABS = 3  # A window lies in two at most, and a wrapped one also reads the far end.
 
 
 class TileJob:
-    """The checked arguments of `map_tiles`, for a source that is `readable`."""
+    """The checked arguments of `map_tiles`, for a `readable` source. `sides` are mode and fill."""
 
     def __init__(
         self,
@@ -39,8 +37,7 @@ class TileJob:
         tile: Any,
         overlap: Any,
         halo: Any,
-        mode: Any,
-        value: Any,
+        sides: tuple[Any, Any],
         weights: Any,
         axes: Any,
         batch_size: Any,
@@ -48,7 +45,7 @@ class TileJob:
         rank = len(source.shape)
         if axes is None and isinstance(plain(tile), list | tuple | range):
             axes = range(-min(len(tile), rank), 0)
-        self._source, self._sides, self._axes = source, (mode, value), as_axes(_OP, axes, rank)
+        self._source, self._sides, self._axes = source, sides, as_axes(_OP, axes, rank)
         lengths = tuple(source.shape[axis] for axis in self._axes)
         if 0 in lengths:
             raise ArgumentError(f"{_OP}: 'array' has shape {source.shape}, and so no tiles")
@@ -64,7 +61,7 @@ class TileJob:
         for axis, size, (before, after) in zip(self._axes, tiles, margins, strict=True):
             pairs[axis] = before, after + max(size - source.shape[axis], 0)
             window[axis] = before + size + after
-        padded(_OP, source.shape, tuple(pairs), read_border(_OP, source, mode, value))
+        padded(_OP, source.shape, tuple(pairs), read_border(_OP, source, *sides))
         self._window = tuple(window)
 
     def run(self, function: Callable[[Array], Any], out: Any, progress: bool, new: NewArray) -> Any:
@@ -85,8 +82,7 @@ class TileJob:
             for key, result in results.items():
                 name = f"the result of batch {number}" + ("" if key is None else f" at {key!r}")
                 if isinstance(result, list | tuple | Mapping | None):
-                    kind = type(result).__name__
-                    raise ArgumentTypeError(f"{_OP}: {name} is a {kind}, not one array")
+                    raise ArgumentTypeError(f"{_OP}: {name} is not one array")
                 stack = cells_of(_OP, name, result)
                 if not number:
                     outputs[key] = _Output(self, stack, targets.get(key), new)
@@ -156,16 +152,15 @@ def _share_cells(a: Any, b: Any) -> bool:
         (file, root, low, high), (other, other_root, first, stop) = _mapped(a), _mapped(b)
         if file and file == other and root is not other_root:
             return low < stop and first < high
-        with suppress(np.exceptions.TooHardError):
-            return np.shares_memory(a, b, max_work=100_000)  # type: ignore[arg-type]
-        return True
+        return np.shares_memory(a, b)
     if hasattr(a, "store_path") and hasattr(b, "store_path"):  # Zarr's `==` may compare contents.
-        return len({realpath(str(own.store_path).removeprefix("file://")) for own in (a, b)}) == 1
+        top, other_top = (getattr(s, "root", getattr(s, "path", s)) for s in (a.store, b.store))
+        return realpath(f"{top}/{a.path}") == realpath(f"{other_top}/{b.path}")
     return a is b or (type(a) is type(b) and hasattr(a, "regionref") and a.id == b.id)  # h5py
 
 
 def _mapped(array: Array) -> tuple[str | None, Array, int, int]:
-    """The file of a view of a memmap, that memmap, and the range of the view's bytes in the file."""
+    """The file under a view of a memmap, that memmap, and the view's range of bytes in it."""
     root: Any = array
     while isinstance(root.base, np.ndarray):
         root = root.base
@@ -265,7 +260,7 @@ def _tiled_axes(result: Shape, rank: int, axes: Shape, tiling: Tiling, out: Shap
         )
     for own, odd in oddness.items():
         if own != fitting[0] and odd <= oddness[fitting[0]]:
-            raise ArgumentError(f"{gave}, whose tiled axes may be {fitting[0]} or {own}; {_TELL}")
+            raise ArgumentError(f"{gave}, tiled on axes {fitting[0]} or {own}; give 'out' to tell")
     return fitting[0]
 
 
@@ -279,7 +274,7 @@ def _scaled(
     may_be_scaled = up == 1 < down and not math.gcd(tile, before, after) % down
     if length == tile and may_be_scaled and out_size is None:
         doubt = f"drops the halo on axis {axis}, or makes that axis {down} times shorter"
-        raise ArgumentError(f"{_OP}: 'function' either {doubt}; {_TELL}, or use another 'halo'")
+        raise ArgumentError(f"{_OP}: 'function' either {doubt}; give 'out', or another 'halo'")
     if length == tile and (not may_be_scaled or out_size == size):
         return size, (0, 0), firsts
     if size % down or before % down or after % down or (firsts % down).any():

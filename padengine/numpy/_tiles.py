@@ -88,7 +88,7 @@ def map_tiles(
     if unknown:
         refuse_keywords("map_tiles", unknown)
     source = readable("map_tiles", "array", array)
-    job = TileJob(source, tile, overlap, halo, mode, constant_value, weights, axes, batch_size)
+    job = TileJob(source, tile, overlap, halo, (mode, constant_value), weights, axes, batch_size)
     return job.run(function, out, progress, _new)
 
 

@@ -58,7 +58,7 @@ def map_tiles(
     value, weights = _as_array(constant_value, "constant_value"), _as_array(weights, "weights")
     if value is not None and not is_number(source.dtype):  # It would be taken for the raw bits.
         raise ArgumentTypeError(f"{_OP}: 'constant_value' cannot be cast to {array.dtype}")
-    job = TileJob(source, tile, overlap, halo, modes, value, weights, axes, batch_size)
+    job = TileJob(source, tile, overlap, halo, (modes, value), weights, axes, batch_size)
 
     def run(batch: NDArray[Any]) -> Any:
         return _each(_as_array, function(memory.tensor_of(batch).to(device)))

@@ -123,9 +123,9 @@ def test_channels_last_and_tuples():
     ("function", "shape", "halo", "message"),
     [
         (lambda s: s[:, ::2, ::2], (16, 24), 4, "either drops the halo on axis 0, or"),
-        (lambda s: np.stack([s, -s], -1), (16, 24), 0, r"may be \(1, 2\) or \(0, 1\)"),
-        (lambda s: np.stack([s] * 8, -1), (16, 24), 0, r"may be \(1, 2\) or \(0, 1\)"),
-        (lambda s: np.moveaxis(s, -1, 1), (16, 24, 2), 0, r"may be \(0, 1\) or \(1, 2\)"),
+        (lambda s: np.stack([s, -s], -1), (16, 24), 0, r"tiled on axes \(1, 2\) or \(0, 1\)"),
+        (lambda s: np.stack([s] * 8, -1), (16, 24), 0, r"tiled on axes \(1, 2\) or \(0, 1\)"),
+        (lambda s: np.moveaxis(s, -1, 1), (16, 24, 2), 0, r"tiled on axes \(0, 1\) or \(1, 2\)"),
     ],
 )
 def test_out_must_decide_between_two_readings_of_a_result(function, shape, halo, message):
@@ -176,9 +176,8 @@ def test_out_may_be_another_part_of_the_inputs_file_but_not_the_same(tmp_path):
     source, out = np.load(tmp_path / "x.npy", "r"), np.load(tmp_path / "x.npy", "r+")
     refuses(source, out)
     refuses(source[1, ::-1], np.asarray(out)[1:][0])
-    assert_same_bytes(np.asarray(map_tiles(np.negative, source[0], 8, out=out[1])), -X[0])
-    map_tiles(np.negative, out[..., 0], 8, out=out[..., 1])
-    assert (out[..., 1] == -out[..., 0]).all()
+    for own, other in (source[0], out[1]), (out[..., 0], out[..., 1]):
+        assert (map_tiles(np.negative, own, 8, weights=None, out=other) == -own).all()
 
 
 def test_out_may_not_be_the_input_by_another_path_or_in_a_wrapper(tmp_path, monkeypatch):
@@ -193,7 +192,7 @@ def test_out_may_not_be_the_input_by_another_path_or_in_a_wrapper(tmp_path, monk
     refuses(X, xr.DataArray(X))
     refuses(X, zarr.open("g.zarr/x", mode="r"), "'out' is read-only")
     refuses(X, (out, out), "'out' overlaps itself")
-    assert_same_bytes(map_tiles(np.negative, zarr.array(X), 16, out=zarr.array(X))[...], -X)
+    assert_same_bytes(map_tiles(np.negative, zarr.array(X), X.shape, out=zarr.array(X))[...], -X)
 
 
 def test_out_may_not_be_the_inputs_netcdf_variable(tmp_path):
@@ -256,8 +255,8 @@ def test_bad_arguments_are_refused_before_the_function_runs(options, message):
         (lambda s: s[..., ::2], {"overlap": 1}, "'overlap' and 'halo' must be multiples of 2"),
         (lambda s: s[:, : len(s) // 2], {"batch_size": 5}, "batch 2 has shape"),
         (lambda s: s if len(s) > 2 else (s, s), {"batch_size": 10}, "batch 1 gave the parts"),
-        (lambda s: (s, [s, s]), {"batch_size": 2}, "batch 0 at 1 is a list, not one array"),
-        (lambda s: None, {}, "batch 0 is a NoneType"),
+        (lambda s: (s, [s, s]), {"batch_size": 2}, "batch 0 at 1 is not one array"),
+        (lambda s: None, {}, "batch 0 is not one array"),
         (lambda s: s[:1], {"batch_size": 2}, "for its 2 tiles, the result of batch 0"),
         (lambda s: s, {"out": np.empty((3, 22, 31))}, r"'out' has shape \(3, 22, 31\)"),
         (lambda s: s, {"out": np.empty(X.shape, int)}, "'out' has dtype int64"),

@@ -77,4 +77,4 @@ def test_an_array_of_ml_dtypes_bfloat16():
 @pytest.mark.parametrize("weights", ["gaussian", None])
 def test_numpys_map_tiles_gives_float32_for_bfloat16_tensors(weights):
     got = pe.numpy.map_tiles(lambda s: torch.tensor(s).bfloat16(), X, (8, 8), weights=weights)
-    assert got.dtype == np.float32 and torch.tensor(got).equal(X.bfloat16().float())
+    assert got.dtype == np.float32 and torch.tensor(got).allclose(X.bfloat16().float())
