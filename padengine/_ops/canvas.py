@@ -76,10 +76,11 @@ class Canvas:
 
     def add(self, name: str, stack: Array) -> None:
         """Take the next patches, which an error calls `name`."""
-        stack = cast_to(self._op, name, stack, self._dtype)
-        stack = stack.transpose(0, *(axis + 1 for axis in self._order))
-        for at in range(0, len(stack), _PATCHES_AT_ONCE):
-            in_ieee_mode(self._add, stack[at : at + _PATCHES_AT_ONCE])
+        cast_bytes = stack[:1].size * self._dtype.itemsize * (stack.dtype != self._dtype)
+        count = min(_PATCHES_AT_ONCE, 1 + _BLOCK_BYTES // max(cast_bytes, 1))
+        for at in range(0, len(stack), count):
+            part = cast_to(self._op, name, stack[at : at + count], self._dtype)
+            in_ieee_mode(self._add, part.transpose(0, *(axis + 1 for axis in self._order)))
 
     def close(self) -> None:
         """Write the blocks that still wait for patches."""

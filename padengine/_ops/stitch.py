@@ -119,7 +119,7 @@ def _check_lengths(name: str, shape: Shape, whole: Shape, halo: dict[int, tuple[
 def _stacks(
     patches: Any, out: Any, count: int, halo: Any, dtype: np.dtype[Any], must_match: bool
 ) -> Iterator[Array]:
-    """The patches as checked stacks of `dtype`, of which there must be `count` in all."""
+    """The patches as checked stacks, in `dtype` or that of `out`. There must be `count` in all."""
     rank, done, first_shape = len(out.shape), 0, None
     for name, stack in _named_stacks(patches, out):
         if stack.ndim != rank + 1:
@@ -134,11 +134,10 @@ def _stacks(
                 f"{_OP}: '{name}' holds a patch of shape {stack.shape[1:]}; with 'weights', "
                 f"all must have the shape of the first, {first_shape}"
             )
-        if isinstance(out, np.ndarray):
-            check_out(_OP, out, out, [stack])
         if (done := done + len(stack)) > count:
             break
-        yield cast_to(_OP, name, stack, dtype)
+        # The canvas widens 16-bit patches a few at a time.
+        yield stack if stack.dtype == out.dtype else cast_to(_OP, name, stack, dtype)
     if done != count:
         found = "more" if done > count else done
         raise ArgumentError(f"{_OP}: 'starts' has {count} rows, but there are {found} patches")
@@ -146,15 +145,15 @@ def _stacks(
 
 def _named_stacks(patches: Any, out: Any) -> Iterator[tuple[str, Array]]:
     """Each stack, and what to call it."""
-    if hasattr(patches, "shape") or not isinstance(patches, Iterable):
-        yield "patches", cells_of(_OP, "patches", patches)
-        return
-    joiner = Joiner()
-    for index, given in enumerate(patches):
-        cells = cells_of(_OP, name := f"patches[{index}]", given)
+    joiner, is_one_stack = Joiner(), hasattr(patches, "shape") or not isinstance(patches, Iterable)
+    for index, given in enumerate([patches] if is_one_stack else patches):
+        cells = cells_of(_OP, name := "patches" if is_one_stack else f"patches[{index}]", given)
         if isinstance(out, np.ndarray) and np.may_share_memory(cells, out):
-            check_out(_OP, out, out, [cells])  # before the joiner copies it
-        yield from joiner.add(name, cells[None] if cells.ndim == len(out.shape) else cells)
+            check_out(_OP, out, out, [cells])
+        if is_one_stack:
+            yield name, cells
+        else:
+            yield from joiner.add(name, cells[None] if cells.ndim == len(out.shape) else cells)
     yield from joiner.rest()
 
 

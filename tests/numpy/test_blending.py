@@ -260,6 +260,26 @@ def test_sixteen_bits_are_summed_in_float32(dtype):
     assert (out == patch[0, 0]).all()
 
 
+def test_a_stack_of_sixteen_bits_is_not_widened_all_at_once(monkeypatch):
+    monkeypatch.setattr("padengine._ops.canvas._BLOCK_BYTES", 2**16)
+    patches, out = np.ones((200, 64, 64), "f2"), np.zeros((64, 64), "f2")
+    stitch(patches[:9], [[0, 0]] * 9, out.copy(), weights="mean")
+    tracemalloc.start()
+    try:
+        stitch(patches, [[0, 0]] * 200, out, weights="mean")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (out == 1).all() and peak < patches.nbytes / 2
+
+
+@pytest.mark.parametrize("form", [np.asarray, list, iter])
+def test_patches_may_not_overlap_out(form):
+    out = np.zeros(8)
+    with pytest.raises(pe.ArgumentError, match="'out' overlaps"):
+        stitch(form(out.reshape(2, 4)), [4, 0], out)
+
+
 def test_a_cell_of_weight_0_adds_nothing(backend):
     weights = np.pad(np.ones(38), 1)
     patches = np.stack([np.where(weights > 0, 7, np.nan)] * 2).astype("f4")
