@@ -152,7 +152,7 @@ def _share_cells(a: Any, b: Any) -> bool:
         (file, root, low, high), (other, other_root, first, stop) = _mapped(a), _mapped(b)
         if file and file == other and root is not other_root:
             return low < stop and first < high
-        return np.shares_memory(a, b)
+        return np.may_share_memory(a, b, max_work=100_000)  # type: ignore[arg-type]
     if hasattr(a, "store_path") and hasattr(b, "store_path"):  # Zarr's `==` may compare contents.
         top, other_top = (getattr(s, "root", getattr(s, "path", s)) for s in (a.store, b.store))
         return realpath(f"{top}/{a.path}") == realpath(f"{other_top}/{b.path}")

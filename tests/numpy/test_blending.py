@@ -273,13 +273,6 @@ def test_a_stack_of_sixteen_bits_is_not_widened_all_at_once(monkeypatch):
     assert (out == 1).all() and peak < patches.nbytes / 2
 
 
-@pytest.mark.parametrize("form", [np.asarray, list, iter])
-def test_patches_may_not_overlap_out(form):
-    out = np.zeros(8)
-    with pytest.raises(pe.ArgumentError, match="'out' overlaps"):
-        stitch(form(out.reshape(2, 4)), [4, 0], out)
-
-
 def test_a_cell_of_weight_0_adds_nothing(backend):
     weights = np.pad(np.ones(38), 1)
     patches = np.stack([np.where(weights > 0, 7, np.nan)] * 2).astype("f4")

@@ -123,8 +123,9 @@ def test_an_overlap_that_is_too_hard_to_rule_out_is_refused(monkeypatch):
         raise np.exceptions.TooHardError
 
     monkeypatch.setattr(np, "shares_memory", give_up)
+    memory = np.zeros(4)
     with pytest.raises(pe.ArgumentError, match="stitch: 'out' overlaps the input"):
-        stitch([[1.0]], [0], np.zeros(1))
+        stitch(memory[None, 1::2], [0], memory[::2])
 
 
 def test_an_out_that_gives_numpy_only_copies_is_refused():
