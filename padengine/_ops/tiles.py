@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from os.path import realpath
 from typing import Any
 
@@ -81,7 +81,7 @@ class TileJob:
                 raise ArgumentError(f"{_OP}: batch {number} gave {_parts(results)}, but {other}")
             for key, result in results.items():
                 name = f"the result of batch {number}" + ("" if key is None else f" at {key!r}")
-                if isinstance(result, list | tuple | Mapping | None):
+                if not hasattr(result, "shape") and isinstance(result, Collection | None):
                     raise ArgumentTypeError(f"{_OP}: {name} is not one array")
                 stack = cells_of(_OP, name, result)
                 if not number:
