@@ -1,7 +1,9 @@
 """Tiled inference: cutting an array into tiles for a function, and collecting its results."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from os.path import realpath
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,10 @@ from padengine._arguments.widths import as_axes, as_integer, plain
 from padengine._call.border import padded
 from padengine._call.casts import is_float
 from padengine._call.layout import Array, Outline, Region, Shape, along, check_alike
-from padengine._errors import ArgumentError, check_function
+from padengine._errors import ArgumentError, ArgumentTypeError, check_function
 from padengine._extras import needs_extra
 from padengine._ops.batch import NewArray
 from padengine._ops.canvas import BlendingCanvas, Canvas
-from padengine._ops.gather import check_out
 from padengine._ops.stitch import Joiner, assignable, cells_of, without_halo
 from padengine._ops.windows import window_of
 from padengine._runtime.backends import short_way
@@ -28,7 +29,7 @@ _KEPT_SLABS = 3  # A window lies in two at most, and a wrapped one also reads th
 
 
 class TileJob:
-    """The checked arguments of `map_tiles`, for a source that is `readable`."""
+    """The checked arguments of `map_tiles`, for a `readable` source. `sides` are mode and fill."""
 
     def __init__(
         self,
@@ -36,8 +37,7 @@ class TileJob:
         tile: Any,
         overlap: Any,
         halo: Any,
-        mode: Any,
-        value: Any,
+        sides: tuple[Any, Any],
         weights: Any,
         axes: Any,
         batch_size: Any,
@@ -45,7 +45,7 @@ class TileJob:
         rank = len(source.shape)
         if axes is None and isinstance(plain(tile), list | tuple | range):
             axes = range(-min(len(tile), rank), 0)
-        self._source, self._sides, self._axes = source, (mode, value), as_axes(_OP, axes, rank)
+        self._source, self._sides, self._axes = source, sides, as_axes(_OP, axes, rank)
         lengths = tuple(source.shape[axis] for axis in self._axes)
         if 0 in lengths:
             raise ArgumentError(f"{_OP}: 'array' has shape {source.shape}, and so no tiles")
@@ -61,14 +61,18 @@ class TileJob:
         for axis, size, (before, after) in zip(self._axes, tiles, margins, strict=True):
             pairs[axis] = before, after + max(size - source.shape[axis], 0)
             window[axis] = before + size + after
-        padded(_OP, source.shape, tuple(pairs), read_border(_OP, source, mode, value))
+        padded(_OP, source.shape, tuple(pairs), read_border(_OP, source, *sides))
         self._window = tuple(window)
 
     def run(self, function: Callable[[Array], Any], out: Any, progress: bool, new: NewArray) -> Any:
         """The outputs, in the structure of the results. `new` makes those, and the batches."""
         check_function(_OP, "function", function)
         given = {} if out is None else named_parts(out)
-        targets = {key: self._target(part) for key, part in given.items()}
+        targets = {key: assignable(_OP, part, is_blended=True) for key, part in given.items()}
+        for a, b in itertools.combinations([self._source, *targets.values()], 2):
+            if any(_share_cells(*pair) for pair in itertools.product(_stores(a), _stores(b))):
+                other = "the input, which later tiles read" if a is self._source else "itself"
+                raise ArgumentError(f"{_OP}: 'out' overlaps {other}")
         outputs: dict[Any, _Output] = {}
         for number, batch in enumerate(self._batches(new, progress)):
             results = named_parts(structure := function(batch))
@@ -77,6 +81,8 @@ class TileJob:
                 raise ArgumentError(f"{_OP}: batch {number} gave {_parts(results)}, but {other}")
             for key, result in results.items():
                 name = f"the result of batch {number}" + ("" if key is None else f" at {key!r}")
+                if not hasattr(result, "shape") and isinstance(result, Collection | None):
+                    raise ArgumentTypeError(f"{_OP}: {name} is not one array")
                 stack = cells_of(_OP, name, result)
                 if not number:
                     outputs[key] = _Output(self, stack, targets.get(key), new)
@@ -84,14 +90,6 @@ class TileJob:
         if out is not None:
             return out
         return rebuilt(structure, {key: output.array for key, output in outputs.items()})
-
-    def _target(self, out: Any) -> Any:
-        target = assignable(_OP, out, is_blended=True)
-        if isinstance(target, np.ndarray) and isinstance(self._source, np.ndarray):
-            check_out(_OP, target, target, [self._source])
-        elif _is_same_store(target, self._source):
-            raise ArgumentError(f"{_OP}: 'out' is the input, whose cells later tiles would read")
-        return target
 
     def _batches(self, new: NewArray, progress: bool) -> Iterator[Array]:
         source, window, size = self._source, self._window, self._batch_size
@@ -138,10 +136,37 @@ class _Slabs:
         return slab
 
 
-def _is_same_store(a: Any, b: Any) -> bool:
-    """Whether two lazy arrays are one. Zarr's have a `store_path`, and h5py's an `id`."""
-    names = [name for name in ("store_path", "id") if hasattr(a, name) and hasattr(b, name)]
-    return a is b or any(getattr(a, name) == getattr(b, name) for name in names)
+def _stores(array: Any) -> list[Any]:
+    """The arrays that hold the cells of `array`, from inside the wrappers of xarray and Dask."""
+    for name in ("_variable", "_data", "array", "_array"):
+        if hasattr(inner := getattr(array, name, None), "shape") and inner is not array:
+            return _stores(inner)
+    layers = getattr(getattr(array, "dask", None), "layers", {})
+    originals = (layer[name] for name, layer in layers.items() if name.startswith("original-"))
+    return [array, *itertools.chain.from_iterable(map(_stores, originals))]
+
+
+def _share_cells(a: Any, b: Any) -> bool:
+    """Whether two arrays overlap in memory or in a file, however often that was opened."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        (file, root, low, high), (other, other_root, first, stop) = _mapped(a), _mapped(b)
+        if file and file == other and root is not other_root:
+            return low < stop and first < high
+        return np.may_share_memory(a, b, max_work=100_000)  # type: ignore[arg-type]
+    if hasattr(a, "store_path") and hasattr(b, "store_path"):  # Zarr's `==` may compare contents.
+        top, other_top = (getattr(s, "root", getattr(s, "path", s)) for s in (a.store, b.store))
+        return realpath(f"{top}/{a.path}") == realpath(f"{other_top}/{b.path}")
+    return a is b or (type(a) is type(b) and hasattr(a, "regionref") and a.id == b.id)  # h5py
+
+
+def _mapped(array: Array) -> tuple[str | None, Array, int, int]:
+    """The file under a view of a memmap, that memmap, and the view's range of bytes in it."""
+    root: Any = array
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    file, shift = getattr(root, "filename", None), getattr(root, "offset", 0) - root.ctypes.data
+    low, high = np.lib.array_utils.byte_bounds(array)
+    return file and realpath(file), root, low + shift, high + shift
 
 
 def named_parts(results: Any) -> dict[Any, Any]:
@@ -170,16 +195,18 @@ class _Output:
     def __init__(self, job: TileJob, stack: Array, out: Any, new: NewArray) -> None:
         shape, axes, tiling, weights = job._source.shape, job._axes, job._tiling, job._weights
         self._shape, self._dtype = stack.shape[1:], stack.dtype
-        self._axes = _tiled_axes(self._shape, len(shape), axes, tiling)
+        given = None if out is None else tuple(out.shape)
+        self._axes = _tiled_axes(self._shape, len(shape), axes, tiling, given)
         lengths = tuple(self._shape[axis] for axis in self._axes)
         whole, halos, firsts = list(self._shape), [], []
         for place, (axis, own) in enumerate(zip(axes, self._axes, strict=True)):
-            whole[own], halo, starts = _scaled(axis, shape[axis], tiling, place, lengths[place])
+            sizes = shape[axis], given[own] if given and len(given) == len(whole) else None
+            whole[own], halo, starts = _scaled(axis, *sizes, tiling, place, lengths[place])
             halos.append(halo)
             firsts.append(starts)
         self._halo = tuple(halos)
         self.array = new(tuple(whole), stack.dtype) if out is None else out
-        if (given := tuple(self.array.shape)) != tuple(whole):
+        if given not in (None, tuple(whole)):
             raise ArgumentError(f"{_OP}: 'out' has shape {given}; the results make {tuple(whole)}")
         middle = tuple(n - sum(halo) for n, halo in zip(lengths, halos, strict=True))
         arguments = _OP, self.array, self._axes, combinations(firsts), middle
@@ -207,31 +234,49 @@ def _is_scaled(length: int, window: int) -> bool:
     return length > 0 and not max(length, window) % min(length, window)
 
 
-def _tiled_axes(result: Shape, rank: int, axes: Shape, tiling: Tiling) -> Shape:
-    """Where `axes` are in a tile's result. With another rank, they stay the last or the first."""
-    growth, windows = len(result) - rank, tiling.windows()
-    choices = [axes] if not growth or max(axes) < len(axes) else []
-    if min(axes) == rank - len(axes):
+def _tiled_axes(result: Shape, rank: int, axes: Shape, tiling: Tiling, out: Shape | None) -> Shape:
+    """Where `axes` are in a tile's result. With another rank, they stay the last or the first.
+
+    A few channels can pass for an axis that was scaled down. Then only the shape of `out` tells.
+    """
+    growth, windows, count = len(result) - rank, tiling.windows(), len(axes)
+    choices = [axes] if not growth or max(axes) < count else []
+    if min(axes) == rank - count:
         choices.insert(0, tuple(axis + growth for axis in axes))
-    for own in choices if len(result) >= len(axes) else ():
-        lengths = zip((result[axis] for axis in own), tiling.tile, windows, strict=True)
+    ends = [tuple(at + sorted(axes).index(a) for a in axes) for at in (len(result) - count, 0)]
+    oddness = {}  # for each place that fits: no scale is likeliest, then one scale for all axes
+    for own in choices + ends if len(result) >= count else ():
+        lengths = list(zip((result[axis] for axis in own), tiling.tile, windows, strict=True))
         if all(n == tile or _is_scaled(n, window) for n, tile, window in lengths):
-            return own
-    raise ArgumentError(
-        f"{_OP}: batch 0 gave tiles of shape {result}. On axes {axes} they must have the window's "
-        f"lengths {windows}, those times or over a whole number, or the tile's {tiling.tile}"
-    )
+            if out and all(out[a : a + 1] == (n,) for a, n in enumerate(result) if a not in own):
+                return own
+            scales = {1 if n == tile else n / window for n, tile, window in lengths}
+            oddness[own] = len(scales), scales != {1}, own not in choices
+    gave = f"{_OP}: batch 0 gave tiles of shape {result}"
+    if not (fitting := [own for own in choices if own in oddness]):
+        raise ArgumentError(
+            f"{gave}. On axes {axes} they must have the window's lengths {windows}, "
+            f"those times or over a whole number, or the tile's {tiling.tile}"
+        )
+    for own, odd in oddness.items():
+        if own != fitting[0] and odd <= oddness[fitting[0]]:
+            raise ArgumentError(f"{gave}, tiled on axes {fitting[0]} or {own}; give 'out' to tell")
+    return fitting[0]
 
 
 def _scaled(
-    axis: int, size: int, tiling: Tiling, place: int, length: int
+    axis: int, size: int, out_size: int | None, tiling: Tiling, place: int, length: int
 ) -> tuple[int, tuple[int, int], Starts]:
     """The output's size, the halo and the tiles' places on one axis, for results of `length`."""
     tile, (before, after), firsts = tiling.tile[place], tiling.halo[place], tiling.firsts[place]
-    if length == tile:
-        return size, (0, 0), firsts
     common = math.gcd(length, window := before + tile + after)
     up, down = length // common, window // common
+    may_be_scaled = up == 1 < down and not math.gcd(tile, before, after) % down
+    if length == tile and may_be_scaled and out_size is None:
+        doubt = f"drops the halo on axis {axis}, or makes that axis {down} times shorter"
+        raise ArgumentError(f"{_OP}: 'function' either {doubt}; give 'out', or another 'halo'")
+    if length == tile and (not may_be_scaled or out_size == size):
+        return size, (0, 0), firsts
     if size % down or before % down or after % down or (firsts % down).any():
         remedy = f"'tile', 'overlap' and 'halo' must be multiples of {down}"
         remedy = f"pad the array to a multiple of {down}" if size % down else remedy

@@ -13,6 +13,7 @@ from padengine._arguments.sides import ModeLike
 from padengine._arguments.spellings import refuse_keywords
 from padengine._arguments.values import readable
 from padengine._arguments.widths import as_shape
+from padengine._call.casts import BFLOAT16_BITS
 from padengine._ops.stitch import stitch_into
 from padengine._ops.tiles import TileJob
 from padengine._runtime.pool import empty_array, returned
@@ -72,7 +73,8 @@ def map_tiles(
 
     The first result sets the output. On a tiled axis it may have the window's length (the halo is
     dropped), the tile's (a valid convolution), or the window's times or over a whole number. Its
-    other axes may have any lengths. A tuple or dict of results gives a tuple or dict.
+    other axes may have any lengths. A tuple or dict of results gives a tuple or dict. A shape that
+    can be read in two ways is refused, unless that of `out` tells which.
 
     Floats are blended by `weights`, as in `stitch`. For integers, or with `weights=None`, each cell
     comes from the tile in which it is most central.
@@ -86,8 +88,13 @@ def map_tiles(
     if unknown:
         refuse_keywords("map_tiles", unknown)
     source = readable("map_tiles", "array", array)
-    job = TileJob(source, tile, overlap, halo, mode, constant_value, weights, axes, batch_size)
-    return job.run(function, out, progress, empty_array)
+    job = TileJob(source, tile, overlap, halo, (mode, constant_value), weights, axes, batch_size)
+    return job.run(function, out, progress, _new)
+
+
+def _new(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """NumPy has no dtype for the bfloat16 tensors that a function may give, so those widen."""
+    return empty_array(tuple(shape), np.dtype(np.float32) if dtype == BFLOAT16_BITS else dtype)
 
 
 def stitch(

@@ -119,6 +119,31 @@ def test_channels_last_and_tuples():
     np.testing.assert_allclose(outs[1], got.grey, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("function", "shape", "halo", "message"),
+    [
+        (lambda s: s[:, ::2, ::2], (16, 24), 4, "either drops the halo on axis 0, or"),
+        (lambda s: np.stack([s, -s], -1), (16, 24), 0, r"tiled on axes \(1, 2\) or \(0, 1\)"),
+        (lambda s: np.stack([s] * 8, -1), (16, 24), 0, r"tiled on axes \(1, 2\) or \(0, 1\)"),
+        (lambda s: np.moveaxis(s, -1, 1), (16, 24, 2), 0, r"tiled on axes \(0, 1\) or \(1, 2\)"),
+    ],
+)
+def test_out_must_decide_between_two_readings_of_a_result(function, shape, halo, message):
+    x, options = random_bits(shape, "i2"), {"axes": (0, 1), "halo": halo}
+    with pytest.raises(pe.ArgumentError, match=message):
+        map_tiles(function, x, 8, **options)
+    want = function(x[None])[0].copy()
+    assert_same_bytes(map_tiles(function, x, 8, out=np.empty_like(want), **options), want)
+
+
+def test_results_that_have_one_likely_reading():
+    x = random_bits((8, 16, 24), "i2")
+    assert_same_bytes(map_tiles(lambda s: s, x, (8, 8)), x)
+    assert_same_bytes(map_tiles(lambda s: s[:, None], x[0], 8), x[:1])
+    assert_same_bytes(map_tiles(lambda s: s[:, 1:2], x, 1, axes=0, halo=1), x)
+    assert_same_bytes(map_tiles(lambda s: s[:, 4:-4], x, 8, axes=0, halo=4, out=0 * x), x)
+
+
 def test_an_integer_comes_from_the_tile_in_which_it_is_most_central():
     numbers = iter(range(9))
     got = map_tiles(
@@ -141,6 +166,41 @@ def test_each_chunk_is_read_and_written_once(dtype):
     assert set(source.reads.values()) == set(out.writes.values()) == {1} and not out.reads
 
 
+def refuses(array, out, message="'out' overlaps the input"):
+    with pytest.raises(pe.ArgumentError, match=message):
+        map_tiles(pytest.fail, array, 8, out=out)
+
+
+def test_out_may_be_another_part_of_the_inputs_file_but_not_the_same(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    source, out = np.load(tmp_path / "x.npy", "r"), np.load(tmp_path / "x.npy", "r+")
+    refuses(source, out)
+    refuses(source[1, ::-1], np.asarray(out)[1:][0])
+    for own, other in (source[0], out[1]), (out[..., 0], out[..., 1]):
+        assert (map_tiles(np.negative, own, 8, weights=None, out=other) == -own).all()
+
+
+def test_out_may_not_be_the_input_by_another_path_or_in_a_wrapper(tmp_path, monkeypatch):
+    zarr, da, xr = map(pytest.importorskip, ("zarr", "dask.array", "xarray"))
+    monkeypatch.chdir(tmp_path)
+    out = zarr.open_group("g.zarr").create_array("x", data=X, dimension_names=["c", "h", "w"])
+    refuses(zarr.open(tmp_path / "g.zarr" / "x"), out)
+    refuses(da.from_zarr("g.zarr/x") + 1, out)
+    for chunks in (None, {}):
+        refuses(xr.open_zarr("g.zarr", consolidated=False, chunks=chunks).x, out)
+    refuses(xr.DataArray(X), X)
+    refuses(X, xr.DataArray(X))
+    refuses(X, zarr.open("g.zarr/x", mode="r"), "'out' is read-only")
+    refuses(X, (out, out), "'out' overlaps itself")
+    assert_same_bytes(map_tiles(np.negative, zarr.array(X), X.shape, out=zarr.array(X))[...], -X)
+
+
+def test_out_may_not_be_the_inputs_netcdf_variable(tmp_path):
+    with pytest.importorskip("netCDF4").Dataset(tmp_path / "x.nc", "w") as file:
+        variable = file.createVariable("x", "f4", file.createDimension("i", 9))
+        refuses(variable, variable)
+
+
 def test_memory_does_not_grow_with_the_first_axis(tmp_path):
     zarr = pytest.importorskip("zarr")
 
@@ -157,8 +217,6 @@ def test_memory_does_not_grow_with_the_first_axis(tmp_path):
             np.testing.assert_allclose(out[...], -3, rtol=1e-6)
 
     assert peak(512) * 2 > peak(5120)
-    with pytest.raises(pe.ArgumentError, match="'out' is the input"):
-        map_tiles(np.negative, zarr.open(tmp_path / "a"), 64, out=zarr.open(tmp_path / "a"))
 
 
 @pytest.mark.parametrize(
@@ -197,6 +255,8 @@ def test_bad_arguments_are_refused_before_the_function_runs(options, message):
         (lambda s: s[..., ::2], {"overlap": 1}, "'overlap' and 'halo' must be multiples of 2"),
         (lambda s: s[:, : len(s) // 2], {"batch_size": 5}, "batch 2 has shape"),
         (lambda s: s if len(s) > 2 else (s, s), {"batch_size": 10}, "batch 1 gave the parts"),
+        (lambda s: (s, [s, s]), {"batch_size": 2}, "batch 0 at 1 is not one array"),
+        (lambda s: None, {}, "batch 0 is not one array"),
         (lambda s: s[:1], {"batch_size": 2}, "for its 2 tiles, the result of batch 0"),
         (lambda s: s, {"out": np.empty((3, 22, 31))}, r"'out' has shape \(3, 22, 31\)"),
         (lambda s: s, {"out": np.empty(X.shape, int)}, "'out' has dtype int64"),
