@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from padengine import ArgumentError, ArgumentTypeError, BackendError
 from padengine.backend import Call, DeviceArray, DeviceInfo, Lane, claim_driver
 from padengine_opencl._devices import choose_device, is_hardware
-from padengine_opencl._launcher import Launcher, new_buffer, translated
+from padengine_opencl._launcher import Launcher, host_address, new_buffer, translated
 from padengine_opencl._runs import runs_launch
 from padengine_shaders.backend import ShaderBackend
 from padengine_shaders.launches import LARGEST_BINDING, Launch, Limits, forced_kind
@@ -99,7 +99,9 @@ class OpenCLBackend(ShaderBackend):
                 "from_native: 'buffer' belongs to another context; adopt its queue with "
                 "OpenCLBackend(queue=...)"
             )
-        if (_host_address(buffer) or 0) % 16:
+        if address := host_address(buffer) or 0:
+            self._launcher.has_seen_host_memory = True
+        if address % 16:
             raise ArgumentError(
                 "from_native: the host pointer of 'buffer' must be aligned to 16 bytes"
             )
@@ -113,7 +115,7 @@ class OpenCLBackend(ShaderBackend):
             raise ArgumentError(f"{op}: the buffer of '{name}' is read-only")
 
     def memory_of(self, buffer: Any) -> tuple[object, int]:
-        if address := _host_address(buffer):
+        if address := host_address(buffer):
             return None, address
         parent = buffer.associated_memobject
         return (buffer.int_ptr, 0) if parent is None else (parent.int_ptr, buffer.offset)
@@ -141,10 +143,3 @@ class OpenCLBackend(ShaderBackend):
                 self.queue.flush()
                 if array.queue is not None:
                     cl.enqueue_barrier(array.queue, [event])
-
-
-def _host_address(buffer: Any) -> int | None:
-    """Where a buffer lies in the host's memory, if it was made on an array there."""
-    if buffer.flags & cl.mem_flags.USE_HOST_PTR:
-        return buffer.get_host_array((1,), np.uint8).ctypes.data  # type: ignore[no-any-return]
-    return None

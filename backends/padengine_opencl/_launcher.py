@@ -54,11 +54,19 @@ def new_buffer(queue: cl.CommandQueue, nbytes: int) -> cl.Buffer:
         return cl.Buffer(queue.context, flags, nbytes)
 
 
+def host_address(buffer: Any) -> int | None:
+    """Where a buffer lies in the host's memory, if it was made on an array there."""
+    if buffer.flags & cl.mem_flags.USE_HOST_PTR:
+        return buffer.get_host_array((1,), np.uint8).ctypes.data  # type: ignore[no-any-return]
+    return None
+
+
 class Launcher:
     """A queue's built programs, and the arena for its launches' constants."""
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
+        self.has_seen_host_memory = False  # whether any buffer may lie on an array of the user's
         self.built: dict[tuple[Any, bool], dict[str, _Kernel]] = {}
         self._lock = threading.Lock()  # Two threads in one Kernel object abort the process.
         self._in_flight: list[cl.Event] = []
@@ -80,7 +88,11 @@ class Launcher:
                 kernel.arguments = arguments
             group = 1 if launch.variant == "runs" else kernel.group
             size = launch.work_items + -launch.work_items % group
-            self._track(cl.enqueue_nd_range_kernel(self.queue, kernel.native, (size,), (group,)))
+            event = cl.enqueue_nd_range_kernel(self.queue, kernel.native, (size,), (group,))
+            self._track(event)
+        if self.has_seen_host_memory and any(map(host_address, filter(None, buffers))):
+            with translated:  # The host's memory may be freed as soon as the caller drops it.
+                event.wait()
 
     def _track(self, event: cl.Event) -> None:
         self._in_flight.append(event)

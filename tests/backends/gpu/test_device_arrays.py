@@ -1,5 +1,6 @@
 """The arrays and buffers that users of a device hold, and what a steady loop sends there."""
 
+from threading import Timer
 from types import SimpleNamespace
 
 import numpy as np
@@ -206,3 +207,17 @@ def test_an_array_that_gives_numpy_its_cells_is_padded_as_numpy_pads_it():
             return X
 
     assert_same_bytes(pe.numpy.pad(LikeJax(), 1), np.pad(X, 1))
+
+
+@pytest.mark.parametrize("part", [lambda b: b, lambda b: b.get_sub_region(0, 64)])
+def test_no_launch_outlives_the_host_memory_under_its_buffer(cl, part):
+    memory = np.ones(64, "f4")
+    cells = memory[-memory.ctypes.data % 16 // 4 :]
+    buffer = cl.Buffer(cl.queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=cells)
+    x, gate = pe.from_native(part(buffer), [16], "f4"), cl.UserEvent(cl.queue.context)
+    pe.pad(x, 1)  # This builds the kernel.
+    cl.enqueue_barrier(cl.queue, [gate])
+    Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+    padded = pe.pad(x, 1, "edge")
+    memory[:] = 0
+    assert padded.tolist() == [1] * 18
