@@ -124,8 +124,12 @@ class OpenCLBackend(ShaderBackend):
         if not hasattr(array, "base_data"):  # Importing `pyopencl.array` would be slow.
             return None
         buffer = self.allocate(16) if array.base_data is None else array.base_data  # It is empty.
-        self.check_buffer(buffer, 0)
-        return DeviceArray(buffer, array.shape, array.dtype, array.strides, array.offset)
+        # pyopencl keeps NumPy's integers, which may overflow. Nor does it check the buffer's size.
+        shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
+        reach = sum(max((n - 1) * stride, 0) for n, stride in zip(shape, strides, strict=True))
+        offset = int(array.offset)
+        self.check_buffer(buffer, offset + reach + array.dtype.itemsize if all(shape) else 0)
+        return DeviceArray(buffer, shape, array.dtype, strides, offset)
 
     def before_using(self, array: Any) -> None:
         with translated:

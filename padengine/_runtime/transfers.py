@@ -123,10 +123,11 @@ def _box_to_send(device: Device, call: Call, array: Array, target: Target) -> tu
         cells, views = _packed([cells], device)
         offset, strides = views.offsets.item(), tuple(views.strides[0].tolist())
     # A derived call keeps what the backend has planned for it, from one launch to the next.
-    return cells, call.derived(_sent, padding, offset, strides, target)
+    return cells, call.derived(relocated, padding, offset, strides, target)
 
 
-def _sent(_: Call, padding: Padding, offset: int, strides: Shape, target: Target) -> Call:
+def relocated(_: Call, padding: Padding, offset: int, strides: Shape, target: Target) -> Call:
+    """For `Call.derived`: the call for a source at `offset` and `strides` in a device's buffer."""
     return retargeted(Call(padding, strides, target), target, offset)
 
 

@@ -9,16 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from padengine._arguments.conversions import Quantization, check_quantization
+from padengine._arguments.plan import plan
 from padengine._arguments.sides import ModeLike
 from padengine._arguments.spellings import refuse_keywords
 from padengine._arguments.values import as_array, device_readers, fixed_dtype
-from padengine._call.call import Call, Target, Work, copy_call, retargeted
-from padengine._call.layout import Order, Outline, Shape, c_order, dense_strides, order_by, order_of
+from padengine._call.call import Call, Target, Work, copy_call
+from padengine._call.layout import Order, Shape, c_order, dense_outline, order_by, order_of
 from padengine._errors import ArgumentTypeError, DisposedError
 from padengine._runtime.backends import active_device
 from padengine._runtime.base import Device, DeviceArray
 from padengine._runtime.contexts import task_local
 from padengine._runtime.launch import Buffer, download, launch, upload
+from padengine._runtime.transfers import relocated
 
 tapes = task_local("tapes", tuple["Tape", ...]())
 watchers = task_local("watchers", tuple[Callable[["Tensor"], None], ...]())
@@ -250,14 +252,18 @@ def storage_of(x: Tensor) -> Storage:
 
 
 def buffer_on(x: Tensor, device: Device) -> Buffer:
-    """The tensor's buffer on `device`. If it is elsewhere it moves there, with all its clones."""
+    """The tensor's buffer on `device`. If it is elsewhere it moves there, with all its clones.
+
+    A tensor on the user's own buffer is copied instead, since that buffer may change.
+    """
     old = storage_of(x).buffer
     if old.device is device:
         return old if storage_of(x).cells is None else _dense_buffer(x)
     array = download(_dense_buffer(x), x.shape, x.dtype, x._order)
     new = Buffer(device, array, old.nbytes) if device.is_host else upload(device, array, x._order)
-    storage_of(x).buffer, storage_of(x).array, storage_of(x).cells = new, None, None
-    old.release()
+    if old.device.is_host or old.lease:
+        storage_of(x).buffer = new
+        old.release()
     return new
 
 
@@ -266,12 +272,34 @@ def _dense_buffer(x: Tensor) -> Buffer:
     buffer, cells = storage_of(x).buffer, storage_of(x).cells
     if cells is None:
         return buffer
+    dense = dense_outline(x.shape, x.dtype, x._order)
+    if cells.offset or cells.strides != dense.strides:
+        return launch_on(buffer.device, plan(copy_call, dense, x._order), x)  # type: ignore[no-any-return]
     buffer.device.driver().before_using(storage_of(x).array)
-    if not cells.offset and cells.strides == dense_strides(x.shape, x.dtype.itemsize, x._order):
-        return buffer
-    call = copy_call(Outline(x.shape, x.dtype, cells.strides), x._order)
-    call = retargeted(call, Target(x.shape, x._order), cells.offset)
-    return launch(buffer.device, call, buffer.native, None, (x,))  # type: ignore[no-any-return]
+    return buffer
+
+
+def launch_on(
+    device: Device, call: Call, x: Tensor, target: Target | None = None, out: Any = None
+) -> Any:
+    """Launch `call` on `x`, into `out` or a new buffer. A device's array is read where it lies."""
+    cells = storage_of(x).cells if storage_of(x).buffer.device is device else None
+    if cells and call.conversion and math.gcd(cells.offset, *cells.strides) % x.dtype.itemsize:
+        cells = None  # A conversion reads with aligned loads, so it needs a copy.
+    buffer = storage_of(x).buffer if cells else buffer_on(x, device)
+    if cells:
+        device.driver().before_using(storage_of(x).array)
+    where = (cells.offset, cells.strides) if cells else (0, call.source_strides)
+    moved = call.derived(relocated, call._padding, *where, target or Target(call.shape, call.order))
+    result = launch(device, moved, buffer.native, out, (x,))
+    _after_reading(x, device)
+    return result
+
+
+def _after_reading(x: Tensor, device: Device) -> None:
+    """Make the user's later writes to a device's array wait for the launches that read it."""
+    if (storage := x._storage) and storage.cells and storage.buffer.device is device:
+        device.driver().after_writing(storage.array)
 
 
 def on_device_array(op: str, name: str, array: Any) -> Tensor:
@@ -335,10 +363,17 @@ def run_on_tensors(
     # Holding the buffers keeps their memory ours, should another thread dispose an input.
     buffers = []
     try:
-        for x in inputs:
-            buffers.append(buffer_on(x, device))
-        source = buffers[0].native if type(work) is Call else tuple(own.native for own in buffers)
-        output = launch(device, work, source, None, inputs)
+        if type(work) is not Call:
+            for x in inputs:
+                buffers.append(buffer_on(x, device))
+            output = launch(device, work, tuple(own.native for own in buffers), None, inputs)
+            for x in () if device.is_host else inputs:
+                _after_reading(x, device)
+        elif device.is_host or not storage_of(inputs[0]).cells:
+            buffers.append(buffer_on(inputs[0], device))
+            output = launch(device, work, buffers[0].native, None, inputs)
+        else:
+            output = launch_on(device, work, inputs[0])
     finally:
         buffers.clear()  # Or a traceback would make them count as in use.
     result = make_tensor(Storage(output), work.shape, work.dtype, work.order, quantization)

@@ -82,6 +82,69 @@ def test_an_op_waits_for_the_arrays_events_and_is_waited_for(cl):
     assert_same_bytes(out.get(), X)
 
 
+def _gradient(dy):
+    return pe.grad(lambda t: t.pad(1, "edge"))(np.zeros((4, 8), "f2"), pe.from_native(dy))
+
+
+READS = {
+    "pad": lambda x: pe.pad(x, 1),
+    "a view": lambda x: pe.pad(x[1:, ::2], 1),
+    "a copy of a view": lambda x: pe.from_native(pe.to_native(pe.from_native(x[1:])), [50], "f2"),
+    "a gradient": _gradient,
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_a_later_write_on_the_arrays_own_queue_waits_for_the_op(cl, read, monkeypatch):
+    other, backend = cl.CommandQueue(cl.queue.context), pe.find_backend("temporary")
+    x, gate = cl.send(np.ones((6, 10), "f2"), other), cl.UserEvent(other.context)
+    want, launch = read(x).numpy(), backend._launch
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            backend, "_launch", lambda *a: (cl.enqueue_barrier(cl.queue, [gate]), launch(*a))
+        )
+        result = read(x)
+    opening = Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE])
+    opening.start()
+    cl.enqueue_copy(other, x.data, np.zeros(60, "f2"))
+    opening.join()
+    assert_same_bytes(result, want)
+
+
+@pytest.mark.parametrize("view", [*VIEWS, np.s_[::-1, 7:2:-2]], ids=str)
+@pytest.mark.parametrize("dtype", [None, "f4"])
+def test_a_view_is_read_with_no_copy(cl, view, dtype):
+    run = pe.profile(lambda: pe.pad(cl.send(X)[view], 2, "wrap", dtype=dtype))
+    assert len(run.kernels) == 1
+    assert_same_bytes(run.result, np.pad(X[view], 2, "wrap").astype(dtype or X.dtype))
+
+
+def test_cells_at_odd_addresses_are_copied_before_a_conversion(cl):
+    memory = cl.send(X.view("u1").ravel())
+    x = cl.array.Array(cl.queue, (9,), "i2", data=memory.data, offset=1)
+    run = pe.profile(lambda: pe.pad(x, 0, dtype="f4"))
+    assert len(run.kernels) == 2
+    assert run.result.tolist() == np.frombuffer(X.tobytes(), "i2", 9, 1).tolist()
+
+
+def test_a_native_tensor_follows_its_buffer_after_a_use_on_another_backend(cl):
+    array = cl.send(X)
+    for t in (pe.from_native(array), pe.from_native(array.data, X.shape, X.dtype)):
+        with pe.use_backend("cpu"):
+            assert_same_bytes(t.pad(1), np.pad(array.get(), 1))
+        array += 1
+        assert t.backend == "temporary"
+        assert_same_bytes(t.pad(1), np.pad(array.get(), 1))
+
+
+def test_an_arrays_own_description_is_not_trusted(cl):
+    shape = pe.from_native(cl.array.empty(cl.queue, (np.int32(2), np.int64(3)), "f4")).shape
+    assert list(map(type, shape)) == [int, int]
+    too_long = cl.array.Array(cl.queue, (17,), "f4", data=cl.Buffer(cl.queue.context, 0, 64))
+    with pytest.raises(pe.ArgumentError, match="has 64 bytes; it needs 68"):
+        pe.fill_halo(too_long, 1)
+
+
 def test_an_array_that_the_backend_cannot_read_is_refused_by_name(cl):
     foreign = cl.array.to_device(cl.CommandQueue(cl.Context([cl.queue.device])), X)
     cuda = SimpleNamespace(__cuda_array_interface__={}, shape=(2,))
