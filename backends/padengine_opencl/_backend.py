@@ -61,7 +61,8 @@ class OpenCLBackend(ShaderBackend):
     def _plan(self, call: Call, is_in_place: bool) -> list[Launch]:
         if self._kind == "cpu" and (runs := call.derived(runs_launch)):
             return [runs]
-        return super()._plan(call, is_in_place)
+        # OpenCL lets any kernel read and write one buffer, so only a halo needs the slower one.
+        return super()._plan(call, is_in_place and call.pieces is not None)
 
     def _launch(self, launch: Launch, x: Any, out: Any, extra: Any = None) -> None:
         if launch.variant == _FLOAT64 and not self._has_float64:

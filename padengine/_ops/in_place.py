@@ -4,6 +4,7 @@ from __future__ import annotations  # or `help` would spell out each alias
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Never
 
 import numpy as np
@@ -73,13 +74,19 @@ def to_native(t: Tensor) -> Any:
     check_type("to_native", "t", t, Tensor, "a Tensor")
     buffer = buffer_on(in_order(t, c_order(t.ndim)), device)
     if buffer.lease:
-        POOL.forget(buffer.lease.allocation)  # The caller may hold it for ever.
+        POOL.forget(allocation := buffer.lease.allocation)  # The caller may hold it for ever.
         # Zero the bytes past the end of the data, which may be left from an earlier result.
-        spare = buffer.lease.allocation.capacity - buffer.nbytes
-        zeros = Padding((Span(0, 0, 0, spare),), Border.zeros(np.dtype(np.uint8), 1))
-        call = Call(zeros, (1,), Target((spare,), (0,), (1,), buffer.nbytes))
-        launch(device, call, buffer.native, buffer.native, ())
+        if spare := allocation.capacity - buffer.nbytes:
+            launch(device, _zeros(buffer.nbytes, spare), buffer.native, buffer.native, ())
+            allocation.capacity = buffer.nbytes  # A later call then has nothing to clear.
     return buffer.native
+
+
+@lru_cache
+def _zeros(offset: int, nbytes: int) -> Call:
+    """The call that clears a range of a buffer. Caching it keeps the backend's plan for it."""
+    zeros = Padding((Span(0, 0, 0, nbytes),), Border.zeros(np.dtype(np.uint8), 1))
+    return Call(zeros, (1,), Target((nbytes,), (0,), (1,), offset))
 
 
 def fill_halo(

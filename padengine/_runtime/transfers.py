@@ -76,7 +76,7 @@ def slots_at_once(device: Device, call: Call) -> int:
 def _parts(device: Device, call: Call, source: Any, out: Array) -> Iterator[tuple[Call, Any, Any]]:
     """The call, source and target of each launch: all of `call`, groups of slots, or tiles."""
     count = slots_at_once(device, call)
-    if call.pieces is None and (count if device.is_host else is_dense(out, call.order)):
+    if call.pieces is None and count and (device.is_host or is_dense(out, call.order)):
         yield call, source, out
     elif call.pieces is not None and call.is_stack and count:
         for group in (slice(first, first + count) for first in range(0, len(out), count)):

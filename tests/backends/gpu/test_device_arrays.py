@@ -213,6 +213,25 @@ def test_a_native_buffer_holds_nothing_of_an_earlier_result(name):
 
 
 @pytest.mark.parametrize("name", GPU_BACKENDS)
+def test_the_end_of_a_native_buffer_is_cleared_once(name):
+    with launching(name) as seen:
+        t = pe.tensor(np.ones(5, "u1"))
+        assert pe.to_native(t) is pe.to_native(t)
+    assert seen["regions"] == 1
+
+
+@pytest.mark.parametrize("name", GPU_BACKENDS)
+def test_flipped_windows_that_are_each_past_the_largest_tensor(name, monkeypatch):
+    x, sides = np.arange(900, dtype="f4"), [("edge", "wrap")]
+    monkeypatch.setattr("padengine._runtime.transfers._TILE_BYTES", 1024)
+    with launching(name):
+        backend = pe.find_backend("temporary")
+        monkeypatch.setattr(backend, "info", backend.info._replace(max_bytes=2048))
+        found = pe.numpy.windows(x, [[0], [0]], 900, sides, flips=[[False], [True]])
+    assert_same_bytes(found, np.stack([x, x[::-1]]))
+
+
+@pytest.mark.parametrize("name", GPU_BACKENDS)
 def test_a_converted_stack_past_the_largest_tensor(name, monkeypatch):
     frames = [np.full((3, 200, 160), k, "u1") for k in range(7)]
     with launching(name) as seen:
