@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from padengine import ArgumentError, ArgumentTypeError, BackendError
 from padengine.backend import Call, DeviceArray, DeviceInfo, Lane, claim_driver
 from padengine_opencl._devices import choose_device, is_hardware
-from padengine_opencl._launcher import Launcher, new_buffer, translated
+from padengine_opencl._launcher import Launcher, host_address, new_buffer, translated
 from padengine_opencl._runs import runs_launch
 from padengine_shaders.backend import ShaderBackend
 from padengine_shaders.launches import LARGEST_BINDING, Launch, Limits, forced_kind
@@ -61,7 +61,8 @@ class OpenCLBackend(ShaderBackend):
     def _plan(self, call: Call, is_in_place: bool) -> list[Launch]:
         if self._kind == "cpu" and (runs := call.derived(runs_launch)):
             return [runs]
-        return super()._plan(call, is_in_place)
+        # OpenCL lets any kernel read and write one buffer, so only a halo needs the slower one.
+        return super()._plan(call, is_in_place and call.pieces is not None)
 
     def _launch(self, launch: Launch, x: Any, out: Any, extra: Any = None) -> None:
         if launch.variant == _FLOAT64 and not self._has_float64:
@@ -99,7 +100,9 @@ class OpenCLBackend(ShaderBackend):
                 "from_native: 'buffer' belongs to another context; adopt its queue with "
                 "OpenCLBackend(queue=...)"
             )
-        if (_host_address(buffer) or 0) % 16:
+        if address := host_address(buffer) or 0:
+            self._launcher.has_seen_host_memory = True
+        if address % 16:
             raise ArgumentError(
                 "from_native: the host pointer of 'buffer' must be aligned to 16 bytes"
             )
@@ -113,7 +116,7 @@ class OpenCLBackend(ShaderBackend):
             raise ArgumentError(f"{op}: the buffer of '{name}' is read-only")
 
     def memory_of(self, buffer: Any) -> tuple[object, int]:
-        if address := _host_address(buffer):
+        if address := host_address(buffer):
             return None, address
         parent = buffer.associated_memobject
         return (buffer.int_ptr, 0) if parent is None else (parent.int_ptr, buffer.offset)
@@ -122,8 +125,12 @@ class OpenCLBackend(ShaderBackend):
         if not hasattr(array, "base_data"):  # Importing `pyopencl.array` would be slow.
             return None
         buffer = self.allocate(16) if array.base_data is None else array.base_data  # It is empty.
-        self.check_buffer(buffer, 0)
-        return DeviceArray(buffer, array.shape, array.dtype, array.strides, array.offset)
+        # pyopencl keeps NumPy's integers, which may overflow. Nor does it check the buffer's size.
+        shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
+        reach = sum(max((n - 1) * stride, 0) for n, stride in zip(shape, strides, strict=True))
+        offset = int(array.offset)
+        self.check_buffer(buffer, offset + reach + array.dtype.itemsize if all(shape) else 0)
+        return DeviceArray(buffer, shape, array.dtype, strides, offset)
 
     def before_using(self, array: Any) -> None:
         with translated:
@@ -141,10 +148,3 @@ class OpenCLBackend(ShaderBackend):
                 self.queue.flush()
                 if array.queue is not None:
                     cl.enqueue_barrier(array.queue, [event])
-
-
-def _host_address(buffer: Any) -> int | None:
-    """Where a buffer lies in the host's memory, if it was made on an array there."""
-    if buffer.flags & cl.mem_flags.USE_HOST_PTR:
-        return buffer.get_host_array((1,), np.uint8).ctypes.data  # type: ignore[no-any-return]
-    return None

@@ -76,7 +76,7 @@ def slots_at_once(device: Device, call: Call) -> int:
 def _parts(device: Device, call: Call, source: Any, out: Array) -> Iterator[tuple[Call, Any, Any]]:
     """The call, source and target of each launch: all of `call`, groups of slots, or tiles."""
     count = slots_at_once(device, call)
-    if call.pieces is None and (count if device.is_host else is_dense(out, call.order)):
+    if call.pieces is None and count and (device.is_host or is_dense(out, call.order)):
         yield call, source, out
     elif call.pieces is not None and call.is_stack and count:
         for group in (slice(first, first + count) for first in range(0, len(out), count)):
@@ -123,10 +123,11 @@ def _box_to_send(device: Device, call: Call, array: Array, target: Target) -> tu
         cells, views = _packed([cells], device)
         offset, strides = views.offsets.item(), tuple(views.strides[0].tolist())
     # A derived call keeps what the backend has planned for it, from one launch to the next.
-    return cells, call.derived(_sent, padding, offset, strides, target)
+    return cells, call.derived(relocated, padding, offset, strides, target)
 
 
-def _sent(_: Call, padding: Padding, offset: int, strides: Shape, target: Target) -> Call:
+def relocated(_: Call, padding: Padding, offset: int, strides: Shape, target: Target) -> Call:
+    """For `Call.derived`: the call for a source at `offset` and `strides` in a device's buffer."""
     return retargeted(Call(padding, strides, target), target, offset)
 
 

@@ -1,5 +1,6 @@
 """The arrays and buffers that users of a device hold, and what a steady loop sends there."""
 
+from threading import Timer
 from types import SimpleNamespace
 
 import numpy as np
@@ -81,6 +82,69 @@ def test_an_op_waits_for_the_arrays_events_and_is_waited_for(cl):
     assert_same_bytes(out.get(), X)
 
 
+def _gradient(dy):
+    return pe.grad(lambda t: t.pad(1, "edge"))(np.zeros((4, 8), "f2"), pe.from_native(dy))
+
+
+READS = {
+    "pad": lambda x: pe.pad(x, 1),
+    "a view": lambda x: pe.pad(x[1:, ::2], 1),
+    "a copy of a view": lambda x: pe.from_native(pe.to_native(pe.from_native(x[1:])), [50], "f2"),
+    "a gradient": _gradient,
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_a_later_write_on_the_arrays_own_queue_waits_for_the_op(cl, read, monkeypatch):
+    other, backend = cl.CommandQueue(cl.queue.context), pe.find_backend("temporary")
+    x, gate = cl.send(np.ones((6, 10), "f2"), other), cl.UserEvent(other.context)
+    want, launch = read(x).numpy(), backend._launch
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            backend, "_launch", lambda *a: (cl.enqueue_barrier(cl.queue, [gate]), launch(*a))
+        )
+        result = read(x)
+    opening = Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE])
+    opening.start()
+    cl.enqueue_copy(other, x.data, np.zeros(60, "f2"))
+    opening.join()
+    assert_same_bytes(result, want)
+
+
+@pytest.mark.parametrize("view", [*VIEWS, np.s_[::-1, 7:2:-2]], ids=str)
+@pytest.mark.parametrize("dtype", [None, "f4"])
+def test_a_view_is_read_with_no_copy(cl, view, dtype):
+    run = pe.profile(lambda: pe.pad(cl.send(X)[view], 2, "wrap", dtype=dtype))
+    assert len(run.kernels) == 1
+    assert_same_bytes(run.result, np.pad(X[view], 2, "wrap").astype(dtype or X.dtype))
+
+
+def test_cells_at_odd_addresses_are_copied_before_a_conversion(cl):
+    memory = cl.send(X.view("u1").ravel())
+    x = cl.array.Array(cl.queue, (9,), "i2", data=memory.data, offset=1)
+    run = pe.profile(lambda: pe.pad(x, 0, dtype="f4"))
+    assert len(run.kernels) == 2
+    assert run.result.tolist() == np.frombuffer(X.tobytes(), "i2", 9, 1).tolist()
+
+
+def test_a_native_tensor_follows_its_buffer_after_a_use_on_another_backend(cl):
+    array = cl.send(X)
+    for t in (pe.from_native(array), pe.from_native(array.data, X.shape, X.dtype)):
+        with pe.use_backend("cpu"):
+            assert_same_bytes(t.pad(1), np.pad(array.get(), 1))
+        array += 1
+        assert t.backend == "temporary"
+        assert_same_bytes(t.pad(1), np.pad(array.get(), 1))
+
+
+def test_an_arrays_own_description_is_not_trusted(cl):
+    shape = pe.from_native(cl.array.empty(cl.queue, (np.int32(2), np.int64(3)), "f4")).shape
+    assert list(map(type, shape)) == [int, int]
+    too_long = cl.array.Array(cl.queue, (17,), "f4", data=cl.Buffer(cl.queue.context, 0, 64))
+    with pytest.raises(pe.ArgumentError, match="has 64 bytes; it needs 68"):
+        pe.fill_halo(too_long, 1)
+
+
 def test_an_array_that_the_backend_cannot_read_is_refused_by_name(cl):
     foreign = cl.array.to_device(cl.CommandQueue(cl.Context([cl.queue.device])), X)
     cuda = SimpleNamespace(__cuda_array_interface__={}, shape=(2,))
@@ -149,6 +213,25 @@ def test_a_native_buffer_holds_nothing_of_an_earlier_result(name):
 
 
 @pytest.mark.parametrize("name", GPU_BACKENDS)
+def test_the_end_of_a_native_buffer_is_cleared_once(name):
+    with launching(name) as seen:
+        t = pe.tensor(np.ones(5, "u1"))
+        assert pe.to_native(t) is pe.to_native(t)
+    assert seen["regions"] == 1
+
+
+@pytest.mark.parametrize("name", GPU_BACKENDS)
+def test_flipped_windows_that_are_each_past_the_largest_tensor(name, monkeypatch):
+    x, sides = np.arange(900, dtype="f4"), [("edge", "wrap")]
+    monkeypatch.setattr("padengine._runtime.transfers._TILE_BYTES", 1024)
+    with launching(name):
+        backend = pe.find_backend("temporary")
+        monkeypatch.setattr(backend, "info", backend.info._replace(max_bytes=2048))
+        found = pe.numpy.windows(x, [[0], [0]], 900, sides, flips=[[False], [True]])
+    assert_same_bytes(found, np.stack([x, x[::-1]]))
+
+
+@pytest.mark.parametrize("name", GPU_BACKENDS)
 def test_a_converted_stack_past_the_largest_tensor(name, monkeypatch):
     frames = [np.full((3, 200, 160), k, "u1") for k in range(7)]
     with launching(name) as seen:
@@ -206,3 +289,17 @@ def test_an_array_that_gives_numpy_its_cells_is_padded_as_numpy_pads_it():
             return X
 
     assert_same_bytes(pe.numpy.pad(LikeJax(), 1), np.pad(X, 1))
+
+
+@pytest.mark.parametrize("part", [lambda b: b, lambda b: b.get_sub_region(0, 64)])
+def test_no_launch_outlives_the_host_memory_under_its_buffer(cl, part):
+    memory = np.ones(64, "f4")
+    cells = memory[-memory.ctypes.data % 16 // 4 :]
+    buffer = cl.Buffer(cl.queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=cells)
+    x, gate = pe.from_native(part(buffer), [16], "f4"), cl.UserEvent(cl.queue.context)
+    pe.pad(x, 1)  # This builds the kernel.
+    cl.enqueue_barrier(cl.queue, [gate])
+    Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+    padded = pe.pad(x, 1, "edge")
+    memory[:] = 0
+    assert padded.tolist() == [1] * 18
