@@ -141,7 +141,7 @@ class OpenCLBackend(ShaderBackend):
             if events:
                 cl.enqueue_barrier(self.queue, events)
 
-    def after_writing(self, array: Any) -> None:
+    def after_using(self, array: Any) -> None:
         with translated:
             array.add_event(event := cl.enqueue_marker(self.queue))
             if array.queue != self.queue:

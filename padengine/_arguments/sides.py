@@ -149,5 +149,6 @@ def _paired(op: str, fills: list[Fill], dtype: np.dtype[Any]) -> Fills:
                 "which do not broadcast together"
             ) from None
         cells = (np.ndarray(fill.shape, f"V{dtype.itemsize}", fill.data) for fill in fills)
-        fills = [Fill(np.broadcast_to(values, shape).tobytes(), shape) for values in cells]
+        # NumPy 2.1 cannot take the bytes of a broadcast view that has over 32 axes.
+        fills = [Fill(np.broadcast_to(own, shape).copy().tobytes(), shape) for own in cells]
     return tuple(zip(fills[::2], fills[1::2], strict=True))

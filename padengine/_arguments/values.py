@@ -54,6 +54,11 @@ def as_array(op: str, name: str, values: Any, dtype: DTypeLike | None = None) ->
 
 def plain_array(op: str, name: str, values: Any) -> Array:
     """`values` as NumPy reads them, provided that they can be padded."""
+    if type(values).__module__.startswith("padengine") and getattr(values, "quantization", None):
+        raise ArgumentTypeError(
+            f"{op}: '{name}' is quantised, and its scale and zero point would be lost; "
+            "use padengine.pad, or pass its numpy() with the zero point as the fill"
+        )
     array = plain_values(op, name, values)
     check_paddable(op, name, array.shape, array.dtype)
     return array
@@ -239,7 +244,10 @@ def narrowed(array: Any, padding: Padding) -> tuple[Array, Padding]:
 
 def joined(chunks: Iterable[Any], axes: Sequence[SpanParts], dtype: np.dtype[Any]) -> Array:
     """One array from a row-major grid of `chunks`, which are as long as the parts of `axes`."""
-    arrays = (np.asarray(plain_values("reading a box", "array", chunk), dtype) for chunk in chunks)
+    op = "reading a box"
+    read = (plain_values(op, "array", chunk) for chunk in chunks)
+    # A Dask array may declare another dtype than its chunks have.
+    arrays = (own if own.dtype == dtype else exact_cast(op, "chunk", own, dtype) for own in read)
     if all(len(axis.parts) == 1 for axis in axes):
         return next(arrays)
     edges = [[0, *accumulate(part.stop - part.start for part in axis.parts)] for axis in axes]

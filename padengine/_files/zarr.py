@@ -4,11 +4,13 @@ No task waits for another and no two write one chunk. Memory therefore does not 
 array, nothing needs a lock, and a task that dies with its worker can simply run again.
 """
 
+import base64
 import errno
 import json
 import math
 import os
 import shutil
+import struct
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
@@ -109,6 +111,8 @@ def pad_file(job: FileJob, staged: Staged) -> None:
     source, request = job.source, job.request
     array = _open(source)
     padding = request.of_array(array.shape, array.dtype)
+    if request.value is None and request.has_fill:
+        padding = padding._replace(value=_missing_value(array))
     shape, itemsize = padding.shape, array.dtype.itemsize
     total = math.prod(shape) * itemsize
     old, free = math.prod(array.shape) * itemsize, shutil.disk_usage(staged.path.parent).free
@@ -131,6 +135,21 @@ def pad_file(job: FileJob, staged: Staged) -> None:
         finally:
             write.is_stopped = True
             threads.shutdown(cancel_futures=True)  # No task may write after the clean-up.
+
+
+def _missing_value(array: Any) -> Any:
+    """The stored value that xarray reads as missing, or `None` if the array declares none."""
+    is_xarrays_fill = "_ARRAY_DIMENSIONS" in array.attrs and array.metadata.zarr_format == 2
+    value = array.fill_value if is_xarrays_fill else None
+    value = array.attrs.get("_FillValue", value)
+    value = array.attrs.get("missing_value") if value is None else value
+    if array.dtype.kind not in "iuf":
+        return None
+    if isinstance(value, str):  # xarray writes a double in base 64, since JSON has no NaN.
+        with suppress(ValueError, struct.error):
+            return struct.unpack("<d", base64.b64decode(value, validate=True))[0]
+        raise ArgumentError(f"the missing value {value!r} is no number; give a --value")
+    return value[0] if isinstance(value, list) and value else value
 
 
 @contextmanager

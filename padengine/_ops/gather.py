@@ -200,8 +200,7 @@ def _launch(call: Call, source: Any, target: Target, out: Any = None) -> Any:
     device = active_device()
     if not isinstance(source, Tensor):
         return launch_uploaded(device, call, source, target, out)
-    buffer = tensors.buffer_on(source, device)
-    return launch(device, call.derived(retargeted, target, 0), buffer.native, out, (source,))
+    return tensors.launch_on(device, call, source, target, out)
 
 
 @contextmanager
@@ -212,7 +211,7 @@ def writing(t: Tensor) -> Iterator[Any]:
         driver.before_using(array)
     yield storage_of(t).buffer.native
     if array is not None:
-        driver.after_writing(array)
+        driver.after_using(array)
 
 
 def target_of(t: Tensor) -> Target:

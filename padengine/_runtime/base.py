@@ -105,8 +105,8 @@ class DeviceBackend(Backend):
     def before_using(self, array: Any) -> None:
         """Make later launches wait for the work that is pending on a `device_array`."""
 
-    def after_writing(self, array: Any) -> None:
-        """Make the users of a `device_array` wait for the launches so far."""
+    def after_using(self, array: Any) -> None:
+        """Make the users of a `device_array` wait for the launches that read or wrote it."""
 
 
 def _decline(*_: object) -> Any:

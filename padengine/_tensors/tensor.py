@@ -299,7 +299,7 @@ def launch_on(
 def _after_reading(x: Tensor, device: Device) -> None:
     """Make the user's later writes to a device's array wait for the launches that read it."""
     if (storage := x._storage) and storage.cells and storage.buffer.device is device:
-        device.driver().after_writing(storage.array)
+        device.driver().after_using(storage.array)
 
 
 def on_device_array(op: str, name: str, array: Any) -> Tensor:

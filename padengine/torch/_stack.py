@@ -103,7 +103,7 @@ def stack_as_they_are(column: Any) -> Any:
     """torch's collation. In a worker it stacks with `out=`, which passes no gradient."""
     check_nothing_is_lost(OP, "samples", [x for x in column if isinstance(x, np.ndarray)])
     is_tracked = any(isinstance(x, torch.Tensor) and x.requires_grad for x in column)
-    return torch.stack(list(column)) if is_tracked else default_collate(column)
+    return memory.noted(torch.stack(list(column)) if is_tracked else default_collate(column))
 
 
 def _order(layout: Any, rank: int) -> Order:

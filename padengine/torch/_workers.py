@@ -35,6 +35,7 @@ if sys.platform == "linux":
 
 _SMALLEST_SEGMENT = 2**16  # so that small batches of any size share the same few
 _BATCHES_KEPT = 8  # The pool's default limit grows to this many, however large they are.
+_CLOSE_ON_EXEC = 1  # Linux's MFD_CLOEXEC
 _POPULATE_WRITE = 23  # Linux's advice to get the pages now, and report if they cannot be had
 _readied: set[int] = set()  # the processes in which `ready_worker` has run
 # Gives a storage that maps so many bytes of a descriptor, and keeps a duplicate of that.
@@ -46,7 +47,9 @@ class _Segment(Allocation):
     """A file in memory, and the worker's own mapping of it. Its pages exist only once written."""
 
     def __init__(self, nbytes: int) -> None:
-        capacity, descriptor = nbytes + nbytes // 2, os.memfd_create("padengine")
+        capacity = nbytes + nbytes // 2
+        # conda's Python has no `os.memfd_create`. A failure gives -1, which `ftruncate` refuses.
+        descriptor = ctypes.CDLL(None).memfd_create(b"padengine", _CLOSE_ON_EXEC)
         try:
             os.ftruncate(descriptor, capacity)
             storage = _mapped(descriptor, capacity)
@@ -124,7 +127,7 @@ def new_batch(dtype: torch.dtype, shape: Shape, order: Order) -> NDArray[Any]:
     check_host_fits(shape, dtype.itemsize)
     strategy = torch.multiprocessing.get_sharing_strategy()
     if sys.platform == "linux" and strategy == "file_descriptor":
-        with suppress(OSError, RuntimeError):  # such as a sandbox with no /proc
+        with suppress(AttributeError, OSError, RuntimeError):  # such as an old libc, or no /proc
             least = max(nbytes, _SMALLEST_SEGMENT)
             lease = POOL.lend(_Segment, "cpu", range(least, 4 * least), _Segment)
             segment = cast(_Segment, lease.allocation)

@@ -173,3 +173,25 @@ def test_the_transform_of_one_row_or_column(pad, dims, origin):
     pad("a.zarr b.zarr --width 2")
     numbers = zarr.open_array("b.zarr").attrs["GeoTransform"].split()
     assert (float(numbers[0]), float(numbers[3])) == origin
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    "encoding",
+    [
+        {},
+        {"_FillValue": -9999.0},
+        {"dtype": "i2", "add_offset": 200.0, "_FillValue": -1},
+        {"dtype": "i2", "missing_value": 99, "_FillValue": None},
+    ],
+)
+def test_the_default_border_is_the_declared_missing_value(pad, encoding, version):
+    xr = pytest.importorskip("xarray")
+    source = xr.Dataset({"t": ("x", [270.0, 280.0], {}, encoding)})
+    source.to_zarr("a.zarr", zarr_format=version)
+    xr.Dataset().to_zarr("b.zarr", zarr_format=version)
+    pad("a.zarr/t b.zarr/t --width 1")
+    np.testing.assert_array_equal(xr.open_zarr("b.zarr").t, [np.nan, 270, 280, np.nan])
+    pad("a.zarr/t b.zarr/t --width 1 --mode edge --force")
+    np.testing.assert_array_equal(xr.open_zarr("b.zarr").t, [270, 270, 280, 280])

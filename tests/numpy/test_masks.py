@@ -68,3 +68,16 @@ def test_a_packed_variable_is_no_place_to_stitch_to(variable):
     variable.set_auto_scale(False)
     stitch([np.arange(6, dtype="i2")], [0], variable)
     assert variable[:].tolist() == [*range(6)]
+
+
+def test_a_zero_point_is_never_ignored():
+    x = pe.tensor([5], "int8", quantization=pe.Quantization(0.5, -7))
+    for call in (lambda: pad_batch([x], size=2), lambda: window(x, [0], [2])):
+        with pytest.raises(pe.ArgumentTypeError, match="is quantised"):
+            call()
+
+
+def test_chunks_are_not_cut_to_a_false_dtype():
+    halves = da.arange(4, chunks=2).map_blocks(lambda block: block / 2, dtype=int)
+    with pytest.raises(pe.ArgumentError, match="which int64 cannot hold"):
+        padengine.dask.pad(halves, 1, "edge").compute()

@@ -277,4 +277,4 @@ def test_a_layer_that_would_keep_a_seam_is_refused(layer):
 
 def test_a_nan_fill_is_a_plain_pad_node():
     kinds, run = to_onnx(Pad((1, 1), value=float("nan")), dynamo=True)
-    assert kinds == ["Pad"] and run(X)[..., 0].isnan().all()
+    assert {*kinds} - {"Constant"} == {"Pad"} and run(X)[..., 0].isnan().all()

@@ -77,6 +77,7 @@ def test_the_leak_check_sees_tensors(x):
         lambda: pad(x, (1, 1))[0],
         lambda: pad(x.as_subclass(type("Scan", (torch.Tensor,), {})), (1, 1)),
         lambda: collate_fn([x], mask=True)[1],
+        lambda: collate_fn([{"image": x, "label": 1}])["label"],
     ]
     for call in calls:
         with pe.assert_no_leaks(arrays=True):

@@ -111,6 +111,7 @@ def test_a_batch_is_not_written_while_it_is_pinned():
 
 
 def _ragged_batches_share_a_few_segments():
+    vars(os).pop("memfd_create", None)  # conda's Python has none.
     assert len({segment_of(batch) for batch in loader(50, is_ragged=True)}) <= 8
 
 

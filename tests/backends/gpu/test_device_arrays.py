@@ -91,6 +91,7 @@ READS = {
     "a view": lambda x: pe.pad(x[1:, ::2], 1),
     "a copy of a view": lambda x: pe.from_native(pe.to_native(pe.from_native(x[1:])), [50], "f2"),
     "a gradient": _gradient,
+    "into a buffer": lambda x: pe.pad(x, 0, out=pe.from_native(x.copy().data, x.shape, x.dtype)),
 }
 
 
