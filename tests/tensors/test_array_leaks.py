@@ -65,4 +65,5 @@ def test_outside_the_check_a_small_call_runs_no_tracking():
         )
         pn.pad_batch([SMALL], mean=1)
         sys.setprofile(None)
-    assert frames == ["pad_batch", "short_way"]
+    # On the free-threaded build, reading a task's settings is a Python function, `get`.
+    assert [name for name in frames if name != "get"] == ["pad_batch", "short_way"]
