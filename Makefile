@@ -46,12 +46,14 @@ soak: drivers $(VENV)/.dev
 	PADENGINE_SOAK_CALLS=100000 $(BIN)/pytest -q -s tests/runtime/test_soak.py tests/backends/cpu/test_short_way*.py
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -m soak
 
+# The loaders have a process of their own: one that has run JAX must not fork.
 bench: drivers $(VENV)/.dev $(VENV)/.bench
 	mkdir -p build
-	$(BENCH) bench --benchmark-json=build/bench.json
+	$(BENCH) bench --ignore bench/test_loaders.py --benchmark-json=build/bench.json
+	$(BENCH) bench/test_loaders.py --benchmark-json=build/epochs.json
 	BENCH_ONE_THREAD=1 $(BENCH) bench/test_host.py::test_pad bench/test_model_inputs.py \
 		bench/test_tiles.py::test_blend --benchmark-json=build/one-thread.json
-	$(BIN)/python bench/report.py build/bench.json build/one-thread.json --write
+	$(BIN)/python bench/report.py build/bench.json build/epochs.json build/one-thread.json --write
 
 bench-gpu: $(VENV)/.bench-gpu
 	$(BIN)/python bench/on_a_card.py
