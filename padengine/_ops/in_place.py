@@ -4,7 +4,6 @@ from __future__ import annotations  # or `help` would spell out each alias
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, Never
 
 import numpy as np
@@ -77,16 +76,16 @@ def to_native(t: Tensor) -> Any:
         POOL.forget(allocation := buffer.lease.allocation)  # The caller may hold it for ever.
         # Zero the bytes past the end of the data, which may be left from an earlier result.
         if spare := allocation.capacity - buffer.nbytes:
-            launch(device, _zeros(buffer.nbytes, spare), buffer.native, buffer.native, ())
+            clearing = plan(_read_clearing, Outline((spare,), np.dtype(np.uint8)), buffer.nbytes)
+            launch(device, clearing, buffer.native, buffer.native, ())
             allocation.capacity = buffer.nbytes  # A later call then has nothing to clear.
     return buffer.native
 
 
-@lru_cache
-def _zeros(offset: int, nbytes: int) -> Call:
-    """The call that clears a range of a buffer. Caching it keeps the backend's plan for it."""
-    zeros = Padding((Span(0, 0, 0, nbytes),), Border.zeros(np.dtype(np.uint8), 1))
-    return Call(zeros, (1,), Target((nbytes,), (0,), (1,), offset))
+def _read_clearing(spare: Strided, offset: int) -> Call:
+    """The call that zeroes the `spare` bytes, which start at `offset` in their buffer."""
+    zeros = Padding((Span(0, 0, 0, spare.shape[0]),), Border.zeros(spare.dtype, 1))
+    return Call(zeros, (1,), Target(spare.shape, (0,), (1,), offset))
 
 
 def fill_halo(

@@ -1,5 +1,7 @@
 """One field of a batch: its tensors, arrays or lists padded, converted and stacked."""
 
+from __future__ import annotations  # or each batch would evaluate those of `new`
+
 import math
 from array import array
 from collections import deque
