@@ -192,11 +192,11 @@ def pieces_are_windows_in_their_places(rng):
     assert_same_bytes(memory, expected)
 
 
-def a_batch_equals_a_loop_of_pads(rng, widest=9):
+def a_batch_equals_a_loop_of_pads(rng):
     x, mode = some.array(rng), rng.choice(MODES)
     cuts = [[slice(rng.randint(1, size)) for size in x.shape] for _ in range(rng.randint(1, 5))]
     arrays = [x[tuple(cut)] for cut in cuts]
-    size = [n + rng.randint(0, widest) for n in x.shape]
+    size = [n + rng.randint(0, 9) for n in x.shape]
     batch, shapes = pe.numpy.pad_batch(arrays, mode=mode, size=size, align="center")
     for slot, array, shape in zip(batch, arrays, shapes, strict=True):
         pairs = pe.paddings_for(shape, size=size, align="center")

@@ -12,6 +12,7 @@ import pytest
 import conversions
 import padengine as pe
 import properties
+import strategies
 from gpu_paths import launching
 from helpers import (
     GPU_BACKENDS,
@@ -25,7 +26,7 @@ from helpers import (
     require_backend,
     run_isolated,
 )
-from padengine_shaders.launches import Limits
+from padengine_shaders.launches import Arena, Limits
 from padengine_shaders.sums import GradientPlanner
 
 each_gpu = pytest.mark.parametrize("name", GPU_BACKENDS)
@@ -304,14 +305,17 @@ def test_wgpu_holds_no_more_buffers_after_a_thousand_pads():
         assert native_buffers() == before
 
 
-def _under_oclgrind(batch=properties.a_batch_equals_a_loop_of_pads):
-    from padengine_opencl import OpenCLBackend, _runs
+def _under_oclgrind():
+    from padengine_opencl import _backend, _launcher, _runs
 
     # Oclgrind gives a new buffer the record of a freed one, so none may be freed.
-    held, allocate = [], OpenCLBackend.allocate
-    OpenCLBackend.allocate = lambda *args: held.append(allocate(*args)) or held[-1]
+    held, new = [], _launcher.new_buffer
+    _backend.new_buffer = _launcher.new_buffer = lambda *args: held.append(new(*args)) or held[-1]
     _runs.GRAIN = 700
-    pe.set_pool_limit(0)  # Oclgrind loses track of a buffer that was uploaded to in part.
+    # It loses track of a buffer that the host writes in parts, which is also how it fills one.
+    pe.set_pool_limit(0)
+    Arena.BYTES = 1
+    _backend.OpenCLBackend._clear = lambda self, sums: self.upload(sums, bytes(sums.size))
     ran = Counter()
     for options in ({"kind": "cpu"}, {"kind": "gpu"}, {"binding": 1024, "steps": 300}):
         with launching("opencl", **options) as seen:
@@ -319,7 +323,7 @@ def _under_oclgrind(batch=properties.a_batch_equals_a_loop_of_pads):
             for prop in properties.ALL:
                 if prop not in properties.OF_REGIONS:  # Those are composed of plain pads.
                     properties.check(prop, examples=6)
-            for prop in (*conversions.ALL, batch):
+            for prop in (*conversions.ALL, properties.a_batch_equals_a_loop_of_pads):
                 if options == {"kind": "gpu"}:  # Their tables outgrow the lowered binding.
                     properties.check(prop, examples=8)
             for shape in [(300, 3), (20, 5, 5)]:  # long stretches of shuffles
@@ -330,9 +334,11 @@ def _under_oclgrind(batch=properties.a_batch_equals_a_loop_of_pads):
     assert ran.keys() >= {*pads, "sum_groups", "accumulate"}
 
 
-def _with_narrow_batches():
-    """A wide border on each of five axes takes Oclgrind as long as all the other cases together."""
-    _under_oclgrind(lambda rng: properties.a_batch_equals_a_loop_of_pads(rng, widest=3))
+def _with_three_axes():
+    """Borders on four or five axes take nearly all of Oclgrind's time."""
+    shape = strategies.shape
+    strategies.shape = lambda *args: shape(*args)[:3]
+    _under_oclgrind()
 
 
 def _planted_overrun():
@@ -341,21 +347,22 @@ def _planted_overrun():
     queue = pe.find_backend("opencl").queue
     program = cl.Program(queue.context, "kernel void k(global int *a) { a[9] = 1; }").build()
     program.k(queue, (1,), None, cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4)).wait()
+    cl.Context(queue.context.devices)  # It must not hide the report.
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("job", "is_clean"),
     [
-        (_with_narrow_batches, True),
+        (_with_three_axes, True),
         pytest.param(_under_oclgrind, True, marks=pytest.mark.soak),
         (_planted_overrun, False),
     ],
 )
-def test_oclgrind(job, is_clean, tmp_path):
+def test_oclgrind(job, is_clean):
     if not shutil.which("oclgrind"):
         missing("oclgrind is not installed")
-    log = tmp_path / "log"
-    prefix = ["oclgrind", "--data-races", "--uninitialized", "--log", str(log)]
-    run_isolated(job, prefix=prefix, env={"PYOPENCL_NO_CACHE": "1"}, timeout=280)
-    assert (log.read_text() == "") == is_clean, log.read_text()[:2000]
+    # Its `--log` is no use here: each new context empties that file.
+    prefix = ["oclgrind", "--data-races", "--uninitialized"]
+    report = run_isolated(job, prefix=prefix, env={"PYOPENCL_NO_CACHE": "1"}, timeout=280).stderr
+    assert (report == "") == is_clean, report[:2000]
