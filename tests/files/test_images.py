@@ -288,6 +288,8 @@ def test_sources_that_cannot_be_kept(pad, name, make, message):
         ("RGB", {"icc_profile": PROFILE}, "b.gif --width 1", "colour profile"),
         ("L", {}, "b.gif --size None,65536", "GIF allows 65,535"),
         ("L", {}, "b.jpg --size 65501,None", "JPEG allows 65,500"),
+        ("I;16", {}, "b.jpg --width 1", "JPEG cannot keep this image's bit depth; try .tif"),
+        ("I;16", {}, "b.bmp --width 1", "BMP cannot keep this image's bit depth; try .tif"),
         ("RGB", {}, "b.npy --width 1", "extension"),
         ("RGB", {}, "b.png --width -3", "0 pixels high"),
         ("RGB", {}, "b.png --width 1 --value blurple", "give a colour"),

@@ -118,7 +118,7 @@ class Picture:
             raise cannot_keep(kind, f"levels of 0 to {self.top}")  # They would look black.
         if pixels.dtype == np.uint8:
             image = _eight_bit(self)
-        elif self.channels == 1 and self.palette is None and deep:
+        elif self.channels == 1 and self.palette is None and deep and kind not in ("JPEG", "BMP"):
             image = Image.fromarray(pixels[..., 0].astype(deep, copy=False))
         else:
             raise cannot_keep(kind, "bit depth")
