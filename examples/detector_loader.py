@@ -2,8 +2,9 @@
 
     python examples/detector_loader.py [facebook/detr-resnet-50]
 
-Given a model's name, it also runs that, with Hugging Face's transformers. scikit-image ships the
-photographs; examples/model_input.py credits them. The boxes are model-labelled.
+Given a model's name, it also runs that, with Hugging Face's transformers; this one needs timm too.
+scikit-image ships the photographs; examples/model_input.py credits them. The boxes are
+model-labelled.
 """
 
 import sys
