@@ -244,5 +244,5 @@ def _nothing(column: Sequence[Any], path: Path) -> Any:
     for index, value in enumerate(column):
         if not isinstance(value, str | bytes | None):
             kind = type(value).__name__
-            raise _at(path, f"'samples[0]' has None where 'samples[{index}]' has a {kind}")
+            raise _at(path, f"'samples[0]' has None where 'samples[{index}]' has type {kind}")
     return list(column) if column.count(None) < len(column) else None

@@ -35,6 +35,7 @@ if sys.platform == "linux":
 
 _SMALLEST_SEGMENT = 2**16  # so that small batches of any size share the same few
 _BATCHES_KEPT = 8  # The pool's default limit grows to this many, however large they are.
+_SEGMENT_PATH = "/memfd:padengine"  # as /proc shows it
 _CLOSE_ON_EXEC = 1  # Linux's MFD_CLOEXEC
 _POPULATE_WRITE = 23  # Linux's advice to get the pages now, and report if they cannot be had
 _readied: set[int] = set()  # the processes in which `ready_worker` has run
@@ -80,18 +81,20 @@ class _Segment(Allocation):
             if nbytes > self._reserved:  # Writing to a page that cannot be had would be a SIGBUS.
                 os.posix_fallocate(own, 0, nbytes)
                 self._reserved = nbytes
-            storage = _mapped(descriptor, nbytes)
+            return _mapped(descriptor, nbytes)
         finally:
             os.close(descriptor)
-        storage.is_padengine_segment = True
-        return storage
 
 
 def _sent(storage: Any) -> Any:
     """torch's way to send a storage to another process, except that `_received` gets a segment."""
     rebuild, arguments = _sharing.reduce_storage(storage)
-    is_ours = rebuild is _sharing.rebuild_storage_fd and hasattr(storage, "is_padengine_segment")
-    return _received if is_ours else rebuild, arguments
+    if rebuild is _sharing.rebuild_storage_fd:
+        # The file's name tells. An older torch would forget an attribute of the storage.
+        with suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{storage._get_shared_fd()}").startswith(_SEGMENT_PATH):
+                return _received, arguments
+    return rebuild, arguments
 
 
 def _received(kind: type, handle: Any, nbytes: int) -> Any:
@@ -103,9 +106,7 @@ def _received(kind: type, handle: Any, nbytes: int) -> Any:
             is_there = _sharing.fd_id(known._get_shared_fd()) == key
         if not is_there:
             _sharing.shared_cache.pop(key, None)
-    storage = _sharing.rebuild_storage_fd(kind, SimpleNamespace(detach=lambda: descriptor), nbytes)
-    storage.is_padengine_segment = True
-    return storage
+    return _sharing.rebuild_storage_fd(kind, SimpleNamespace(detach=lambda: descriptor), nbytes)
 
 
 def _new_shared(nbytes: int) -> Any:

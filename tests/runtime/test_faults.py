@@ -87,12 +87,16 @@ def _interrupted_again_and_again(name, is_warm):
     before, swallowed = counts(), []
     sys.unraisablehook = swallowed.append
     signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+    def repeat(run):  # Python 3.13 can take an interrupt at a loop's end outside the `with`.
+        while not swallowed:
+            np.asarray(run(t))
+
     for step, delay in enumerate(np.random.default_rng(0).uniform(1e-5, 4e-3, 200)):
         call = list(CALLS)[step % len(CALLS)]
         with suppress(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, delay)
-            while not swallowed:
-                np.asarray(CALLS[call](t))
+            repeat(CALLS[call])
         assert not swallowed, (swallowed[0].object, swallowed[0].exc_value)
         assert np.array_equal(CALLS[call](t), wants[call])
     gc.collect()

@@ -171,7 +171,7 @@ def test_none_fields(fields):
     want = {"clip": None, "name": [None, "b"], "more": {"x": None}}
     assert collate_fn(samples, fields=fields) == want
     samples[1]["clip"] = torch.ones(1)
-    with pytest.raises(pe.ArgumentError, match=r"None where 'samples\[1\]' has a Tensor"):
+    with pytest.raises(pe.ArgumentError, match=r"None where 'samples\[1\]' has type Tensor"):
         collate_fn(samples, fields=fields)
 
 

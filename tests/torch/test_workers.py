@@ -101,6 +101,8 @@ def _slow_pinning():
     torch.accelerator.current_device_index = lambda: 0
     torch.accelerator.set_device_index = lambda index: None
     torch.accelerator.current_accelerator = lambda: torch.device("cpu")
+    torch.cuda.is_available, torch.cuda.current_device = lambda: True, lambda: 0  # for torch 2.6
+    torch.cuda.set_device = lambda index: None
     batches = list(loader(20, pin_memory=True, prefetch_factor=4))
     assert [batch.mean().item() for batch in batches] == [*range(20)]
     assert not any(batch.is_shared() for batch in batches)
@@ -187,7 +189,8 @@ def _a_batch_that_moves_to_other_memory():
         segments.add(segment_of(batch))
         torch.multiprocessing.set_sharing_strategy("file_system")
         held.append(batch.share_memory_())
-    assert [batch.mean().item() for batch in held] == [*range(6)] and len(segments) < 6
+    assert [batch.mean().item() for batch in held] == [*range(6)]
+    assert len(segments) < 6
 
 
 def test_a_consumer_with_another_strategy_never_gets_an_earlier_batch():
@@ -213,9 +216,9 @@ def test_locks_that_have_no_effect_are_not_trusted(as_a_worker, monkeypatch):
 
 
 @pytest.mark.skipif(KERNEL < (5, 14), reason="an older kernel cannot be asked for the pages")
-def test_pages_that_torch_did_not_reserve_are_an_error(monkeypatch):
+def test_pages_that_torch_did_not_reserve_are_an_error(monkeypatch, tmp_path):
     def without_pages(nbytes):
-        with open(os.memfd_create("short"), "wb") as file:
+        with (tmp_path / "short").open("w+b") as file:
             file.truncate(nbytes)
             storage = _workers._mapped(file.fileno(), nbytes)
             file.truncate(0)
