@@ -37,6 +37,8 @@ _SMALLEST_SEGMENT = 2**16  # so that small batches of any size share the same fe
 _BATCHES_KEPT = 8  # The pool's default limit grows to this many, however large they are.
 _SEGMENT_PATH = "/memfd:padengine"  # as /proc shows it
 _CLOSE_ON_EXEC = 1  # Linux's MFD_CLOEXEC
+_MAP_FIXED, _COLLAPSE = 0x10, 25  # Linux's MAP_FIXED and MADV_COLLAPSE
+_HUGE_PAGE = 2**21
 _POPULATE_WRITE = 23  # Linux's advice to get the pages now, and report if they cannot be had
 _readied: set[int] = set()  # the processes in which `ready_worker` has run
 # Gives a storage that maps so many bytes of a descriptor, and keeps a duplicate of that.
@@ -53,7 +55,8 @@ class _Segment(Allocation):
         descriptor = ctypes.CDLL(None).memfd_create(b"padengine", _CLOSE_ON_EXEC)
         try:
             os.ftruncate(descriptor, capacity)
-            storage = _mapped(descriptor, capacity)
+            storage = _mapped(descriptor, 1)  # It only holds the file open.
+            self.memory = _mapped_on_a_boundary(descriptor, capacity)
         finally:
             os.close(descriptor)
         super().__init__(_Segment, capacity, storage, _BATCHES_KEPT * capacity)
@@ -78,12 +81,37 @@ class _Segment(Allocation):
             fcntl.flock(descriptor, fcntl.LOCK_SH)
             if not self._is_locked():  # An emulated kernel may accept a lock and not keep it.
                 raise OSError("locks have no effect")
-            if nbytes > self._reserved:  # Writing to a page that cannot be had would be a SIGBUS.
-                os.posix_fallocate(own, 0, nbytes)
-                self._reserved = nbytes
+            if nbytes > self._reserved:
+                self._reserve(own, nbytes)
             return _mapped(descriptor, nbytes)
         finally:
             os.close(descriptor)
+
+    def _reserve(self, descriptor: int, nbytes: int) -> None:
+        """Get the pages now: writing to one that cannot be had would be a SIGBUS."""
+        # Huge pages are far cheaper to get, map and free. The kernel makes one only where a small
+        # page exists already. If it cannot, small pages serve.
+        whole = nbytes - nbytes % _HUGE_PAGE
+        for at in range(0, whole, _HUGE_PAGE):
+            os.posix_fallocate(descriptor, at, 1)
+        pages = ctypes.c_void_p(self.memory.data_ptr()), ctypes.c_size_t(whole)
+        ctypes.CDLL(None).madvise(*pages, _COLLAPSE)
+        os.posix_fallocate(descriptor, 0, nbytes)
+        self._reserved = nbytes
+
+
+def _mapped_on_a_boundary(descriptor: int, nbytes: int) -> Any:
+    """A storage that maps a file from a huge page's boundary. torch's own may start anywhere."""
+    room = mmap.mmap(-1, nbytes + _HUGE_PAGE, mmap.MAP_PRIVATE)  # Closing it unmaps the file too.
+    skip = -torch.frombuffer(room, dtype=torch.uint8).data_ptr() % _HUGE_PAGE
+    storage = torch.frombuffer(room, dtype=torch.uint8, offset=skip).untyped_storage()
+    map_file = ctypes.CDLL(None).mmap
+    map_file.restype = ctypes.c_void_p
+    pages = ctypes.c_void_p(storage.data_ptr()), ctypes.c_size_t(nbytes)
+    access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
+    if map_file(*pages, access, flags, descriptor, ctypes.c_long(0)) != storage.data_ptr():
+        raise OSError("the file cannot be mapped")
+    return storage
 
 
 def _sent(storage: Any) -> Any:
@@ -133,7 +161,7 @@ def new_batch(dtype: torch.dtype, shape: Shape, order: Order) -> NDArray[Any]:
             lease = POOL.lend(_Segment, "cpu", range(least, 4 * least), _Segment)
             segment = cast(_Segment, lease.allocation)
             batch = on_storage(returned(segment.lent(nbytes)), *layout)
-            return borrow(on_storage(segment.native, *layout), batch)
+            return borrow(on_storage(segment.memory, *layout), batch)
     # Here nothing tells when the batch is gone. A worker would copy any other memory to send it.
     return borrow(on_storage(returned(_new_shared(nbytes)), *layout))
 

@@ -121,6 +121,26 @@ def test_batches_of_differing_sizes_reuse_memory():
     run_isolated(_ragged_batches_share_a_few_segments)
 
 
+@pytest.mark.parametrize("advice", [_workers._COLLAPSE, -1], ids=["huge pages", "refused"])
+def test_a_segment_grows_across_huge_pages_and_leaves_no_mapping(advice, as_a_worker, monkeypatch):
+    def mappings():
+        gc.collect()
+        lines = Path("/proc/self/maps").read_text().splitlines()
+        return {int(line.split("-")[0], 16) for line in lines if "memfd:padengine" in line}
+
+    monkeypatch.setattr(_workers, "_COLLAPSE", advice)
+    before, segments = mappings(), set()
+    for number, side in enumerate([6000, 5243, 7865, 8900, 5242]):  # 2621.44 rows fill a page.
+        batch = as_a_worker(number, side)
+        assert (batch == number).all()
+        segments.add(segment_of(batch))
+        assert os.fstat(batch.untyped_storage()._get_shared_fd()).st_blocks * 512 >= batch.nbytes
+        del batch
+    assert len(segments) == 1 and any(at % 2**21 == 0 for at in mappings() - before)
+    pe.empty_pool()
+    assert mappings() == before
+
+
 def _hold_for_ever(queue, ready):
     _batch = queue.get()
     ready.set()
