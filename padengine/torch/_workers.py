@@ -37,7 +37,8 @@ _SMALLEST_SEGMENT = 2**16  # so that small batches of any size share the same fe
 _BATCHES_KEPT = 8  # The pool's default limit grows to this many, however large they are.
 _SEGMENT_PATH = "/memfd:padengine"  # as /proc shows it
 _CLOSE_ON_EXEC = 1  # Linux's MFD_CLOEXEC
-_MAP_FIXED, _COLLAPSE = 0x10, 25  # Linux's MAP_FIXED and MADV_COLLAPSE
+_MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000  # Linux's, which Python 3.11 does not name
+_COLLAPSE = 25  # Linux's advice to turn a range into huge pages now
 _HUGE_PAGE = 2**21
 _POPULATE_WRITE = 23  # Linux's advice to get the pages now, and report if they cannot be had
 _readied: set[int] = set()  # the processes in which `ready_worker` has run
@@ -47,7 +48,10 @@ _sharing: Any = torch.multiprocessing.reductions
 
 
 class _Segment(Allocation):
-    """A file in memory, and the worker's own mapping of it. Its pages exist only once written."""
+    """A file in memory. `native` holds it open, and `memory` is the mapping that the worker writes.
+
+    Only as many pages exist as its largest batch has needed.
+    """
 
     def __init__(self, nbytes: int) -> None:
         capacity = nbytes + nbytes // 2
@@ -55,8 +59,9 @@ class _Segment(Allocation):
         descriptor = ctypes.CDLL(None).memfd_create(b"padengine", _CLOSE_ON_EXEC)
         try:
             os.ftruncate(descriptor, capacity)
-            storage = _mapped(descriptor, 1)  # It only holds the file open.
-            self.memory = _mapped_on_a_boundary(descriptor, capacity)
+            is_small = capacity < _HUGE_PAGE
+            storage = _mapped(descriptor, capacity if is_small else 1)
+            self.memory = storage if is_small else _mapped_on_a_boundary(descriptor, capacity)
         finally:
             os.close(descriptor)
         super().__init__(_Segment, capacity, storage, _BATCHES_KEPT * capacity)
@@ -89,8 +94,8 @@ class _Segment(Allocation):
 
     def _reserve(self, descriptor: int, nbytes: int) -> None:
         """Get the pages now: writing to one that cannot be had would be a SIGBUS."""
-        # Huge pages are far cheaper to get, map and free. The kernel makes one only where a small
-        # page exists already. If it cannot, small pages serve.
+        # Huge pages are far cheaper to get, map and free. The kernel skips an empty range, so each
+        # gets one small page first. If it gives none, small pages are reserved instead.
         whole = nbytes - nbytes % _HUGE_PAGE
         for at in range(0, whole, _HUGE_PAGE):
             os.posix_fallocate(descriptor, at, 1)
@@ -101,8 +106,12 @@ class _Segment(Allocation):
 
 
 def _mapped_on_a_boundary(descriptor: int, nbytes: int) -> Any:
-    """A storage that maps a file from a huge page's boundary. torch's own may start anywhere."""
-    room = mmap.mmap(-1, nbytes + _HUGE_PAGE, mmap.MAP_PRIVATE)  # Closing it unmaps the file too.
+    """A storage that begins with a file, at an address that huge pages can have.
+
+    The file is mapped over part of a larger, unused mapping. The storage keeps that alive, and
+    freeing it unmaps both.
+    """
+    room = mmap.mmap(-1, nbytes + _HUGE_PAGE, mmap.MAP_SHARED | _MAP_NORESERVE)
     skip = -torch.frombuffer(room, dtype=torch.uint8).data_ptr() % _HUGE_PAGE
     storage = torch.frombuffer(room, dtype=torch.uint8, offset=skip).untyped_storage()
     map_file = ctypes.CDLL(None).mmap
@@ -118,7 +127,7 @@ def _sent(storage: Any) -> Any:
     """torch's way to send a storage to another process, except that `_received` gets a segment."""
     rebuild, arguments = _sharing.reduce_storage(storage)
     if rebuild is _sharing.rebuild_storage_fd:
-        # The file's name tells. An older torch would forget an attribute of the storage.
+        # A segment is known by its file's name, since torch 2.6 drops a storage's attributes.
         with suppress(OSError):
             if os.readlink(f"/proc/self/fd/{storage._get_shared_fd()}").startswith(_SEGMENT_PATH):
                 return _received, arguments
@@ -139,13 +148,29 @@ def _received(kind: type, handle: Any, nbytes: int) -> Any:
 
 def _new_shared(nbytes: int) -> Any:
     """torch's shared memory. An older torch does not reserve it, so a write could be a SIGBUS."""
-    storage = torch.UntypedStorage._new_shared(nbytes)
+    try:
+        mmap.mmap(-1, nbytes).close()  # If torch cannot map its file, it leaves that in /dev/shm.
+        storage = torch.UntypedStorage._new_shared(nbytes)
+    except (OSError, RuntimeError) as error:
+        raise OutOfMemoryError(f"collate_fn: no {nbytes:,} bytes to share: {error}") from None
     if sys.platform == "linux":
         skip, libc = storage.data_ptr() % mmap.PAGESIZE, ctypes.CDLL(None, use_errno=True)
         pages = ctypes.c_void_p(storage.data_ptr() - skip), ctypes.c_size_t(skip + nbytes)
         if libc.madvise(*pages, _POPULATE_WRITE) and ctypes.get_errno() == errno.EFAULT:
             raise OutOfMemoryError(f"collate_fn: /dev/shm has no room for {nbytes:,} more bytes")
     return storage
+
+
+def _in_a_segment(nbytes: int, layout: tuple[torch.dtype, Shape, Shape]) -> NDArray[Any]:
+    least = max(nbytes, _SMALLEST_SEGMENT)
+    lease = POOL.lend(_Segment, "cpu", range(least, 4 * least), _Segment)
+    segment = cast(_Segment, lease.allocation)
+    try:
+        batch = on_storage(returned(segment.lent(nbytes)), *layout)
+    except (OSError, RuntimeError):
+        POOL.forget(segment)  # Other memory may fit only once this is gone.
+        raise
+    return borrow(on_storage(segment.memory, *layout), batch)
 
 
 def new_batch(dtype: torch.dtype, shape: Shape, order: Order) -> NDArray[Any]:
@@ -157,11 +182,7 @@ def new_batch(dtype: torch.dtype, shape: Shape, order: Order) -> NDArray[Any]:
     strategy = torch.multiprocessing.get_sharing_strategy()
     if sys.platform == "linux" and strategy == "file_descriptor":
         with suppress(AttributeError, OSError, RuntimeError):  # such as an old libc, or no /proc
-            least = max(nbytes, _SMALLEST_SEGMENT)
-            lease = POOL.lend(_Segment, "cpu", range(least, 4 * least), _Segment)
-            segment = cast(_Segment, lease.allocation)
-            batch = on_storage(returned(segment.lent(nbytes)), *layout)
-            return borrow(on_storage(segment.memory, *layout), batch)
+            return _in_a_segment(nbytes, layout)
     # Here nothing tells when the batch is gone. A worker would copy any other memory to send it.
     return borrow(on_storage(returned(_new_shared(nbytes)), *layout))
 

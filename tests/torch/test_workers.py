@@ -1,6 +1,9 @@
 """A DataLoader's workers: they reuse shared memory, and only what no process can reach."""
 
+import ctypes
+import errno
 import gc
+import mmap
 import multiprocessing
 import os
 import platform
@@ -139,6 +142,67 @@ def test_a_segment_grows_across_huge_pages_and_leaves_no_mapping(advice, as_a_wo
     assert len(segments) == 1 and any(at % 2**21 == 0 for at in mappings() - before)
     pe.empty_pool()
     assert mappings() == before
+
+
+def huge_shared_bytes():
+    gc.collect()
+    text = Path("/proc/self/smaps_rollup").read_text()
+    return 1024 * int(re.search(r"ShmemPmdMapped: *(\d+)", text)[1])
+
+
+def test_a_segment_has_each_huge_page_that_the_kernel_grants(as_a_worker, monkeypatch):
+    library, refusals = ctypes.CDLL(None, use_errno=True), []
+
+    def advise(*arguments):
+        if library.madvise(*arguments):
+            refusals.append(ctypes.get_errno())
+
+    spy = SimpleNamespace(madvise=advise, mmap=library.mmap, memfd_create=library.memfd_create)
+    monkeypatch.setattr(_workers.ctypes, "CDLL", lambda *_, **__: spy)
+    before, batch = huge_shared_bytes(), as_a_worker(1, 6000)
+    # A bad request is EINVAL, but so is any request to a kernel that cannot do this at all.
+    if refusals and (refusals != [errno.EINVAL] or not grants_huge_pages(library)):
+        pytest.skip("the kernel gives no huge pages now")
+    assert huge_shared_bytes() - before >= 2**22 and batch.all()
+
+
+def grants_huge_pages(library):
+    memory = np.frombuffer(mmap.mmap(-1, 2**22, mmap.MAP_PRIVATE), "u1")
+    memory[:] = 1
+    page = ctypes.c_void_p(memory.ctypes.data + -memory.ctypes.data % 2**21)
+    setting = Path("/sys/kernel/mm/transparent_hugepage/shmem_enabled")
+    is_granted = not library.madvise(page, ctypes.c_size_t(2**21), _workers._COLLAPSE)
+    return is_granted and "[deny]" not in setting.read_text()
+
+
+def _with_little_room(limit, field, megabytes):
+    import resource
+
+    _workers.get_worker_info = SimpleNamespace
+    torch.set_num_threads(1)
+    samples = [np.full(40 * 2**20, 7, "u1")]
+    collate_fn([samples[0][:9]])
+    used = int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    resource.setrlimit(getattr(resource, limit), (used + megabytes * 2**20, -1))
+    try:
+        batch, _ = collate_fn(samples)
+    except MemoryError:
+        print("refused", *Path("/dev/shm").glob(f"torch_{os.getpid()}_*"))
+    else:
+        assert batch.min() == 7
+        print(Path(f"/proc/self/fd/{batch.untyped_storage()._get_shared_fd()}").readlink())
+
+
+@pytest.mark.parametrize(
+    ("room", "outcome"),
+    [
+        (("RLIMIT_DATA", "VmData", 50), "/memfd:padengine"),
+        (("RLIMIT_AS", "VmSize", 80), "/dev/shm/torch"),
+        (("RLIMIT_AS", "VmSize", 10), "refused\n"),
+    ],
+)
+def test_a_batch_fits_wherever_torchs_own_would(room, outcome):
+    assert run_isolated(_with_little_room, *room).stdout.startswith(outcome)
 
 
 def _hold_for_ever(queue, ready):
