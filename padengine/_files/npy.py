@@ -1,4 +1,4 @@
-"""`.npy` files, from a memory map to a file that is written from start to end."""
+"""`.npy` files, from one memory map to another."""
 
 import errno
 import math
@@ -26,18 +26,23 @@ def pad_file(job: FileJob, target: Path) -> None:
     free = shutil.disk_usage(target.parent).free
     if total > free or math.prod(filter(None, shape)) * array.itemsize > 2**62:
         raise OSError(errno.ENOSPC, f"the result needs {total:,} bytes, and {free:,} are free")
-    start = open_memmap(target, "w+", array.dtype, shape, array.flags.fnc).offset
+    out: np.memmap[Any, Any] = open_memmap(target, "w+", array.dtype, shape, array.flags.fnc)
+    _reserve(target, out.offset, out.offset + total)
+    # Tiles follow the file's own order, so that each is contiguous in the file.
+    for cells in tiles(shape[::step], slab(shape[::step], array.itemsize, TILE_BYTES)):
+        tile = padding.of(array.__getitem__, cells[::step], out[(*cells[::step], ...)])
+        out.flush()  # Ctrl-C could not interrupt one flush of gigabytes at the end.
+        job.progress(tile.nbytes, total)
+
+
+def _reserve(target: Path, start: int, end: int) -> None:
+    """Take the disk space now. Writing to the map of a sparse file on a full disk is a SIGBUS."""
     with target.open("rb+") as file:
         if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(file.fileno(), 0, start + total)
-        file.seek(start)
-        # Tiles follow the file's own order, so that each is contiguous in the file.
-        for cells in tiles(shape[::step], slab(shape[::step], array.itemsize, TILE_BYTES)):
-            tile = np.empty([part.stop - part.start for part in cells], array.dtype)
-            padding.of(array.__getitem__, cells[::step], tile.T if array.flags.fnc else tile)
-            file.write(tile.view(np.uint8).data)
-            os.fsync(file.fileno())  # Ctrl-C could not interrupt one sync of gigabytes at the end.
-            job.progress(tile.nbytes, total)
+            os.posix_fallocate(file.fileno(), 0, end)
+        else:  # macOS and Windows
+            for at in range(file.seek(start), end, TILE_BYTES):
+                file.write(bytes(min(TILE_BYTES, end - at)))
 
 
 def _open(source: Path) -> NDArray[Any]:

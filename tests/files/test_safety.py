@@ -168,8 +168,11 @@ def test_a_write_that_the_system_refuses(suffix):
     assert snapshot() == before
 
 
-@pytest.mark.skipif(not hasattr(os, "posix_fallocate"), reason="cannot reserve space")
-def test_space_is_reserved_before_the_cells_are_written(pad, monkeypatch):
+@pytest.mark.parametrize("is_like_macos", [False, True])
+def test_space_is_reserved_before_the_cells_are_written(is_like_macos, pad, monkeypatch):
+    if is_like_macos:
+        monkeypatch.delattr(os, "posix_fallocate", raising=False)
+
     def look(*args, out, window=job.window):
         seen.extend(path.stat() for path in Path().glob(".*.partial/*"))
         return window(*args, out=out)
