@@ -30,7 +30,8 @@ def pad_file(job: FileJob, target: Path) -> None:
     _reserve(target, out.offset, out.offset + total)
     # Tiles follow the file's own order, so that each is contiguous in the file.
     for cells in tiles(shape[::step], slab(shape[::step], array.itemsize, TILE_BYTES)):
-        tile = padding.of(array.__getitem__, cells[::step], out[(*cells[::step], ...)])
+        region = cells[::step]
+        tile = padding.of(array.__getitem__, region, out[region])
         out.flush()  # Ctrl-C could not interrupt one flush of gigabytes at the end.
         job.progress(tile.nbytes, total)
 
