@@ -81,5 +81,8 @@ def test_the_docstring_examples():
 def test_every_table_of_the_benchmark_is_on_its_page():
     text = (ROOT / "docs/benchmarks.md").read_text("utf-8")
     found = dict(re.findall(r"<!-- ([\w ]+) -->\n(.*?)<!-- end -->", text, re.S))
-    assert len(found) == text.count("<!-- end -->") > 30
-    assert [name for name in found if "| --- |" not in found[name]] == ["machine"]
+    host = {"rivals", "others", "floor", "scaling", "gradient", "backward", "batch", "startup"}
+    host |= {"shapes", "sweep", "small", "stages", "launch", "instructions", "one thread"}
+    host |= {"mixed", "halo", "windows", "computed", "recipes", "folder", "frames", "crops"}
+    host |= {"processor", "compiled", "blending", "epochs", "sliding", "lazy", "peak"}
+    assert {name for name in found if "| --- |" in found[name]} == host | {"opencl", "webgpu"}
